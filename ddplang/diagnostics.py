@@ -1,0 +1,107 @@
+"""Findings and errors as data. Only the shell prints them."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+Severity = Literal["error", "warning", "note"]
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Span:
+    """Characters `start` to `stop` of a source."""
+
+    source: Source
+    start: int
+    stop: int
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.text.rfind("\n", 0, self.start)
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.stop]
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    code: str
+    message: str
+    span: Span | None = None
+    note: str = ""
+    help: str = ""
+    severity: Severity = "error"
+
+    @property
+    def line(self) -> int | None:
+        return self.span.line if self.span else None
+
+    def __str__(self) -> str:
+        lines = [f"{self.severity}[{self.code}]: {self.message}"]
+        if span := self.span:
+            text = span.source.text.split("\n")[span.line - 1].replace("\t", " ")
+            margin = " " * len(str(span.line))
+            width = max(1, min(span.stop - span.start, len(text) - span.column + 1))
+            lines += [
+                f"{margin}--> {span.source.name}:{span.line}:{span.column}",
+                f"{span.line} | {text}",
+                f"{margin} | {' ' * (span.column - 1)}{'^' * width}",
+            ]
+        lines += [f"{label}: {text}" for label, text in (("note", self.note), ("help", self.help)) if text]
+        return "\n".join(lines)
+
+
+class DdpError(Exception):
+    """The root of every error that a user can cause."""
+
+
+class ModelError(DdpError):
+    """The program is not a valid model."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        super().__init__(*diagnostics)
+        self.diagnostics = list(diagnostics)
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.diagnostics))
+
+
+class DataError(DdpError):
+    """The data do not suit the model."""
+
+
+class UsageError(DdpError, ValueError):
+    """A call asks for something that cannot be done."""
+
+
+class SamplingError(DdpError):
+    """The sampler cannot give a trustworthy answer for this model and these data."""
+
+
+class DdpWarning(UserWarning):
+    """Something that a user should know before trusting a result."""
+
+
+def model_error(code: str, message: str, span: Span | None, note: str, help: str) -> ModelError:
+    return ModelError(Diagnostic(code, message, span, note, help))
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Asks whether the nearest known name was meant; empty where none is near."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return f"did you mean `{by_folded[nearest[0]]}`?" if nearest else ""
