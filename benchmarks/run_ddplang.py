@@ -1,0 +1,50 @@
+"""python run_ddplang.py WORKLOAD DATA_FILE SECONDS SEED OUT_FILE
+
+Runs one chain of ddplang and writes it in the layout that scoring.read_chain describes.
+"""
+
+import math
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from workloads import WORKLOADS
+
+
+def run_lengths(sweep_seconds: float, seconds: float) -> dict[str, int]:
+    """Fill `seconds` with sweeps, thinned no more than memory and the scoring need."""
+    sweeps = max(20, round(seconds / sweep_seconds))
+    thin = math.ceil(sweeps / (1_000_000 if sweep_seconds < 20e-6 else 200_000))
+    return {"warmup": sweeps // 4, "draws": sweeps // thin, "thin": thin}
+
+
+def main(workload: str, data: str, seconds: str, seed: str, out: str) -> None:
+    import ddplang
+
+    began = time.process_time()
+    model = ddplang.compile(Path(__file__).parent / "models" / f"{workload}.ddp")
+
+    def sample(**lengths: int) -> Any:
+        return model.sample(Path(data), chains=1, cores=1, seed=int(seed), progress=False, **lengths)
+
+    draws, thin = 20, 1
+    fit = sample(warmup=draws, draws=draws, thin=thin)
+    setup = time.process_time() - began
+    # Keeping a draw takes time too, so each pilot is a share of the planned run, thinned like it.
+    for share in (1 / 300, 1 / 20):
+        plan = run_lengths(fit.timings["sample"] / (draws * thin), float(seconds))
+        draws, thin = max(20, round(share * plan["draws"])), plan["thin"]
+        fit = sample(warmup=draws * thin, draws=draws, thin=thin)
+    plan = run_lengths(fit.timings["sample"] / (draws * thin), float(seconds))
+    fit = sample(**plan)
+
+    reads = WORKLOADS[workload].quantities.values()
+    values = np.column_stack([np.asarray(read(fit)).reshape(plan["draws"]) for read in reads])
+    header = [setup, fit.timings["sample"], plan["draws"] * plan["thin"]]
+    np.concatenate([header, values.ravel()], dtype=float).tofile(out)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
