@@ -42,9 +42,7 @@ WORKLOADS = {
         ("bnpmix_mar", "bnpmix_ics", "nimble_crp", "bnpmix_sli", "jags"),
         densities(10, 20, 23, 33),
     ),
-    "large": Workload(
-        "mixture_10k.csv", ("nimble_marginal", "nimble_crp", "bnpmix_ics"), densities(-2.5, 0, 1.5)
-    ),
+    "large": Workload("mixture_10k.csv", ("nimble_marginal", "nimble_crp", "bnpmix_ics"), densities(-2.5, 0, 1.5)),
     "regression": Workload("dde.csv", ("bnpmix_ics", "bnpmix_mar", "nimble_marginal"), preterm()),
     "two_groups": Workload(
         "two_groups.csv",

@@ -1,0 +1,37 @@
+"""A language and compiler for Bayesian nonparametric mixtures."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ddplang.api.model import Model, check, compile
+from ddplang.diagnostics import DataError, DdpError, DdpWarning, Diagnostic, ModelError, SamplingError, UsageError
+
+if TYPE_CHECKING:
+    from ddplang.api.fit import Fit
+    from ddplang.posterior.results import Draws, Table
+
+__version__ = "0.1.0"
+__all__ = [
+    "DataError",
+    "DdpError",
+    "DdpWarning",
+    "Diagnostic",
+    "Draws",
+    "Fit",
+    "Model",
+    "ModelError",
+    "SamplingError",
+    "Table",
+    "UsageError",
+    "check",
+    "compile",
+]
+
+# Checking a model must not import Numba, so what needs it is imported on first use.
+_LAZY = {"Fit": "api.fit", "Draws": "posterior.results", "Table": "posterior.results"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'ddplang' has no attribute {name!r}")
+    return getattr(import_module(f"ddplang.{_LAZY[name]}"), name)

@@ -88,6 +88,12 @@ class UsageError(DdpError, ValueError):
     """A call asks for something that cannot be done."""
 
 
+class UnknownQuantity(UsageError, KeyError):
+    """A name in square brackets that the result does not have."""
+
+    __str__ = UsageError.__str__
+
+
 class SamplingError(DdpError):
     """The sampler cannot give a trustworthy answer for this model and these data."""
 

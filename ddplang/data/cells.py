@@ -64,9 +64,7 @@ def header_key(header: str) -> str:
 
 def shows_decimal_mark(cells: Iterable[str], mark: str) -> bool:
     """Whether some number holds `mark` where it cannot be separating thousands."""
-    return any(
-        mark in cell and ANY_NUMBER.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell) for cell in cells
-    )
+    return any(mark in cell and ANY_NUMBER.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell) for cell in cells)
 
 
 def number_advice(text: str) -> str:

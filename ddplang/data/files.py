@@ -108,9 +108,7 @@ def read_workbook(path: Path, wanted: Collection[str]) -> Grid:
     origin = Origin(f"sheet `{name}` of {path.name}")
     header = found[name][1]
     if merged := sorted({top + 1 for (top, _), _ in merges[name] if top >= header[0]}):
-        warn(
-            f"merged cells start on {origin.describe(merged)}; all but the first of each are read as missing"
-        )
+        warn(f"merged cells start on {origin.describe(merged)}; all but the first of each are read as missing")
     return _grid(sheets[name], header, origin)
 
 
@@ -129,14 +127,8 @@ def read_text(path: Path, wanted: Collection[str]) -> Grid:
         if sample := _sample(_rows(text[: 1 << 22], delimiter, origin, strict=False)):
             matches, header = _find_header(sample, wanted)
             named = _width(header[1])
-            even = [
-                _width(cells) <= len(header[1]) and len(cells) >= named
-                for i, cells in sample
-                if i >= header[0]
-            ]
-            trials.append(
-                ((matches, sum(even) / len(even) if len(header[1]) > 1 else 0.5), delimiter, header)
-            )
+            even = [_width(cells) <= len(header[1]) and len(cells) >= named for i, cells in sample if i >= header[0]]
+            trials.append(((matches, sum(even) / len(even) if len(header[1]) > 1 else 0.5), delimiter, header))
     if not trials:
         raise DataError(f"{path} is empty")
     _, delimiter, header = max(trials, key=lambda trial: trial[0])
@@ -154,18 +146,12 @@ def _rows(text: str, delimiter: str, origin: Origin, strict: bool) -> Iterator[R
         text = re.sub(r"\n +(?=[\r\n]|\Z)", "\n", text)
     if '" ' in text:  # The strict reader takes padding before a quoted cell, but not after it.
         text = re.sub(rf'" +(?=[{delimiter}\r\n]|\Z)', '"', text)
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict
-    )
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:
             end = reader.line_num
-            if (
-                end > line
-                and strict
-                and any("\n" in c and c.count(delimiter) >= len(cells) - 1 for c in cells)
-            ):
+            if end > line and strict and any("\n" in c and c.count(delimiter) >= len(cells) - 1 for c in cells):
                 warn(
                     f"a quoted cell runs from {origin.describe([line])} to line {end}, so these are one row; "
                     "if they should be several, remove the stray quotes"

@@ -131,9 +131,7 @@ class Table:
         """Names rows, given by index from 0 or as a mask, as the user would look them up."""
         rows = indices if isinstance(indices, np.ndarray) else np.array(list(indices))
         lines = self._origin.lines or range(1, self.size + 1)
-        return self._origin.describe(
-            [lines[int(i)] for i in (np.flatnonzero(rows) if rows.dtype == bool else rows)]
-        )
+        return self._origin.describe([lines[int(i)] for i in (np.flatnonzero(rows) if rows.dtype == bool else rows)])
 
     def numbers(self, header: str, kind: str) -> NDArray[np.float64]:
         """A fresh array with NaN where missing. `kind` is real, positive, count, flag or bound."""
@@ -177,11 +175,7 @@ class Table:
         if not found:
             # A model that asks for both `x` and `X` must not get one column twice.
             key = header_key(header)
-            found = [
-                i
-                for i, name in enumerate(self.headers)
-                if header_key(name) == key and name not in self._wanted
-            ]
+            found = [i for i, name in enumerate(self.headers) if header_key(name) == key and name not in self._wanted]
         if len(found) > 1:
             listed = " and ".join(f"column {i + 1} (`{self.headers[i]}`)" for i in found)
             raise DataError(f"`{header}` matches more than one header: {listed}; rename all but one")
@@ -227,9 +221,7 @@ class Table:
             why = f"it must hold {_KINDS[kind][0]}" if kind == "flag" else f"that is not a number: {advice}"
             raise self._error(header, column, wrong, why)
         if nones:
-            warn(
-                str(self._error(header, column, nones, "it is read as missing, so write 0 if it means zero"))
-            )
+            warn(str(self._error(header, column, nones, "it is read as missing, so write 0 if it means zero")))
         return np.array(values, np.float64)
 
     def _decimal_mark(self, header: str, column: list[str]) -> str:
@@ -263,9 +255,7 @@ class Table:
         if not self._delimiter or not any(not t.isdigit() and ANY_NUMBER.fullmatch(t) for t in texts):
             return False
         # Between commas, a quoted "1,2" is more likely a pair of codes than a number.
-        if self._delimiter == "," and not (
-            any("," in t for t in texts) and self._marks_beside(header) == {","}
-        ):
+        if self._delimiter == "," and not (any("," in t for t in texts) and self._marks_beside(header) == {","}):
             return False
         return self._decimal_mark(header, column) == ","
 

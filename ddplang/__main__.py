@@ -1,0 +1,5 @@
+import sys
+
+from ddplang.shell.cli import main
+
+sys.exit(main())

@@ -1,0 +1,241 @@
+"""An interval that holds every value an expression can take."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import reduce
+
+import numpy as np
+
+from ddplang.analysis.evaluate import Evaluator, NeedsData
+from ddplang.families.base import Distribution
+from ddplang.families.modifiers import Spike
+from ddplang.families.multivariate import InvWishart
+from ddplang.ir.graph import climb
+from ddplang.ir.model import Variable
+from ddplang.symbolic.algebra import factored
+from ddplang.symbolic.expr import ONE, STICK_INDEX, Expr, walk
+from ddplang.symbolic.interval import COUNT, FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, REAL, Interval
+from ddplang.symbolic.operators import NUMPY
+
+COLUMN_RANGES = {"real": REAL, "positive": POSITIVE, "count": COUNT, "flag": FLAG, "group": COUNT}
+_INCREASING = {
+    **dict.fromkeys(("exp", "logistic", "softplus"), REAL),
+    "log": NON_NEGATIVE,
+    "log1p": Interval(-1.0, has_low=True),
+}
+_FIXED = {
+    **dict.fromkeys(("missing", "is_level", "first_in_unit"), FLAG),
+    **dict.fromkeys(("sin", "cos"), Interval.closed(-1, 1)),
+    "basis": PROBABILITY,
+    "even_odds": OPEN_UNIT,
+    "stick_index": Interval(1.0, has_low=True, whole=True),
+}
+
+
+def variable_read(node: Expr) -> Variable | None:
+    """The variable whose stored number this node is."""
+    leaf = node.args[0] if node.op == "item" else node
+    return leaf.data if leaf.op == "variable" else None
+
+
+def _standard_normal_cdf(x: np.float64) -> float:
+    return math.erfc(-x / math.sqrt(2)) / 2
+
+
+class Ranges:
+    """With `by_type`, columns range over what their types allow even where the data are at hand.
+
+    With `hopeful`, a summary of the data that is not yet known is taken to be positive.
+    """
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        assumed: Mapping[Expr, Interval] | None = None,
+        by_type: bool = False,
+        hopeful: bool = False,
+    ) -> None:
+        self.evaluator, self.by_type, self.hopeful = evaluator, by_type, hopeful
+        self._assumed = dict(assumed or {})
+        self._found: dict[Expr, Interval] = {}
+
+    def with_assumed(self, more: Mapping[Expr, Interval]) -> Ranges:
+        return Ranges(self.evaluator, self._assumed | dict(more), self.by_type, self.hopeful)
+
+    def assuming(self, condition: Expr, holds: bool = True) -> Ranges:
+        return self if condition is ONE else self.with_assumed(self._implied(condition, holds))
+
+    def _implied(self, condition: Expr, holds: bool) -> dict[Expr, Interval]:
+        implied = {condition: Interval.point(holds)}
+        args = condition.args
+        if condition.op == "sub" and args[0] is ONE:
+            implied |= self._implied(args[1], not holds)
+        elif condition.op == ("mul" if holds else "max"):
+            implied |= self._implied(args[0], holds) | self._implied(args[1], holds)
+        elif condition.op in ("less", "at_most"):
+            small, large = args if holds else args[::-1]
+            closed = (condition.op == "at_most") == holds
+            implied[small] = Interval(high=self(large).high, has_high=closed)
+            implied[large] = Interval(self(small).low, has_low=closed)
+        return {node: interval for node, interval in implied.items() if node.op != "number"}
+
+    def __call__(self, root: Expr) -> Interval:
+        found = self._found
+        for node in walk(root, stop=lambda node: node in found or node.op == "where"):
+            if node not in found:
+                interval = self._observed(node) or self._derived(node)
+                found[node] = interval & self._assumed[node] if node in self._assumed else interval
+        return found[root]
+
+    def tight(self, root: Expr) -> Interval:
+        """Also tries the expression with like terms cancelled."""
+        return self(root) & self(factored(root))
+
+    def _observed(self, node: Expr) -> Interval | None:
+        by_row = bool(node.sources("column"))
+        if node.op == "number":
+            return Interval.point(node.data)
+        if node.known and node.op != "array" and not (by_row and self.by_type):
+            with suppress(NeedsData):
+                values = np.atleast_1d(self.evaluator.evaluate(node))
+                values = values[~np.isnan(values)]
+                if values.size:
+                    whole = bool(np.all(values == np.floor(values)))
+                    return Interval.closed(float(values.min()), float(values.max()), whole)
+            if self.hopeful and not by_row:
+                return OPEN_UNIT
+        return None
+
+    def support(self, law: Distribution) -> Interval:
+        if isinstance(law, Spike):
+            return self(law.at) | self.support(law.slab)
+        low, high = (self(bound) for bound in law.bounds)
+        ends = [law.discrete and math.isfinite(end) for end in (low.low, high.high)]
+        return Interval(low.low, high.high, ends[0], ends[1], law.discrete)
+
+    def _variable(self, variable: Variable, read: Expr) -> Interval:
+        if isinstance(variable.law, Distribution):
+            return self.support(variable.law) if variable.scale == "identity" else REAL
+        diagonal = [i * (i + 3) // 2 for i in range(variable.size)]
+        on_diagonal = isinstance(variable.law, InvWishart) and read.args and read.args[1].value in diagonal
+        return POSITIVE if on_diagonal else REAL
+
+    def _derived(self, node: Expr) -> Interval:
+        op, args = node.op, node.args
+        if variable := variable_read(node):
+            return self._variable(variable, node)
+        if args and (variable := variable_read(args[0])) and variable.from_stored(args[0]) is node:
+            assert isinstance(variable.law, Distribution)
+            return self.support(variable.law)
+        if op == "where":
+            test = self(args[0])
+            branches = [(args[1], True)] * (test.high > 0) + [(args[2], False)] * (test.low < 1)
+            return reduce(Interval.__or__, (self.assuming(args[0], holds)(value) for value, holds in branches))
+        x, y = ([self._found[arg] for arg in args] + [REAL, REAL])[:2]
+        match op:
+            case "add":
+                return self._spline(node) or x + y
+            case "sub":
+                return x + -y
+            case "neg":
+                return -x
+            case "mul" | "scaled":
+                return _power(x, Interval.point(2)) if args[0] is args[1] else x * y
+            case "div":
+                return x * _reciprocal(y)
+            case "power":
+                return _power(x, y)
+            case "abs":
+                return abs(x)
+            case "min" | "max":
+                return _larger(x, y) if op == "max" else -_larger(-x, -y)
+            case "Phi":
+                return x.through(_standard_normal_cdf)
+            case "log1m":
+                return (-x & _INCREASING["log1p"]).through(np.log1p)
+            case "logaddexp":
+                return Interval(max(x.low, y.low))
+            case "less" | "at_most" | "equal":
+                return _compared(op, y + -x)
+            case "column":
+                return COLUMN_RANGES[node.data.type]
+            case "constant":
+                return self(node.data.default)
+            case "summary":
+                return POSITIVE if node.data in ("sd", "var") else Interval(x.low, x.high, x.has_low, x.has_high)
+            case "item" | "spline_at":
+                return x
+            case "climb":
+                return _climbed(node, x, y)
+        if op in _INCREASING:
+            return (x & _INCREASING[op]).through(NUMPY[op])
+        return _FIXED.get(op, REAL)
+
+    def _spline(self, node: Expr) -> Interval | None:
+        """A spline is a weighted mean of its coefficients."""
+        last = node.args[1]
+        if last.op == "mul" and last.args[1].op == "basis":
+            domain, offset = last.args[1].data
+            if offset == domain.degree:
+                coefficient = self(last.args[0])
+                return Interval.spanning(coefficient.ends)
+        return None
+
+    def can_be(self, condition: Expr, holds: bool) -> bool:
+        return bool(self(condition).holds(float(holds)))
+
+    def at_stick(self, index: float) -> Ranges:
+        return self.with_assumed({STICK_INDEX: Interval.point(index)})
+
+
+def _climbed(node: Expr, start: Interval, step: Interval) -> Interval:
+    domain = node.data
+    order = getattr(domain, "order", None)
+    if order is None or order.trend:
+        rising = (order.trend if order else domain.direction) > 0
+        falling = not rising
+    else:
+        rising, falling = True, any(link.sign < 0 for link in climb(len(order.cells), order.edges).links)
+    spread = Interval(-math.inf if falling else 0.0, math.inf if rising else 0.0, not falling, not rising, step.whole)
+    return start + spread
+
+
+def _reciprocal(x: Interval) -> Interval:
+    if x.low < 0 < x.high:
+        return REAL
+    if x.high <= 0 and x.low < 0:
+        return -_reciprocal(-x)
+    return x.through(lambda value: 1 / value)
+
+
+def _power(base: Interval, exponent: Interval) -> Interval:
+    if exponent.low != exponent.high:
+        if exponent.whole and base.low < 0:
+            return REAL
+        result = (exponent * (base & NON_NEGATIVE).through(np.log)).through(np.exp)
+        return result | Interval.point(0) if base.holds(0) else result
+    degree = exponent.low
+    if degree <= 0:
+        return _reciprocal(_power(base, -exponent)) if degree else Interval.point(1)
+    base = base & NON_NEGATIVE if degree % 1 else base if degree % 2 else abs(base)
+    image = base.through(lambda value: value**degree)
+    return Interval.spanning(image.ends, base.whole and not degree % 1)
+
+
+def _larger(x: Interval, y: Interval) -> Interval:
+    low = max(x.ends[0], y.ends[0], key=lambda end: (end[0], not end[1]))
+    return Interval.spanning([low, max(x.ends[1], y.ends[1])], x.whole and y.whole)
+
+
+def _compared(op: str, gap: Interval) -> Interval:
+    """The truth of `left op right`, from the range of right - left."""
+    zero = Interval.point(0)
+    true, false = {
+        "less": (gap.within(POSITIVE), gap.within(-NON_NEGATIVE)),
+        "at_most": (gap.within(NON_NEGATIVE), gap.within(-POSITIVE)),
+        "equal": (gap.ends == zero.ends, not gap.holds(0)),
+    }[op]
+    return Interval.point(1) if true else zero if false else FLAG

@@ -1,0 +1,149 @@
+"""Compiling and checking a model, and running it."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ddplang.check import Verdict, validate
+from ddplang.codegen.layout import Inputs
+from ddplang.codegen.module import Module
+from ddplang.design.bind import bind, data_findings
+from ddplang.diagnostics import DataError, DdpWarning, Diagnostic, ModelError, Source, UsageError
+from ddplang.ir.lower import lower_source
+from ddplang.ir.model import Program
+from ddplang.plan.explain import Explanation, explain
+from ddplang.plan.planner import Plan, make_plan
+from ddplang.syntax.parser import read_source
+
+if TYPE_CHECKING:
+    from ddplang.api.fit import Fit
+    from ddplang.posterior.simulate import Simulation
+
+
+def _source_of(source: str | os.PathLike[str] | Source) -> Source:
+    if isinstance(source, os.PathLike):
+        return read_source(Path(source))
+    if isinstance(source, Source):
+        return source
+    if not isinstance(source, str):
+        raise UsageError(f"a model is source text or a pathlib.Path, not {type(source).__name__}")
+    if source.endswith(".ddp") and "\n" not in source and "~" not in source[1:]:
+        mend = f"to read the file, pass `pathlib.Path({source!r})`"
+        raise ModelError(Diagnostic("syntax", "this looks like a file's name", None, "a str is source text", mend))
+    return Source("<model>", source.removeprefix("\ufeff").replace("\r\n", "\n"))
+
+
+def examine(
+    source: str | os.PathLike[str] | Source,
+    data: object = None,
+    constants: Mapping[str, float] | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Verdict:
+    """The findings, and for a valid model its proofs."""
+    verdict = Verdict()
+    try:
+        program = lower_source(_source_of(source))
+        verdict = validate(program)
+        if data is not None and not verdict.errors:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", DdpWarning)
+                verdict.findings += data_findings(bind(program, data, constants, columns))
+            verdict.findings += [Diagnostic("data", str(each.message), severity="warning") for each in caught]
+    except ModelError as error:
+        verdict.findings += error.diagnostics
+    except DataError as error:
+        verdict.findings.append(Diagnostic("data", str(error)))
+    return verdict
+
+
+def check(source: str | os.PathLike[str], data: object = None) -> list[Diagnostic]:
+    """Every finding about a model, and about its data if they are given. It does not raise."""
+    return examine(source, data).findings
+
+
+def compile(source: str | os.PathLike[str]) -> Model:
+    """Compiles source text, or the file at a `Path`. Raises `ModelError` unless the model is valid."""
+    return Model(lower_source(_source_of(source)))
+
+
+class Model:
+    """A valid model. Machine code is made on first use, and cached on disk."""
+
+    def __init__(self, program: Program, without_rules: Collection[str] = ()) -> None:
+        verdict = validate(program)
+        if verdict.errors:
+            raise ModelError(*verdict.errors)
+        self.program, self.diagnostics, self.proofs = program, verdict.findings, verdict.proofs
+        self._without_rules = without_rules
+
+    @property
+    def source(self) -> str:
+        return self.program.source.text
+
+    @cached_property
+    def sampler_plan(self) -> Plan:
+        return make_plan(self.program, self._without_rules)
+
+    @cached_property
+    def module(self) -> Module:
+        plan = self.sampler_plan
+        return Module(plan.routines(), Inputs(plan.variables, len(plan.mixtures)))
+
+    @property
+    def plan(self) -> Explanation:
+        """Which update each variable gets, and why."""
+        return explain(self.sampler_plan)
+
+    @property
+    def code(self) -> str:
+        """The generated module."""
+        return self.plan.as_comment(self.module.names) + self.module.source
+
+    def __repr__(self) -> str:
+        return f"<ddplang.Model {self.program.source.name}>\n{self.source.strip()}"
+
+    def sample(
+        self,
+        data: object,
+        chains: int = 4,
+        draws: int | None = None,
+        warmup: int | None = None,
+        thin: int | None = None,
+        seed: int | None = None,
+        cores: int | None = None,
+        constants: Mapping[str, float] | None = None,
+        columns: Mapping[str, str] | None = None,
+        max_draws: int | None = None,
+        budget: float | None = None,
+        prior_only: bool = False,
+        progress: bool | Callable[[int, str, int, int], None] | None = None,
+    ) -> Fit:
+        """Draws from the posterior: `draws` for each chain, or by default until the chains have converged."""
+        from ddplang.api.fit import fit_model
+        from ddplang.run.run import Settings
+
+        settings = Settings(chains, draws, warmup, thin, seed, cores, max_draws, budget, prior_only)
+        design = bind(self.program, data, constants, columns, needs_responses=not prior_only)
+        for finding in data_findings(design):
+            warnings.warn(f"{finding.message}: {finding.note}", DdpWarning, stacklevel=2)
+        return fit_model(self, design, settings, dict(columns or {}), progress)
+
+    def simulate(
+        self,
+        design: object,
+        seed: int | None = None,
+        constants: Mapping[str, float] | None = None,
+        fix: Mapping[str, Any] | None = None,
+        reference: object = None,
+    ) -> Simulation:
+        """Data from the prior at the rows of `design`, which may be a number of rows, and their parameters."""
+        from ddplang.posterior.simulate import prior_design, simulate
+        from ddplang.run.run import Settings
+
+        rows = prior_design(self.program, design, constants, reference)
+        return simulate(self.sampler_plan, self.module, rows, Settings(seed=seed).seed, fix or {})

@@ -1,0 +1,32 @@
+"""Proves a program's conditions, or says which fail."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ddplang.analysis.evaluate import Evaluator
+from ddplang.check import masses, order, support
+from ddplang.diagnostics import Diagnostic
+from ddplang.ir.model import Program
+
+
+@dataclass
+class Verdict:
+    findings: list[Diagnostic] = field(default_factory=list)
+    proofs: list[str] = field(default_factory=list)
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+
+def validate(program: Program, evaluator: Evaluator | None = None) -> Verdict:
+    """Given an evaluator that has the data and a run's constants, the proofs are made again with those."""
+    verdict = Verdict()
+    for condition in (support, masses, order):
+        for result in condition.check(program, evaluator or Evaluator()):
+            if isinstance(result, str):
+                verdict.proofs.append(result)
+            elif result not in verdict.findings:
+                verdict.findings.append(result)
+    return verdict

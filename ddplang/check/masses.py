@@ -1,0 +1,79 @@
+"""The masses sum to 1, and whether the mixture is free enough to learn any distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ddplang.analysis.evaluate import Evaluator
+from ddplang.analysis.growth import LAST_DIVERGENT, changes_with_index, slowest_decay
+from ddplang.analysis.ranges import Ranges
+from ddplang.analysis.sticks import last_stick, pitman_yor
+from ddplang.diagnostics import Diagnostic
+from ddplang.families.discrete import BetaBinomial, Binomial
+from ddplang.ir.model import Mixture, Program
+from ddplang.symbolic.expr import ZERO, walk
+
+_NULL = "add `null`, a component that takes whatever mass is left"
+
+
+def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
+    ranges = Ranges(evaluator, by_type=True, hopeful=True)
+    for mixture in program.mixtures:
+        result = _exhaustion(mixture, ranges)
+        yield f"the masses of {mixture.name} sum to 1: {result}" if isinstance(result, str) else result
+        yield from _full_support(mixture, program, ranges)
+
+
+def _exhaustion(mixture: Mixture, ranges: Ranges) -> Diagnostic | str:
+    tail = mixture.tail
+    if tail is None:
+        if any(ranges(component.stick).low >= 1 for component in mixture.head):
+            return "the last head component takes what the others leave"
+        message = f"the head of `{mixture.name}` leaves mass over"
+        mend = "add a `tail`, or remove the last component's `V` so that it takes what is left"
+        return Diagnostic("mass-not-exhausted", message, mixture.head[-1].span, "no stick is surely 1", mend)
+    if tail.null:
+        return "the null component takes what the sticks leave"
+    if last := last_stick(tail, ranges):
+        return f"stick {last} is surely 1"
+    message = f"the sticks of `{mixture.name}` leave mass over"
+    if tail.limit is not None:
+        note = "there are finitely many, and none is surely 1"
+        return Diagnostic("mass-not-exhausted", message, tail.span, note, f"{_NULL}, or make the last stick 1")
+    if urn := pitman_yor(tail, ranges):
+        if urn[1] is ZERO:
+            return "the sticks are i.i.d. Beta(1, M), with mean 1/(1+M)"
+        return "the sticks are Beta(1-d, M+hd), whose means fall as 1/h, and their sum diverges"
+    order = slowest_decay(tail.stick, ranges)
+    covariates = " for some values of the columns or shared parameters" * bool(tail.stick.leaves)
+    if order is None:
+        note = "they do exactly when the sum of the sticks' means diverges, and its growth could not be worked out"
+        message = f"it cannot be proved that the masses of `{mixture.name}` sum to 1"
+        return Diagnostic("mass-unproven", message, tail.span, note, _NULL)
+    if order < LAST_DIVERGENT:
+        note = f"the mean of stick h is like {order}{covariates}, so the sum of the means converges"
+        return Diagnostic(
+            "mass-not-exhausted", message, tail.span, note, f"{_NULL}, or let the sticks fall no faster than 1/h"
+        )
+    everywhere = " at every value of the columns" * bool(tail.stick.sources("column"))
+    if not changes_with_index(tail.stick):
+        return f"the sticks are i.i.d. with a positive mean{everywhere}"
+    return f"the mean of stick h is like {order}{everywhere}, so the sum of the means diverges"
+
+
+def _full_support(mixture: Mixture, program: Program, ranges: Ranges) -> Iterator[Diagnostic]:
+    note = "the posterior need not approach the truth, however much data there is"
+    tail = mixture.tail
+    if tail is None or tail.limit is not None or last_stick(tail, ranges):
+        message = f"`{mixture.name}` has a bounded number of components"
+        yield Diagnostic("not-full-support", message, mixture.span, note, "an endless tail lifts the bound", "note")
+        return
+    processes = [process for process in program.processes if process.mixture is not None and process.domain]
+    free = {column for process in processes for each in process.inputs for column in each.sources("column")}
+    for kernel in program.kernels:
+        arguments = kernel.law.arguments[isinstance(kernel.law, Binomial | BetaBinomial) :]
+        if any(node.op == "variable" and node.data.mixture == mixture.index for node in walk(*arguments)):
+            for name in sorted({column.name for each in arguments for column in each.sources("column") - free}):
+                message = f"`{name}` enters the kernel, but no process of the mixture"
+                mend = f"a location such as `f({name}) ~ GP(...)` lets its effect take any form"
+                yield Diagnostic("not-full-support", message, kernel.span, note, mend, "note")

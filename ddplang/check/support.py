@@ -1,0 +1,146 @@
+"""Every argument stays in its domain, and each kernel suits its column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from ddplang.analysis.evaluate import Evaluator, NeedsData
+from ddplang.analysis.matrices import is_covariance, multiple_of
+from ddplang.analysis.ranges import Ranges
+from ddplang.diagnostics import Diagnostic
+from ddplang.families.base import Distribution, Family
+from ddplang.families.multivariate import InvWishart, Matrix, symmetric
+from ddplang.ir.model import Kernel, Program, Requirement, flattened
+from ddplang.symbolic.algebra import polynomial, slopes
+from ddplang.symbolic.expr import ONE, ZERO, Expr, total
+from ddplang.symbolic.interval import FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, Interval
+
+_MENDS = {
+    POSITIVE: "give it a positive prior such as `HalfNormal(1)`, wrap it in `exp(...)`, or type the column `positive`",
+    NON_NEGATIVE: "give it a prior with no negative values such as `HalfNormal(1)`, or wrap it in `exp(...)`",
+    PROBABILITY: "give it a prior such as `Beta(1, 1)`, or wrap it in `logistic(...)`",
+    OPEN_UNIT: "give it a prior such as `Beta(1, 1)`, or wrap it in `logistic(...)`",
+    FLAG: "write a comparison such as `x > 0`, or use a `flag` column",
+}
+
+
+def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
+    ranges = Ranges(evaluator)
+    for requirement in program.requirements:
+        if not requirement.by_row and not _met(requirement, ranges):
+            # What rests on a summary is settled when the data arrive.
+            deferred = requirement.known and _needs_data(requirement, evaluator)
+            if not deferred and not _met(requirement, Ranges(evaluator, hopeful=True)):
+                yield _unmet(requirement, ranges)
+    for kernel in program.kernels:
+        yield from _check_kernel(kernel, program, ranges)
+
+
+def _needs_data(requirement: Requirement, evaluator: Evaluator) -> bool:
+    with suppress(NeedsData):
+        for entry in flattened(requirement.subject):
+            evaluator.evaluate(entry)
+        return False
+    return True
+
+
+def _met(requirement: Requirement, ranges: Ranges) -> bool:
+    if not ranges.can_be(requirement.guard, True):
+        return True
+    ranges, subject = ranges.assuming(requirement.guard), requirement.subject
+    if not isinstance(subject, Expr):
+        return _positive_definite(subject, ranges)
+    if ranges.evaluator.number(subject) is not None and np.isnan(ranges.evaluator.number(subject)):
+        return False
+    if requirement.domain is None:
+        has_atoms = subject.known or any(variable.is_whole for variable in subject.sources("variable"))
+        return not (has_atoms and ranges(subject).holds(0))
+    return ranges(subject).within(requirement.domain) or ranges.tight(subject).within(requirement.domain)
+
+
+def _unmet(requirement: Requirement, ranges: Ranges) -> Diagnostic:
+    subject, domain = requirement.subject, requirement.domain
+    if not isinstance(subject, Expr):
+        message = f"{requirement.what} is not provably symmetric and positive definite"
+        note, mend = (
+            "only such a matrix is a covariance",
+            "use `diag([...])` of positive values, or an `InvWishart` draw",
+        )
+    elif domain is None:
+        message, note, mend = f"{requirement.what} can be zero", "", "guard the division with `if`"
+    else:
+        found = ranges.assuming(requirement.guard).tight(subject)
+        value = ranges.evaluator.number(subject)
+        message = f"{requirement.what} must be {domain}"
+        note = f"it is {value:g}" if value is not None else f"as far as can be proved, it is {_anything(found)}"
+        mend = "change the value" if value is not None else _MENDS.get(domain, "restrict its prior with `Truncated`")
+    if requirement.code == "order-support":
+        note, mend = note + ", and a negative step would reverse the order", "use a step such as `HalfNormal(1)`"
+    return Diagnostic(requirement.code, message, requirement.span, note, mend)
+
+
+def _anything(interval: Interval) -> str:
+    return "any number" if interval == Interval() else str(interval)
+
+
+def _determinant(matrix: Matrix) -> Expr:
+    if len(matrix) == 1:
+        return matrix[0][0]
+    minors = [tuple(row[:j] + row[j + 1 :] for row in matrix[1:]) for j in range(len(matrix))]
+    return total((-1) ** j * matrix[0][j] * _determinant(minor) for j, minor in enumerate(minors))
+
+
+def _positive_definite(matrix: Matrix, ranges: Ranges) -> bool:
+    size = len(matrix)
+    pairs = [(i, j) for i in range(size) for j in range(i)]
+    numbers = [[ranges.evaluator.number(entry) for entry in row] for row in matrix]
+    if all(entry is not None for row in numbers for entry in row):
+        return bool(is_covariance(np.array(numbers, float)))
+    if any(polynomial(matrix[i][j] - matrix[j][i]) for i, j in pairs):
+        return False
+    if all(matrix[i][j].value == 0 for i, j in pairs):
+        return all(ranges.tight(matrix[i][i]).within(POSITIVE) for i in range(size))
+    for variable in matrix[0][0].sources("variable"):
+        if isinstance(variable.law, InvWishart) and len(variable.law.scale) == size:
+            split = multiple_of(matrix, symmetric(variable.leaf, size))
+            if split and ranges(split[0]).within(POSITIVE):
+                return all(entry is ZERO for entry in flattened(split[1])) or _positive_definite(split[1], ranges)
+    if size > 3:
+        return False
+    minors = [_determinant(tuple(row[:k] for row in matrix[:k])) for k in range(1, size + 1)]
+    if all(ranges.tight(minor).within(POSITIVE) for minor in minors):
+        return True
+    # A positive number times a fixed matrix.
+    for factor in {part for part in matrix[0][0].args if not part.known and ranges(part).within(POSITIVE)}:
+        parts = [[slopes(entry, [factor]) for entry in row] for row in matrix]
+        if all(part is not None and ONE not in part for row in parts for part in row):
+            return _positive_definite(tuple(tuple((p or {}).get(factor, ZERO) for p in row) for row in parts), ranges)
+    return False
+
+
+def _check_kernel(kernel: Kernel, program: Program, ranges: Ranges) -> Iterator[Diagnostic]:
+    law = kernel.law
+    sticks = [stick for mixture in program.mixtures for stick in mixture.sticks]
+    used = {column for part in (*law.arguments, *sticks) for column in part.sources("column")}
+    for response in used & program.responses:
+        message = f"the response `{response.name}` is used as a covariate"
+        note = "responses are independent given the component, and the masses are drawn before them"
+        mend = "model them jointly with `MvNormal`, or use a summary such as `mean(...)`"
+        yield Diagnostic("circular", message, kernel.span, note, mend)
+
+    discrete = isinstance(law, Distribution) and law.discrete
+    for column in kernel.columns:
+        whole = column.type in ("count", "flag")
+        if discrete and not whole and kernel.how != "between":
+            problem, mend = "draws whole numbers", f"declare `data {column.name}: count`, or use a continuous kernel"
+        elif whole and not discrete and kernel.how not in ("rounded", "between"):
+            problem, mend = "is continuous", "use a kernel for counts, or end this one with `rounded to 1`"
+        elif column.type == "real" and kernel.how == "exact" and isinstance(law, Family) and law.scale == "log":
+            problem, mend = "draws only positive values", f"declare `data {column.name}: positive`"
+        else:
+            continue
+        message = f"`{law.name}` {problem}, but `{column.name}` is `{column.type}`"
+        yield Diagnostic("support", message, kernel.span, "a kernel must suit its column's type", mend)

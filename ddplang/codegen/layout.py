@@ -1,0 +1,63 @@
+"""Where generated code finds each variable and each piece of the data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ddplang.ir.domains import Domain
+from ddplang.ir.model import Variable
+from ddplang.plan.routines import Scope
+from ddplang.plan.sites import SLOT_HEADER
+from ddplang.symbolic.expr import Expr
+
+
+@dataclass(frozen=True)
+class Places:
+    """Each variable's offset and length within its block, and the length of each block."""
+
+    offset: dict[Variable, int]
+    length: dict[Variable, int]
+    width: dict[int | None, int]
+
+    def of(self, variable: Variable) -> range:
+        return range(self.offset[variable], self.offset[variable] + self.length[variable])
+
+
+def place(variables: Sequence[Variable], mixtures: int, size_of: Callable[[Domain], int]) -> Places:
+    """Variables with no domain come first, so their offsets are the same for any data."""
+    places = Places({}, {}, {None: 0} | dict.fromkeys(range(mixtures), SLOT_HEADER))
+    for variable in sorted(variables, key=lambda variable: variable.domain is not None):
+        places.offset[variable] = places.width[variable.mixture]
+        places.length[variable] = size_of(variable.domain) if variable.domain else variable.size
+        places.width[variable.mixture] += places.length[variable]
+    return places
+
+
+@dataclass
+class Inputs:
+    """What one generated module reads from its `Memory` and its tables, in the order in which it numbers them."""
+
+    variables: Sequence[Variable]
+    mixtures: int
+    fixed: list[Expr] = field(default_factory=list)
+    arrays: list[Expr] = field(default_factory=list)
+    domains: list[Domain] = field(default_factory=list)
+    columns: dict[Scope, list[Expr]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # With several mixtures, a table opens with the offset of each row's slot in each of them.
+        self.columns.setdefault(
+            "rows", [Expr("slot", data=index) for index in range(self.mixtures if self.mixtures > 1 else 0)]
+        )
+        self.static = place(self.variables, self.mixtures, lambda _: 0).offset
+
+    def copy(self) -> Inputs:
+        columns = {scope: list(nodes) for scope, nodes in self.columns.items()}
+        return Inputs(self.variables, self.mixtures, list(self.fixed), list(self.arrays), list(self.domains), columns)
+
+
+def numbered(items: list, item: object) -> int:
+    if item not in items:
+        items.append(item)
+    return items.index(item)

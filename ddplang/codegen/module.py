@@ -1,0 +1,87 @@
+"""A generated module: its source, and its functions once they are loaded."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import os
+import re
+import sys
+import tempfile
+import threading
+from collections.abc import Iterable
+from functools import cached_property
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ddplang.codegen.emit import Emitter
+from ddplang.codegen.layout import Inputs
+from ddplang.codegen.spelling import identifier
+from ddplang.codegen.tidy import tidied
+from ddplang.plan.routines import Routine
+
+if TYPE_CHECKING:
+    from ddplang.runtime.jit import Entry
+
+_EXPORTS = {
+    "jit": "Entry choose shifted stack",
+    "matrices": "cholesky copy draw_inverse_wishart fill whitener",
+    "processes": "climb draw_ordered_normal ordered_normal_log_density spline_at ties",
+    "random": "draw_binomial draw_log_gamma draw_normal draw_normal_between draw_poisson draw_uniform fold",
+    "special": "INF NAN Phi exp lgamma log log1m log1mexp log1p log_Phi log_beta_binomial_sum log_beta_lower "
+    "log_gamma_lower log_gamma_upper log_t_lower logaddexp logistic midpoint power scaled softplus",
+    "state": "Memory",
+    "structs": "Floats",
+}
+_loading = threading.Lock()
+
+
+class Module:
+    def __init__(self, routines: Iterable[Routine], inputs: Inputs) -> None:
+        self.inputs = inputs
+        self.names: dict[Routine, str] = {}
+        self._extensions: dict[Routine, Module] = {}
+        functions = []
+        for routine in routines:
+            if routine not in self.names:
+                self.names[routine] = f"{identifier(routine.name)}_{len(self.names)}"
+                functions.append(tidied(Emitter(routine, self.inputs).function(self.names[routine])))
+        body = "\n\n\n".join(functions)
+        words = set(re.findall(r"\w+", body))
+        imports = [
+            f"from ddplang.runtime.{module} import {', '.join(used)}"
+            for module, names in _EXPORTS.items()
+            if (used := [name for name in names.split() if name in words])
+        ]
+        self.source = "\n".join(
+            ["from __future__ import annotations\n\nimport numpy as np\n", *imports, f"\n\n{body}\n"]
+        )
+
+    def entry(self, routine: Routine) -> Entry:
+        return getattr(self._loaded, self.names[routine])
+
+    def extension(self, routine: Routine) -> Module:
+        """One more routine, whose inputs follow this module's so that both can share a memory."""
+        if routine not in self._extensions:
+            self._extensions[routine] = Module([routine], self.inputs.copy())
+        return self._extensions[routine]
+
+    @cached_property
+    def _loaded(self) -> ModuleType:
+        from ddplang.runtime.cache import cache_folder  # importing Numba is slow, and `explain` has no need
+
+        name = "ddplang_" + hashlib.sha256(self.source.encode()).hexdigest()[:24]
+        with _loading:
+            if name not in sys.modules:
+                path = cache_folder() / f"{name}.py"
+                # Numba dates its cache by this file, so a good one is never written again.
+                if not path.exists() or path.read_bytes() != self.source.encode():
+                    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+                        file.write(self.source.encode())
+                    os.replace(file.name, path)
+                spec = importlib.util.spec_from_file_location(name, path)
+                assert spec and spec.loader
+                module = importlib.util.module_from_spec(spec)
+                spec.loader.exec_module(module)
+                sys.modules[name] = module
+            return sys.modules[name]

@@ -1,0 +1,1 @@
+"""Binds a program to a table: checked columns, levels, knots, units and summaries."""

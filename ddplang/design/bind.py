@@ -1,0 +1,259 @@
+"""Reads the columns that a program needs, and refuses data that do not suit it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from numbers import Real
+
+import numpy as np
+
+from ddplang.analysis.matrices import is_covariance
+from ddplang.check import validate
+from ddplang.data.table import read_table
+from ddplang.design.design import Columns, Design
+from ddplang.diagnostics import DataError, Diagnostic, ModelError, UsageError, suggestion
+from ddplang.families.base import Distribution
+from ddplang.families.modifiers import Spike
+from ddplang.families.multivariate import Dirichlet, MvNormal, symmetric
+from ddplang.ir.domains import Cells
+from ddplang.ir.likelihood import presence, record
+from ddplang.ir.model import Column, Kernel, Mixture, Program, Requirement, flattened
+from ddplang.ir.orders import cell_name
+from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, maximum, walk
+
+
+def columns_in(nodes: Iterable[Expr]) -> set[Column]:
+    return {column for node in nodes for column in node.sources("column")}
+
+
+def covariates(program: Program, kernels: Iterable[Kernel] | None = None) -> set[Column]:
+    """The columns that the law of a response depends on."""
+    arguments = [each for kernel in kernels or program.kernels for each in kernel.law.arguments]
+    return columns_in([*arguments, *(stick for mixture in program.mixtures for stick in mixture.sticks)])
+
+
+def _model_expressions(program: Program) -> list[Expr]:
+    nodes = [each for part in (*program.variables, *program.kernels) for each in part.law.arguments]
+    nodes += [each for process in program.processes for each in (process.value, *process.inputs)]
+    nodes += [each for requirement in program.requirements for each in flattened(requirement.subject)]
+    return nodes + [constant.default for constant in program.constants]
+
+
+def summarised(program: Program) -> set[Column]:
+    return columns_in(node.args[0] for node in walk(*_model_expressions(program)) if node.op == "summary")
+
+
+def predictors(program: Program) -> set[Column]:
+    """The columns that every fitted row must have."""
+    inputs = columns_in(each for process in program.processes for each in process.inputs)
+    return covariates(program) | inputs | {mixture.per for mixture in program.mixtures if mixture.per}
+
+
+def read_columns(
+    program: Program,
+    data: object,
+    needed: Collection[Column],
+    optional: Collection[Column] = (),
+    renamed: Mapping[str, str] | None = None,
+) -> Columns:
+    renamed = dict(renamed or {})
+    names = [column.name for column in program.columns]
+    for name in renamed.keys() - set(names):
+        raise UsageError(f"the model has no column `{name}`; {suggestion(name, names) or 'it has ' + ', '.join(names)}")
+    headers = {
+        column: renamed.get(column.name, column.header)
+        for column in program.columns
+        if column in needed or column in optional
+    }
+    table = read_table(data, list(headers.values()))
+    for column, header in headers.items():
+        if column.name not in renamed and header != column.name and not table.has(header) and table.has(column.name):
+            headers[column] = column.name
+    headers = {column: header for column, header in headers.items() if column in needed or table.has(header)}
+    bounds = [column for kernel in program.kernels if kernel.how == "between" for column in kernel.columns]
+    return Columns.read(table, headers, bounds)
+
+
+def checked_constants(program: Program, constants: Mapping[str, float] | None) -> dict[str, float]:
+    names = [constant.name for constant in program.constants]
+    for name, value in (constants or {}).items():
+        if name not in names:
+            hint = suggestion(name, names) or f"declare it with `const {name} = ...`"
+            raise UsageError(f"the model has no constant `{name}`; {hint}")
+        if not isinstance(value, Real | np.bool_) or math.isnan(value):
+            raise UsageError(f"the constant `{name}` must be a number, not {value!r}")
+    return {name: float(value) for name, value in (constants or {}).items()}
+
+
+def bind(
+    program: Program,
+    data: object,
+    constants: Mapping[str, float] | None = None,
+    renamed: Mapping[str, str] | None = None,
+    needs_responses: bool = True,
+) -> Design:
+    """The design for a fit."""
+    recording = columns_in(each for k in program.kernels if k.observation for each in k.observation.arguments)
+    labels = {mixture.labels for mixture in program.mixtures if mixture.labels}
+    observed = program.responses | recording | labels
+    needed = predictors(program) | summarised(program) | (observed if needs_responses else set())
+    columns = read_columns(program, data, needed, labels, renamed)
+    design = Design(program, columns, checked_constants(program, constants))
+    check_design(design, predictors(program))
+    if needs_responses:
+        for kernel in program.kernels:
+            _check_responses(design, kernel)
+        if not design.sampled_rows.size:
+            raise DataError("every response is missing, so there is nothing to fit; `prior_only` samples the prior")
+    return design
+
+
+def _refuse(design: Design, wrong: np.ndarray, involved: Iterable[Expr], problem: str) -> None:
+    if (rows := np.flatnonzero(np.broadcast_to(wrong, design.size))).size:
+        names = sorted(column.name for column in columns_in(involved))
+        values = ", ".join(f"`{name}` is {design.columns.text(name, rows[0]) or 'blank'}" for name in names)
+        others = f" (see also {design.columns.describe_rows(rows[1:])})" if rows.size > 1 else ""
+        raise DataError(f"on {design.columns.describe_rows(rows[:1])}, {values}{others}: {problem}")
+
+
+def check_design(design: Design, needed: Collection[Column]) -> None:
+    """Checks the covariates, for fitting and for prediction alike."""
+    program = design.program
+    for column in program.columns:
+        if column in needed:
+            mend = "a covariate cannot be missing; fill it in or remove the row"
+            _refuse(design, np.isnan(design.evaluate(column.leaf)), [column.leaf], mend)
+    for requirement in program.requirements:
+        if requirement.by_row and design.has(*flattened(requirement.subject), requirement.guard):
+            _check_rows(design, requirement)
+    for process in program.processes:
+        if process.domain and design.has(process.value):
+            for each in process.inputs:
+                _refuse(
+                    design, ~np.isfinite(design.evaluate(each)), [each], f"the input of `{process.name}` is not finite"
+                )
+            if process.inputs:
+                design.evaluate(process.domain.position)
+    for mixture in program.mixtures:
+        _check_units(design, mixture)
+    if errors := validate(program, design).errors:
+        raise ModelError(*errors)
+
+
+def _check_rows(design: Design, requirement: Requirement) -> None:
+    entries = flattened(requirement.subject)
+    values = np.stack([design.by_row(entry) for entry in entries], axis=-1)
+    if not isinstance(requirement.subject, Expr):
+        size = len(requirement.subject)
+        met, wanted = is_covariance(values.reshape(-1, size, size)), "be symmetric and positive definite"
+    elif requirement.domain is None:
+        met, wanted = values[:, 0] != 0, "not be zero"
+    else:
+        met, wanted = requirement.domain.holds(values[:, 0]), f"be {requirement.domain}"
+    applies = design.by_row(requirement.guard if requirement.guard.known else ONE) > 0
+    for column in columns_in(entries):
+        applies = applies & ~np.isnan(design.evaluate(column.leaf))
+    _refuse(design, applies & ~met, entries, f"{requirement.what} must {wanted} (line {requirement.span.line})")
+
+
+def _check_units(design: Design, mixture: Mixture) -> None:
+    labels = mixture.labels.leaf if mixture.labels and design.has(mixture.labels.leaf) else None
+    if labels is not None:
+        names = [component.name for component in mixture.head]
+        named = sum(design.by_row(Expr("is_level", labels, data=name)) for name in names)
+        wrong = (named == 0) & ~np.isnan(design.evaluate(labels))
+        _refuse(design, wrong, [labels], f"a label must be blank or one of {', '.join(names)}")
+    if not mixture.per or not design.has(mixture.per.leaf):
+        return
+    units = design.distinct((mixture.per.leaf,))
+    for leaf in filter(None, [*(column.leaf for column in columns_in(mixture.sticks)), labels]):
+        if design.has(leaf):
+            values = design.evaluate(leaf)
+            largest = np.full(len(units.cells), -np.inf)
+            np.fmax.at(largest, units.positions, values)
+            problem = (
+                f"`{leaf.data.name}` decides a unit's component, so it must not change within `{mixture.per.name}`"
+            )
+            _refuse(design, values < largest[units.positions], [leaf, mixture.per.leaf], problem)
+
+
+def _check_responses(design: Design, kernel: Kernel) -> None:
+    law, leaves = kernel.law, [column.leaf for column in kernel.columns]
+    present = np.array([design.by_row(each) > 0 for each in presence(kernel)])
+    if isinstance(law, Distribution):
+        _check_scalar_responses(design, kernel, law, present[0])
+    elif not isinstance(law, MvNormal):
+        complete = present.all(axis=0)
+        _refuse(design, present.any(axis=0) & ~complete, leaves, f"`{law.name}` needs all of its responses or none")
+        values = np.stack([design.by_row(leaf) for leaf in leaves], axis=-1)
+        if isinstance(law, Dirichlet):
+            valid, problem = (values > 0).all(axis=1) & (abs(values.sum(axis=1) - 1) < 1e-6), "be positive and sum to 1"
+        else:
+            packing = [[int(entry.args[1].data) for entry in row] for row in symmetric(ZERO, len(law.scale))]
+            valid, problem = is_covariance(values[:, packing]), "form a positive definite matrix"
+        _refuse(design, complete & ~valid, leaves, f"the responses of `{law.name}` must {problem}")
+
+
+def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, present: np.ndarray) -> None:
+    seen, leaves = record(kernel), [column.leaf for column in kernel.columns]
+    arguments = list(kernel.observation.arguments) if kernel.observation else []
+    if kernel.how != "between":
+        for column in columns_in(arguments) - design.program.responses:
+            blank = np.isnan(design.evaluate(column.leaf))
+            _refuse(design, present & blank, [*leaves, column.leaf], "it must be known how the value was recorded")
+    if kernel.how in ("left", "right") and not columns_in(arguments) & set(kernel.columns):
+        marked = design.by_row(seen.exact) == 0
+        _refuse(
+            design, marked & ~present, leaves + arguments, "a censored row needs the limit at which it was censored"
+        )
+    exact = present & (design.by_row(seen.exact) > 0)
+    low, high = design.by_row(seen.low), design.by_row(seen.high)
+    _refuse(design, present & (low > high), leaves, "the lower bound is above the upper one")
+
+    bounds = [bound for bound in law.bounds if bound.known]
+    bottom, top = (design.by_row(b) if b.known else sign * np.inf for b, sign in zip(law.bounds, (-1, 1), strict=True))
+    outside = f"`{law.name}` cannot give such a value"
+    low, high = np.maximum(low, bottom), np.minimum(high, top)
+    if law.discrete:
+        empty = np.ceil(low) > np.floor(high)
+    else:
+        empty = (low > high) | ((low == high) & ~exact & (not isinstance(law, Spike)))
+    _refuse(design, present & (empty | np.isinf(low) & (low == high)), leaves + bounds, outside)
+
+    spiked, slab = ZERO, law
+    while isinstance(slab, Spike):
+        spiked, slab = maximum(spiked, equal(seen.value, slab.at) if slab.at.known else ONE), slab.slab
+    in_slab, value = exact & (design.by_row(spiked) == 0), design.by_row(seen.value)
+    if slab.contains(seen.value).known:
+        _refuse(
+            design, in_slab & (design.by_row(slab.contains(seen.value)) == 0) & (value != 0), leaves + bounds, outside
+        )
+    on_edge = (value == 0) | ((value == 1) & (slab.scale == "logit"))
+    mend = "end the kernel with `rounded to` or `censored`, or give that value its own probability with `Spike`"
+    if slab.scale != "identity" or (slab.contains(ZERO).known and not design.evaluate(slab.contains(ZERO)).all()):
+        _refuse(design, in_slab & on_edge, leaves, f"`{slab.name}` never gives exactly this value; {mend}")
+
+
+def data_findings(design: Design) -> Iterator[Diagnostic]:
+    """Notes and warnings that only the data can show."""
+    program = design.program
+    for mixture in program.mixtures:
+        if mixture.per and len(design.distinct((mixture.per.leaf,)).cells) == 1:
+            message = f"`{mixture.per.name}` has a single value, so `{mixture.name}` has one unit"
+            note, mend = "one unit says nothing about the masses", "add replicates, or drop `per`"
+            yield Diagnostic("one-unit", message, mixture.span, note, mend, "warning")
+    for domain in dict.fromkeys(process.domain for process in program.processes):
+        if isinstance(domain, Cells):
+            seen = set(design.distinct(domain.inputs).cells)
+            if empty := [cell_name(cell) for cell in design.cells(domain) if cell not in seen]:
+                note = "what is said of such a cell comes from the prior and its neighbours"
+                message = f"no row is in {', '.join(empty)}"
+                yield Diagnostic("empty-cell", message, domain.order.span, note, "check the spelling", "note")
+    nodes = walk(*_model_expressions(program), *(stick for mixture in program.mixtures for stick in mixture.sticks))
+    for node in nodes:
+        if node.op == "is_level" and design.has(node) and not design.by_row(node).any():
+            column = node.args[0].data
+            mend = suggestion(node.data, design.columns.labels[column.name]) or "check the spelling"
+            message = f'no row has `{column.name} == "{node.data}"`'
+            yield Diagnostic("unseen-level", message, column.span, "that comparison is always false", mend, "warning")

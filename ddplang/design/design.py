@@ -1,0 +1,256 @@
+"""The value, in each row of a table, of every expression that is known before sampling."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ddplang.analysis.evaluate import Evaluator, NeedsData
+from ddplang.data.cells import POINT_NUMBER, level_label
+from ddplang.data.table import Table
+from ddplang.design.splines import basis_rows, place_knots
+from ddplang.diagnostics import DataError
+from ddplang.families.multivariate import MvNormal
+from ddplang.ir import graph
+from ddplang.ir.domains import Cell, Cells, Domain, Indexed, Knots, Levels, Starts, Steps
+from ddplang.ir.joint import OrderedNormal
+from ddplang.ir.likelihood import presence
+from ddplang.ir.model import Column, Program
+from ddplang.ir.orders import MAX_CELLS, cell_name
+from ddplang.symbolic.expr import Expr, call, total
+
+_SUMMARIES: dict[str, Callable[[np.ndarray], Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+    "sd": lambda values: np.std(values, ddof=1),
+    "var": lambda values: np.var(values, ddof=1),
+}
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Typed values by column name, with NaN where missing. A group holds positions in its `labels`."""
+
+    size: int
+    values: dict[str, np.ndarray]
+    labels: dict[str, list[str]]
+    describe_rows: Callable[[Any], str]
+
+    @staticmethod
+    def read(table: Table, headers: Mapping[Column, str], bounds: Iterable[Column] = ()) -> Columns:
+        values, labels = {}, {}
+        for column, header in headers.items():
+            if column.type == "group":
+                codes, labels[column.name] = table.levels(header)
+                values[column.name] = np.where(codes < 0, np.nan, codes)
+            else:
+                is_bound = column in bounds and column.type == "real"
+                values[column.name] = table.numbers(header, "bound" if is_bound else column.type)
+        return Columns(table.size, values, labels, table.describe_rows)
+
+    def take(self, rows: np.ndarray) -> Columns:
+        values = {name: column[rows] for name, column in self.values.items()}
+        return Columns(len(rows), values, self.labels, lambda chosen: self.describe_rows(rows[chosen]))
+
+    def text(self, name: str, row: int) -> str:
+        value = self.values[name][row]
+        return "" if np.isnan(value) else self.labels[name][int(value)] if name in self.labels else level_label(value)
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """The distinct values of some inputs, each row's position among them, and a row that has each."""
+
+    cells: list[Cell]
+    positions: np.ndarray
+    examples: np.ndarray
+
+
+class Design(Evaluator):
+    """A design for prediction takes its summaries, knots and order cells from the `fitted` one."""
+
+    def __init__(
+        self, program: Program, columns: Columns, constants: Mapping[str, float], fitted: Design | None = None
+    ) -> None:
+        super().__init__(constants)
+        self.program, self.columns, self.size = program, columns, columns.size
+        self.fitted = fitted or self
+        self._distinct: dict[tuple[Expr, ...], Distinct] = {}
+        self._climbs: dict[Domain, graph.Climb] = {}
+
+    def at(self, columns: Columns) -> Design:
+        return Design(self.program, columns, self.constants, self.fitted)
+
+    def has(self, *nodes: Expr) -> bool:
+        return all(column.name in self.columns.values for node in nodes for column in node.sources("column"))
+
+    @cached_property
+    def sampled_rows(self) -> np.ndarray:
+        """The rows that have a response or a label; all of them where the responses were not read."""
+        seen = [present for kernel in self.program.kernels for present in presence(kernel)]
+        if not self.has(*seen):
+            return np.arange(self.size)
+        seen += [1 - call("missing", each.labels.leaf) for each in self.program.mixtures if each.labels]
+        return np.flatnonzero(self.by_row(total(filter(self.has, seen))))
+
+    def by_row(self, node: Expr) -> np.ndarray:
+        return np.broadcast_to(self.evaluate(node), self.size)
+
+    def from_data(self, node: Expr) -> Any:
+        match node.op:
+            case "column" if self.has(node):
+                return self.columns.values[node.data.name]
+            case "summary":
+                return self._summary(node) if self.fitted is self else self.fitted.evaluate(node)
+            case "is_level":
+                codes, labels = self.evaluate(node.args[0]), self.columns.labels.get(node.args[0].data.name)
+                if labels is None:
+                    return 1.0 * (codes == (float(node.data) if POINT_NUMBER.fullmatch(node.data) else np.nan))
+                return 1.0 * (codes == (labels.index(node.data) if node.data in labels else -1))
+            case "position":
+                return self._positions(node.data).astype(float)
+            case "basis":
+                return self._basis(node.data[0])[1][:, node.data[1]]
+            case "level_key":
+                distinct = self.distinct(node.args)
+                return np.array([_hashed(cell) for cell in distinct.cells], float)[distinct.positions]
+            case "first_in_unit":
+                rows = self.sampled_rows
+                firsts = np.unique(self.distinct(node.args).positions[rows], return_index=True)[1]
+                return 1.0 * np.isin(np.arange(self.size), rows[firsts])
+            case "array":
+                return self._array(*node.data)
+        raise NeedsData
+
+    def _summary(self, node: Expr) -> np.float64:
+        [operand] = node.args
+        columns = sorted(operand.sources("column"), key=lambda column: column.name)
+        what = f"`{node.data}(...)` of {', '.join(f'`{column.name}`' for column in columns)}"
+        if not self.has(operand):
+            raise DataError(f"{what} needs recorded values; give `reference`, a table that has them")
+        recorded = ~np.any([np.isnan(self.evaluate(column.leaf)) for column in columns], axis=0)
+        values = self.by_row(operand)
+        if (wrong := recorded & ~np.isfinite(values)).any():
+            raise DataError(f"{what} is undefined on {self.columns.describe_rows(wrong)}")
+        if recorded.sum() <= (node.data in ("sd", "var")):
+            raise DataError(f"{what} needs more recorded values than {recorded.sum()}; write a number in its place")
+        return _SUMMARIES[node.data](values[recorded])
+
+    def distinct(self, inputs: tuple[Expr, ...]) -> Distinct:
+        if inputs not in self._distinct:
+            if not self.has(*inputs):
+                return Distinct([], np.zeros(self.size, int), np.zeros(0, int))
+            values = [self.by_row(each) for each in inputs]
+            combined = np.zeros(self.size, int)
+            for column in values:
+                combined = np.unique(combined, return_inverse=True)[1] * self.size
+                combined += np.unique(column, return_inverse=True)[1]
+            _, examples, positions = np.unique(combined, return_index=True, return_inverse=True)
+            texts = [self._texts(each, column[examples]) for each, column in zip(inputs, values, strict=True)]
+            self._distinct[inputs] = Distinct(list(zip(*texts, strict=True)), positions, examples)
+        return self._distinct[inputs]
+
+    def _texts(self, node: Expr, values: np.ndarray) -> list[str]:
+        labels = self.columns.labels.get(node.data.name) if node.op == "column" else None
+        return ["" if np.isnan(x) else level_label(x) if labels is None else labels[int(x)] for x in values]
+
+    def cells(self, domain: Indexed) -> list[Cell]:
+        """The labels of a domain's elements."""
+        if isinstance(domain, Knots):
+            return [(str(i + 1),) for i in range(self.size_of(domain))]
+        if not isinstance(domain, Cells):
+            return self.distinct(domain.inputs).cells
+        if not domain.order.trend:
+            return list(domain.order.cells)
+        cells, order = self.fitted.distinct(domain.inputs).cells, domain.order
+        if text := [cell[0] for cell in cells if not POINT_NUMBER.fullmatch(cell[0])]:
+            raise DataError(
+                f"the order `{order.name}` follows the numeric levels of `{order.names[0]}`, but `{text[0]}` is "
+                "not a number; list the levels instead, as in `{ control <= low <= high }`"
+            )
+        if len(cells) > MAX_CELLS:
+            raise DataError(
+                f"`{order.names[0]}` has {len(cells)} levels, and an order takes {MAX_CELLS}; use `Monotone`"
+            )
+        return cells
+
+    def edges(self, domain: Cells | Knots) -> tuple[graph.Edge, ...]:
+        trend = domain.direction if isinstance(domain, Knots) else domain.order.trend
+        return (
+            domain.order.edges if isinstance(domain, Cells) and not trend else graph.chain(self.size_of(domain), trend)
+        )
+
+    def climb(self, domain: Cells | Knots) -> graph.Climb:
+        if domain not in self.fitted._climbs:
+            self.fitted._climbs[domain] = graph.climb(self.size_of(domain), self.edges(domain))
+        return self.fitted._climbs[domain]
+
+    def knots(self, domain: Knots) -> np.ndarray:
+        if isinstance(domain.knots, int):
+            return place_knots(self.fitted.by_row(domain.inputs[0]), domain.knots, domain.names[0])
+        return np.array([self.evaluate(knot) for knot in domain.knots], float)
+
+    def size_of(self, domain: Domain) -> int:
+        if isinstance(domain, Starts):
+            return len(self.climb(domain.of).first_cells)
+        if isinstance(domain, Steps):
+            return self.climb(domain.of).step_count
+        if isinstance(domain, Knots):
+            return len(self.knots(domain)) + domain.degree - 1
+        return len(self.cells(domain))
+
+    def _basis(self, domain: Knots) -> tuple[np.ndarray, np.ndarray]:
+        return basis_rows(self.by_row(domain.inputs[0]), self.knots(domain), domain.degree)
+
+    def _positions(self, domain: Indexed) -> np.ndarray:
+        if not self.has(*domain.inputs):
+            raise NeedsData
+        if isinstance(domain, Knots):
+            return self._basis(domain)[0]
+        distinct = self.distinct(domain.inputs)
+        if not isinstance(domain, Cells):
+            return distinct.positions
+        index = {cell: i for i, cell in enumerate(self.cells(domain))}
+        for position, cell in enumerate(distinct.cells):
+            if cell not in index:
+                rows = self.columns.describe_rows(distinct.positions == position)
+                raise DataError(
+                    f"{cell_name(domain.names)} is `{cell_name(cell)}` on {rows}, but the order `{domain.order.name}` "
+                    f"has no such cell; it has {', '.join(map(cell_name, list(index)[:30]))}"
+                )
+        return np.array([index[cell] for cell in distinct.cells], int)[distinct.positions]
+
+    def _array(self, kind: str, subject: Any) -> np.ndarray:
+        """The arrays that `ddplang.runtime.processes` reads; it describes their layouts."""
+        if kind == "links":
+            links = self.climb(subject).links
+            return np.array([self.size_of(subject), len(links), *np.ravel(links)], float)
+        if kind == "knots":
+            knots = np.pad(self.knots(subject), subject.degree, mode="edge")
+            return np.array([subject.degree, len(knots), *knots], float)
+        return self._ordered_normal(subject)
+
+    def _ordered_normal(self, law: OrderedNormal) -> np.ndarray:
+        size, edges, base = self.size_of(law.cells), self.edges(law.cells), law.base
+        if isinstance(base, MvNormal):
+            mean = np.array([self.evaluate(entry) for entry in base.mean], float)
+            cov = np.array([[self.evaluate(entry) for entry in row] for row in base.cov], float)
+        else:
+            mean, cov = np.full(size, self.evaluate(base.mean_)), np.eye(size) * self.evaluate(base.sd) ** 2
+        head = [size, len(edges), *np.ravel(edges), *graph.sorted_upwards(size, edges)]
+        return np.concatenate([head, mean, np.linalg.inv(cov).ravel(), np.linalg.cholesky(cov).ravel()])
+
+    def element_rows(self, domain: Domain) -> np.ndarray | None:
+        """For each element, a row whose columns its prior may read."""
+        return self.distinct(domain.inputs).examples if isinstance(domain, Levels) else None
+
+
+def _hashed(cell: Cell) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(cell).encode(), digest_size=6).digest())

@@ -1,0 +1,142 @@
+"""Distributions made from other distributions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ddplang.families.base import Distribution, Family, Scale
+from ddplang.symbolic.expr import (
+    INF,
+    NEG_INF,
+    ONE,
+    Expr,
+    call,
+    equal,
+    exp,
+    fold,
+    log,
+    log1m,
+    maximum,
+    minimum,
+    scaled,
+    where,
+)
+
+
+@dataclass(frozen=True)
+class Truncated(Distribution):
+    base: Family
+    lower: Expr
+    upper: Expr
+
+    @property
+    def name(self) -> str:
+        return f"Truncated({self.base.name})"
+
+    @property
+    def discrete(self) -> bool:
+        return self.base.discrete
+
+    @property
+    def scale(self) -> Scale:
+        return self.base.scale
+
+    @property
+    def arguments(self) -> tuple[Expr, ...]:
+        return (*self.base.arguments, self.lower, self.upper)
+
+    @property
+    def bounds(self) -> tuple[Expr, Expr]:
+        return maximum(self.base.bounds[0], self.lower), minimum(self.base.bounds[1], self.upper)
+
+    @property
+    def log_kept(self) -> Expr:
+        return self.base.log_mass(self.lower, self.upper)
+
+    def contains(self, x: Expr) -> Expr:
+        return self.base.contains(x) * super().contains(x)
+
+    def log_inside(self, x: Expr) -> Expr:
+        return self.base.log_inside(x) - self.log_kept
+
+    def log_mass(self, low: Expr, high: Expr) -> Expr:
+        low, high = maximum(low, self.lower), minimum(high, self.upper)
+        return where(low <= high, self.base.log_mass(low, high) - self.log_kept, NEG_INF)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return self.log_mass(NEG_INF, x)
+
+    def log_survival(self, x: Expr) -> Expr:
+        return self.log_mass(call("floor", x) + 1 if self.discrete else x, INF)
+
+    def draw(self, key: Expr) -> Expr:
+        return self.base.draw_between(key, *self.bounds)
+
+    def mean_between(self, low: Expr, high: Expr) -> Expr:
+        return self.base.mean_between(maximum(low, self.lower), minimum(high, self.upper))
+
+
+@dataclass(frozen=True)
+class Spike(Distribution):
+    """Beside a continuous slab, the density at `at` is the probability there."""
+
+    at: Expr
+    p: Expr
+    slab: Distribution
+
+    @property
+    def discrete(self) -> bool:
+        return self.slab.discrete
+
+    @property
+    def arguments(self) -> tuple[Expr, ...]:
+        return (self.at, self.p, *self.slab.arguments)
+
+    @property
+    def bounds(self) -> tuple[Expr, Expr]:
+        return minimum(self.at, self.slab.bounds[0]), maximum(self.at, self.slab.bounds[1])
+
+    def _mixed(self, spike_counts: Expr, of_slab: Expr) -> Expr:
+        rest = log1m(self.p) + of_slab
+        return where(spike_counts, call("logaddexp", log(self.p), rest), rest)
+
+    def _spiked(self, x: Expr) -> Expr:
+        return maximum(equal(x, self.at), self.slab._spiked(x) if isinstance(self.slab, Spike) else 0)
+
+    def contains(self, x: Expr) -> Expr:
+        return maximum(equal(x, self.at), self.slab.contains(x))
+
+    def log_inside(self, x: Expr) -> Expr:
+        if self.discrete:
+            return self._mixed(equal(x, self.at), self.slab.log_density(x))
+        has_mass = self.slab._spiked(x) if isinstance(self.slab, Spike) else 0
+        at_spike = where(has_mass, self._mixed(ONE, self.slab.log_density(x)), log(self.p))
+        return where(equal(x, self.at), at_spike, log1m(self.p) + self.slab.log_density(x))
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return self._mixed(self.at <= x, self.slab.log_cdf(x))
+
+    def log_survival(self, x: Expr) -> Expr:
+        return self._mixed(self.at > x, self.slab.log_survival(x))
+
+    def log_mass(self, low: Expr, high: Expr) -> Expr:
+        return self._mixed((low <= self.at) * (self.at <= high), self.slab.log_mass(low, high))
+
+    def draw(self, key: Expr) -> Expr:
+        return where(call("draw_uniform", fold(key, 0)) < self.p, self.at, self.slab.draw(fold(key, 1)))
+
+    def mean_between(self, low: Expr, high: Expr) -> Expr:
+        share = exp(log1m(self.p) + self.slab.log_mass(low, high) - self.log_mass(low, high))
+        return (1 - share) * self.at + scaled(share, self.slab.mean_between(low, high))
+
+
+def truncate(law: Distribution, lower: Expr, upper: Expr) -> Distribution:
+    """Pushes the truncation down to the family, so that only families are ever truncated."""
+    if isinstance(law, Truncated):
+        return Truncated(law.base, maximum(law.lower, lower), minimum(law.upper, upper))
+    if isinstance(law, Spike):
+        kept = (lower <= law.at) * (law.at <= upper)
+        slab = truncate(law.slab, lower, upper)
+        return Spike(law.at, kept * law.p / exp(law.log_mass(lower, upper)), slab) if kept.value != 0 else slab
+    assert isinstance(law, Family)
+    return Truncated(law, lower, upper)

@@ -1,0 +1,225 @@
+"""Lowers declarations, and the blocks of them that make a mixture."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from ddplang.diagnostics import model_error
+from ddplang.families.continuous import Beta
+from ddplang.families.multivariate import Dirichlet
+from ddplang.ir.expressions import arguments_of, lower, settled
+from ddplang.ir.laws import draw, draw_scalar, lower_law
+from ddplang.ir.library import standard_defs
+from ddplang.ir.model import Column, HeadComponent, Mixture, Process, Quantity, Tail, flattened
+from ddplang.ir.processes import lower_process
+from ddplang.ir.scope import Choice, Entry, Scope, duplicate, unknown
+from ddplang.symbolic.expr import ONE, STICK_INDEX, Expr, exp, total
+from ddplang.symbolic.interval import PROBABILITY, Interval
+from ddplang.syntax import tree
+
+MAX_COMPONENTS = 20_000
+
+
+def declare(declaration: tree.Declaration, scope: Scope) -> None:
+    scope.declare(declaration.name, partial(_lower_declaration, declaration, scope), bool(declaration.inputs))
+
+
+def _lower_declaration(declaration: tree.Declaration, scope: Scope) -> Any:
+    name, node = declaration.name.text, declaration.value
+    if declaration.inputs:
+        binding: Any = lower_process(declaration, scope)
+        value, domain = binding.at_element, binding.domain
+    else:
+        binding = draw(name, lower_law(node, scope), node, scope) if declaration.random else lower(node, scope)
+        value, domain = binding, None
+    if scope.mixture is None and isinstance(value, Expr | tuple):
+        leaves = {leaf for entry in flattened(value) for leaf in entry.leaves if leaf.op != "constant"}
+        only_shared = all(leaf.op == "variable" and leaf.data.mixture is None for leaf in leaves)
+        if declaration.random or (leaves and only_shared):
+            scope.collector.quantities.append(Quantity(scope.prefix + name, value, domain, declaration.random))
+    return binding
+
+
+def plain_column(name: tree.Name, scope: Scope) -> Column:
+    value = scope.lookup(name)
+    if not isinstance(value, Expr) or value.op != "column":
+        raise scope.type_error(f"`{name.text}` is not a column", name, "", "declare it with `data`")
+    return value.data
+
+
+class MixtureBuilder:
+    """Declares a mixture's names first, and lowers it once every name of the model is known."""
+
+    def __init__(self, node: tree.Mixture, index: int, top: Scope, defs: Mapping[str, tree.Def]) -> None:
+        self.node, self.index, self.top, self.defs = node, index, top, defs
+        parts = self._parts(node.parts)
+        head = parts.pop("head", None)
+        self.head = head.content if head and isinstance(head.content, tree.Head) else None
+        if tail := parts.pop("tail", None):
+            assert isinstance(tail.content, tuple)
+            inner = self._parts(tail.content)
+            if stray := [*parts.values(), *(inner[word] for word in ("head", "tail") if word in inner)]:
+                mend = "put `locations`, `masses`, `components` and `null` in one `tail`, beside `head`"
+                raise top.type_error(f"`{stray[0].keyword}` cannot stand here", stray[0], "", mend)
+            parts = inner
+        self.parts = parts
+        has_tail = bool(parts or tail or not self.head)
+        for keyword, example in (("locations", "{ mu ~ Normal(0, 1) }"), ("masses", "dirichlet(1)")):
+            if has_tail and keyword not in parts:
+                message = f"`{node.name.text}` has no {keyword}"
+                raise top.type_error(message, node.name, "a mixture needs both", f"add `{keyword} {example}`")
+
+        self.kinds: list[tuple[str, Scope]] = []
+        for component in self.head.components if self.head else ():
+            scope = self._block(component.body, top.child(prefix=f"{component.name.text}."))
+            self._name_namespace(component.name, scope.entries)
+            self.kinds.append((component.name.text, scope))
+        if has_tail:
+            self.kinds.append(("the tail", self._block(parts["locations"].content, top.child(mixture=index))))
+            self.masses = self._block(parts["masses"].content, top.child(mixture=index, in_masses=True))
+        self.locations = Scope(top.collector)
+        for label, scope in self.kinds:
+            for name, entry in scope.entries.items():
+                if name not in self.locations.entries and (name != "V" or label == "the tail"):
+                    self.locations.declare(entry.name, partial(self._location, name), entry.is_process, checked=False)
+        self._name_namespace(node.name, self.locations.entries)
+
+    def _name_namespace(self, name: tree.Name, members: dict[str, Entry]) -> None:
+        self.top.declare(name, lambda: self)
+        self.top.collector.namespaces[name.text] = members
+
+    def _parts(self, parts: Sequence[tree.Node]) -> dict[str, tree.Part]:
+        found: dict[str, tree.Part] = {}
+        for part in parts:
+            assert isinstance(part, tree.Part)
+            if found.setdefault(part.keyword, part) is not part:
+                raise self.top.type_error(f"`{part.keyword}` is given twice", part, "", "keep one")
+        return found
+
+    def _block(self, content: Any, scope: Scope) -> Scope:
+        hidden: list[tree.Declaration] = []
+        if scope.in_masses:
+            scope = self._with_stick_index(scope)
+        if not isinstance(content, tuple):
+            content, scope = self._expand(content, scope)
+            hidden = list(content) if scope.in_masses else []
+        for declaration in content:
+            outer = self.top.entries.get(declaration.name.text)
+            parameter = scope.parent and scope.parent.entries.get(declaration.name.text)
+            if clash := parameter or (declaration not in hidden and outer):
+                self.top.collector.findings += duplicate(declaration.name, clash.name, scope.call_site).diagnostics
+            declare(declaration, scope)
+        return scope
+
+    def _with_stick_index(self, scope: Scope) -> Scope:
+        name = tree.Name(self.parts["masses"].span, "h")
+        outer = scope.parent and scope.parent.find("h")
+
+        def stick_index() -> Expr:
+            if outer:
+                raise duplicate(name, outer.name)
+            return STICK_INDEX
+
+        scope.declare(name, stick_index, checked=False)
+        return scope.child()
+
+    def _expand(self, call: tree.Node, caller: Scope) -> tuple[tree.Body, Scope]:
+        if not isinstance(call, tree.Call) or not isinstance(call.callee, tree.Name):
+            mend = "write `{ ... }`, or call a def such as `dirichlet(1)`"
+            raise caller.type_error("expected a block", call, "", mend)
+        own = self.defs.get(call.callee.text)
+        block = own or standard_defs().get(call.callee.text)
+        if block is None:
+            raise unknown(call.callee, "def", [*self.defs, *standard_defs()])
+        given = arguments_of(call, caller, [parameter.text for parameter in block.parameters])
+        scope = caller.child(parent=None, call_site=None if own else call.span)
+        if caller.in_masses:
+            scope = self._with_stick_index(scope)
+        for parameter in block.parameters:
+            scope.declare(parameter, partial(lower, given[parameter.text], caller))
+        return block.body, scope.child()
+
+    def _location(self, name: str) -> Any:
+        for label, scope in self.kinds:
+            if name not in scope.entries:
+                note = "the kernel reads the same locations from every component"
+                mend = f"add `{name} ~ ...` or `{name} = ...` to it"
+                message = f"{label if label == 'the tail' else f'`{label}`'} has no location `{name}`"
+                raise model_error("head-mismatch", message, self.node.name.span, note, mend)
+        options = tuple(scope.entries[name].resolve() for _, scope in self.kinds)
+        return Choice(Expr("kind", data=self.index), options) if self.head else options[0]
+
+    def _stick(self, scope: Scope) -> Expr:
+        entry = scope.entries["V"]
+        binding = entry.resolve()
+        stick = binding.value if isinstance(binding, Process) else binding
+        if not isinstance(stick, Expr):
+            raise scope.type_error("`V` must be a single number", entry.name, "", "`V ~ Beta(1, 1)`")
+        for variable in stick.sources("variable"):
+            if variable.mixture is not None and not variable.in_masses:
+                note = "sticks and locations are drawn independently"
+                message = f"`V` uses the location `{variable.name}`"
+                raise scope.type_error(message, entry.name, note, "declare what it needs in `masses`")
+        scope.require(stick, PROBABILITY, "the stick `V`", entry.name.span)
+        return stick
+
+    def _head(self, head: tree.Head) -> tuple[HeadComponent, ...]:
+        scopes = [scope for _, scope in self.kinds[: len(head.components)]]
+        with_sticks = [scope for scope in scopes if "V" in scope.entries]
+        choice = "write one `masses ~ Dirichlet(...)` in the head, or define a stick `V` in each component"
+        if not scopes or len(head.masses) + bool(with_sticks) != 1:
+            problem = "components" if not scopes else "masses" if not head.masses else "single source of masses"
+            raise model_error("head-mismatch", f"the head has no {problem}", head.span, "", choice)
+        if head.masses:
+            sticks = self._joint_sticks(head.masses[0], scopes)
+        else:
+            # With no tail, the last component takes what is left.
+            for component, scope in zip(head.components[: len(self.kinds) - 1], scopes, strict=False):
+                if scope not in with_sticks:
+                    message = f"`{component.name.text}` has no stick `V`"
+                    raise model_error("head-mismatch", message, component.name.span, "", choice)
+            sticks = [self._stick(scope) if "V" in scope.entries else ONE for scope in scopes]
+        pairs = zip(head.components, sticks, strict=True)
+        return tuple(HeadComponent(each.name.text, stick, each.name.span) for each, stick in pairs)
+
+    def _joint_sticks(self, node: tree.Node, scopes: list[Scope]) -> list[Expr]:
+        """Dirichlet masses are independent beta sticks."""
+        law = lower_law(node, self.top)
+        if not isinstance(law, Dirichlet) or len(law.concentrations) != len(self.kinds):
+            message = f"the head's masses must be a `Dirichlet` of {len(self.kinds)} numbers"
+            mend = "give one for each of: " + ", ".join(label for label, _ in self.kinds)
+            raise model_error("head-mismatch", message, node.span, "", mend)
+        weights = law.concentrations
+        return [
+            draw_scalar("V", Beta(weights[i], total(weights[i + 1 :])), node, scope).value if weights[i + 1 :] else ONE
+            for i, scope in enumerate(scopes)
+        ]
+
+    def _tail(self) -> Tail:
+        masses, limit = self.parts["masses"], None
+        if "V" not in self.masses.entries:
+            raise self.top.type_error("the masses define no stick `V`", masses, "", "add `V ~ Beta(1, 1)`")
+        if part := self.parts.get("components"):
+            assert isinstance(part.content, tree.Node)
+            limit = settled(part.content, self.top, "the number of components")
+            self.top.require(limit, Interval.closed(1, MAX_COMPONENTS, whole=True), "`components`", part.span)
+        return Tail(self._stick(self.masses), limit, "null" in self.parts, masses.span)
+
+    def build(self) -> Mixture:
+        node, head = self.node, self.head
+        mixture = Mixture(
+            node.name.text,
+            self.index,
+            plain_column(node.per, self.top) if node.per else None,
+            self._head(head) if head else (),
+            plain_column(head.labels, self.top) if head and head.labels else None,
+            self._tail() if self.parts else None,
+            node.name.span,
+        )
+        for kind, (component, (_, scope)) in enumerate(zip(mixture.head, self.kinds, strict=False)):
+            mass = exp(mixture.log_share(kind))
+            if not mass.known and not mass.sources("column") and "mass" not in scope.entries:
+                self.top.collector.quantities.append(Quantity(f"{component.name}.mass", mass))
+        return mixture

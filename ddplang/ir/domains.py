@@ -1,0 +1,74 @@
+"""The sets over which a variable can be a vector. The data settle their sizes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ddplang.diagnostics import Span
+from ddplang.symbolic.expr import Expr
+
+Cell = tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """Edges run from the smaller cell to the larger. A `trend` of 1 or -1 chains the data's levels."""
+
+    name: str
+    inputs: tuple[Expr, ...]
+    names: tuple[str, ...]
+    cells: tuple[Cell, ...]
+    edges: tuple[tuple[int, int], ...]
+    trend: int
+    span: Span
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """A domain in which each row has a position, found from `inputs`."""
+
+    inputs: tuple[Expr, ...]
+    names: tuple[str, ...] = field(compare=False)
+
+    @property
+    def position(self) -> Expr:
+        return Expr("position", *self.inputs, data=self)
+
+
+@dataclass(frozen=True)
+class Levels(Indexed):
+    """The distinct values, or combinations of values, of the inputs."""
+
+
+@dataclass(frozen=True)
+class Cells(Indexed):
+    order: Order
+
+
+@dataclass(frozen=True)
+class Knots(Indexed):
+    """The coefficients of a B-spline basis. A row's position is the first that it uses."""
+
+    knots: tuple[Expr, ...] | int
+    degree: int
+    direction: int  # 1 or -1 where the coefficients form a chain, else 0
+
+    def basis(self, offset: int) -> Expr:
+        return Expr("basis", *self.inputs, data=(self, offset))
+
+
+@dataclass(frozen=True)
+class Starts:
+    """The connected pieces of an order."""
+
+    of: Cells | Knots
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The independent steps of an order."""
+
+    of: Cells | Knots
+
+
+Domain = Indexed | Starts | Steps

@@ -1,0 +1,198 @@
+"""Lowers calls of distributions, and declares the variables that are drawn from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ddplang.diagnostics import model_error
+from ddplang.families import SCALAR_FAMILIES
+from ddplang.families.base import Distribution, Family
+from ddplang.families.continuous import Gamma, Uniform
+from ddplang.families.discrete import Bernoulli
+from ddplang.families.modifiers import Spike, Truncated, truncate
+from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal, shares, symmetric
+from ddplang.ir.domains import Domain, Levels
+from ddplang.ir.expressions import LAW_NAMES, MAX_DIMENSION, arguments_of, matrix, numeric, scalar, vector
+from ddplang.ir.joint import JointLaw
+from ddplang.ir.model import Drawn, Value, Variable, VectorLaw, flattened
+from ddplang.ir.scope import Scope, unknown
+from ddplang.symbolic.expr import INF, NEG_INF, ONE, Expr, walk, where
+from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Interval
+from ddplang.syntax import tree
+
+PROCESS_NAMES = ["GP", "Spline", "Monotone", "Ordered"]
+_WHOLE = Interval(whole=True)
+
+
+def callee_name(node: tree.Node) -> str:
+    return node.callee.span.text if isinstance(node, tree.Call) else ""
+
+
+def lower_law(node: tree.Node, scope: Scope) -> Distribution | VectorLaw:
+    name = callee_name(node)
+    if not isinstance(node, tree.Call) or not isinstance(node.callee, tree.Name):
+        mend = "write one such as `Normal(0, 1)`, or define a value with `=` in place of `~`"
+        raise scope.type_error("expected a distribution", node, "", mend)
+    if name in PROCESS_NAMES:
+        raise scope.type_error(f"`{name}` is a process", node, "", f"declare it as `f(x) ~ {name}(...)`")
+    if name not in LAW_NAMES:
+        raise unknown(node.callee, "distribution", LAW_NAMES + PROCESS_NAMES)
+    return _BUILDERS.get(name, _family)(node, scope)
+
+
+def scalar_law(node: tree.Node, scope: Scope) -> Distribution:
+    law = lower_law(node, scope)
+    if not isinstance(law, Distribution):
+        mend = "use a scalar distribution, such as `Normal(0, 1)`"
+        raise scope.type_error(f"`{law.name}` does not draw a single number", node, "", mend)
+    return law
+
+
+def _family(node: tree.Call, scope: Scope) -> Family:
+    family = SCALAR_FAMILIES[callee_name(node)]
+    parameters = family.parameters()
+    forms = {alias: (name, form) for name, each in parameters.items() for alias, form in each.alternatives}
+    aliases = {alias: name for alias, (name, _) in forms.items()}
+    values = {}
+    for given, argument in arguments_of(node, scope, list(parameters), aliases=aliases).items():
+        name, form = forms.get(given, (given, lambda value: value))
+        value = scalar(argument, scope)
+        scope.require(value, parameters[name].domain, f"`{given}` of `{family.__name__}`", argument.span)
+        values[name] = form(value)
+    law = family(*(values[name] for name in parameters))
+    if isinstance(law, Uniform):
+        scope.require(law.upper - law.lower, POSITIVE, "`upper - lower` of `Uniform`", node.span)
+    return law
+
+
+def _truncated(node: tree.Call, scope: Scope) -> Distribution:
+    given = arguments_of(node, scope, ["dist", "lower", "upper", "order"], ["lower", "upper", "order"])
+    if "order" in given:
+        mend = "declare it as a process of the order's columns: `mu(group) ~ Truncated(..., order = name)`"
+        raise scope.type_error("an order needs a process", given["order"], "", mend)
+    lower = scalar(given["lower"], scope) if "lower" in given else NEG_INF
+    upper = scalar(given["upper"], scope) if "upper" in given else INF
+    law = slab = truncate(scalar_law(given["dist"], scope), lower, upper)
+    while isinstance(slab, Spike):
+        slab = slab.slab
+    assert isinstance(slab, Truncated)
+    for low in {slab.lower, slab.base.bounds[0]} - {NEG_INF}:
+        for high in {slab.upper, slab.base.bounds[1]} - {INF}:
+            domain = NON_NEGATIVE if law.discrete else POSITIVE
+            scope.require(high - low, domain, "the width that `Truncated` leaves", node.span)
+    return law
+
+
+def _spike(node: tree.Call, scope: Scope) -> Distribution:
+    given = arguments_of(node, scope, ["at", "p", "slab"])
+    law = Spike(scalar(given["at"], scope), scalar(given["p"], scope), scalar_law(given["slab"], scope))
+    scope.require(law.at, _WHOLE if law.discrete else REAL, "`at` of `Spike`", given["at"].span)
+    scope.require(law.p, PROBABILITY, "`p` of `Spike`", given["p"].span)
+    return law
+
+
+def _covariance(node: tree.Node, scope: Scope, what: str, size: int | None = None) -> Matrix:
+    value = matrix(node, scope)
+    size = size or len(value)
+    if (len(value), len(value[0])) != (size, size):
+        note = f"it is {len(value)} by {len(value[0])}"
+        raise scope.type_error(f"{what} must be {size} by {size}", node, note, "make the sizes agree")
+    if size > MAX_DIMENSION:
+        message = f"{what} has more than {MAX_DIMENSION} rows"
+        raise model_error("limit", message, node.span, "", "use separate kernels or variables")
+    scope.require(value, None, what, node.span)
+    return value
+
+
+def _multivariate_normal(node: tree.Call, scope: Scope) -> MvNormal:
+    given = arguments_of(node, scope, ["mean", "cov"])
+    mean = vector(given["mean"], scope)
+    for entry in mean:
+        scope.require(entry, REAL, "`mean` of `MvNormal`", given["mean"].span)
+    return MvNormal(mean, _covariance(given["cov"], scope, "`cov` of `MvNormal`", len(mean)))
+
+
+def _inverse_wishart(node: tree.Call, scope: Scope) -> InvWishart:
+    given = arguments_of(node, scope, ["df", "scale"])
+    law = InvWishart(scalar(given["df"], scope), _covariance(given["scale"], scope, "`scale` of `InvWishart`"))
+    scope.require(law.df, Interval(len(law.scale) - 1.0), "`df` of `InvWishart`", given["df"].span)
+    return law
+
+
+def _dirichlet(node: tree.Call, scope: Scope) -> Dirichlet:
+    entries = [(each, argument) for argument in node.arguments for each in flattened(numeric(argument, scope))]
+    if len(entries) < 2:
+        raise scope.type_error("`Dirichlet` needs two or more numbers", node, "", "`Dirichlet(1, 1, 1)`")
+    for entry, argument in entries:
+        scope.require(entry, POSITIVE, "an argument of `Dirichlet`", argument.span)
+    return Dirichlet(tuple(entry for entry, _ in entries))
+
+
+_BUILDERS = {
+    "Truncated": _truncated,
+    "Spike": _spike,
+    "MvNormal": _multivariate_normal,
+    "InvWishart": _inverse_wishart,
+    "Dirichlet": _dirichlet,
+}
+
+
+def new_variable(
+    name: str, law: Distribution | MvNormal | InvWishart | JointLaw, node: tree.Node, scope: Scope, **rest: Any
+) -> Variable:
+    _check_parents(name, law.arguments, node, scope, rest.get("domain"))
+    variable = Variable(scope.prefix + name, law, scope.blame(node.span), scope.mixture, scope.in_masses, **rest)
+    scope.collector.variables.append(variable)
+    return variable
+
+
+def draw_scalar(
+    name: str, law: Distribution, node: tree.Node, scope: Scope, domain: Domain | None = None, step: bool = False
+) -> Drawn:
+    """A spike becomes an indicator and a slab that exists even while unused, so no state changes size."""
+    if isinstance(law, Spike):
+        _check_parents(name, [law.at], node, scope, domain)
+        indicator = new_variable(f"{name}.on", Bernoulli(1 - law.p), node, scope, domain=domain)
+        slab = draw_scalar(name, law.slab, node, scope, domain, step=True)
+        drawn = Drawn(where(indicator.stored, slab.value, law.at), slab.variable, indicator)
+    else:
+        family = law.base if isinstance(law, Truncated) else law
+        # Steps and slabs stay on their own scale where that lets them join a linear block.
+        linear = step and isinstance(family, Family) and family.gaussian_form
+        variable = new_variable(name, law, node, scope, domain=domain, scale="identity" if linear else law.scale)
+        drawn = Drawn(variable.from_stored(variable.stored), variable)
+    scope.collector.drawn.append(drawn)
+    return drawn
+
+
+def draw(name: str, law: Distribution | VectorLaw, node: tree.Node, scope: Scope) -> Value:
+    if isinstance(law, Distribution):
+        return draw_scalar(name, law, node, scope).value
+    if isinstance(law, Dirichlet):
+        parts = enumerate(law.concentrations, 1)
+        return shares(tuple(draw_scalar(f"{name}[{i}]", Gamma(a, ONE), node, scope).variable.leaf for i, a in parts))
+    if isinstance(law, MvNormal):
+        return new_variable(name, law, node, scope, size=len(law.mean)).entries
+    size = len(law.scale)
+    return symmetric(new_variable(name, law, node, scope, size=size * (size + 1) // 2).leaf, size)
+
+
+def _check_parents(name: str, arguments: Sequence[Expr], node: tree.Node, scope: Scope, domain: Domain | None) -> None:
+    inputs = domain.inputs if isinstance(domain, Levels) else ()
+    for part in walk(*arguments, stop=lambda part: part in inputs or part.op == "summary"):
+        if part.op == "column" and part not in inputs:
+            column = part.data.name
+            note = f"one draw of `{name}` cannot have a different prior in each row"
+            mend = (
+                f"draw one for each value, `{name}({column}) ~ ...`; use `{column}` in a definition such as "
+                f"`{name} = f(draw, {column})`; or use a summary such as `mean({column})`"
+            )
+            raise scope.type_error(f"the prior of `{name}` uses the column `{column}`", node, note, mend)
+        owner = part.data.mixture if part.op == "variable" else part.data if part.op == "kind" else None
+        foreign = part.op == "variable" and part.data.in_masses != scope.in_masses
+        if owner is not None and (owner != scope.mixture or foreign):
+            what = f"the location `{part.data.name}`" if part.op == "variable" else "a location"
+            note = "a location has a different value in each component of its own mixture"
+            mend = f"move `{name}` into the same `locations` block, or use a shared parameter"
+            raise scope.type_error(f"the prior of `{name}` uses {what}", node, note, mend)

@@ -1,0 +1,115 @@
+"""What one row says about the parameters, given how its response was recorded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ddplang.families.base import Distribution
+from ddplang.families.continuous import Beta, InvGamma, Normal
+from ddplang.families.multivariate import Dirichlet, MvNormal, Vector
+from ddplang.ir.model import Kernel, Mixture, Program
+from ddplang.symbolic.expr import INF, NEG_INF, ONE, ZERO, Expr, call, equal, maximum, total, where
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A term of a row's log likelihood, which counts in the rows where `only_if` holds."""
+
+    value: Expr
+    only_if: Expr = ONE
+    normal: tuple[MvNormal, Vector, Vector] | None = None  # the law, the values, and which are present
+
+
+@dataclass(frozen=True)
+class Record:
+    """A scalar response is `value` where `exact` holds, and otherwise lies between `low` and `high`."""
+
+    value: Expr
+    exact: Expr
+    low: Expr
+    high: Expr
+
+
+def presence(kernel: Kernel) -> Vector:
+    """For each response, whether a row has it."""
+    present = tuple(1 - call("missing", column.leaf) for column in kernel.columns)
+    return (maximum(*present),) if kernel.how == "between" else present
+
+
+def record(kernel: Kernel) -> Record:
+    value = kernel.columns[0].leaf
+    arguments = kernel.observation.arguments if kernel.observation else ()
+    match kernel.how, arguments:
+        case "right", (censored,):
+            return Record(value, 1 - censored, value, INF)
+        case "left", (censored,):
+            return Record(value, 1 - censored, NEG_INF, value)
+        case "rounded", (width,):
+            return Record(value, ZERO, value - width / 2, value + width / 2)
+        case "between", (low, high):
+            bounds = where(call("missing", low), NEG_INF, low), where(call("missing", high), INF, high)
+            return Record(low, equal(low, high), *bounds)
+    return Record(value, ONE, value, value)
+
+
+def pieces(kernel: Kernel, may_be_missing: bool = True) -> list[Piece]:
+    law, present = kernel.law, presence(kernel)
+    if not isinstance(law, Distribution):
+        values = tuple(column.leaf for column in kernel.columns)
+        complete = equal(total(present), len(present))
+        if not isinstance(law, MvNormal):
+            return [Piece(law.log_density(values), complete)]
+        partial = (1 - complete) * (total(present) > 0)
+        return [
+            Piece(law.log_density(values), complete, (law, values, (ONE,) * len(values))),
+            Piece(law.log_marginal(values, present), partial, (law, values, present)),
+        ]
+    seen = record(kernel)
+    inside = law.contains(seen.value)
+    # Bounds that are known beforehand have been checked against the data.
+    density = law.log_inside(seen.value) if inside.known else law.log_density(seen.value)
+    strict = kernel.how == "right" and not law.discrete
+    mass = law.log_survival(seen.low) if strict else law.log_mass(seen.low, seen.high)
+    found = []
+    for value, applies in ((density, seen.exact), (mass, 1 - seen.exact)):
+        if applies is not ZERO:
+            found.append(Piece(value, where(present[0], applies, 0) if may_be_missing else applies))
+    return found
+
+
+def row_pieces(program: Program) -> list[Piece]:
+    """Rows with neither a response nor a label are not sampled, so a lone kernel mostly needs no mask."""
+    may_be_missing = len(program.kernels) > 1 or any(mixture.labels for mixture in program.mixtures)
+    return [piece for kernel in program.kernels for piece in pieces(kernel, may_be_missing)]
+
+
+def first_in_unit(mixture: Mixture) -> Expr:
+    """A unit picks its component once, so its masses count in one of its rows."""
+    return Expr("first_in_unit", mixture.per.leaf) if mixture.per else ONE
+
+
+def head_pieces(mixture: Mixture, kind: int) -> list[Piece]:
+    return [Piece(mixture.log_share(kind), first_in_unit(mixture))] if mixture.head else []
+
+
+def label_pieces(mixture: Mixture, kind: int) -> list[Piece]:
+    """Rules a kind of component out for the rows that are labelled as another."""
+    if not mixture.labels:
+        return []
+    labels = mixture.labels.leaf
+    named = Expr("is_level", labels, data=mixture.head[kind].name) if kind < len(mixture.head) else ZERO
+    return [Piece(where(maximum(call("missing", labels), named), 0, NEG_INF))]
+
+
+def marginal(kernel: Kernel, name: str) -> Distribution | None:
+    """The law of one response, where it has a closed form."""
+    law, index = kernel.law, kernel.names.index(name)
+    if isinstance(law, Distribution):
+        return law
+    if isinstance(law, MvNormal):
+        return Normal(law.mean[index], law.cov[index][index] ** 0.5)
+    if isinstance(law, Dirichlet):
+        return Beta(law.concentrations[index], total(law.concentrations) - law.concentrations[index])
+    size = len(law.scale)
+    diagonal = {i * (i + 3) // 2: law.scale[i][i] for i in range(size)}
+    return InvGamma((law.df - size + 1) / 2, diagonal[index] / 2) if index in diagonal else None

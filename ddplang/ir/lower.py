@@ -1,0 +1,210 @@
+"""Lowers a whole source to a `Program`, finding as many faults as it can in one pass."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from ddplang.diagnostics import ModelError, Source, model_error
+from ddplang.families.base import Distribution
+from ddplang.families.modifiers import Spike
+from ddplang.families.multivariate import InvWishart, MvNormal
+from ddplang.ir.blocks import MixtureBuilder, declare, plain_column
+from ddplang.ir.domains import Order
+from ddplang.ir.expressions import condition, is_group, settled
+from ddplang.ir.laws import lower_law
+from ddplang.ir.library import gather_defs
+from ddplang.ir.model import Column, Constant, Kernel, Observation, Process, Program, Test
+from ddplang.ir.orders import lower_order
+from ddplang.ir.scope import Choice, Collector, Entry, Scope, duplicate, unknown
+from ddplang.symbolic.expr import Expr
+from ddplang.symbolic.interval import OPEN_UNIT, POSITIVE, Interval
+from ddplang.syntax import tree
+from ddplang.syntax.parser import parse
+
+_TYPES = ["real", "positive", "count", "flag", "group"]
+
+
+def lower_source(source: Source, stored_imports: Mapping[str, Source] | None = None) -> Program:
+    try:
+        return _lower(source, stored_imports)
+    except RecursionError:
+        message = "definitions are nested too deeply"
+        raise model_error("limit", message, None, "", "put each one after those that it uses") from None
+
+
+def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Program:
+    statements = parse(source)
+    defs, imports = gather_defs(source, statements, stored_imports)
+    collector = Collector()
+    top = Scope(collector)
+
+    def each(kind: type) -> list[Any]:
+        return [node for node in statements if isinstance(node, kind)]
+
+    def attempt(build: Any, items: list[Any]) -> tuple[Any, ...]:
+        built = []
+        for item in items:
+            with collector.recording_errors():
+                built.append(build(item))
+        return tuple(built)
+
+    for node in statements:
+        _declare_top_level(node, top)
+    nodes = each(tree.Mixture)
+    builders = attempt(lambda node: MixtureBuilder(node, nodes.index(node), top, defs), nodes)
+    if len(builders) < len(nodes):  # its locations would all be reported as unknown
+        raise ModelError(*collector.findings)
+    _publish_locations(builders, top)
+
+    bindings = attempt(Entry.resolve, collector.entries)
+    mixtures = attempt(MixtureBuilder.build, list(builders))
+    kernels = attempt(partial(_kernel, scope=top), each(tree.Kernel))
+    tests = attempt(partial(_test, scope=top), each(tree.Test))
+    attempt(partial(_check_one_kernel_each, scope=top), [each(tree.Kernel)])
+    if collector.findings:
+        raise ModelError(*collector.findings)
+
+    def leaves(op: str) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys(b.data for b in bindings if isinstance(b, Expr) and b.op == op))
+
+    return Program(
+        source=source,
+        imports=imports,
+        columns=leaves("column"),
+        constants=leaves("constant"),
+        variables=tuple(collector.variables),
+        drawn=tuple(collector.drawn),
+        processes=tuple(collector.processes),
+        readable=_readable(top),
+        mixtures=mixtures,
+        orders=tuple(binding for binding in bindings if isinstance(binding, Order)),
+        kernels=kernels,
+        tests=tests,
+        quantities=tuple(collector.quantities),
+        requirements=tuple(dict.fromkeys(collector.requirements)),
+    )
+
+
+def _declare_top_level(node: tree.Node, top: Scope) -> None:
+    match node:
+        case tree.Data():
+            for name in node.names:
+                top.declare(name, partial(_column, name, node, top))
+        case tree.Const():
+            top.declare(node.name, partial(_constant, node, top))
+        case tree.Declaration():
+            declare(node, top)
+        case tree.Order():
+            top.declare(node.name, partial(lower_order, node, top))
+
+
+def _column(name: tree.Name, node: tree.Data, scope: Scope) -> Expr:
+    if node.type.text not in _TYPES:
+        raise unknown(node.type, "column type", _TYPES)
+    if node.header and len(node.names) > 1:
+        raise scope.type_error("`from` names one header", node.header, "", "declare each column on its own line")
+    return Column(name.text, node.type.text, node.header.text if node.header else name.text, name.span).leaf
+
+
+def _constant(node: tree.Const, scope: Scope) -> Expr:
+    return Expr("constant", data=Constant(node.name.text, settled(node.value, scope, "a constant")))
+
+
+def _publish_locations(builders: tuple[MixtureBuilder, ...], top: Scope) -> None:
+    def ambiguous(name: str, owners: list[str], entry: Entry) -> None:
+        mend = "write " + " or ".join(f"`{owner}.{name}`" for owner in owners)
+        raise top.type_error(f"several mixtures have a location `{name}`", entry.name, "", mend)
+
+    for builder in builders:
+        for name, entry in builder.locations.entries.items():
+            owners = [other.node.name.text for other in builders if name in other.locations.entries]
+            if len(owners) == 1:
+                top.entries.setdefault(name, entry)
+            elif name not in top.entries:
+                top.declare(entry.name, partial(ambiguous, name, owners, entry), checked=False)
+
+
+def _options(binding: Any) -> tuple[Any, ...]:
+    return binding.options if isinstance(binding, Choice) else (binding,)
+
+
+def _readable(top: Scope) -> dict[str, tuple[Process | Expr, ...]]:
+    entries = dict(top.entries)
+    for owner, members in top.collector.namespaces.items():
+        entries |= {f"{owner}.{name}": entry for name, entry in members.items()}
+    readable = {}
+    for name, entry in entries.items():
+        with suppress(ModelError):  # an ambiguous or partial location is a fault only where it is used
+            options = _options(entry.resolve())
+            if all(isinstance(option, Process | Expr) for option in options):
+                readable[name] = options
+    return readable
+
+
+def _check_one_kernel_each(nodes: list[tree.Kernel], scope: Scope) -> None:
+    if not nodes:
+        note = "the kernel says how the response depends on the parameters"
+        raise model_error("type", "the model has no kernel", None, note, "add `kernel y ~ Normal(mu, sigma)`")
+    seen: dict[str, tree.Name] = {}
+    for name in (name for node in nodes for name in node.responses):
+        if seen.setdefault(name.text, name) is not name:
+            raise duplicate(name, seen[name.text])
+
+
+def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
+    first_requirement = len(scope.collector.requirements)
+    law = slab = lower_law(node.distribution, scope)
+    written = scope.collector.requirements[first_requirement:]
+    spans = tuple((each.subject, each.span) for each in written if isinstance(each.subject, Expr))
+    if isinstance(law, InvWishart):
+        size = len(law.arguments) - 1
+    else:
+        size = 1 if isinstance(law, Distribution) else len(law.mean if isinstance(law, MvNormal) else law.arguments)
+    if size != len(node.responses):
+        message = f"`{law.name}` draws {size} number{'s' * (size > 1)} here, not {len(node.responses)}"
+        mend = "match the responses to the distribution, or write one kernel for each"
+        raise scope.type_error(message, node.distribution, "", mend)
+    while isinstance(slab, Spike):
+        if not slab.at.known and not slab.discrete:
+            note = "a spike that moves has infinite likelihood wherever it meets a value"
+            raise scope.type_error("a kernel's spike must be fixed", node.distribution, note, "`Spike(0, ...)`")
+        slab = slab.slab
+
+    observed, observation = node.observed, None
+    recorded: tuple[Any, ...] = observed.arguments if observed and observed.kind == "between" else node.responses
+    columns = tuple(plain_column(name, scope) for name in recorded)
+    for name, column in zip(recorded, columns, strict=True):
+        if is_group(column.leaf):
+            raise scope.type_error(f"`{name.text}` is a group", name, "", "a response must be a number")
+    if observed and not isinstance(law, Distribution):
+        mend = "write one kernel for each response"
+        raise scope.type_error("a vector response cannot be censored or rounded", observed, "", mend)
+    if observed:
+        arguments = tuple(column.leaf for column in columns)
+        if observed.kind != "between":
+            [argument] = observed.arguments
+            arguments = (settled(argument, scope, "how a value was recorded", by_row=True),)
+            if observed.kind == "rounded":
+                scope.require(arguments[0], POSITIVE, "the width of `rounded to`", argument.span)
+            else:
+                condition(argument, scope)
+        observation = Observation(observed.kind, arguments)
+    names = tuple(name.text for name in node.responses)
+    return Kernel(names, columns, law, observation, node.distribution.span, spans)
+
+
+def _test(node: tree.Test, scope: Scope) -> Test:
+    options = _options(scope.lookup(node.target))
+    if not any(isinstance(option, Process) and option.ordered for option in options):
+        note = "a test compares the cells of an order, or the knots of a monotone function"
+        mend = "test a process declared with `Ordered`, `Monotone` or `Truncated(..., order = ...)`"
+        raise scope.type_error(f"`{node.target.span.text}` is not an ordered process", node.target, note, mend)
+    if node.by and node.by.text != "cdf":
+        raise unknown(node.by, "distance", ["cdf"])
+    within = settled(node.within, scope, "the tolerance of a test")
+    scope.require(within, OPEN_UNIT | Interval.point(0), "the tolerance of a test", node.within.span)
+    processes = tuple(option if isinstance(option, Process) else None for option in options)
+    return Test(node.target.span.text, processes, within, "cdf" if node.by else "mass", node.span)

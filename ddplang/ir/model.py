@@ -1,0 +1,253 @@
+"""The model as every later phase sees it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ddplang.diagnostics import Source, Span
+from ddplang.families.base import Distribution, Scale
+from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal
+from ddplang.ir.domains import Domain, Indexed, Order
+from ddplang.ir.joint import JointLaw
+from ddplang.symbolic.expr import ELEMENT, ONE, Expr, call, exp, item, log, log1m, total
+from ddplang.symbolic.interval import Interval
+
+VectorLaw = MvNormal | InvWishart | Dirichlet
+Value = Expr | tuple["Value", ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    type: str
+    header: str
+    span: Span
+
+    @property
+    def leaf(self) -> Expr:
+        return Expr("column", data=self)
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    name: str
+    default: Expr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Variable:
+    """Something that the sampler keeps: one number, `size` numbers, or one for each element of `domain`.
+
+    `mixture` is None for a shared variable, and a head component's variables are shared.
+    """
+
+    name: str
+    law: Distribution | MvNormal | InvWishart | JointLaw
+    span: Span
+    mixture: int | None = None
+    in_masses: bool = False
+    domain: Domain | None = None
+    size: int = 1
+    scale: Scale = "identity"
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def leaf(self) -> Expr:
+        return Expr("variable", data=self)
+
+    @property
+    def is_array(self) -> bool:
+        return self.domain is not None or not isinstance(self.law, Distribution)
+
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.law, Distribution) and self.law.discrete
+
+    @property
+    def stored(self) -> Expr:
+        """The number kept, at the current element where there is a domain."""
+        return item(self.leaf, ELEMENT) if self.domain else self.leaf
+
+    @property
+    def entries(self) -> tuple[Expr, ...]:
+        return tuple(item(self.leaf, i) for i in range(self.size))
+
+    def from_stored(self, stored: Expr) -> Expr:
+        return {"identity": stored, "log": exp(stored), "logit": call("logistic", stored)}[self.scale]
+
+    def to_stored(self, value: Expr) -> Expr:
+        if self.scale == "logit":
+            return value.args[0] if value.op == "logistic" else log(value) - log1m(value)
+        return log(value) if self.scale == "log" else value
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """What one `~` declares. A spike adds an `indicator`, which is 1 where the slab is used."""
+
+    value: Expr
+    variable: Variable
+    indicator: Variable | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """A function of columns. `value` is its value at the current row, `at_element` at each of its elements."""
+
+    name: str
+    inputs: tuple[Expr, ...]
+    names: tuple[str, ...]
+    value: Expr
+    span: Span
+    mixture: int | None = None
+    domain: Indexed | None = None
+    at_element: Expr | None = None
+    ordered: bool = False
+    start: Drawn | None = None
+    step: Drawn | None = None
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """Where `guard` holds, the subject must lie in `domain`; a matrix must be positive definite.
+
+    With no domain, a number must not be zero.
+    """
+
+    subject: Expr | Matrix
+    domain: Interval | None
+    what: str
+    span: Span
+    guard: Expr = ONE
+    code: str = "support"
+
+    @property
+    def known(self) -> bool:
+        return all(entry.known for entry in flattened(self.subject))
+
+    @property
+    def by_row(self) -> bool:
+        """Whether it is checked on the rows of the data, rather than proved."""
+        has_columns = any(entry.sources("column") for entry in flattened(self.subject))
+        return self.known and has_columns and self.code != "type"
+
+
+@dataclass(frozen=True)
+class HeadComponent:
+    name: str
+    stick: Expr
+    span: Span
+
+
+@dataclass(frozen=True)
+class Tail:
+    stick: Expr
+    limit: Expr | None
+    null: bool
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Components come in kinds: one for each head component, then one for the whole tail."""
+
+    name: str
+    index: int
+    per: Column | None
+    head: tuple[HeadComponent, ...]
+    labels: Column | None
+    tail: Tail | None
+    span: Span
+
+    @property
+    def kind(self) -> Expr:
+        return Expr("kind", data=self.index)
+
+    @property
+    def kinds(self) -> range:
+        return range(len(self.head) + bool(self.tail))
+
+    @property
+    def sticks(self) -> list[Expr]:
+        return [component.stick for component in self.head] + ([self.tail.stick] if self.tail else [])
+
+    def log_share(self, kind: int) -> Expr:
+        """The log mass of a head component, or of the whole tail."""
+        passed = total(log1m(component.stick) for component in self.head[:kind])
+        return passed + log(self.head[kind].stick) if kind < len(self.head) else passed
+
+
+@dataclass(frozen=True)
+class Observation:
+    """`right` or `left` with a condition, `between` with two bounds, or `rounded` with a width."""
+
+    kind: str
+    arguments: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    names: tuple[str, ...]
+    columns: tuple[Column, ...]  # the responses, or the two bounds of an interval
+    law: Distribution | VectorLaw
+    observation: Observation | None
+    span: Span
+    argument_spans: tuple[tuple[Expr, Span], ...]
+
+    @property
+    def how(self) -> str:
+        return self.observation.kind if self.observation else "exact"
+
+
+@dataclass(frozen=True)
+class Test:
+    name: str
+    processes: tuple[Process | None, ...]  # one for each kind of component; None where it is constant
+    within: Expr
+    by: str
+    span: Span
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A named result: a value of the shared variables, at each element of `domain` if there is one."""
+
+    name: str
+    value: Value
+    domain: Indexed | None = None
+    declared: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Variables come in an order in which each one's prior uses only earlier ones."""
+
+    source: Source
+    imports: dict[str, Source]
+    columns: tuple[Column, ...]
+    constants: tuple[Constant, ...]
+    variables: tuple[Variable, ...]
+    drawn: tuple[Drawn, ...]
+    processes: tuple[Process, ...]
+    readable: dict[str, tuple[Process | Expr, ...]]  # what each public name is, for each kind of component
+    mixtures: tuple[Mixture, ...]
+    orders: tuple[Order, ...]
+    kernels: tuple[Kernel, ...]
+    tests: tuple[Test, ...]
+    quantities: tuple[Quantity, ...]
+    requirements: tuple[Requirement, ...]
+
+    @cached_property
+    def responses(self) -> set[Column]:
+        return {column for kernel in self.kernels for column in kernel.columns}
+
+
+def flattened(value: Value) -> list[Expr]:
+    return [value] if isinstance(value, Expr) else [entry for part in value for entry in flattened(part)]
+
+
+def shape_of(value: Value) -> tuple[int, ...]:
+    return () if isinstance(value, Expr) else (len(value), *shape_of(value[0]))

@@ -1,0 +1,76 @@
+"""Lowers an `order` statement to a graph of cells."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from graphlib import CycleError
+from itertools import product
+
+from ddplang.data.cells import level_label
+from ddplang.diagnostics import model_error
+from ddplang.ir.domains import Cell, Order
+from ddplang.ir.graph import without_implied
+from ddplang.ir.processes import column_input
+from ddplang.ir.scope import Scope
+from ddplang.syntax import tree
+
+MAX_CELLS = 300
+_TRENDS = {"increasing": 1, "decreasing": -1}
+
+
+def cell_name(cell: Cell) -> str:
+    return cell[0] if len(cell) == 1 else f"({', '.join(cell)})"
+
+
+def _level(node: tree.Name | tree.String) -> str | None:
+    return None if isinstance(node, tree.Name) and node.text == "_" else level_label(node.text)
+
+
+def _copies(chain: tree.Chain, named: list[list[str]], scope: Scope) -> Iterator[list[Cell]]:
+    """The cells of a line, once for each way to fill its `_`."""
+    rows = [[_level(level) for level in cell.levels] for cell in chain.cells]
+    open_columns = [any(row[j] is None for row in rows) for j in range(len(named))]
+    if any(is_open and not levels for is_open, levels in zip(open_columns, named, strict=True)):
+        note = "`_` stands for the levels that the order names elsewhere in that position"
+        raise scope.type_error("`_` has no levels to stand for", chain, note, "name them on another line")
+    for fill in product(*(named[j] if is_open else [""] for j, is_open in enumerate(open_columns))):
+        yield [tuple(fill[j] if level is None else level for j, level in enumerate(row)) for row in rows]
+
+
+def lower_order(node: tree.Order, scope: Scope) -> Order:
+    inputs = tuple(column_input(column, scope) for column in node.columns)
+    names = tuple(column.text for column in node.columns)
+    if len(node.chains) == 1 and len(inputs) == 1 and (trend := _TRENDS.get(node.chains[0].span.text)):
+        return Order(node.name.text, inputs, names, (), (), trend, node.span)
+    written = [cell for chain in node.chains for cell in chain.cells]
+    if not written:
+        raise scope.type_error(f"`{node.name.text}` is empty", node.name, "", "list its cells: `{ a <= b }`")
+    for cell in written:
+        if len(cell.levels) != len(inputs):
+            mend = f"write one level for each of {', '.join(names)}"
+            raise scope.type_error("this cell has the wrong number of levels", cell, "", mend)
+    for chain in node.chains:
+        if wrong := set(chain.relations) - {"<=", ">="}:
+            note = "an order allows ties; a spike in the step says how likely they are"
+            raise model_error("syntax", f"an order cannot use `{min(wrong)}`", chain.span, note, "write `<=` or `>=`")
+    levels = [[_level(cell.levels[j]) for cell in written] for j in range(len(inputs))]
+    named = [[level for level in dict.fromkeys(column) if level is not None] for column in levels]
+
+    index: dict[Cell, int] = {}
+    edges = []
+    for chain in node.chains:
+        for cells in _copies(chain, named, scope):
+            positions = [index.setdefault(cell, len(index)) for cell in cells]
+            if len(index) > MAX_CELLS:
+                message = f"`{node.name.text}` has more than {MAX_CELLS} cells"
+                raise model_error("limit", message, node.name.span, "", "merge levels, or use `Monotone`")
+            for left, relation, right in zip(positions, chain.relations, positions[1:], strict=False):
+                edges.append((left, right) if relation == "<=" else (right, left))
+    try:
+        reduced = without_implied(len(index), edges)
+    except CycleError as error:
+        cycle = " <= ".join(cell_name(list(index)[position]) for position in error.args[1])
+        note = "cells on a cycle could only ever be equal"
+        mend = "remove one of these relations, or merge the cells into one level"
+        raise model_error("order-cycle", f"the order has a cycle: {cycle}", node.name.span, note, mend) from None
+    return Order(node.name.text, inputs, names, tuple(index), reduced, 0, node.span)

@@ -1,0 +1,160 @@
+"""Lowers declarations of random functions of columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ddplang.diagnostics import model_error
+from ddplang.families.continuous import Normal
+from ddplang.families.multivariate import MvNormal
+from ddplang.ir.domains import Cells, Knots, Levels, Order, Starts, Steps
+from ddplang.ir.expressions import arguments_of, lower, scalar
+from ddplang.ir.joint import OrderedNormal, links_of
+from ddplang.ir.laws import callee_name, draw_scalar, lower_law, new_variable, scalar_law
+from ddplang.ir.model import Process
+from ddplang.ir.scope import Scope
+from ddplang.symbolic.expr import ELEMENT, ZERO, Expr, item, substitute, total
+from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE
+from ddplang.syntax import tree
+
+MAX_KNOTS = 200
+
+
+def column_input(name: tree.Name, scope: Scope) -> Expr:
+    value = lower(name, scope)
+    if not isinstance(value, Expr) or not value.known or not value.sources("column"):
+        note = "processes and orders take columns, or definitions made of columns alone"
+        raise scope.type_error(f"`{name.text}` is not a column", name, note, f"`data {name.text}: real`")
+    return value
+
+
+def lower_process(declaration: tree.Declaration, scope: Scope) -> Process:
+    node, names = declaration.value, tuple(name.text for name in declaration.inputs)
+    kind = callee_name(node) if declaration.random else ""
+    of_index = names == ("_",) and kind == "Monotone"
+    inputs = () if of_index else tuple(column_input(name, scope) for name in declaration.inputs)
+    blank = Process(declaration.name.text, inputs, names, ZERO, scope.blame(declaration.span), scope.mixture)
+    if not declaration.random:
+        process = replace(blank, value=scalar(node, scope))
+    elif isinstance(node, tree.Call) and kind in _BUILDERS:
+        process = _BUILDERS[kind](blank, node, scope)
+    else:
+        process = _by_level(blank, node, scope)
+    process = replace(process, name=scope.prefix + process.name)
+    scope.collector.processes.append(process)
+    return process
+
+
+def _over(process: Process, domain: Levels | Cells | Knots, at_element: Expr) -> Process:
+    if not process.inputs:
+        value = ZERO
+    elif isinstance(domain, Knots):
+        offsets = range(domain.degree + 1)
+        value = total(substitute(at_element, {ELEMENT: domain.position + i}) * domain.basis(i) for i in offsets)
+    else:
+        value = substitute(at_element, {ELEMENT: domain.position})
+    return replace(process, domain=domain, at_element=at_element, value=value)
+
+
+def _by_level(process: Process, node: tree.Node, scope: Scope) -> Process:
+    domain = Levels(process.inputs, process.names)
+    return _over(process, domain, draw_scalar(process.name, scalar_law(node, scope), node, scope, domain).value)
+
+
+def _cells(process: Process, node: tree.Node, scope: Scope) -> Cells:
+    order = scope.lookup(node) if isinstance(node, tree.Name) else None
+    if not isinstance(order, Order):
+        raise scope.type_error("expected the name of an order", node, "", "`order name on group { a <= b }`")
+    if set(order.inputs) != set(process.inputs):
+        mend = f"write `{process.name}({', '.join(order.names)})`"
+        raise scope.type_error(f"`{order.name}` orders other columns", node, "", mend)
+    return Cells(order.inputs, order.names, order)
+
+
+def _climbing(process: Process, domain: Cells | Knots, given: dict[str, tree.Node], scope: Scope) -> Process:
+    start, step = (
+        draw_scalar(f"{process.name}.{part}", scalar_law(given[part], scope), given[part], scope, over, step=True)
+        for part, over in (("start", Starts(domain)), ("step", Steps(domain)))
+    )
+    scope.require(step.value, NON_NEGATIVE, "a step", given["step"].span, "order-support")
+    values = Expr("climb", start.value, step.value, links_of(domain), data=domain)
+    return replace(_over(process, domain, item(values, ELEMENT)), ordered=True, start=start, step=step)
+
+
+def _ordered(process: Process, node: tree.Call, scope: Scope) -> Process:
+    given = arguments_of(node, scope, ["order", "start", "step"])
+    return _climbing(process, _cells(process, given["order"], scope), given, scope)
+
+
+def _truncated(process: Process, node: tree.Call, scope: Scope) -> Process:
+    given = arguments_of(node, scope, ["dist", "lower", "upper", "order"], ["lower", "upper", "order"])
+    if "order" not in given:
+        return _by_level(process, node, scope)
+    cells, base = _cells(process, given["order"], scope), lower_law(given["dist"], scope)
+    if len(given) > 2 or not isinstance(base, Normal | MvNormal):
+        mend = "use `Ordered(name, start = ..., step = ...)` for other laws"
+        raise scope.type_error("only a plain `Normal` or `MvNormal` can be cut to an order", node, "", mend)
+    if not all(argument.known and not argument.sources("column") for argument in base.arguments):
+        note = "the chance that a free draw obeys the order is unknown, so it must not vary"
+        mend = "use numbers, constants and summaries, or use `Ordered`"
+        raise scope.type_error("these arguments must be fixed", given["dist"], note, mend)
+    if isinstance(base, MvNormal) and len(base.mean) != len(cells.order.cells):
+        note = f"the order lists {len(cells.order.cells)} cells and the mean has {len(base.mean)} entries"
+        raise scope.type_error("the sizes differ", given["dist"], note, "give one entry for each listed cell")
+    variable = new_variable(process.name, OrderedNormal(base, cells), node, scope, domain=cells)
+    return replace(_over(process, cells, variable.stored), ordered=True)
+
+
+def _whole_number(node: tree.Node, scope: Scope, what: str, low: int, high: int) -> int:
+    value = scalar(node, scope).value
+    if value is None or value % 1 or not low <= value <= high:
+        raise scope.type_error(f"{what} must be a whole number from {low} to {high}", node, "", "write it out")
+    return int(value)
+
+
+def _knots(process: Process, given: dict[str, tree.Node], scope: Scope, degree: int, direction: int) -> Knots:
+    node = given["knots"]
+    if len(process.names) != 1 or any(each.op == "column" and each.data.type == "group" for each in process.inputs):
+        raise scope.type_error("a spline takes one numeric column", node, "", "declare it as `real`")
+    if "degree" in given:
+        degree = _whole_number(given["degree"], scope, "`degree`", 1, 3)
+    listed = lower(node, scope)
+    if not isinstance(listed, tuple):
+        if not process.inputs:
+            raise scope.type_error("a function of an index needs listed knots", node, "", "`knots = [-3, 0, 3]`")
+        count = _whole_number(node, scope, "a count of knots", 2, MAX_KNOTS)
+        return Knots(process.inputs, process.names, count, degree, direction)
+    if len(listed) > MAX_KNOTS:
+        raise model_error("limit", f"there are more than {MAX_KNOTS} knots", node.span, "", "use fewer")
+    if len(listed) < 2 or not all(isinstance(k, Expr) and k.known and not k.sources("column") for k in listed):
+        raise scope.type_error("`knots` lists two or more fixed numbers", node, "", "include both ends")
+    for left, right in zip(listed, listed[1:], strict=False):
+        scope.require(right - left, POSITIVE, "the gap from each knot to the next", node.span)
+    return Knots(process.inputs, process.names, listed, degree, direction)
+
+
+def _spline(process: Process, node: tree.Call, scope: Scope) -> Process:
+    given = arguments_of(node, scope, ["knots", "degree", "coef"], ["degree"])
+    domain = _knots(process, given, scope, 3, 0)
+    coefficient = draw_scalar(process.name, scalar_law(given["coef"], scope), given["coef"], scope, domain)
+    return _over(process, domain, coefficient.value)
+
+
+def _monotone(process: Process, node: tree.Call, scope: Scope) -> Process:
+    given = arguments_of(node, scope, ["direction", "knots", "degree", "start", "step"], ["degree"])
+    direction = {"increasing": 1, "decreasing": -1}.get(given["direction"].span.text)
+    if direction is None:
+        raise scope.type_error("expected a direction", given["direction"], "", "`increasing` or `decreasing`")
+    if not process.inputs and scope.mixture is not None:
+        raise scope.type_error("a function of an index must be shared", node, "", "move it to the top level")
+    monotone = _climbing(process, _knots(process, given, scope, 2, direction), given, scope)
+    return replace(monotone, ordered=bool(process.inputs))
+
+
+_BUILDERS: dict[str, Callable[[Process, tree.Call, Scope], Process]] = {
+    "Ordered": _ordered,
+    "Truncated": _truncated,
+    "Spline": _spline,
+    "Monotone": _monotone,
+}

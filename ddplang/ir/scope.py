@@ -1,0 +1,156 @@
+"""Names, resolved on demand so that statements may come in any order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ddplang.diagnostics import Diagnostic, ModelError, Span, model_error, suggestion
+from ddplang.families.multivariate import Matrix
+from ddplang.ir.model import Drawn, Process, Quantity, Requirement, Variable
+from ddplang.symbolic.expr import ONE, Expr
+from ddplang.symbolic.interval import Interval
+from ddplang.syntax import tree
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A location of a mixture with a head: what it is in each kind of component."""
+
+    kind: Expr
+    options: tuple[Any, ...]
+
+
+@dataclass
+class Collector:
+    """What lowering has made and found so far."""
+
+    variables: list[Variable] = field(default_factory=list)
+    drawn: list[Drawn] = field(default_factory=list)
+    processes: list[Process] = field(default_factory=list)
+    quantities: list[Quantity] = field(default_factory=list)
+    requirements: list[Requirement] = field(default_factory=list)
+    findings: list[Diagnostic] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    resolving: list[Entry] = field(default_factory=list)
+    namespaces: dict[str, dict[str, Entry]] = field(default_factory=dict)
+
+    @contextmanager
+    def recording_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ModelError as error:
+            self.findings += error.diagnostics
+
+
+@dataclass(eq=False)
+class Entry:
+    name: tree.Name
+    compute: Callable[[], Any]
+    collector: Collector
+    is_process: bool = False
+    binding: Any = None
+    failed: bool = False
+
+    def resolve(self) -> Any:
+        stack = self.collector.resolving
+        if self.failed:
+            raise ModelError  # reported once already
+        if self in stack:
+            names = [entry.name.text for entry in stack[stack.index(self) :]]
+            circle = " -> ".join(f"`{name}`" for name in [*dict.fromkeys(names), names[0]])
+            note = "each must be drawn or worked out after everything that it uses"
+            raise model_error("circular", f"a definition is circular: {circle}", self.name.span, note, _UNTIE)
+        if self.binding is None:
+            stack.append(self)
+            try:
+                self.binding = self.compute()
+            finally:
+                self.failed = self.binding is None
+                stack.pop()
+        return self.binding
+
+
+_UNTIE = "make one of them independent of the others"
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Where a declaration stands. Inside a library def, findings point at its `call_site`."""
+
+    collector: Collector
+    entries: dict[str, Entry] = field(default_factory=dict)
+    parent: Scope | None = None
+    mixture: int | None = None
+    in_masses: bool = False
+    prefix: str = ""
+    call_site: Span | None = None
+    guard: Expr = ONE
+
+    def child(self, **changes: Any) -> Scope:
+        return replace(self, **{"entries": {}, "parent": self} | changes)
+
+    def assuming(self, condition: Expr) -> Scope:
+        return replace(self, guard=self.guard * condition)
+
+    def declare(
+        self, name: tree.Name, compute: Callable[[], Any], is_process: bool = False, checked: bool = True
+    ) -> None:
+        """With `checked`, the entry is resolved, and its faults found, even if nothing uses it."""
+        if earlier := self.entries.get(name.text):
+            self.collector.findings += duplicate(name, earlier.name, self.call_site).diagnostics
+            return
+        self.entries[name.text] = Entry(name, compute, self.collector, is_process)
+        if checked:
+            self.collector.entries.append(self.entries[name.text])
+
+    def find(self, name: str) -> Entry | None:
+        return self.entries.get(name) or (self.parent.find(name) if self.parent else None)
+
+    def names(self) -> list[str]:
+        return [*self.entries, *(self.parent.names() if self.parent else [])]
+
+    def blame(self, span: Span) -> Span:
+        return self.call_site or span
+
+    def require(
+        self, subject: Expr | Matrix, domain: Interval | None, what: str, span: Span, code: str = "support"
+    ) -> None:
+        self.collector.requirements.append(Requirement(subject, domain, what, self.blame(span), self.guard, code))
+
+    def type_error(self, message: str, node: tree.Node, note: str, help: str) -> ModelError:
+        return model_error("type", message, self.blame(node.span), note, help)
+
+    def lookup(self, reference: tree.Name | tree.Member, builtins: Sequence[str] = ()) -> Any:
+        if isinstance(reference, tree.Member):
+            visible = self.collector.namespaces if self.find(reference.owner.text) else {}
+            if (members := visible.get(reference.owner.text)) is None:
+                raise unknown(reference.owner, "mixture or head component", list(visible))
+            if entry := members.get(reference.name.text):
+                return entry.resolve()
+            raise unknown(reference.name, f"location of `{reference.owner.text}`", list(members))
+        if entry := self.find(reference.text):
+            return entry.resolve()
+        raise unknown(reference, "name", [*self.names(), *builtins])
+
+
+def unknown(name: tree.Name, what: str, known: Sequence[str]) -> ModelError:
+    if name.text == "h" and what == "name":
+        mend = "`h`, the index of a stick, exists only inside `masses`"
+    elif what == "name":
+        mend = f"declare it with `data {name.text}: real`, `{name.text} ~ ...` or `{name.text} = ...`"
+    else:
+        mend = "choose from " + ", ".join(known) if known else "declare it first"
+    note = "names are case-sensitive, and those of a masses block or a def are private to it"
+    message = f"unknown {what} `{name.text}`"
+    return model_error("unknown-name", message, name.span, note, suggestion(name.text, known) or mend)
+
+
+def duplicate(name: tree.Name, earlier: tree.Name, call_site: Span | None = None) -> ModelError:
+    where = f"line {earlier.span.line}"
+    if earlier.span.source is not (call_site or name.span).source:
+        where += f" of {earlier.span.source.name}"
+    message, note = f"`{name.text}` is declared twice", f"it is also declared on {where}"
+    return model_error("duplicate-name", message, call_site or name.span, note, "rename one of them")

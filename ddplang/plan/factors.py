@@ -1,0 +1,147 @@
+"""The log posterior as a list of factors, each with the place where it applies."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from ddplang.analysis.ranges import Ranges
+from ddplang.analysis.sticks import pitman_yor
+from ddplang.families.base import Distribution, Family
+from ddplang.families.multivariate import InvWishart, MvNormal, Vector
+from ddplang.ir.likelihood import Piece, first_in_unit, head_pieces, row_pieces
+from ddplang.ir.model import HeadComponent, Mixture, Program, Variable
+from ddplang.plan import sites
+from ddplang.plan.routines import Add, Routine, Scope
+from ddplang.symbolic.expr import ONE, ZERO, Expr, log, log1m, number, substitute
+
+
+@dataclass(frozen=True)
+class Site:
+    where: int
+    mixture: int | None = None
+    kind: int = 0
+
+
+@dataclass(frozen=True)
+class Factor:
+    site: Site
+    value: Expr
+    over: Scope = None
+    only_if: Expr = ONE
+    prior_of: Variable | None = None
+    normal: tuple[MvNormal, Vector, Vector] | None = None
+    is_kernel: bool = False
+
+    def __str__(self) -> str:
+        if self.site.where == sites.PARTITION:
+            return "the probability of the partition"
+        return f"the prior of {self.prior_of}" if self.prior_of else "the likelihood"
+
+    def add(self, index: Expr | int, value: Expr) -> Add:
+        return Add(number(index), value, self.over, self.only_if)
+
+
+@dataclass(frozen=True)
+class Term:
+    site: Site
+    routine: Routine | None  # the runtime itself works out a partition's probability
+
+
+def components_of(program: Program) -> tuple[Mixture, ...]:
+    """A model with no mixture is sampled as a mixture of one fixed component."""
+    span = program.kernels[0].span
+    return program.mixtures or (Mixture("", 0, None, (HeadComponent("", ONE, span),), None, None, span),)
+
+
+def of_kind(value: Expr, mixture: Mixture, kind: int) -> Expr:
+    return substitute(value, {mixture.kind: number(kind)})
+
+
+def piece_of_kind(piece: Piece, mixture: Mixture, kind: int) -> Piece:
+    def fixed(values: Vector) -> Vector:
+        return tuple(of_kind(value, mixture, kind) for value in values)
+
+    normal = piece.normal and (
+        MvNormal(fixed(piece.normal[0].mean), tuple(map(fixed, piece.normal[0].cov))),
+        *piece.normal[1:],
+    )
+    return replace(piece, value=of_kind(piece.value, mixture, kind), normal=normal)
+
+
+def log_jacobian(variable: Variable) -> Expr:
+    value = variable.from_stored(variable.stored)
+    return {"identity": ZERO, "log": log(value), "logit": log(value) + log1m(value)}[variable.scale]
+
+
+def prior_factor(variable: Variable, mixtures: Sequence[Mixture]) -> Factor:
+    """The density of the stored numbers."""
+    law, normal, over = variable.law, None, None
+    if isinstance(law, Distribution):
+        x, over = variable.from_stored(variable.stored), variable.domain
+        always_inside = isinstance(law, Family) and variable.scale != "identity"
+        value = (law.log_inside(x) if always_inside else law.log_density(x)) + log_jacobian(variable)
+    elif isinstance(law, MvNormal | InvWishart):
+        value = law.log_density(variable.entries)
+        normal = (law, variable.entries, (ONE,) * variable.size) if isinstance(law, MvNormal) else None
+    else:
+        value = law.log_density(variable.leaf)
+    site = Site(sites.SHARED)
+    if variable.mixture is not None:
+        site = Site(
+            sites.STICKS if variable.in_masses else sites.ATOMS, variable.mixture, len(mixtures[variable.mixture].head)
+        )
+    return Factor(site, value, over, prior_of=variable, normal=normal)
+
+
+class Posterior:
+    def __init__(self, program: Program, ranges: Ranges, use_urns: bool = True) -> None:
+        self.program, self.ranges = program, ranges
+        self.mixtures = components_of(program)
+        self.urns = [
+            pitman_yor(mixture.tail, ranges) if mixture.tail and use_urns else None for mixture in self.mixtures
+        ]
+        # An urn's sticks are integrated out.
+        self.variables = [v for v in program.variables if not (v.in_masses and self.urns[v.mixture or 0])]
+        self.factors = [prior_factor(variable, self.mixtures) for variable in self.variables]
+        for mixture, urn in zip(self.mixtures, self.urns, strict=True):
+            self.factors += self._mixture_factors(mixture, urn)
+
+    def _mixture_factors(self, mixture: Mixture, urn: tuple[Expr, Expr] | None) -> list[Factor]:
+        factors, tail = [], len(mixture.head)
+        for kind in mixture.kinds:
+            site = Site(sites.ROWS, mixture.index, kind)
+            for piece in (piece_of_kind(piece, mixture, kind) for piece in row_pieces(self.program)):
+                factors.append(Factor(site, piece.value, "rows", piece.only_if, None, piece.normal, True))
+            factors += [Factor(site, piece.value, "rows", piece.only_if) for piece in head_pieces(mixture, kind)]
+        if urn:
+            factors.append(Factor(Site(sites.PARTITION, mixture.index, tail), Expr("partition", *urn)))
+        elif mixture.tail:
+            for where, value in ((sites.WON, log(mixture.tail.stick)), (sites.LOST, log1m(mixture.tail.stick))):
+                factors.append(Factor(Site(where, mixture.index, tail), value, "rows", first_in_unit(mixture)))
+        return factors
+
+    def touching(self, variables: Collection[Variable]) -> list[Factor]:
+        """The factors that involve any of these variables, which have one owner."""
+        owner = next(iter(variables)).mixture
+        # Each mixture lists the kernel for its own rows, so a shared variable reads it from just one.
+        through = self.mixtures[-1].index if owner is None else owner
+        return [
+            factor
+            for factor in self.factors
+            if (factor.prior_of in variables or not factor.value.sources("variable").isdisjoint(variables))
+            and (not factor.is_kernel or factor.site.mixture == through)
+        ]
+
+
+def as_terms(name: str, purpose: str, statements: Iterable[tuple[Factor, Add]]) -> tuple[Term, ...]:
+    """One routine for each site."""
+    by_site: dict[Site, list[Add]] = {}
+    for factor, statement in statements:
+        if statement.value is not ZERO:
+            by_site.setdefault(factor.site, []).append(statement)
+    terms = []
+    for site, adds in by_site.items():
+        routine = Routine(f"{name}_{sites.SITE_NAMES[site.where].lower()}", purpose, site.mixture, tuple(adds))
+        terms.append(Term(site, None if site.where == sites.PARTITION else routine))
+    return tuple(terms)

@@ -1,0 +1,190 @@
+"""Builds the plan of a sampler."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ddplang.analysis.evaluate import Evaluator
+from ddplang.analysis.growth import changes_with_index
+from ddplang.analysis.ranges import Ranges
+from ddplang.ir.likelihood import Piece, head_pieces, label_pieces, row_pieces
+from ddplang.ir.model import Mixture, Program, Variable, flattened
+from ddplang.plan import sites
+from ddplang.plan.factors import Posterior, piece_of_kind
+from ddplang.plan.linear import Member, linear_block, member_for
+from ddplang.plan.routines import SCALAR_ONLY, Add, Put, Routine, by_row, prior_draws, size_of
+from ddplang.plan.rules import RULES
+from ddplang.plan.update import Declined, Update
+from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, log, log1m, walk
+
+LINEAR = "normal block"
+
+
+@dataclass(frozen=True)
+class MixturePlan:
+    """`routines` are named after the fields of `ddplang.runtime.state.Mixture` that take them."""
+
+    mixture: Mixture
+    has_urn: bool
+    log_likelihoods: tuple[Routine, ...]
+    log_shares: tuple[Routine, ...]
+    labelled_log_shares: tuple[Routine, ...]
+    routines: dict[str, Routine]
+    updates: tuple[Update, ...]
+    stick_updates: tuple[Update, ...]
+
+    @property
+    def has_sticks(self) -> bool:
+        return bool(self.mixture.tail) and not self.has_urn
+
+    @property
+    def vectorised(self) -> bool:
+        """Whether the likelihood of a complete row needs nothing that must be called one row at a time."""
+        puts = [each for routine in self.log_likelihoods for each in routine.statements if isinstance(each, Put)]
+        nodes = walk(*(put.value for put in puts), stop=lambda node: node.known or not node.sources("column"))
+        slow = {node.op for node in nodes if node.op in SCALAR_ONLY and not node.known and node.sources("column")}
+        return slow <= {"whitener"}
+
+    @property
+    def has_null(self) -> bool:
+        """An urn uses up all the mass, so its null component never gets any."""
+        return self.has_sticks and bool(self.mixture.tail and self.mixture.tail.null)
+
+    @property
+    def sticks_indexed(self) -> bool:
+        return bool(self.mixture.tail and changes_with_index(self.mixture.tail.stick))
+
+
+@dataclass(frozen=True)
+class Plan:
+    program: Program
+    variables: tuple[Variable, ...]
+    mixtures: tuple[MixturePlan, ...]
+    updates: tuple[Update, ...]
+    draw_shared: Routine
+    report: Routine
+
+    def routines(self) -> Iterator[Routine]:
+        updates = list(self.updates)
+        for each in self.mixtures:
+            yield from (*each.log_likelihoods, *each.log_shares, *each.labelled_log_shares, *each.routines.values())
+            updates += each.updates + each.stick_updates
+        for update in updates:
+            updates += update.when_large
+            yield from (term.routine for term in update.terms + update.extras if term.routine)
+        yield from (self.draw_shared, self.report)
+
+
+def make_plan(program: Program, without: Collection[str] = ()) -> Plan:
+    """`without` turns rules off by name, and with "urn" keeps the sticks explicit; tests use it."""
+    posterior = Posterior(program, Ranges(Evaluator(), by_type=True, hopeful=True), "urn" not in without)
+    shared = [variable for variable in posterior.variables if variable.mixture is None]
+    return Plan(
+        program,
+        tuple(posterior.variables),
+        tuple(_plan_mixture(mixture, posterior, without) for mixture in posterior.mixtures),
+        _plan_updates(shared, posterior, without),
+        prior_draws("draw_shared", None, shared),
+        _report(program),
+    )
+
+
+def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[str]) -> MixturePlan:
+    index, name, urn = mixture.index, mixture.name, posterior.urns[mixture.index]
+    variables = [variable for variable in posterior.variables if variable.mixture == index]
+    kinds = [*(component.name for component in mixture.head), name][: len(mixture.kinds)]
+    likelihoods, shares, labelled_shares = [], [], []
+    for kind, label in enumerate(kinds):
+        kernel = [piece_of_kind(piece, mixture, kind) for piece in row_pieces(posterior.program)]
+        head, labels = head_pieces(mixture, kind), label_pieces(mixture, kind)
+        likelihoods.append(
+            by_row(f"log_likelihood_{label}", "Each row's, in one component.", index, kernel + head + labels)
+        )
+        in_every_row = [Piece(piece.value) for piece in head]
+        shares.append(by_row(f"log_share_{label}", "The mass that the head gives it.", index, in_every_row))
+        labelled_shares.append(by_row(f"log_share_{label}", "The same, given a row's label.", index, head + labels))
+
+    def summed(title: str, purpose: str, where: int) -> Routine:
+        chosen = [factor for factor in posterior.factors if (factor.site.where, factor.site.mixture) == (where, index)]
+        return Routine(f"{title}_{name}", purpose, index, tuple(factor.add(0, factor.value) for factor in chosen))
+
+    routines = {"draw": prior_draws(f"draw_{name}", index, variables)}
+    if mixture.tail:
+        routines["log_prior"] = summed("log_prior", "Of a component's locations.", sites.ATOMS)
+    if urn:
+        routines["urn"] = Routine(
+            f"urn_{name}", "The mass and the discount.", index, (Add(ZERO, urn[0]), Add(ONE, urn[1]))
+        )
+    elif mixture.tail:
+        logs = (Put(0, log(mixture.tail.stick)), Put(1, log1m(mixture.tail.stick)))
+        routines["log_sticks"] = Routine(f"log_sticks_{name}", "log(V) and log(1 - V) in each row.", index, logs)
+        routines["log_stick_prior"] = summed("log_stick_prior", "Of a stick's variables.", sites.STICKS)
+        routines["log_won"] = summed("log_won", "Of rows that a stick took.", sites.WON)
+        routines["log_lost"] = summed("log_lost", "Of rows that passed a stick by.", sites.LOST)
+    atoms, sticks = (
+        _plan_updates([variable for variable in variables if variable.in_masses == side], posterior, without)
+        for side in (False, True)
+    )
+    return MixturePlan(
+        mixture, bool(urn), tuple(likelihoods), tuple(shares), tuple(labelled_shares), routines, atoms, sticks
+    )
+
+
+def _plan_updates(variables: Sequence[Variable], posterior: Posterior, without: Collection[str]) -> tuple[Update, ...]:
+    """Gathers variables into as few normal blocks as it can, and gives each of the rest its best rule."""
+    blocks: list[list[Member]] = []
+    updates: list[Update] = []
+    for variable in variables:
+        if any(variable in member.variables for block in blocks for member in block):
+            continue
+        try:
+            if LINEAR in without:
+                raise Declined("turned off")
+            member = member_for(variable, posterior.program)
+            linear_block([member], posterior)
+        except Declined as reason:
+            updates.append(_best_rule(variable, posterior, without, ((LINEAR, str(reason)),)))
+            continue
+        block = next((block for block in blocks if _can_join([*block, member], posterior)), None)
+        blocks.append([member]) if block is None else block.append(member)
+    return (*(_block_update(block, posterior, without) for block in blocks), *updates)
+
+
+def _can_join(members: list[Member], posterior: Posterior) -> bool:
+    try:
+        linear_block(members, posterior)
+    except Declined:
+        return False
+    return True
+
+
+def _block_update(members: list[Member], posterior: Posterior, without: Collection[str]) -> Update:
+    block = linear_block(members, posterior)
+    singly = tuple(_best_rule(variable, posterior, without) for variable in block.variables)
+    if [update.kernel for update in singly] == ["independent_normals"]:
+        return singly[0]
+    unbounded = any(part.variable.domain for segment in block.segments if not segment.order for part in segment.parts)
+    return replace(block, when_large=singly if unbounded else ())
+
+
+def _best_rule(
+    variable: Variable, posterior: Posterior, without: Collection[str], declined: tuple[tuple[str, str], ...] = ()
+) -> Update:
+    for name, rule in RULES.items():
+        try:
+            if name not in without:
+                return replace(rule(variable, posterior), declined=declined)
+        except Declined as reason:
+            declined += ((name, str(reason)),)
+    raise AssertionError("the slice rule takes every variable")
+
+
+def _report(program: Program) -> Routine:
+    statements, position = [], ZERO
+    for quantity in program.quantities:
+        for entry in flattened(quantity.value):
+            domain = quantity.domain
+            statements.append(Add(position + (ELEMENT if domain else 0), entry, domain))
+            position += size_of(domain) if domain else 1
+    return Routine("report", "The shared parameters, as users read them.", None, tuple(statements))

@@ -1,0 +1,87 @@
+"""Routines: the model-specific arithmetic that the code generator writes out and the runtime calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ddplang.families.base import Distribution
+from ddplang.families.multivariate import InvWishart, MvNormal
+from ddplang.ir.domains import Domain, Levels
+from ddplang.ir.likelihood import Piece
+from ddplang.ir.model import Variable
+from ddplang.symbolic.expr import ELEMENT, KEY, ONE, Expr, fold
+
+# Operators that keep a loop from vectorising.
+SCALAR_ONLY = {
+    *("cholesky", "whitener", "draw_inverse_wishart", "draw_ordered_normal"),
+    *("sin", "cos", "atan2", "invert", "spline_at", "climb", "ties"),
+    *("log_gamma_lower", "log_gamma_upper", "log_beta_lower", "log_t_lower", "log_beta_binomial_sum"),
+    *("draw_normal", "draw_normal_between", "draw_log_gamma", "draw_binomial", "draw_poisson"),
+}
+
+Scope = Domain | Literal["rows"] | None
+
+
+@dataclass(frozen=True)
+class Add:
+    """out[index] += value, once or for every row or element of the scope."""
+
+    index: Expr
+    value: Expr
+    over: Scope = None
+    only_if: Expr = ONE
+
+
+@dataclass(frozen=True)
+class Put:
+    """For each row, its place in one channel of `out` gets the sum of these values."""
+
+    channel: int
+    value: Expr
+    only_if: Expr = ONE
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Gives a variable its stored values where it has NaN. A single `value` may be a whole array."""
+
+    variable: Variable
+    values: tuple[Expr, ...]
+
+
+Statement = Add | Put | Draw
+
+
+@dataclass(frozen=True)
+class Routine:
+    """`mixture` is the one whose slot is at `at`; the slots of any others are looked up by row."""
+
+    name: str = field(compare=False)
+    purpose: str = field(compare=False)
+    mixture: int | None
+    statements: tuple[Statement, ...]
+
+
+def size_of(domain: Domain) -> Expr:
+    return Expr("size", data=domain)
+
+
+def by_row(name: str, purpose: str, mixture: int | None, pieces: Iterable[Piece]) -> Routine:
+    return Routine(name, purpose, mixture, tuple(Put(0, piece.value, piece.only_if) for piece in pieces))
+
+
+def prior_draws(name: str, mixture: int | None, variables: Sequence[Variable]) -> Routine:
+    """A level's key comes from its label, so it gets the same draw whichever other levels are asked for."""
+    statements = []
+    for tag, variable in enumerate(variables):
+        law, key, domain = variable.law, fold(KEY, tag), variable.domain
+        if isinstance(law, Distribution):
+            if domain:
+                key = fold(key, Expr("level_key", *domain.inputs) if isinstance(domain, Levels) else ELEMENT)
+            values: tuple[Expr, ...] = (variable.to_stored(law.draw(key)),)
+        else:
+            values = law.draw(key) if isinstance(law, MvNormal | InvWishart) else (law.draw(key),)
+        statements.append(Draw(variable, values))
+    return Routine(name, "Draws from the prior whatever is NaN.", mixture, tuple(statements))

@@ -1,0 +1,177 @@
+"""Rules that update one variable. Each sees only the factors that the variable enters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ddplang.analysis.matrices import multiple_of
+from ddplang.analysis.ranges import variable_read
+from ddplang.families.discrete import Bernoulli
+from ddplang.families.multivariate import InvWishart, lower_triangle, symmetric
+from ddplang.ir.model import Variable, flattened
+from ddplang.plan.factors import Factor, Posterior, as_terms
+from ddplang.plan.linear import independent_normals
+from ddplang.plan.routines import Add
+from ddplang.plan.update import Declined, Update, alone
+from ddplang.symbolic.algebra import expand
+from ddplang.symbolic.expr import KEY, ONE, ZERO, Expr, call, fold, summands, total, walk
+
+Statements = list[tuple[Factor, Add]]
+
+
+def _reads(value: Expr, variable: Variable) -> list[Expr] | None:
+    """The nodes that read the variable's numbers, or None where its whole array is used."""
+    found = []
+    for node in walk(value, stop=lambda node: variable_read(node) is variable or node.op == "climb"):
+        if node.op == "climb" and variable in node.sources("variable"):
+            return None
+        if variable_read(node) is variable:
+            if node.op == "variable" and variable.is_array:
+                return None
+            found.append(node)
+    return found
+
+
+def _index(read: Expr) -> Expr:
+    return read.args[1] if read.args else ZERO
+
+
+def _cores(factors: Sequence[Factor], variable: Variable) -> Iterator[tuple[Factor, Expr, Expr, Expr]]:
+    """(factor, read, core, coefficient) for each way in which a factor depends on a single stored number."""
+    for factor in factors:
+        reads = _reads(factor.value, variable)
+        if reads is None or len(reads) > 1:
+            raise Declined(f"{factor} involves several of its elements at once")
+        for read in reads:
+            unknowns = [read, variable.from_stored(read)]
+            for core, coefficient in expand(factor.value, unknowns, positive=variable.scale == "log").items():
+                if core is not ONE:
+                    yield factor, read, core, coefficient
+
+
+def _gamma_statistics(factors: Sequence[Factor], variable: Variable) -> tuple[Statements, float]:
+    """A and B of a log density A log(v) - B v^exponent."""
+    if variable.scale != "log":
+        raise Declined("it is not a positive variable")
+    statements, exponents = [], set()
+    for factor, read, core, coefficient in _cores(factors, variable):
+        value = variable.from_stored(read)
+        if core is read:
+            statements.append((factor, factor.add(2 * _index(read), coefficient)))
+            continue
+        exponent = 1 if core is value else core.args[1].value if core.op == "power" and core.args[0] is value else None
+        exponents.add(exponent)
+        if exponent is None or len(exponents) > 1:
+            raise Declined(f"{factor} does not keep the gamma form")
+        statements.append((factor, factor.add(2 * _index(read) + 1, -coefficient)))
+    return statements, next(iter(exponents), None) or 0.0
+
+
+def gamma(variable: Variable, posterior: Posterior) -> Update:
+    statements, exponent = _gamma_statistics(posterior.touching([variable]), variable)
+    power = {1: "it", -1: "its inverse"}.get(exponent, f"its power {exponent:g}")  # type: ignore[call-overload]
+    terms = as_terms(f"gamma_{variable.name}", "A and B of a log density A log(v) - B v^exponent.", statements)
+    title = "inverse-gamma draw" if exponent == -1 else "gamma draw"
+    return Update("gamma", title, f"given the rest, {power} is gamma", alone(variable), terms, exponent=exponent)
+
+
+def beta(variable: Variable, posterior: Posterior) -> Update:
+    if variable.scale != "logit":
+        raise Declined("its prior is not beta")
+    statements = []
+    for factor, read, core, coefficient in _cores(posterior.touching([variable]), variable):
+        gains = {call("softplus", -read): (-1, 0), call("softplus", read): (0, -1), read: (1, -1)}.get(core)
+        if gains is None:
+            raise Declined(f"{factor} does not keep the beta form")
+        statements += [(factor, factor.add(2 * _index(read) + k, gain * coefficient)) for k, gain in enumerate(gains)]
+    terms = as_terms(f"beta_{variable.name}", "The two parameters of a beta conditional.", statements)
+    return Update("beta", "beta draw", "given the rest, it is beta", alone(variable), terms)
+
+
+def inverse_wishart(variable: Variable, posterior: Posterior) -> Update:
+    law = variable.law
+    if not isinstance(law, InvWishart):
+        raise Declined("its prior is not inverse-Wishart")
+    statements = []
+    for position, factor in enumerate(posterior.touching([variable])):
+        if factor.prior_of is variable:
+            statistics = law.arguments
+        else:
+            split = factor.normal and multiple_of(factor.normal[0].cov, symmetric(variable.leaf, len(law.scale)))
+            if not factor.normal or not split or any(entry is not ZERO for entry in flattened(split[1])):
+                raise Declined(f"{factor} is not normal with a multiple of it as covariance")
+            normal, values, present = factor.normal
+            if any(variable in each.sources("variable") for each in normal.mean):
+                raise Declined(f"the mean in {factor} depends on it")
+            if any(seen is not ONE for seen in present):
+                values = normal.draw_given(fold(fold(KEY, position), Expr("row")), values, present)
+            errors = [value - mean for value, mean in zip(values, normal.mean, strict=True)]
+            statistics = (ONE, *lower_triangle(tuple(tuple(a * b / split[0] for b in errors) for a in errors)))
+        statements += [(factor, factor.add(k, value)) for k, value in enumerate(statistics)]
+    terms = as_terms(f"wishart_{variable.name}", "The degrees of freedom and the scale of its conditional.", statements)
+    return Update(
+        "inverse_wishart", "inverse-Wishart draw", "given the rest, it is inverse-Wishart", alone(variable), terms
+    )
+
+
+def _log_density(factors: Sequence[Factor], variable: Variable) -> tuple[Statements, bool]:
+    """Statements for the log density, and whether they give each element its own."""
+    parts = []
+    for factor in factors:
+        value = total(term for term in summands(factor.value) if variable in term.sources("variable"))
+        # From a start that the data rule out, a finite penalty for each such row shows the way back.
+        parts.append((factor, call("floored", value) if factor.is_kernel else value, _reads(value, variable)))
+    together = all(reads is not None and len(reads) <= 1 for _, _, reads in parts) and variable.size == 1
+    indices = [_index(reads[0]) if together and reads else ZERO for _, _, reads in parts]
+    return [
+        (factor, factor.add(index, value)) for (factor, value, _), index in zip(parts, indices, strict=True)
+    ], together
+
+
+def flip(variable: Variable, posterior: Posterior) -> Update:
+    if not isinstance(variable.law, Bernoulli):
+        raise Declined("it is not 0 or 1")
+    statements, together = _log_density(posterior.touching([variable]), variable)
+    terms = as_terms(f"density_{variable.name}", "Its log density given the rest.", statements)
+    return Update(
+        "flip", "two-point draw", "it is 0 or 1, so both are weighed", alone(variable), terms, together=together
+    )
+
+
+def summarised_slice(variable: Variable, posterior: Posterior) -> Update:
+    factors = posterior.touching([variable])
+    rows = [factor for factor in factors if factor.over == "rows"]
+    if not rows:
+        raise Declined("it enters no rows")
+    statistics, exponent = _gamma_statistics(rows, variable)
+    statements, together = _log_density([factor for factor in factors if factor not in rows], variable)
+    if not together:
+        raise Declined("its elements are not independent given the rest")
+    return Update(
+        "slice_sample",
+        "slice on two statistics",
+        "the rows enter through two sums, so each trial costs next to nothing",
+        alone(variable),
+        as_terms(f"density_{variable.name}", "Its log density given the rest, without the rows.", statements),
+        as_terms(f"gamma_{variable.name}", "A and B of the rows' A log(v) - B v^exponent.", statistics),
+        exponent=exponent,
+    )
+
+
+def slice_sample(variable: Variable, posterior: Posterior) -> Update:
+    statements, together = _log_density(posterior.touching([variable]), variable)
+    terms = as_terms(f"density_{variable.name}", "Its log density given the rest.", statements)
+    reason = "it needs only the log density" + ("; all levels share each pass" if together and variable.domain else "")
+    return Update("slice_sample", "slice", reason, alone(variable), terms, together=together)
+
+
+# Best first. The last one takes any variable.
+RULES: dict[str, Callable[[Variable, Posterior], Update]] = {
+    "normal": independent_normals,
+    "gamma": gamma,
+    "beta": beta,
+    "inverse-Wishart": inverse_wishart,
+    "two-point": flip,
+    "summarised slice": summarised_slice,
+    "slice": slice_sample,
+}

@@ -1,0 +1,59 @@
+"""What a rule gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ddplang.ir.domains import Cells, Knots
+from ddplang.ir.model import Variable
+from ddplang.plan.factors import Term
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """All the numbers of one variable within an update, with their indicators if it has a spike."""
+
+    variable: Variable
+    indicator: Variable | None = None
+    restricted: bool = False
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Part of a linear block. With an `order`, the terms are in its cells, and the parts are its starts and steps."""
+
+    parts: tuple[Coordinates, ...]
+    order: Cells | Knots | None = None
+
+
+@dataclass(frozen=True)
+class Update:
+    """`kernel` names the function of `ddplang.runtime.updates` that carries it out."""
+
+    kernel: str
+    title: str
+    reason: str
+    segments: tuple[Segment, ...]
+    terms: tuple[Term, ...]
+    extras: tuple[Term, ...] = ()
+    together: bool = True
+    exponent: float = 0.0
+    when_large: tuple[Update, ...] = ()  # used instead where the data make the block too large to factor
+    declined: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def parts(self) -> list[Coordinates]:
+        """Free coordinates come first."""
+        return sorted((part for segment in self.segments for part in segment.parts), key=lambda part: part.restricted)
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [each for part in self.parts for each in (part.variable, part.indicator) if each]
+
+
+class Declined(Exception):
+    """A rule does not apply; the message says why."""
+
+
+def alone(variable: Variable) -> tuple[Segment, ...]:
+    return (Segment((Coordinates(variable),)),)

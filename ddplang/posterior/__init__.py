@@ -1,0 +1,1 @@
+"""What the draws say: functionals, predictions, tests and tables."""

@@ -1,0 +1,74 @@
+"""A problem with its draws, and the named quantities among them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ddplang.design.design import Design
+from ddplang.ir.model import Program, shape_of
+from ddplang.posterior.results import Axis, Draws
+from ddplang.run.limits import core_count
+from ddplang.run.sampler import Problem, Sampler
+from ddplang.run.samples import Samples
+from ddplang.runtime.driver import CLUSTERS
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`samples` holds chain after chain. `headers` are the renamed columns of the fitted table."""
+
+    problem: Problem
+    samples: Samples
+    chains: int
+    cores: int = field(default_factory=core_count)
+    headers: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def design(self) -> Design:
+        return self.problem.design
+
+    @property
+    def program(self) -> Program:
+        return self.design.program
+
+    def by_chain(self, values: np.ndarray) -> np.ndarray:
+        return values.reshape(self.chains, len(values) // self.chains, *values.shape[1:])
+
+    def prior(self, draws: int) -> Fitted:
+        """Draws of the random distributions before any data, with this fit's levels, knots and summaries."""
+        problem = replace(self.problem, rows="none")
+        return Fitted(problem, Sampler(problem, np.random.SeedSequence(0)).draw(draws, 1), 1, self.cores)
+
+    def quantities(self, declared_only: bool = False) -> dict[str, Draws]:
+        layout, trace, found = self.samples.layout, self.by_chain(self.samples.trace), {}
+        for quantity in self.program.quantities:
+            if quantity.declared or not declared_only:
+                values, shape = trace[:, :, layout.quantities[quantity.name]], shape_of(quantity.value)
+                axes: list[Axis] = [{name: range(1, size + 1)} for name, size in zip("ij", shape, strict=False)]
+                if domain := quantity.domain:
+                    cells = self.design.cells(domain)
+                    axes, shape = (
+                        [{name: [cell[j] for cell in cells] for j, name in enumerate(domain.names)}],
+                        (len(cells),),
+                    )
+                found[quantity.name] = Draws.of(values.reshape(*values.shape[:2], *shape).copy(), axes)
+        for mixture in self.program.mixtures:
+            found[f"{mixture.name}.clusters"] = Draws.of(
+                trace[:, :, layout.summaries[mixture.index] + CLUSTERS].astype(int)
+            )
+        return found
+
+    def scalars(self, declared_only: bool = False) -> dict[str, np.ndarray]:
+        """Every entry of every quantity, under a name such as `shift[small]`."""
+        found = {}
+        for name, draws in self.quantities(declared_only).items():
+            flat = np.asarray(draws, float).reshape(*draws.shape[:2], -1)
+            for k, position in enumerate(draws.positions()):
+                found[f"{name}[{', '.join(map(str, position.values()))}]" if position else name] = flat[:, :, k]
+        return found
+
+    @property
+    def log_likelihood(self) -> np.ndarray:
+        return self.by_chain(self.samples.trace[:, 0])

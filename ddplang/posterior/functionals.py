@@ -1,0 +1,203 @@
+"""Draws of the random density, cdf, quantiles and mean of a response."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ddplang.design.bind import columns_in, covariates
+from ddplang.diagnostics import DdpWarning, UsageError, suggestion
+from ddplang.families.base import Distribution
+from ddplang.families.multivariate import Vector
+from ddplang.ir.domains import Knots
+from ddplang.ir.joint import known_array
+from ddplang.ir.likelihood import marginal
+from ddplang.ir.model import Kernel, Process, Program
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.points import Points, points_at
+from ddplang.posterior.reader import over_points
+from ddplang.posterior.results import Axis, Draws
+from ddplang.runtime.reading import LOG_MEAN, MEAN, UNMIXED, solve_quantiles
+from ddplang.symbolic.expr import ARGUMENT, INF, NEG_INF, Expr, call, where
+
+_PRIOR_DRAWS, _TAIL_DRAWS, _HEAVY_TAIL = 10_000, 100, 0.75
+
+
+def response_names(program: Program) -> list[str]:
+    return [name for kernel in program.kernels for name in kernel.names]
+
+
+def kernel_of(program: Program, response: str | None) -> tuple[Kernel, str]:
+    names = response_names(program)
+    if response is None and len(names) > 1:
+        raise UsageError(f"say which response is meant: `response=` one of {', '.join(map(repr, names))}")
+    if response is not None and response not in names:
+        hint = suggestion(str(response), names) or f"it has {', '.join(names)}"
+        raise UsageError(f"the model has no response `{response}`; {hint}")
+    name = response or names[0]
+    return next(kernel for kernel in program.kernels if name in kernel.names), name
+
+
+def numbers(values: object, what: str) -> np.ndarray:
+    try:
+        array = np.asarray(values, float)
+    except (TypeError, ValueError):
+        raise UsageError(f"`{what}` must be a number or a list of numbers") from None
+    if np.isnan(array).any() or not array.size:
+        raise UsageError(f"`{what}` is empty or holds a missing value")
+    return array
+
+
+@dataclass(frozen=True)
+class Response:
+    """One scalar response at some points."""
+
+    fitted: Fitted
+    name: str
+    law: Distribution
+    points: Points
+
+    @staticmethod
+    def of(fitted: Fitted, response: str | None, at: object, average: bool, at_most: int | None = None) -> Response:
+        kernel, name = kernel_of(fitted.program, response)
+        if (law := marginal(kernel, name)) is None:
+            raise UsageError(f"the law of `{name}` alone has no closed form; use `predict`")
+        needed = columns_in([*law.arguments, *(stick for each in fitted.program.mixtures for stick in each.sticks)])
+        return Response(fitted, name, law, points_at(fitted, at, needed, average, at_most))
+
+    def _arguments(self, values: object, what: str) -> tuple[np.ndarray, Axis | None]:
+        """The values with shape (draw, point, value), and their own axis if they have one."""
+        array, fitted = numbers(values, what), self.fitted
+        if array.ndim <= 1:
+            return array.reshape(1, 1, -1), {what: array} if array.ndim else None
+        if array.shape[:2] != fitted.by_chain(fitted.samples.keys).shape or array.ndim > 4:
+            raise UsageError(f"`{what}` must be a number, a list, or draws from this fit")
+        array = array.reshape(len(fitted.samples), *array.shape[2:])
+        paired = self.points.axis is not None and (array.ndim == 3 or getattr(values, "by_row", False))
+        if paired and array.shape[1] != self.points.count:
+            raise UsageError(f"`{what}` has draws at {array.shape[1]} points, and `at` has {self.points.count}")
+        own = array.shape[1 + paired :]
+        axes = getattr(values, "axes", ())
+        axis = (axes[-1] if axes else {f"{what}_index": range(int(np.prod(own)))}) if own else None
+        return array.reshape(len(array), array.shape[1] if paired else 1, -1), axis
+
+    def at_values(self, value: Expr, values: object, finish: Callable[[np.ndarray], np.ndarray] = np.exp) -> Draws:
+        arguments, axis = self._arguments(values, self.name)
+        return shaped(
+            self.fitted, self.points, finish(over_points(self.fitted, self.points, value, LOG_MEAN, arguments)), axis
+        )
+
+    @property
+    def log_density(self) -> Expr:
+        return where(call("abs", ARGUMENT) < INF, self.law.log_density(ARGUMENT), NEG_INF)
+
+    def density(self, y: object) -> Draws:
+        return self.at_values(self.log_density, y)
+
+    def cdf(self, y: object) -> Draws:
+        return self.at_values(self.law.log_cdf(ARGUMENT), y, _probability)
+
+    def survival(self, y: object) -> Draws:
+        return self.at_values(self.law.log_survival(ARGUMENT), y, _probability)
+
+    def hazard(self, y: object) -> Draws:
+        at_risk = self.at_values(self.law.log_survival(self.law.just_below(ARGUMENT)), y, np.asarray)
+        with np.errstate(all="ignore"):
+            return np.exp(self.at_values(self.log_density, y, np.asarray) - at_risk)
+
+    def quantile(self, q: object) -> Draws:
+        arguments, axis = self._arguments(q, "q")
+        if not ((arguments > 0) & (arguments < 1)).all():
+            raise UsageError("`q` must lie strictly between 0 and 1")
+        value, whole = self.law.log_cdf(ARGUMENT), self.law.discrete
+        found = over_points(self.fitted, self.points, value, LOG_MEAN, arguments, None, solve_quantiles, whole)
+        return shaped(self.fitted, self.points, found, axis)
+
+    def mean(self, upper: object = None) -> Draws:
+        if upper is not None:
+            arguments, axis = self._arguments(upper, "upper")
+            if not np.isfinite(arguments).all():
+                raise UsageError("`upper` must be finite; leave it out for the plain mean")
+            found = over_points(self.fitted, self.points, self.law.restricted_mean(ARGUMENT), MEAN, arguments)
+            return shaped(self.fitted, self.points, found, axis)
+        found = over_points(self.fitted, self.points, self.law.mean(), MEAN)
+        if not np.isfinite(found).all() or self._prior_mean_is_wild():
+            message = (
+                f"the posterior mean of `{self.name}` is infinite, or ruled by rare draws from the prior, so an average of "
+                "these draws will not settle; use their median, `quantile`, or `mean(upper=...)`"
+            )
+            warnings.warn(message, DdpWarning, stacklevel=4)
+        return shaped(self.fitted, self.points, found, None)
+
+    def _prior_mean_is_wild(self) -> bool:
+        """Unoccupied components follow the prior whatever the data; Hill's estimate says if their mean exists."""
+        if not any(variable.mixture is not None for variable in self.law.mean().sources("variable")):
+            return False
+        fitted = replace(
+            self.fitted, samples=self.fitted.samples.without_tails(self.fitted.problem.plan, _PRIOR_DRAWS), chains=1
+        )
+        design, units = self.points.design, {each.per.name for each in fitted.program.mixtures if each.per}
+        first = design.columns.take(np.zeros(1, int))
+        new_unit = replace(first, values={name: each for name, each in first.values.items() if name not in units})
+        means = over_points(fitted, Points(design.at(new_unit), 1, np.ones(1), None), self.law.mean(), MEAN).ravel()
+        with np.errstate(all="ignore"):
+            largest = np.log(np.sort(abs(means - np.median(means)))[-_TAIL_DRAWS - 1 :])
+            return not np.isfinite(means).all() or (
+                np.isfinite(largest[0]) and np.mean(largest[1:] - largest[0]) > _HEAVY_TAIL
+            )
+
+
+def _probability(logs: np.ndarray) -> np.ndarray:
+    return np.exp(np.minimum(logs, 0))
+
+
+def shaped(fitted: Fitted, points: Points, values: np.ndarray, axis: Axis | None) -> Draws:
+    """From (draw, point, value) to (chain, draw, point, value), without the axes that were scalars."""
+    values = values[:, slice(None) if points.axis is not None else 0, slice(None) if axis is not None else 0]
+    axes = [each for each in (points.axis, axis) if each is not None]
+    return Draws.of(fitted.by_chain(values), axes, points.axis is not None)
+
+
+def joint_density(fitted: Fitted, y: object, at: object, average: bool) -> Draws:
+    """Of all the responses together; `y` is one value for each, or rows of those."""
+    program, names, values = fitted.program, response_names(fitted.program), numbers(y, "y")
+    if values.ndim not in (1, 2) or values.shape[-1] != len(names):
+        raise UsageError(f"give rows of ({', '.join(names)}) for their joint density, or pick one with `response=`")
+    leaves = {name: Expr("argument", data=position) for position, name in enumerate(names)}
+    value = sum(_log_density(kernel, tuple(leaves[name] for name in kernel.names)) for kernel in program.kernels)
+    columns = dict(zip(names, np.atleast_2d(values).T, strict=True))
+    points = points_at(fitted, at, covariates(program), average)
+    assert isinstance(value, Expr)
+    found = over_points(fitted, points, value, LOG_MEAN, given={leaves[name]: columns[name][None] for name in names})
+    return shaped(fitted, points, np.exp(found), columns if values.ndim == 2 else None)
+
+
+def _log_density(kernel: Kernel, values: Vector) -> Expr:
+    return kernel.law.log_density(values[0]) if isinstance(kernel.law, Distribution) else kernel.law.log_density(values)
+
+
+def shared_curve(fitted: Fitted, name: str, at: object, average: bool) -> Draws:
+    readable = fitted.program.readable
+    shared = {}
+    for key, (option, *others) in readable.items():
+        value = option.value if isinstance(option, Process) else option
+        mixed = others or value.sources("kind") or any(each.mixture is not None for each in value.sources("variable"))
+        if not mixed and (isinstance(option, Process) or not value.known):
+            shared[key] = option
+    if name not in shared:
+        hint = "it differs between components; use `mean`" if name in readable else suggestion(str(name), shared)
+        raise UsageError(f"`{name}` is not a shared curve; {hint or 'the model has ' + (', '.join(shared) or 'none')}")
+    curve = shared[name]
+    if isinstance(curve, Process) and not curve.inputs:
+        assert isinstance(curve.domain, Knots) and curve.at_element
+        index = numbers(at.get("_") if isinstance(at, dict) else at, "at")
+        value = Expr("spline_at", curve.at_element.args[0], known_array("knots", curve.domain), ARGUMENT, data=curve)
+        points = points_at(fitted, None, (), False)
+        found = over_points(fitted, points, value, UNMIXED, index.reshape(1, 1, -1))
+        return shaped(fitted, points, found, {"_": index} if index.ndim else None)
+    value = curve.value if isinstance(curve, Process) else curve
+    points = points_at(fitted, at, value.sources("column"), average)
+    return shaped(fitted, points, over_points(fitted, points, value, UNMIXED), None)

@@ -1,0 +1,187 @@
+"""Tests of whether ordered distributions differ."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ddplang.data.cells import level_label
+from ddplang.design.design import Columns, Design
+from ddplang.diagnostics import DdpWarning, UsageError
+from ddplang.ir.domains import Cells, Knots
+from ddplang.ir.orders import cell_name
+from ddplang.posterior.distances import Compared, distances
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.results import Table, band_levels, quantiles
+from ddplang.run.convergence import Mixing
+from ddplang.symbolic.expr import Expr
+
+PRIOR_DRAWS = {"mass": 20_000, "cdf": 4000}
+GLOBAL = "all"
+_BALANCED = (0.1, 0.9)
+
+
+@dataclass(frozen=True)
+class Hypotheses:
+    """Pairs of cells, each with the null that their distance is at most `within`."""
+
+    compared: Compared
+    pairs: tuple[tuple[Any, Any], ...]
+    within: float
+    by: str
+    at: Any = None
+
+    @property
+    def labels(self) -> list[tuple[str, str]]:
+        def label(cell: Any) -> str:
+            parts = cell if isinstance(cell, tuple | list) else [cell]
+            return cell_name(tuple(f"{part:.6g}" if isinstance(part, float) else level_label(part) for part in parts))
+
+        return [(label(a), label(b)) for a, b in self.pairs]
+
+    def distances(self, fitted: Fitted) -> np.ndarray:
+        return distances(fitted, self.compared, self.pairs, self.by, self.at)
+
+
+def column_values(design: Design, compared: Compared, targets: np.ndarray) -> np.ndarray:
+    """The values of a column at which a definition in it, such as log1p(dose), takes the given ones."""
+    [definition] = compared.process.inputs
+    if definition.op == "column":
+        return targets
+    if len(compared.columns) > 1:
+        raise UsageError(f"`{compared.process.names[0]}` is made of several columns, so list the `pairs` to compare")
+    [column] = compared.columns
+
+    def at(values: np.ndarray) -> np.ndarray:
+        return design.at(Columns(len(values), {column.name: values}, {}, str)).by_row(definition)
+
+    seen = np.unique(design.evaluate(column.leaf))
+    rising = at(seen[-1:])[0] >= at(seen[:1])[0]
+    low, high = np.full(len(targets), seen[0]), np.full(len(targets), seen[-1])
+    for _ in range(80):
+        middle = (low + high) / 2
+        before = (at(middle) < targets) == rising
+        low, high = np.where(before, middle, low), np.where(before, high, middle)
+    return np.array([float(f"{value:.15g}") for value in high])
+
+
+def default_pairs(design: Design, compared: Compared) -> list[tuple[Any, Any]]:
+    """The edges of an order; or each knot interval, then each range from the first knot."""
+    domain = compared.process.domain
+    if isinstance(domain, Knots):
+        knots = list(dict.fromkeys(column_values(design, compared, design.knots(domain)).tolist()))
+        return [*zip(knots, knots[1:], strict=False), *((knots[0], knot) for knot in knots[2:])]
+    if not isinstance(domain, Cells):
+        raise UsageError(f"`{compared.name}` has no order, so list the `pairs` to compare")
+    cells: list[Any] = [cell if len(cell) > 1 else cell[0] for cell in design.cells(domain)]
+    if any(each.op != "column" for each in domain.inputs):
+        cells = [_example(design, compared, domain.position, position) for position in range(len(cells))]
+    return [(cells[low], cells[high]) for low, high in design.edges(domain)]
+
+
+def _example(design: Design, compared: Compared, position: Expr, wanted: int) -> tuple[str, ...]:
+    """The columns of a row in a cell that is named by definitions."""
+    rows = np.flatnonzero(design.by_row(position) == wanted)
+    if not rows.size:
+        raise UsageError(f"a cell of `{compared.name}` has no rows to name it by, so list the `pairs` to compare")
+    return tuple(design.columns.text(column.name, rows[0]) for column in compared.columns)
+
+
+def hypotheses(
+    design: Design,
+    name: str | None = None,
+    pairs: Sequence[tuple[Any, Any]] | None = None,
+    within: float | None = None,
+    by: str | None = None,
+    at: object = None,
+) -> list[Hypotheses]:
+    """Those of the model's `test` statements, with whatever the arguments change."""
+    program = design.program
+    stated = [
+        (test.name, float(design.evaluate(test.within)), test.by) for test in program.tests if name in (None, test.name)
+    ]
+    if not stated and (name or pairs is not None or within is not None):
+        ordered = [process.name for process in program.processes if process.ordered]
+        if within is None or not (name or len(ordered) == 1):
+            raise UsageError("the model has no such `test` statement, so give the process's `name` and `within`")
+        stated = [(name or ordered[0], within, "mass")]
+    if within is not None and not (isinstance(within, int | float) and 0 <= within < 1):
+        raise UsageError(f"`within` must be a number from 0 to below 1, not {within!r}")
+    if pairs is not None and not (
+        len(pairs) and all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs)
+    ):
+        raise UsageError('`pairs` must list pairs of cells, such as [("control", "high")]')
+    found = []
+    for target, tolerance, distance in stated:
+        compared = Compared.named(program, target)
+        if chosen := tuple(default_pairs(design, compared) if pairs is None else pairs):
+            found.append(Hypotheses(compared, chosen, tolerance if within is None else within, by or distance, at))
+    return found
+
+
+def _probability(holds: np.ndarray, effective: float) -> tuple[float, str]:
+    """Where no draw falls on one side, the 95% bound of the rule of three."""
+    if holds.all() or not holds.any():
+        bound = min(3 / effective, 0.5)
+        return (1 - bound, ">") if holds.all() else (bound, "<")
+    return float(holds.mean()), ""
+
+
+def test_table(
+    fitted: Fitted, tested: Hypotheses, posterior: np.ndarray, prior: np.ndarray, level: float = 0.95
+) -> Table:
+    """`posterior` and `prior` are draws of the distances. The global null bounds the largest of them."""
+    labels = tested.labels
+    if len(labels) > 1:
+        labels = [*labels, (GLOBAL, GLOBAL)]
+        posterior, prior = (np.column_stack([each, each.max(axis=1)]) for each in (posterior, prior))
+    table = Table()
+    for (a, b), after, before in zip(labels, posterior.T, prior.T, strict=True):
+        holds = after <= tested.within
+        mixing = Mixing.of(fitted.by_chain(1.0 * holds if 0 < holds.mean() < 1 else after))
+        p_null, bound = _probability(holds, max(np.nan_to_num(mixing.ess_bulk, nan=len(after)), 1))
+        p_prior, prior_bound = _probability(before <= tested.within, len(before))
+        flipped = {"<": ">", ">": "<", "": ""}[bound]
+        factor_bound = "?" if flipped and prior_bound and flipped != prior_bound else flipped or prior_bound
+        lower, _, upper = quantiles(after, band_levels(level)).tolist()
+        table.append(
+            {
+                "process": tested.compared.name,
+                "a": a,
+                "b": b,
+                "by": tested.by,
+                "within": tested.within,
+                "mean": float(after.mean()),
+                "lower": lower,
+                "upper": upper,
+                "prior_null": p_prior,
+                "prior_bound": prior_bound,
+                "p_null": p_null,
+                "p_bound": bound,
+                "mcse": p_null if bound == "<" else 1 - p_null if bound else mixing.mcse,
+                "bayes_factor": np.nan if factor_bound == "?" else (1 - p_null) / p_null * p_prior / (1 - p_prior),
+                "factor_bound": factor_bound.strip("?"),
+            }
+        )
+    return table
+
+
+def warn_of_lopsided_priors(table: Table) -> None:
+    lopsided = [row for row in table if not _BALANCED[0] <= row["prior_null"] <= _BALANCED[1]]
+    if lopsided:
+        names = [
+            "the global null" if row["a"] == GLOBAL == row["b"] else f"{row['a']} against {row['b']}"
+            for row in lopsided
+        ]
+        listed = "; ".join(
+            f"{name}: {row['prior_null']:.3g}" for name, row in zip(names[-4:], lopsided[-4:], strict=True)
+        )
+        message = (
+            f"{len(lopsided)} of these nulls had a prior probability outside {_BALANCED[0]} to {_BALANCED[1]} ({listed}); "
+            "read their Bayes factors, or balance the prior with `even_odds(eps, M, steps)`"
+        )
+        warnings.warn(message, DdpWarning, stacklevel=3)

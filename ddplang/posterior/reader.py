@@ -1,0 +1,173 @@
+"""Runs a routine over the stored draws, in chunks and on several cores."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ddplang.codegen.layout import Places
+from ddplang.design.design import Design
+from ddplang.ir.domains import Levels
+from ddplang.plan.routines import Put, Routine
+from ddplang.plan.sites import SLOT_HEADER
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.points import Points, pinned_units
+from ddplang.run.engine import Engine, places_for, table_of
+from ddplang.run.limits import require_memory
+from ddplang.runtime import reading
+from ddplang.runtime.jit import Entry
+from ddplang.runtime.state import Batch
+from ddplang.symbolic.expr import ARGUMENT, Expr
+
+_ROWS_A_CALL = 1 << 16
+_ROW_DRAWS_A_CHUNK = 1 << 17
+
+
+def routine_of(fitted: Fitted, *values: Expr) -> Routine:
+    puts = tuple(Put(channel, value) for channel, value in enumerate(values))
+    return Routine("value", "Of one component, in each row.", len(fitted.problem.plan.mixtures) - 1, puts)
+
+
+@dataclass
+class Reader:
+    """Reads `rows` of a design. `given` fills further columns of the table, and `fields` go to the request."""
+
+    fitted: Fitted
+    design: Design
+    routine: Routine
+    rows: np.ndarray
+    pinned: Sequence[np.ndarray]
+    fields: dict[str, Any]
+    given: Mapping[Expr, np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.module = self.fitted.problem.module.extension(self.routine)
+        self.nodes = self.module.inputs.columns["rows"]
+        self.table = table_of(self.design, self.nodes, self.rows)
+        for node, values in self.given.items():
+            if node in self.nodes:
+                self.table[self.nodes.index(node)] = values
+        self.local = threading.local()
+
+    def _sources(self, places: Places, owner: int | None) -> np.ndarray:
+        fitted = self.fitted
+        stored = places_for(fitted.problem.plan, fitted.design)
+        sources = np.full(places.width[owner], -1)
+        sources[: 0 if owner is None else SLOT_HEADER] = np.arange(0 if owner is None else SLOT_HEADER)
+        for variable in fitted.problem.plan.variables:
+            if variable.mixture == owner and isinstance(variable.domain, Levels):
+                known = dict(zip(fitted.design.cells(variable.domain), stored.of(variable), strict=True))
+                sources[places.of(variable)] = [known.get(cell, -1) for cell in self.design.cells(variable.domain)]
+            elif variable.mixture == owner:
+                sources[places.of(variable)] = stored.of(variable)
+        return sources
+
+    def _unit_keys(self, per: Expr | None) -> np.ndarray:
+        if per is None:
+            return self.rows
+        return self.design.distinct((per,)).positions[self.rows]
+
+    def _request(self) -> tuple[Engine, reading.Request]:
+        problem, samples, table = self.fitted.problem, self.fitted.samples, self.table.copy()
+        batch = Batch(table=table)
+        engine = Engine(problem.plan, problem.module, self.module.inputs, self.design, [batch] * len(problem.units))
+        stored = []
+        for index, (mix, plan) in enumerate(zip(engine.mixtures, problem.plan.mixtures, strict=True)):
+            mix.log_likelihoods = engine.addresses(plan.log_shares if mix.heads else ())
+            per = plan.mixture.per
+            stored.append(
+                reading.Stored(
+                    components=samples.components[index].ravel(),
+                    width=samples.components[index].shape[1] - 1,
+                    firsts=samples.firsts[index],
+                    summary=samples.layout.summaries[index],
+                    sources=self._sources(engine.places, index),
+                    pinned=self.pinned[index][self.rows],
+                    unit_keys=self._unit_keys(per.leaf if per else None),
+                )
+            )
+        return engine, reading.Request(
+            chain=engine.chain,
+            routine=self.module.entry(self.routine).address,
+            stored=stored,
+            trace=samples.trace.ravel(),
+            trace_width=samples.layout.width,
+            shared_start=samples.layout.shared.start,
+            shared_sources=self._sources(engine.places, None),
+            keys=samples.keys,
+            rows=len(self.rows),
+            argument=table[self.nodes.index(ARGUMENT)] if ARGUMENT in self.nodes else np.zeros(len(self.rows)),
+            results=np.zeros(len(self.rows)),
+            work=np.zeros(reading.QUANTILE_WORK * len(self.rows)),
+            **self.fields,
+        )
+
+    def run(self, entry: Entry, width: int, take: Callable[[slice, np.ndarray], None]) -> None:
+        """Hands `take` each chunk of draws with its results, `width` numbers for each."""
+        count, step = len(self.fitted.samples), int(np.clip(_ROW_DRAWS_A_CHUNK // len(self.rows), 1, 1024))
+
+        def chunk(first: int) -> None:
+            if not hasattr(self.local, "request"):
+                self.local.engine, self.local.request = self._request()
+            out = np.empty((min(step, count - first), width))
+            entry(self.local.request, first, first + len(out), out.ravel())
+            self.local.engine.raise_if_halted()
+            take(slice(first, first + len(out)), out)
+
+        if count <= step or self.fitted.cores == 1:
+            for first in range(0, count, step):
+                chunk(first)
+            return
+        pool = ThreadPoolExecutor(self.fitted.cores)
+        try:
+            list(pool.map(chunk, range(0, count, step)))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def over_points(
+    fitted: Fitted,
+    points: Points,
+    value: Expr,
+    mode: int,
+    arguments: np.ndarray | None = None,
+    given: Mapping[Expr, np.ndarray] | None = None,
+    entry: Entry = reading.evaluate_draws,
+    whole: bool = False,
+) -> np.ndarray:
+    """The mixture's mean of a value, with shape (draw, point, argument).
+
+    `arguments` has that shape, with 1 for any axis that it does not vary along; `given` columns likewise.
+    """
+    arguments, given = np.zeros((1, 1, 1)) if arguments is None else arguments, given or {}
+    shape = (points.count, max(each.shape[-1] for each in (arguments, *given.values())))
+    draws, outputs, group = len(fitted.samples), shape[0] * shape[1], len(points.weights)
+    require_memory(draws * outputs, f"{draws:,} draws at {outputs:,} points", "ask for fewer points at a time")
+    results = np.empty((draws, outputs))
+    flat = np.broadcast_to(arguments, (len(arguments), *shape)).reshape(len(arguments), outputs)
+    routine, pinned, step = (
+        routine_of(fitted, value),
+        pinned_units(fitted, points.design),
+        max(1, _ROWS_A_CALL // group),
+    )
+    for first in range(0, outputs, step):
+        chosen = slice(first, min(first + step, outputs))
+        point = np.arange(chosen.start, chosen.stop) // shape[1]
+        fields = {
+            "mode": mode,
+            "group": group,
+            "row_weights": points.weights,
+            "arguments": np.array(flat[:, chosen], float, order="C").ravel(),
+            "argument_stride": len(point) * (len(flat) > 1),
+            "whole": whole,
+        }
+        columns = {node: np.repeat(np.broadcast_to(each, shape).ravel()[chosen], group) for node, each in given.items()}
+        rows = (point[:, None] * group + np.arange(group)).ravel()
+        reader = Reader(fitted, points.design, routine, rows, pinned, fields, columns)
+        reader.run(entry, len(point), results[:, chosen].__setitem__)
+    return results.reshape(draws, *shape)

@@ -1,0 +1,1 @@
+"""Assembles chains from a plan and a design, runs them, and returns arrays."""

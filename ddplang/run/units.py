@@ -1,0 +1,50 @@
+"""The fitted rows, arranged by unit for each mixture."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ddplang.design.design import Design
+from ddplang.ir.likelihood import presence
+from ddplang.ir.model import Mixture
+from ddplang.symbolic.expr import total
+
+
+@dataclass(frozen=True)
+class Units:
+    """Unit u is `rows[starts[u]:starts[u + 1]]` of the design. Draws keep the allocations of `tracked` units."""
+
+    rows: np.ndarray
+    starts: np.ndarray
+    tracked: np.ndarray
+
+    @property
+    def count(self) -> int:
+        return len(self.starts) - 1
+
+    def unit_of_rows(self, size: int) -> np.ndarray:
+        """For each row of the design, its unit or -1."""
+        units = np.full(size, -1)
+        units[self.rows] = np.repeat(np.arange(self.count), np.diff(self.starts))
+        return units
+
+    def tracked_of_rows(self, size: int) -> np.ndarray:
+        """For each row of the design, its unit's place among the tracked ones, or -1."""
+        places = np.full(self.count + 1, -1)
+        places[self.tracked] = np.arange(len(self.tracked))
+        return places[self.unit_of_rows(size)]
+
+
+def arrange(design: Design, mixture: Mixture, which: str) -> Units:
+    """With "tracked", every unit's allocation is kept; with "none", there are no units."""
+    rows, track_all = design.sampled_rows[: 0 if which == "none" else None], which != "observed"
+    if mixture.per:
+        levels = design.distinct((mixture.per.leaf,)).positions
+        rows = rows[np.argsort(levels[rows], kind="stable")]
+        starts = np.append(np.unique(levels[rows], return_index=True)[1], len(rows))
+        return Units(rows, starts, np.arange(len(starts) - 1))
+    present = [each for kernel in design.program.kernels for each in presence(kernel)]
+    incomplete = design.by_row(total(present))[rows] < len(present) if design.has(*present) else np.zeros(0)
+    return Units(rows, np.arange(len(rows) + 1), np.arange(len(rows)) if track_all else np.flatnonzero(incomplete))

@@ -1,0 +1,198 @@
+"""The only place that asks Numba to compile, and the few operations that it lacks."""
+
+from __future__ import annotations
+
+import ctypes
+import inspect
+import shutil
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.extending import intrinsic, overload, register_jitable
+
+from ddplang.runtime.cache import cache_folder
+from ddplang.runtime.structs import JIT, address_of, numba_type
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# NaN and infinity keep their meaning. Sums may be reordered, which lets loops vectorise.
+_FAST = {"fastmath": {"contract", "nsz", "arcp", "reassoc"}, "error_model": "numpy"}
+_ORDERED = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+
+_compiling = threading.RLock()
+_uncompiled: list[Callable[..., Any]] = []
+
+
+def helper(function: Function) -> Function:
+    """Compiled into whatever calls it."""
+    return register_jitable(**_FAST)(function)
+
+
+def inline(function: Function) -> Function:
+    """A helper for use inside vectorised loops. Its arithmetic stays in the order written."""
+    return register_jitable(**_ORDERED)(function)
+
+
+def compiled_as(twin: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Like `inline`, but interpreted code calls `twin`, which is far quicker there."""
+
+    def decorate(function: Any) -> Any:
+        def interpreted(x: Any) -> Any:
+            return twin(x)
+
+        overload(interpreted, jit_options=_ORDERED, strict=False)(lambda x: function)
+        return interpreted
+
+    return decorate
+
+
+class Entry:
+    """A function that is compiled on its own when first needed, cached, and called by its address.
+
+    Numba compiles a helper again inside every caller; an address costs nothing to compile against.
+    """
+
+    def __init__(self, function: Callable[..., float]) -> None:
+        self.function = function
+        self.parameters = [str(each.annotation) for each in inspect.signature(function).parameters.values()]
+
+    @cached_property
+    def address(self) -> int:
+        with _compiling:
+            if not JIT:
+                return register(self.function)
+            try:
+                self._compiled = self._compile(cache=True)
+            except numba.errors.NumbaError:
+                raise
+            except Exception:  # a damaged cache fails in as many ways as a pickle can
+                shutil.rmtree(self._folder, ignore_errors=True)
+                self._compiled = self._compile(cache=False)
+            return int(self._compiled.address)
+
+    @property
+    def _folder(self) -> str:
+        return str(cache_folder() / f"{self.function.__module__}.{self.function.__name__}")
+
+    def _compile(self, cache: bool) -> Any:
+        signature = types.float64(*map(numba_type, self.parameters))
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, self._folder
+        try:
+            return numba.cfunc(signature, cache=cache, **_FAST)(self.function)
+        finally:
+            numba.config.CACHE_DIR = usual
+
+    @cached_property
+    def _foreign(self) -> Any:
+        words = [ctypes.c_double if kind == "float" else ctypes.c_int64 for kind in self.parameters]
+        return ctypes.CFUNCTYPE(ctypes.c_double, *words)(self.address)
+
+    def __call__(self, *args: Any) -> float:
+        """Runs it without the global interpreter lock."""
+        if not JIT:
+            with np.errstate(all="ignore"):
+                return self.function(*args)
+        owned: list[Any] = []
+        pairs = zip(args, self.parameters, strict=True)
+        return self._foreign(*(a if kind in ("int", "float") else address_of(a, kind, owned) for a, kind in pairs))
+
+
+def register(function: Callable[..., Any]) -> int:
+    _uncompiled.append(function)
+    return len(_uncompiled)
+
+
+class Callback:
+    """A Python function of one integer that compiled code can `invoke`."""
+
+    def __init__(self, function: Callable[[int], float]) -> None:
+        self._foreign = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64)(function)
+        self.address = ctypes.cast(self._foreign, ctypes.c_void_p).value or 0 if JIT else register(function)
+
+
+def _primitive(twin: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    return lambda definition: intrinsic(definition) if JIT else twin
+
+
+@_primitive(lambda address, *args: _uncompiled[address - 1](*args))
+def invoke(typing: Any, address: Any, *args: Any) -> Any:
+    """Calls the entry at an address. The arguments must have exactly its types."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = [builder.extract_value(values[1], i) for i in range(len(args))]
+        function = ir.FunctionType(ir.DoubleType(), [operand.type for operand in operands])
+        return builder.call(builder.inttoptr(values[0], function.as_pointer()), operands)
+
+    return types.float64(types.int64, types.StarArgTuple.from_types(args)), emit
+
+
+@_primitive(lambda array, offset: array[offset:])
+def shifted(typing: Any, array: Any, offset: Any) -> Any:
+    return array(array, types.int64), lambda context, builder, signature, args: builder.gep(args[0], [args[1]])
+
+
+@_primitive(lambda size: np.full(size, np.nan))
+def stack(typing: Any, size: Any) -> Any:
+    """Room for a few floats until the function returns. Not for use inside a loop."""
+    result = types.CPointer(types.float64)
+    return result(types.int64), lambda context, builder, signature, args: builder.alloca(ir.DoubleType(), args[0])
+
+
+@_primitive(lambda condition, then, otherwise: then if condition else otherwise)
+def choose(typing: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+    """`then if condition else otherwise` without a branch, which compiles faster."""
+    result = typing.unify_types(then, otherwise)
+    return result(types.boolean, result, result), lambda context, builder, signature, args: builder.select(*args)
+
+
+def _reinterpreter(source: Any, target: Any) -> Any:
+    @_primitive(lambda value: np.array(value, source).view(target)[()])
+    def reinterpret(typing: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+        return numba.from_dtype(target)(numba.from_dtype(source)), emit
+
+    return reinterpret
+
+
+bits_of = _reinterpreter(np.float64, np.int64)
+from_bits = _reinterpreter(np.int64, np.float64)
+single_bits_of = _reinterpreter(np.float32, np.int32)
+single_from_bits = _reinterpreter(np.int32, np.float32)
+
+
+def from_scipy(name: str, arity: int) -> Any:
+    """A function of scipy.special, linked by name: an address in the code would defeat the cache."""
+    import scipy.special
+    from scipy.special import cython_special
+
+    if not JIT:
+        return getattr(scipy.special, name)
+    capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    wanted = f"double ({'double, ' * arity}int".encode()
+    [exported] = [
+        key
+        for key, capsule in cython_special.__pyx_capi__.items()
+        if key.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name and capsule_name(capsule).startswith(wanted)
+    ]
+    address = numba.extending.get_cython_function_address("scipy.special.cython_special", exported)
+    binding.add_symbol(f"ddplang_{name}", address)
+
+    def typed(*_: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            flag = ir.IntType(32)(0)
+            function_type = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * arity + [flag.type])
+            function = numba.core.cgutils.get_or_insert_function(builder.module, function_type, f"ddplang_{name}")
+            return builder.call(function, [*args, flag])
+
+        return types.float64(*[types.float64] * arity), emit
+
+    by_arity = (lambda typing, a: typed(), lambda typing, a, b: typed(), lambda typing, a, b, c: typed())
+    return intrinsic(by_arity[arity - 1])

@@ -1,0 +1,87 @@
+"""The steps that update variables given the allocations."""
+
+from __future__ import annotations
+
+from ddplang.runtime.jit import Entry, helper, invoke, stack
+from ddplang.runtime.matrices import row_of
+from ddplang.runtime.state import SAMPLE, Mixture, Move, apply_updates, gather, row_at, slot_values
+from ddplang.runtime.structs import Floats
+
+MAX_MOVABLE = 40
+
+
+@Entry
+def sort_units(move: Move) -> float:
+    """Copies the table in order of slot, so that each component's rows are one run."""
+    mix = move.mixture
+    cursor, members, z, unit = mix.last_row, mix.members, mix.z, 0
+    for position in range(mix.used):
+        slot = mix.order[position]
+        mix.first_row[slot] = cursor[slot] = unit
+        unit += mix.count[slot]
+    for unit in range(mix.units):
+        members[cursor[z[unit]]] = unit
+        cursor[z[unit]] += 1
+    gather(mix, mix.data, members, mix.units, mix.by_slot)
+    for position in range(mix.used if mix.grouped else 0):
+        slot = mix.order[position]
+        mix.first_row[slot] = mix.by_slot.starts[mix.first_row[slot]]
+        mix.last_row[slot] = mix.by_slot.starts[mix.last_row[slot]]
+    return 1.0
+
+
+@Entry
+def read_other_mixtures(move: Move) -> float:
+    """With several mixtures, column m of a table holds the offset of each row's slot in mixture m."""
+    mix = move.mixture
+    for index in range(mix.chain.mixture_count):
+        other = mix.chain.mixtures[index]
+        for unit in range(other.units if index != mix.index else 0):
+            for row in range(row_at(other, other.data, unit), row_at(other, other.data, unit + 1)):
+                other.row_offsets[other.source_rows[row]] = other.offset[other.z[unit]]
+        for row in range(mix.rows if index != mix.index else 0):
+            mix.data.table[index][row] = other.row_offsets[mix.source_rows[row]]
+    return 1.0
+
+
+@helper
+def _learn_spread(mix: Mixture, slot: int, before: Floats) -> None:
+    """Averages how far an update moves a location, scaled to one unit; larger clusters say more."""
+    space, count = mix.workspace, mix.count[slot]
+    for j in range(space.movable_count):
+        before[j] = (slot_values(mix, slot)[space.movable[j]] - before[j]) * (count / 2) ** 0.5
+        if not abs(before[j]) < 1e150:
+            return
+    space.spread_weight = space.spread_weight * (1 - 0.02 * count / mix.units) + count
+    for i in range(space.movable_count):
+        row = row_of(space.spread, i)
+        for j in range(i + 1):
+            row[j] += (before[i] * before[j] - row[j]) * count / space.spread_weight
+
+
+@Entry
+def update_atoms(move: Move) -> float:
+    mix = move.mixture
+    space, before = mix.workspace, stack(MAX_MOVABLE)
+    mix.chain.focus.mode = SAMPLE
+    for position in range(mix.heads, mix.used):
+        slot = mix.order[position]
+        if mix.count[slot]:
+            for j in range(space.movable_count if mix.chain.adapting else 0):
+                before[j] = slot_values(mix, slot)[space.movable[j]]
+            mix.chain.focus.position = position
+            start, stop = mix.first_row[slot], mix.last_row[slot]
+            apply_updates(mix, mix.updates, mix.update_count, slot, mix.by_slot.table, start, stop)
+            if mix.chain.adapting:
+                _learn_spread(mix, slot, before)
+    return 1.0
+
+
+@Entry
+def update_shared(move: Move) -> float:
+    chain = move.mixture.chain
+    focus = chain.focus
+    focus.mode, focus.position, focus.at, focus.start, focus.stop = SAMPLE, -1, 0, 0, 0
+    for k in range(chain.update_count):
+        invoke(chain.updates[k].apply, chain.updates[k], focus)
+    return 1.0

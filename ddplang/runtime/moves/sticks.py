@@ -1,0 +1,225 @@
+"""Masses of any kind, as explicit sticks.
+
+Slots stand in the order of their sticks, with the null component last. Sticks after the last occupied one
+are prior draws, made as they are needed, until the mass beyond them is within the tolerance.
+"""
+
+from __future__ import annotations
+
+from ddplang.ir.blocks import MAX_COMPONENTS
+from ddplang.plan.sites import INDEX, SLOT_HEADER, STICK_TOLERANCE, TILE
+from ddplang.runtime.jit import Entry, helper, invoke, shifted, stack
+from ddplang.runtime.matrices import fill
+from ddplang.runtime.moves.tiles import FLOOR, draw_uniforms, exponentiate, log_total, pick, raise_tops
+from ddplang.runtime.special import NAN, exp
+from ddplang.runtime.state import (
+    SAMPLE,
+    SLOW_STICKS,
+    Mixture,
+    Move,
+    accepted,
+    apply_updates,
+    draw_slot,
+    evaluate,
+    fill_blanks,
+    next_key,
+    reserve,
+    row_at,
+    slot_values,
+    swap,
+    unit_terms,
+)
+from ddplang.runtime.structs import Floats
+from ddplang.runtime.updates.terms import over_later, over_rows, sticks_in_play
+
+
+@helper
+def stick_count(mix: Mixture) -> int:
+    return mix.used - mix.heads - mix.has_null
+
+
+@helper
+def append_stick(mix: Mixture, key: int) -> bool:
+    if stick_count(mix) >= MAX_COMPONENTS:
+        mix.chain.halted = SLOW_STICKS
+    if not reserve(mix, 1):
+        return False
+    draw_slot(mix, mix.order[mix.used], stick_count(mix) + 1, key)
+    swap(mix.order, mix.used - mix.has_null, mix.used)
+    mix.used += 1
+    return True
+
+
+@helper
+def unit_sticks(mix: Mixture, slot: int, first: int, last: int, out: Floats) -> None:
+    """For each of at most TILE units, log V; and TILE places on, log(1 - V)."""
+    memory, at, one = mix.chain.memory, mix.offset[slot], stack(TILE + 1)
+    if mix.sticks_vary and not mix.grouped:
+        invoke(mix.log_sticks, memory, at, mix.data.table, first, last, out)
+        return
+    for unit in range(first, last if mix.sticks_vary else first + 1):
+        row = row_at(mix, mix.data, unit)
+        invoke(mix.log_sticks, memory, at, mix.data.table, row, row + 1, one)
+        size = 1 if mix.sticks_vary else last - first
+        fill(shifted(out, unit - first), size, one[0])
+        fill(shifted(out, TILE + unit - first), size, one[TILE])
+
+
+@helper
+def _sum_of_exps(logs: Floats, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += exp(logs[i])
+    return total
+
+
+@Entry
+def allocate_by_sticks(move: Move) -> float:
+    mix = move.mixture
+    chain, z = mix.chain, mix.z
+    left, logs, tops, totals, uniforms = stack(TILE), stack(2 * TILE), stack(TILE), stack(TILE), stack(TILE)
+    in_play, chain.log_likelihood = sticks_in_play(mix), 0.0
+    for position in range(mix.used):
+        mix.count[mix.order[position]] = 0
+    for start in range(0, mix.units, TILE):
+        size, count = min(TILE, mix.units - start), 0
+        fill(left, size, 0.0)
+        while count < max(in_play, mix.heads + 1) or _sum_of_exps(left, size) > STICK_TOLERANCE * size / mix.units:
+            if count - mix.heads == mix.limit:
+                break
+            if count == mix.used - mix.has_null and not append_stick(mix, next_key(chain)):
+                return 0.0
+            slot = mix.order[count]
+            terms = mix.terms[slot]
+            unit_terms(mix, slot, mix.data, start, start + size, terms)
+            if count >= mix.heads:
+                unit_sticks(mix, slot, start, start + size, logs)
+                for i in range(size):
+                    terms[i] += left[i] + logs[i]
+                    left[i] += logs[TILE + i]
+            count += 1
+        if mix.has_null:  # for the draw, it stands next to the last stick that was needed
+            swap(mix.order, count, mix.used - 1)
+            terms = mix.terms[mix.order[count]]
+            unit_terms(mix, mix.order[count], mix.data, start, start + size, terms)
+            for i in range(size):
+                terms[i] += left[i]
+        fill(tops, size, FLOOR)
+        for position in range(count + mix.has_null):
+            raise_tops(mix.terms[mix.order[position]], 0.0, tops, 0, size)
+        for position in range(count + mix.has_null):
+            exponentiate(mix.terms[mix.order[position]], 0.0, tops, mix.densities[mix.order[position]], 0, size)
+        draw_uniforms(chain, uniforms, size)
+        pick(mix.densities, mix.order, count + mix.has_null, uniforms, totals, logs, 0, size)
+        for i in range(size):
+            z[start + i] = mix.order[int(logs[i])]
+            mix.count[z[start + i]] += 1
+        if mix.has_null:
+            swap(mix.order, count, mix.used - 1)
+        if chain.recording:
+            chain.log_likelihood += log_total(totals, tops, size)
+    return 1.0
+
+
+@Entry
+def update_sticks(move: Move) -> float:
+    mix = move.mixture
+    mix.chain.focus.mode = SAMPLE
+    for position in range(mix.heads, sticks_in_play(mix)):
+        slot, mix.chain.focus.position = mix.order[position], position
+        start, stop = mix.first_row[slot], mix.last_row[slot]
+        apply_updates(mix, mix.stick_updates, mix.stick_update_count, slot, mix.by_slot.table, start, stop)
+    return 1.0
+
+
+@helper
+def exchange(mix: Mixture, position: int, sticks_stay: bool) -> None:
+    """Swaps a slot with the next. Its own inverse."""
+    first, second = slot_values(mix, mix.order[position]), slot_values(mix, mix.order[position + 1])
+    swap(mix.order, position, position + 1)
+    for place in range(mix.width):
+        if place == INDEX or (sticks_stay and mix.in_stick[place]):
+            first[place], second[place] = second[place], first[place]
+
+
+@helper
+def _pair_evidence(mix: Mixture, position: int, sticks_stay: bool) -> float:
+    """The part of the log posterior that `exchange` can change."""
+    out, memory, table = stack(1), mix.chain.memory, mix.by_slot.table
+    first, second = mix.order[position], mix.order[position + 1]
+    out[0] = 0.0
+    over_rows(mix.log_lost, memory, mix.offset[first], table, mix.first_row[second], mix.last_row[second], out)
+    for slot in (first, second):
+        if sticks_stay or mix.sticks_indexed:
+            over_rows(mix.log_won, memory, mix.offset[slot], table, mix.first_row[slot], mix.last_row[slot], out)
+        if mix.sticks_indexed and not sticks_stay:
+            over_later(mix.log_lost, mix, mix.offset[slot], position + 1, out)
+            out[0] += evaluate(mix, mix.log_stick_prior, slot)
+    return out[0]
+
+
+@Entry
+def swap_labels(move: Move) -> float:
+    """Neighbours change places, with their sticks or without, which frees the order that clusters formed in."""
+    mix = move.mixture
+    sticks_stay, successes = mix.chain.sweeps % 3 == 0, 0
+    for position in range(mix.heads + min(mix.window, stick_count(mix)) - 2, mix.heads - 1, -1):
+        before = _pair_evidence(mix, position, sticks_stay)
+        exchange(mix, position, sticks_stay)
+        if accepted(mix.chain, _pair_evidence(mix, position, sticks_stay) - before):
+            successes += 1
+        else:
+            exchange(mix, position, sticks_stay)
+    return successes / mix.window
+
+
+@helper
+def redraw_part(mix: Mixture, slot: int, stick: bool) -> None:
+    """Draws a slot's stick, or its locations, from the prior."""
+    values = slot_values(mix, slot)
+    for place in range(SLOT_HEADER, mix.width):
+        values[place] = NAN if (mix.in_stick[place] != 0) == stick else values[place]
+    fill_blanks(mix, slot, next_key(mix.chain))
+
+
+@Entry
+def redraw_unoccupied(move: Move) -> float:
+    """Shared parameters were updated without what no unit has touched, so that is drawn afresh."""
+    mix = move.mixture
+    in_play = sticks_in_play(mix)
+    if mix.has_null:
+        swap(mix.order, in_play, mix.used - 1)
+    mix.used = in_play + mix.has_null
+    for position in range(mix.heads, mix.used):
+        if mix.count[mix.order[position]] == 0:
+            redraw_part(mix, mix.order[position], False)
+    if mix.chain.adapting:
+        mix.window = max(in_play - mix.heads + 1, 2, mix.window - int(mix.chain.sweeps % 8 == 0))
+    while stick_count(mix) < min(mix.window, mix.limit) and append_stick(mix, next_key(mix.chain)):
+        pass
+    return 1.0
+
+
+@Entry
+def look_ahead(move: Move) -> float:
+    """With a null component, raises the limit until the later sticks could take next to nothing from it.
+
+    Their means are sampled at doubling indices; each sample stands for all the sticks up to the next.
+    """
+    mix, logs = move.mixture, stack(2 * TILE)
+    if not reserve(mix, 1):
+        return 0.0
+    probe = mix.order[mix.used]
+    while mix.limit <= MAX_COMPONENTS:
+        expected, index = 0.0, mix.limit
+        while index < 1 << 40 and expected <= STICK_TOLERANCE:
+            draw_slot(mix, probe, index + 1, next_key(mix.chain))
+            for start in range(0, mix.units, TILE):
+                size = min(TILE, mix.units - start)
+                unit_sticks(mix, probe, start, start + size, logs)
+                expected += index * _sum_of_exps(logs, size)
+            index *= 2
+        if expected <= STICK_TOLERANCE:
+            break
+        mix.limit += 1 + mix.limit // 4
+    return 1.0

@@ -1,0 +1,363 @@
+"""Evaluates functions of stored draws at new rows.
+
+A stored draw holds the components that the data touched. The rest are drawn from the draw's own key, so
+every call sees the same random distribution. Rows come in groups of equal size, each giving one output:
+their weighted average.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ddplang.plan.sites import TILE
+from ddplang.runtime.driver import LOG_REST, SLOTS, SUMMARY
+from ddplang.runtime.jit import Entry, choose, helper, invoke, shifted, stack
+from ddplang.runtime.matrices import fill
+from ddplang.runtime.moves.sticks import append_stick, stick_count, unit_sticks
+from ddplang.runtime.random import draw_log_odds, draw_uniform, fold
+from ddplang.runtime.special import INF, NAN, exp, log, midpoint, ndtri, scaled, softplus
+from ddplang.runtime.state import (
+    Chain,
+    Mixture,
+    draw_slot,
+    fill_blanks,
+    reserve,
+    slot_values,
+    unit_terms,
+    urn_parameters,
+)
+from ddplang.runtime.structs import Floats, Ints, Struct
+
+LOG_MEAN, MEAN, UNMIXED = 0, 1, 2
+
+_LOG_NEGLIGIBLE = np.log(1e-6)
+_MAX_BROKEN, _MAX_SPREAD = 64, 128
+_NULL_REACH = 64
+
+
+class Stored(Struct):
+    """One mixture's part of the draws."""
+
+    components: Floats  # each is a log mass, then a slot
+    width: int
+    firsts: Ints  # each draw's first component
+    summary: int  # where its numbers start in a row of the trace
+    sources: Ints  # for each place of a slot, the place in a stored one; -1 for what the fit never saw
+    pinned: Ints  # for each row, which tracked unit it belongs to, or -1
+    unit_keys: Ints  # rows with equal keys share a new unit's component
+    key: int
+    positions: Floats
+    sticks: int  # how many the present draw stored
+    reach: int  # and how many it may have in all
+
+
+class Request(Struct):
+    chain: Chain
+    routine: int
+    mode: int
+    stored: list[Stored]
+    trace: Floats
+    trace_width: int
+    shared_start: int
+    shared_sources: Ints
+    keys: Ints
+    salt: int
+    rows: int
+    group: int
+    row_weights: Floats
+    argument: Floats  # the column of the table that `arguments` are written to
+    arguments: Floats  # for each output
+    argument_stride: int  # between draws; 0 where all draws have the same
+    whole: int
+    channels: int
+    results: Floats
+    work: Floats
+
+
+@helper
+def _unpack(stored: Floats, sources: Ints, values: Floats, size: int) -> bool:
+    """Returns whether anything is left to draw."""
+    blanks = False
+    for place in range(size):
+        values[place] = stored[sources[place]] if sources[place] >= 0 else NAN
+        blanks |= sources[place] < 0
+    return blanks
+
+
+@helper
+def _add_component(mix: Mixture, key: int, log_weight: float) -> None:
+    if reserve(mix, 1):
+        draw_slot(mix, mix.used, 0, fold(key, mix.used))
+        mix.log_weight[mix.used] = log_weight
+        mix.used += 1
+
+
+@helper
+def _complete_urn(mix: Mixture, key: int, log_rest: float) -> None:
+    """Breaks up the remainder; what then is left is spread over as many atoms as give it the right variance."""
+    mass, discount = urn_parameters(mix)
+    for _ in range(_MAX_BROKEN):
+        if log_rest < _LOG_NEGLIGIBLE:
+            break
+        log_odds = draw_log_odds(
+            fold(fold(key, mix.used), 1 << 20), 1 - discount, mass + (mix.used - mix.heads + 1) * discount
+        )
+        _add_component(mix, key, log_rest - softplus(-log_odds))
+        log_rest -= softplus(log_odds)
+    matched = (mass + (mix.used - mix.heads) * discount + 1) / (1 - discount)
+    count = 1 if log_rest < _LOG_NEGLIGIBLE else int(min(matched + 0.5, _MAX_SPREAD))
+    for _ in range(count):
+        _add_component(mix, key, log_rest - np.log(count))
+
+
+@helper
+def _load(request: Request, draw: int) -> None:
+    """Here a stored component's slot is its stored position."""
+    chain, row = request.chain, shifted(request.trace, draw * request.trace_width)
+    if _unpack(shifted(row, request.shared_start), request.shared_sources, chain.memory.values, chain.shared_size):
+        chain.memory.key = fold(request.keys[draw], 0)
+        invoke(chain.draw_shared, chain.memory, 0, chain.mixtures[0].data.table, 0, 0, row)
+    for index in range(chain.mixture_count):
+        mix, stored = chain.mixtures[index], request.stored[index]
+        summary = shifted(row, stored.summary)
+        stored.key, stored.positions = fold(request.keys[draw], 2 + index), shifted(summary, SUMMARY)
+        for position in range(mix.used):
+            mix.order[position] = position
+        mix.used = 0
+        if not reserve(mix, int(summary[SLOTS])):
+            return
+        mix.used = int(summary[SLOTS])
+        for slot in range(mix.used):
+            component = shifted(stored.components, (stored.firsts[draw] + slot) * (1 + stored.width))
+            mix.log_weight[slot] = component[0]
+            if _unpack(shifted(component, 1), stored.sources, slot_values(mix, slot), mix.width) and slot >= mix.heads:
+                fill_blanks(mix, slot, fold(stored.key, slot))
+        stored.sticks = stick_count(mix)
+        # Sticks that never use up the mass must end somewhere; the fit showed that the later ones are negligible.
+        stored.reach = min(mix.limit, 4 * stored.sticks + _NULL_REACH) if mix.has_null else mix.limit
+        if mix.has_urn:
+            _complete_urn(mix, stored.key, summary[LOG_REST])
+
+
+@helper
+def _weigh_sticks(mix: Mixture, stored: Stored, first: int, last: int) -> None:
+    """Each row stops at its own tolerance, so its masses do not depend on which other rows are asked for."""
+    left, logs, size = stack(TILE), stack(2 * TILE), last - first
+    known = stored.sticks
+    fill(left, size, 0.0)
+    position, unfinished = mix.heads, True
+    while position < mix.used - mix.has_null or (unfinished and stick_count(mix) < stored.reach):
+        if position == mix.used - mix.has_null and not append_stick(mix, fold(stored.key, mix.used)):
+            return
+        slot, unfinished = mix.order[position], False
+        unit_sticks(mix, slot, first, last, logs)
+        for i in range(size):
+            rest = left[i] + logs[TILE + i]
+            closes = (rest < _LOG_NEGLIGIBLE) & (position - mix.heads + 1 >= known) & (mix.has_null == 0)
+            skips = (left[i] < _LOG_NEGLIGIBLE) & (position - mix.heads >= known)
+            mix.terms[slot][i] = -INF if skips else left[i] + (0.0 if closes else logs[i])
+            left[i] = -INF if closes else left[i] if skips else rest
+            unfinished |= left[i] >= _LOG_NEGLIGIBLE
+        position += 1
+    for i in range(size if mix.has_null else 0):
+        mix.terms[mix.order[mix.used - 1]][i] = left[i]
+
+
+@helper
+def _weigh(mix: Mixture, stored: Stored, first: int, last: int) -> None:
+    """Each slot's log mass in each row of a tile."""
+    shares, size = stack(TILE), last - first
+    if mix.has_tail and not mix.has_urn:
+        _weigh_sticks(mix, stored, first, last)
+    for slot in range(mix.used):
+        terms = mix.terms[slot]
+        if mix.has_urn or slot < mix.heads:
+            fill(terms, size, mix.log_weight[slot])
+        if mix.heads and slot <= mix.heads:
+            unit_terms(mix, slot, mix.data, first, last, shares)
+        for i in range(size if mix.heads else 0):
+            terms[i] += shares[i]
+    for i in range(size):
+        for slot in range(mix.used if stored.pinned[first + i] >= 0 else 0):
+            mix.terms[slot][i] = 0.0 if slot == stored.positions[stored.pinned[first + i]] else -INF
+
+
+@helper
+def _mix_tile(request: Request, first: int, last: int, out: Floats) -> None:
+    """Sums over every choice of one component from each mixture."""
+    chain, size = request.chain, last - first
+    weights, values, tops = stack(TILE), stack(TILE), stack(TILE)
+    table, combinations, at = chain.mixtures[0].data.table, 1, 0
+    if request.mode == UNMIXED:
+        invoke(request.routine, chain.memory, 0, table, first, last, out)
+        return
+    for index in range(chain.mixture_count):
+        _weigh(chain.mixtures[index], request.stored[index], first, last)
+        combinations *= chain.mixtures[index].used
+    fill(out, size, 0.0)
+    fill(tops, size, -1e308)
+    for combination in range(combinations):
+        fill(weights, size, 0.0)
+        rest, live = combination, 0
+        for index in range(chain.mixture_count):
+            mix = chain.mixtures[index]
+            slot, rest = rest % mix.used, rest // mix.used
+            at, terms = mix.offset[slot], mix.terms[slot]
+            for i in range(size):
+                weights[i] += terms[i]
+            if chain.mixture_count > 1:
+                fill(shifted(table[index], first), size, at)
+        for i in range(size):
+            live += weights[i] > -INF
+        if live == 0:
+            continue
+        invoke(request.routine, chain.memory, at, table, first, last, values)
+        if request.mode == MEAN:
+            for i in range(size):
+                out[i] += scaled(exp(weights[i]), values[i])
+            continue
+        for i in range(size):
+            term = weights[i] + values[i]
+            gap = choose(term == term, min(term, 1e308), -INF) - tops[i]
+            ratio = exp(-abs(gap))
+            out[i] = choose(gap > 0, out[i] * ratio + 1, out[i] + ratio)
+            tops[i] = choose(gap > 0, min(term, 1e308), tops[i])
+    for i in range(size if request.mode == LOG_MEAN else 0):
+        out[i] = log(out[i]) + tops[i]
+
+
+@helper
+def _outputs(request: Request, arguments: Floats, out: Floats) -> None:
+    group, results = request.group, request.results if request.group > 1 else out
+    for output in range(request.rows // group):
+        for row in range(output * group, (output + 1) * group):
+            request.argument[row] = arguments[output]
+    for first in range(0, request.rows, TILE):
+        _mix_tile(request, first, min(first + TILE, request.rows), shifted(results, first))
+    for output in range(request.rows // group if group > 1 else 0):
+        rows, top, total = shifted(results, output * group), -1e308, 0.0
+        if request.mode == LOG_MEAN:
+            for i in range(group):
+                top = max(top, rows[i])
+            for i in range(group):
+                rows[i] = exp(rows[i] - top)
+        for i in range(group):
+            total += request.row_weights[i] * rows[i]
+        out[output] = np.log(total) + top if request.mode == LOG_MEAN else total
+
+
+@Entry
+def evaluate_draws(request: Request, first: int, last: int, out: Floats) -> float:
+    outputs = request.rows // request.group
+    for draw in range(first, last):
+        _load(request, draw)
+        _outputs(
+            request, shifted(request.arguments, draw * request.argument_stride), shifted(out, (draw - first) * outputs)
+        )
+        if request.chain.halted:
+            return 0.0
+    return 1.0
+
+
+QUANTILE_WORK = 8
+
+
+@Entry
+def solve_quantiles(request: Request, first: int, last: int, out: Floats) -> float:
+    """The least y whose cdf reaches each argument. The routine gives the log cdf.
+
+    The search starts from the previous draw's answer. On the probit scale a cdf is nearly straight, so secant
+    steps close in quickly; bisection takes over where they do not, and ends exactly on a jump.
+    """
+    outputs = request.rows // request.group
+    low, high, trial, found = (
+        request.work,
+        shifted(request.work, outputs),
+        shifted(request.work, 2 * outputs),
+        shifted(request.work, 3 * outputs),
+    )
+    previous, previous_error = shifted(request.work, 4 * outputs), shifted(request.work, 5 * outputs)
+    slope, guess = shifted(request.work, 6 * outputs), shifted(request.work, 7 * outputs)
+    fill(slope, outputs, 1.0)
+    fill(guess, outputs, 0.0)
+    for draw in range(first, last):
+        _load(request, draw)
+        levels = shifted(request.arguments, draw * request.argument_stride)
+        for j in range(outputs):
+            low[j], high[j], trial[j], previous[j] = -INF, INF, guess[j], NAN
+        for attempt in range(200):
+            _outputs(request, trial, found)
+            pending = 0
+            for j in range(outputs):
+                if low[j] == high[j]:
+                    continue
+                error = ndtri(min(max(np.exp(found[j]), 1e-300), 1 - 1e-16)) - ndtri(levels[j])
+                low[j], high[j] = (low[j], trial[j]) if error >= 0 else (trial[j], high[j])
+                secant = (error - previous_error[j]) / (trial[j] - previous[j])
+                slope[j] = secant if 0 < secant < INF else slope[j] if attempt == 0 else slope[j] / 8
+                previous[j], previous_error[j] = trial[j], error
+                step = trial[j] - error / slope[j]
+                if request.whole:
+                    step = min(max(np.floor(step + 0.5), low[j] + 1), high[j] - 1)
+                if not low[j] < step < high[j] or attempt >= 12 and attempt % 3:
+                    step = midpoint(low[j], high[j]) if attempt >= 12 else (low[j] + high[j]) / 2
+                    step = min(max(np.floor(step), low[j] + 1), high[j] - 1) if request.whole else step
+                if (
+                    not request.whole
+                    and abs(error) < 1e-7
+                    and low[j] <= trial[j] - error / slope[j] <= high[j]
+                    and attempt
+                ):
+                    low[j] = high[j] = trial[j] - error / slope[j]
+                elif abs(step) == INF:
+                    trial[j], pending = midpoint(low[j], high[j]), pending + 1
+                    trial[j] = np.floor(trial[j]) if request.whole else trial[j]
+                elif low[j] < step < high[j]:
+                    trial[j], pending = step, pending + 1
+                else:
+                    low[j] = high[j]
+            if pending == 0:
+                break
+        for j in range(outputs):
+            out[(draw - first) * outputs + j] = high[j]
+            guess[j] = high[j] if abs(high[j]) < INF else 0.0
+            slope[j] = slope[j] if 1e-100 < slope[j] < 1e100 else 1.0
+        if request.chain.halted:
+            return 0.0
+    return 1.0
+
+
+@Entry
+def predict_draws(request: Request, first: int, last: int, out: Floats) -> float:
+    """Picks a component for each unit, and runs the routine there."""
+    chain, values, chosen = request.chain, stack(request.channels * TILE), stack(TILE)
+    table = chain.mixtures[0].data.table
+    for draw in range(first, last):
+        _load(request, draw)
+        key = fold(fold(request.keys[draw], 1), request.salt)
+        for start in range(0, request.rows, TILE):
+            size = min(TILE, request.rows - start)
+            for index in range(chain.mixture_count):
+                mix, stored = chain.mixtures[index], request.stored[index]
+                _weigh(mix, stored, start, start + size)
+                for i in range(size):
+                    left, slot = draw_uniform(fold(fold(key, 1 + index), stored.unit_keys[start + i])), 0
+                    for position in range(mix.used):
+                        weight = np.exp(mix.terms[mix.order[position]][i])
+                        slot = mix.order[position] if weight > 0 else slot
+                        left -= weight
+                        if left <= 0:
+                            break
+                    chosen[i] = mix.offset[slot]
+                    if chain.mixture_count > 1:
+                        table[index][start + i] = chosen[i]
+            chain.memory.key = fold(key, 0)
+            for i in range(size):
+                invoke(request.routine, chain.memory, int(chosen[i]), table, start + i, start + i + 1, values)
+                for channel in range(request.channels):
+                    out[((draw - first) * request.rows + start + i) * request.channels + channel] = values[
+                        channel * TILE
+                    ]
+        if chain.halted:
+            return 0.0
+    return 1.0

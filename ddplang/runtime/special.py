@@ -1,0 +1,239 @@
+"""Elementary and special functions. Those marked inline are pure arithmetic, so loops over them vectorise."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import scipy.special
+
+from ddplang.runtime.jit import (
+    bits_of,
+    choose,
+    compiled_as,
+    from_bits,
+    from_scipy,
+    helper,
+    inline,
+    single_bits_of,
+    single_from_bits,
+)
+
+INF, NAN = np.inf, np.nan
+LOG_2 = math.log(2)
+LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+# log(2) in two parts, the first short enough to multiply exactly.
+_LOG_2_HIGH, _LOG_2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
+# Adding this rounds to a whole number, which then stands in the low bits.
+_ROUNDER = 1.5 * 2.0**52
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+
+_EXP_SERIES = np.array([1 / math.factorial(k) for k in range(13)])
+_LOG_SERIES = np.array([2 / (2 * k + 1) for k in range(10)])
+_STIRLING_SERIES = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
+
+
+def _erfc_series(degree: int) -> np.ndarray:
+    """exp(z^2) erfc(z) / t as a polynomial in 2 t - 1, where t = 2 / (2 + z)."""
+
+    def scaled_erfc(u: np.ndarray) -> np.ndarray:
+        return scipy.special.erfcx(4 / (u + 1) - 2) * 2 / (u + 1)
+
+    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(scaled_erfc, degree))
+
+
+_ERFC_SERIES = _erfc_series(23)
+
+gammainc, gammaincc = from_scipy("gammainc", 2), from_scipy("gammaincc", 2)
+betainc, stdtr = from_scipy("betainc", 3), from_scipy("stdtr", 2)
+ndtri, ndtri_exp = from_scipy("ndtri", 1), from_scipy("ndtri_exp", 1)
+
+
+@inline
+def _series(coefficients: np.ndarray, length: int, x: float) -> float:
+    """Horner's rule on the even and odd terms apart, which halves the wait for each result."""
+    square, even, odd = x * x, 0.0, 0.0
+    for k in range(length - 1, -1, -1):
+        if k == length - 1 or k == length - 2:
+            even, odd = (even, coefficients[k]) if k % 2 else (coefficients[k], odd)
+        elif k % 2:
+            odd = odd * square + coefficients[k]
+        else:
+            even = even * square + coefficients[k]
+    return even + x * odd
+
+
+@compiled_as(np.exp)
+def exp(x: float) -> float:
+    rounded = x * (1 / LOG_2) + _ROUNDER
+    k = rounded - _ROUNDER
+    value = _series(_EXP_SERIES, 13, x - k * _LOG_2_HIGH - k * _LOG_2_LOW)
+    value *= from_bits((bits_of(rounded) + 1023) << 52)
+    return choose(x < -708.0, 0.0, choose(x > 709.0, INF, value))
+
+
+@compiled_as(lambda x: np.exp(np.minimum(x, np.float32(80))) if x > -70 else np.float32(0))
+def exp_single(x: np.float32) -> np.float32:
+    """To single precision, at twice the speed. It is 0 below -70 and for NaN, and stops rising at 80."""
+    f = np.float32
+    capped = choose(x < f(80), x, f(80))
+    rounded = capped * f(1 / LOG_2) + f(1.5 * 2**23)
+    k = rounded - f(1.5 * 2**23)
+    r = capped - k * f(0.693359375) - k * f(LOG_2 - 0.693359375)
+    value = f(1) + r * (f(1) + r * (f(1 / 2) + r * (f(1 / 6) + r * (f(1 / 24) + r * (f(1 / 120) + r * f(1 / 720))))))
+    value *= single_from_bits(np.int32((single_bits_of(rounded) + 127) << 23))
+    return choose(x > f(-70), value, f(0))
+
+
+@compiled_as(np.log)
+def log(x: float) -> float:
+    subnormal = x < 1e-300
+    bits = bits_of(choose(subnormal, x * 2.0**64, x)) + ((1023 << 52) - _ROOT_HALF_BITS)
+    k = from_bits(((bits >> 52) & 2047) | (1075 << 52)) - (2.0**52 + 1023) - choose(subnormal, 64.0, 0.0)
+    mantissa = from_bits((bits & ((1 << 52) - 1)) + _ROOT_HALF_BITS)
+    s = (mantissa - 1) / (mantissa + 1)
+    value = k * LOG_2 + s * _series(_LOG_SERIES, 10, s * s)
+    return choose(x > 0.0, choose(x < INF, value, INF), choose(x == 0.0, -INF, NAN))
+
+
+@compiled_as(np.log1p)
+def log1p(x: float) -> float:
+    rounded = 1.0 + x
+    return log(rounded) + choose(abs(x) < 0.5, (x - (rounded - 1.0)) * (1.0 - x), 0.0)
+
+
+@inline
+def log1m(x: float) -> float:
+    return log1p(-x)
+
+
+@inline
+def log1mexp(x: float) -> float:
+    """log(1 - exp(x)), with rounding above 0 taken as 0."""
+    near = -x * _series(_EXP_SERIES[1:], 8, x)
+    far = exp(x)
+    rounded = 1.0 - far
+    value = log(choose(x > -0.05, near, rounded)) + choose(x < -1.0, (1.0 - rounded) - far, 0.0)
+    return choose(x >= 0.0, -INF, value)
+
+
+@inline
+def softplus(x: float) -> float:
+    return choose(x > 0.0, x, 0.0) + log1p(exp(-abs(x)))
+
+
+@inline
+def logaddexp(a: float, b: float) -> float:
+    return choose(a > b, a, b) + choose(a == b, LOG_2, log1p(exp(-abs(a - b))))
+
+
+@inline
+def logistic(x: float) -> float:
+    return 1.0 / (1.0 + exp(-x))
+
+
+@inline
+def power(base: float, exponent: float) -> float:
+    size = choose(exponent == 0.0, 1.0, exp(exponent * log(abs(base))))
+    whole, half = np.floor(exponent), np.floor(exponent / 2)
+    return choose(base >= 0.0, size, choose(whole != exponent, NAN, choose(2 * half == whole, size, -size)))
+
+
+@inline
+def scaled(factor: float, logarithm: float) -> float:
+    return choose(factor == 0.0, 0.0, factor * logarithm)
+
+
+@compiled_as(scipy.special.gammaln)
+def lgamma(x: float) -> float:
+    """Stirling's series, after raising a small argument by 8."""
+    small = x < 8.0
+    raised = choose(small, x + 8.0, x)
+    product = (x * (x + 1)) * ((x + 2) * (x + 3)) * ((x + 4) * (x + 5)) * ((x + 6) * (x + 7))
+    inverse = 1.0 / raised
+    stirling = (raised - 0.5) * log(raised) - raised + LOG_ROOT_2PI
+    return stirling + inverse * _series(_STIRLING_SERIES, 6, inverse * inverse) - log(choose(small, product, 1.0))
+
+
+@inline
+def _scaled_normal_tail(x: float) -> float:
+    """Phi(-|x|) exp(x^2 / 2)."""
+    t = 2.0 / (2.0 + abs(x) * math.sqrt(0.5))
+    return 0.5 * t * _series(_ERFC_SERIES, 24, 2.0 * t - 1.0)
+
+
+@compiled_as(scipy.special.ndtr)
+def Phi(x: float) -> float:
+    tail = _scaled_normal_tail(x) * exp(-0.5 * x * x)
+    return choose(x < 0.0, tail, 1.0 - tail)
+
+
+@compiled_as(scipy.special.log_ndtr)
+def log_Phi(x: float) -> float:
+    factor = _scaled_normal_tail(x)
+    tail = factor * exp(-0.5 * x * x)
+    rest = 1.0 - tail
+    return log(choose(x < 0.0, factor, rest)) + choose(x < 0.0, -0.5 * x * x, (1.0 - rest) - tail)
+
+
+# SciPy's incomplete functions underflow below 1e-308. There the leading terms of their series take over.
+_TINY = 1e-290
+
+
+@helper
+def log_gamma_lower(a: float, x: float) -> float:
+    value = gammainc(a, x)
+    if value > _TINY or not x > 0:
+        return np.log(value)
+    return a * np.log(x) - x - lgamma(a + 1) - np.log1p(-x / (a + 1))
+
+
+@helper
+def log_gamma_upper(a: float, x: float) -> float:
+    value = gammaincc(a, x)
+    if value > _TINY or not a < x < INF:
+        return np.log(value)
+    return a * np.log(x) - x - lgamma(a) - np.log(x + 1 - a + (a - 1) / (x + 3 - a))
+
+
+@helper
+def _log_beta(a: float, b: float) -> float:
+    return lgamma(a) + lgamma(b) - lgamma(a + b)
+
+
+@helper
+def log_beta_lower(a: float, b: float, x: float) -> float:
+    value = betainc(a, b, x)
+    if value > _TINY or not x > 0:
+        return np.log(value)
+    return a * np.log(x) + b * np.log1p(-x) - np.log(a) - _log_beta(a, b) - np.log1p(-x * (a + b) / (a + 1))
+
+
+@helper
+def log_t_lower(df: float, t: float) -> float:
+    value = stdtr(df, t)
+    return np.log(value) if value > _TINY else log_beta_lower(df / 2, 0.5, df / (df + t * t)) - LOG_2
+
+
+@helper
+def log_beta_binomial_sum(first: float, last: float, n: float, a: float, b: float) -> float:
+    """The log probability of first to last, from the ratio of each term to the one before."""
+    if not 0 <= first <= last <= n:
+        return -INF
+    ways = lgamma(n + 1) - lgamma(first + 1) - lgamma(n - first + 1)
+    log_unit = ways + _log_beta(first + a, n - first + b) - _log_beta(a, b)
+    term, total = 1.0, 1.0
+    for k in range(int(first), int(last)):
+        term *= (n - k) * (k + a) / ((k + 1) * (n - k - 1 + b))
+        total += term
+        if total > 1e100:
+            log_unit, term, total = log_unit + np.log(total), term / total, 1.0
+    return log_unit + np.log(total)
+
+
+@helper
+def midpoint(low: float, high: float) -> float:
+    """The float halfway between two in their order, so that 64 bisections reach any value exactly."""
+    a, b = bits_of(abs(low)), bits_of(abs(high))
+    middle = ((a if low > 0 else -a) >> 1) + ((b if high > 0 else -b) >> 1) + (a & b & 1)
+    return from_bits(middle) if middle >= 0 else -from_bits(-middle)

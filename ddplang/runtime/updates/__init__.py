@@ -1,0 +1,1 @@
+"""Updates of variables given the allocations. Each takes an `Update` and a `Focus`."""

@@ -1,0 +1,102 @@
+"""Exact draws from conditionals of a known family. The terms give its parameters, two for each coordinate."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ddplang.runtime.jit import Entry, shifted
+from ddplang.runtime.matrices import copy, draw_inverse_wishart, fill, inverse_wishart_log_density
+from ddplang.runtime.random import draw_log_gamma, draw_log_odds
+from ddplang.runtime.special import LOG_ROOT_2PI, lgamma, softplus
+from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update, next_key, normal, uniform
+from ddplang.runtime.updates.terms import add_terms, current, goal
+
+
+@Entry
+def gamma(update: Update, focus: Focus) -> float:
+    """For the log x of a variable whose log density is A x - B exp(exponent x)."""
+    statistics, values, log_density = update.work, current(focus), 0.0
+    fill(statistics, 2 * update.size, 0.0)
+    add_terms(update.terms, update.term_count, focus, statistics)
+    for j in range(update.size):
+        shape, log_rate = statistics[2 * j] / update.exponent, np.log(statistics[2 * j + 1])
+        place = update.places[j]
+        if focus.mode == SCORE:
+            values[place] = goal(focus)[place]
+        elif shape > 0 and abs(log_rate) < np.inf:
+            values[place] = (draw_log_gamma(next_key(focus.chain), shape) - log_rate) / update.exponent
+        if focus.mode != SAMPLE:
+            x = update.exponent * values[place] + log_rate
+            log_density += shape * x - np.exp(x) - lgamma(shape) + np.log(abs(update.exponent))
+    return log_density
+
+
+@Entry
+def beta(update: Update, focus: Focus) -> float:
+    """For the logit of a variable."""
+    statistics, values, log_density = update.work, current(focus), 0.0
+    fill(statistics, 2 * update.size, 0.0)
+    add_terms(update.terms, update.term_count, focus, statistics)
+    for j in range(update.size):
+        a, b, place = statistics[2 * j], statistics[2 * j + 1], update.places[j]
+        x = goal(focus)[place] if focus.mode == SCORE else draw_log_odds(next_key(focus.chain), a, b)
+        values[place] = x
+        if focus.mode != SAMPLE:
+            log_density += lgamma(a + b) - lgamma(a) - lgamma(b) - a * softplus(-x) - b * softplus(x)
+    return log_density
+
+
+@Entry
+def independent_normals(update: Update, focus: Focus) -> float:
+    """The terms give the slope and the negative curvature of the log density at the current value."""
+    statistics, values, log_density = update.work, current(focus), 0.0
+    fill(statistics, 2 * update.size, 0.0)
+    add_terms(update.terms, update.term_count, focus, statistics)
+    for j in range(update.size):
+        place, sd = update.places[j], 1 / np.sqrt(statistics[2 * j + 1])
+        mean = values[place] + statistics[2 * j] * sd * sd
+        x = goal(focus)[place] if focus.mode == SCORE else mean + sd * normal(focus.chain)
+        values[place] = x if abs(x) < np.inf else values[place]
+        if focus.mode != SAMPLE:
+            log_density -= ((x - mean) / sd) ** 2 / 2 + np.log(sd) + LOG_ROOT_2PI
+    return log_density
+
+
+@Entry
+def inverse_wishart(update: Update, focus: Focus) -> float:
+    """The terms give the degrees of freedom, then the packed scale."""
+    count = update.size
+    size = int(np.sqrt(2 * count))
+    statistics, value = update.work, shifted(current(focus), update.places[0])
+    fill(statistics, 1 + count, 0.0)
+    focus.chain.memory.key = next_key(focus.chain)  # missing coordinates are drawn on the way
+    add_terms(update.terms, update.term_count, focus, statistics)
+    df, scale = statistics[0], shifted(statistics, 1)
+    if focus.mode == SCORE:
+        copy(shifted(goal(focus), update.places[0]), value, count)
+    else:
+        copy(scale, value, count)
+        draw_inverse_wishart(value, size, next_key(focus.chain), df)
+    return 0.0 if focus.mode == SAMPLE else inverse_wishart_log_density(value, scale, size, df)
+
+
+@Entry
+def flip(update: Update, focus: Focus) -> float:
+    """For variables that are 0 or 1. The terms give the log density, for each coordinate if `together`."""
+    values, log_density = current(focus), 0.0
+    group = update.size if update.together else 1
+    for first in range(0, update.size, group):
+        for state in range(2):
+            for j in range(group):
+                values[update.places[first + j]] = state
+            fill(shifted(update.work, state * group), group, 0.0)
+            add_terms(update.terms, update.term_count, focus, shifted(update.work, state * group))
+        for j in range(group):
+            place, off, on = update.places[first + j], update.work[j], update.work[group + j]
+            log_odds = 0.0 if on == off else on - off
+            if focus.mode == SCORE:
+                values[place] = goal(focus)[place]
+            else:
+                values[place] = uniform(focus.chain) * (1 + np.exp(-log_odds)) < 1
+            log_density -= softplus(-log_odds if values[place] else log_odds)
+    return log_density

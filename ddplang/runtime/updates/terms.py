@@ -1,0 +1,103 @@
+"""Adds up an update's statistics over everything that its variable touches."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ddplang.plan.sites import ATOMS, KIND, LOST, PARTITION, ROWS, SHARED, STICKS, TILE, WON
+from ddplang.runtime.jit import helper, invoke, shifted
+from ddplang.runtime.special import lgamma
+from ddplang.runtime.state import Focus, Memory, Mixture, Term, urn_parameters
+from ddplang.runtime.structs import Floats
+
+
+@helper
+def over_rows(routine: int, memory: Memory, at: int, table: list[Floats], start: int, stop: int, out: Floats) -> None:
+    for first in range(start, stop, TILE):
+        invoke(routine, memory, at, table, first, min(first + TILE, stop), out)
+
+
+@helper
+def log_partition(mix: Mixture) -> float:
+    """The log probability of the tail's partition."""
+    mass, discount = urn_parameters(mix)
+    clusters, units, total = mix.used - mix.heads, 0, 0.0
+    for k in range(clusters):
+        count = mix.count[mix.order[mix.heads + k]]
+        units += count
+        if discount > 0:
+            total += (np.log(mass + k * discount) if k else 0.0) + lgamma(count - discount) - lgamma(1 - discount)
+        else:
+            total += lgamma(count + 0.0)
+    if clusters > 1 and discount == 0:
+        total += (clusters - 1) * np.log(mass)
+    if mass > 1e7:  # the difference of two lgammas would have no digits left
+        return total - (units - 1) * np.log(mass + units / 2) if units else 0.0
+    return total + lgamma(mass + 1) - lgamma(mass + units) if units else 0.0
+
+
+@helper
+def sticks_in_play(mix: Mixture) -> int:
+    """The position after the last stick that any unit has faced."""
+    position = mix.used
+    while position > mix.heads and mix.count[mix.order[position - 1]] == 0:
+        position -= 1
+    return min(position, mix.used - mix.has_null)
+
+
+@helper
+def over_later(routine: int, mix: Mixture, at: int, position: int, out: Floats) -> None:
+    """The rows of later slots, in as few runs as their places allow."""
+    start, stop = 0, 0
+    for later in range(position + 1, mix.used):
+        slot = mix.order[later]
+        if mix.count[slot] and mix.first_row[slot] != stop:
+            over_rows(routine, mix.chain.memory, at, mix.by_slot.table, start, stop, out)
+            start = mix.first_row[slot]
+        stop = mix.last_row[slot] if mix.count[slot] else stop
+    over_rows(routine, mix.chain.memory, at, mix.by_slot.table, start, stop, out)
+
+
+@helper
+def _everywhere(term: Term, memory: Memory, out: Floats) -> None:
+    mix, site = term.mixture, term.site
+    table = mix.by_slot.table
+    if site == PARTITION:
+        out[0] += log_partition(mix)
+        return
+    for position in range(mix.used if site in (ATOMS, ROWS) else sticks_in_play(mix)):
+        slot = mix.order[position]
+        at = mix.offset[slot]
+        if memory.values[at + KIND] != term.kind:
+            continue
+        if site == LOST:
+            over_later(term.routine, mix, at, position, out)
+        elif site in (ROWS, WON):
+            over_rows(term.routine, memory, at, table, mix.first_row[slot], mix.last_row[slot], out)
+        elif site == STICKS or mix.count[slot]:
+            invoke(term.routine, memory, at, table, 0, 0, out)
+
+
+@helper
+def add_terms(terms: list[Term], count: int, focus: Focus, out: Floats) -> None:
+    memory = focus.chain.memory
+    for k in range(count):
+        term = terms[k]
+        if focus.position < 0 and term.site != SHARED:
+            _everywhere(term, memory, out)
+        elif term.site == LOST:
+            over_later(term.routine, term.mixture, focus.at, focus.position, out)
+        elif term.site in (ROWS, WON):
+            over_rows(term.routine, memory, focus.at, focus.table, focus.start, focus.stop, out)
+        else:
+            invoke(term.routine, memory, focus.at, focus.table, 0, 0, out)
+
+
+@helper
+def current(focus: Focus) -> Floats:
+    return shifted(focus.chain.memory.values, focus.at)
+
+
+@helper
+def goal(focus: Focus) -> Floats:
+    return shifted(focus.chain.memory.values, focus.goal)

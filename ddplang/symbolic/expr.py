@@ -1,0 +1,290 @@
+"""Scalar expressions. Equal expressions are one object, so `is` compares them and sharing is free.
+
+Conditions are numbers, 0 or 1. Random draws are pure functions of a key.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import reduce
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from ddplang.symbolic.operators import NUMPY
+
+# Leaves that the data and the constants settle before sampling starts.
+_KNOWN_LEAVES = {"column", "constant", "array"}
+# These operators consume a leaf of their operands: a summary of a column does not vary by row.
+_BINDS = {"summary": "column", "climb": "element", "ties": "element", "invert": "probe"}
+
+_interned: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
+
+
+class Expr:
+    __slots__ = ("__weakref__", "args", "data", "known", "leaves", "op")
+    op: str
+    args: tuple[Expr, ...]
+    data: Any
+    leaves: frozenset[Expr]
+    known: bool
+
+    def __new__(cls, op: str, *args: Expr, data: Hashable = None) -> Expr:
+        key = (op, tuple(map(id, args)), data)
+        if (self := _interned.get(key)) is None:
+            self = super().__new__(cls)
+            self.op, self.args, self.data = op, args, data
+            leaves = [leaf for arg in args for leaf in arg.leaves if leaf.op != _BINDS.get(op)]
+            self.leaves = frozenset(leaves if args or op == "number" else [self])
+            self.known = all(leaf.op in _KNOWN_LEAVES for leaf in self.leaves)
+            _interned[key] = self
+        return self
+
+    def __repr__(self) -> str:
+        parts = [*map(repr, self.args), *([] if self.data is None else [str(self.data)])]
+        return f"{self.op}({', '.join(parts)})"
+
+    @property
+    def value(self) -> float | None:
+        return self.data if self.op == "number" else None
+
+    def sources(self, op: str) -> set[Any]:
+        """What the leaves of one kind stand for: the variables or columns that this depends on."""
+        return {leaf.data for leaf in self.leaves if leaf.op == op}
+
+    def __add__(self, other: Operand) -> Expr:
+        return add(self, other)
+
+    def __radd__(self, other: Operand) -> Expr:
+        return add(other, self)
+
+    def __sub__(self, other: Operand) -> Expr:
+        return sub(self, other)
+
+    def __rsub__(self, other: Operand) -> Expr:
+        return sub(other, self)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return mul(self, other)
+
+    def __rmul__(self, other: Operand) -> Expr:
+        return mul(other, self)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        return div(self, other)
+
+    def __rtruediv__(self, other: Operand) -> Expr:
+        return div(other, self)
+
+    def __pow__(self, other: Operand) -> Expr:
+        return power(self, other)
+
+    def __neg__(self) -> Expr:
+        return self.args[0] if self.op == "neg" else call("neg", self)
+
+    def __lt__(self, other: Operand) -> Expr:
+        return call("less", self, other)
+
+    def __le__(self, other: Operand) -> Expr:
+        return call("at_most", self, other)
+
+    def __gt__(self, other: Operand) -> Expr:
+        return call("less", other, self)
+
+    def __ge__(self, other: Operand) -> Expr:
+        return call("at_most", other, self)
+
+
+Operand = Expr | float
+
+
+def number(value: Operand) -> Expr:
+    if isinstance(value, Expr):
+        return value
+    return Expr("number", data=math.nan if math.isnan(value) else float(value) + 0.0)
+
+
+ZERO, ONE, INF, NEG_INF, NAN = map(number, (0, 1, math.inf, -math.inf, math.nan))
+
+KEY = Expr("key")  # the random key of a call
+ELEMENT = Expr("element")  # the position in a loop over a vector's elements, or over rows
+ARGUMENT = Expr("argument")  # the value at which a density or cdf is asked for
+PROBE = Expr("probe")  # the unknown of `invert`
+STICK_INDEX = Expr("stick_index")  # h
+
+
+def call(op: str, *operands: Operand) -> Expr:
+    args = tuple(map(number, operands))
+    if op in NUMPY and all(arg.op == "number" for arg in args):
+        with np.errstate(all="ignore"):
+            return number(float(NUMPY[op](*(np.float64(arg.data) for arg in args))))
+    return Expr(op, *args)
+
+
+def add(left: Operand, right: Operand) -> Expr:
+    a, b = number(left), number(right)
+    return b if a is ZERO else a if b is ZERO else call("add", a, b)
+
+
+def sub(left: Operand, right: Operand) -> Expr:
+    a, b = number(left), number(right)
+    if b.op == "sub" and b.args[0] is a:
+        return b.args[1]
+    return -b if a is ZERO else a if b is ZERO else call("sub", a, b)
+
+
+def mul(left: Operand, right: Operand) -> Expr:
+    a, b = number(left), number(right)
+    for one, other in ((a, b), (b, a)):
+        if one is ZERO:
+            return ZERO
+        if one.value in (1, -1):
+            return other if one is ONE else -other
+    return call("mul", a, b)
+
+
+def div(left: Operand, right: Operand) -> Expr:
+    a, b = number(left), number(right)
+    return a if b is ONE else call("div", a, b)
+
+
+def power(base: Operand, exponent: Operand) -> Expr:
+    a, b = number(base), number(exponent)
+    if b.value in (0, 1):
+        return a if b is ONE else ONE
+    inner = a.args[1].value if a.op == "power" else None
+    if inner is not None and b.value is not None and (inner % 1 or not b.value % 1):
+        return power(a.args[0], inner * b.value)
+    return call("power", a, b)
+
+
+def exp(x: Operand) -> Expr:
+    return call("exp", x)
+
+
+def log(operand: Operand) -> Expr:
+    """Rewrites logs of things that underflow into forms that do not."""
+    x = number(operand)
+    if x.op == "exp":
+        return x.args[0]
+    if x.op == "logistic":
+        return -call("softplus", -x.args[0])
+    if x.op == "Phi":
+        return call("log_Phi", x.args[0])
+    if x.op == "power" and (x.args[1].value or 0) % 2:
+        return x.args[1] * log(x.args[0])
+    if x.op == "sub" and x.args[0] is ONE:
+        return log1m(x.args[1])
+    return call("log", x)
+
+
+def log1m(x: Expr) -> Expr:
+    """log(1 - x)."""
+    if x.op in ("logistic", "Phi"):
+        return log(call(x.op, -x.args[0]))
+    if x.op == "sub" and x.args[0] is ONE:
+        return log(x.args[1])
+    if x.op == "exp":
+        return call("log1mexp", x.args[0])
+    return call("log1m", x)
+
+
+def lgamma(x: Operand) -> Expr:
+    return call("lgamma", x)
+
+
+def scaled(factor: Operand, logarithm: Expr) -> Expr:
+    """A product that is 0 where `factor` is, even if the logarithm is infinite."""
+    factor = number(factor)
+    return factor * logarithm if factor.op == "number" else call("scaled", factor, logarithm)
+
+
+def equal(a: Operand, b: Operand) -> Expr:
+    return call("equal", a, b)
+
+
+def minimum(left: Operand, right: Operand) -> Expr:
+    a, b = number(left), number(right)
+    return b if a is INF else a if b is INF or a is b else call("min", a, b)
+
+
+def maximum(left: Operand, right: Operand) -> Expr:
+    a, b = number(left), number(right)
+    return b if a is NEG_INF else a if b is NEG_INF or a is b else call("max", a, b)
+
+
+def where(condition: Operand, then: Operand, otherwise: Operand) -> Expr:
+    condition, a, b = number(condition), number(then), number(otherwise)
+    if condition.value is not None:
+        return a if condition.value else b
+    return a if a is b else call("where", condition, a, b)
+
+
+def item(array: Expr, index: Operand) -> Expr:
+    return Expr("item", array, number(index))
+
+
+def fold(key: Expr, tag: Operand) -> Expr:
+    """An independent key for each tag."""
+    return Expr("fold", key, number(tag))
+
+
+def total(terms: Iterable[Operand]) -> Expr:
+    return number(reduce(add, terms, ZERO))
+
+
+_CONSTRUCTORS: dict[str, Callable[..., Expr]] = {
+    **{function.__name__: function for function in (add, sub, mul, div, power, log, log1m, scaled, where)},
+    "neg": Expr.__neg__,
+    "min": minimum,
+    "max": maximum,
+}
+
+
+def rebuild(node: Expr, args: list[Expr]) -> Expr:
+    if all(new is old for new, old in zip(args, node.args, strict=True)):
+        return node
+    if node.op in _CONSTRUCTORS:
+        return _CONSTRUCTORS[node.op](*args)
+    return call(node.op, *args) if node.data is None else Expr(node.op, *args, data=node.data)
+
+
+def walk(*roots: Expr, stop: Callable[[Expr], bool] = lambda _: False) -> Iterator[Expr]:
+    """Every node once, operands first. Nodes where `stop` holds are yielded but not entered."""
+    seen: set[Expr] = set()
+    stack = [(root, False) for root in reversed(roots)]
+    while stack:
+        node, entered = stack.pop()
+        if entered:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            if not stop(node):
+                stack += [(arg, False) for arg in reversed(node.args)]
+
+
+def substitute(root: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    def untouched(node: Expr) -> bool:
+        return not any(target.leaves <= node.leaves for target in replacements)
+
+    done = dict(replacements)
+    for node in walk(root, stop=lambda node: node in replacements or untouched(node)):
+        if node not in done:
+            done[node] = node if untouched(node) else rebuild(node, [done[arg] for arg in node.args])
+    return done[root]
+
+
+def summands(root: Expr) -> list[Expr]:
+    """The terms of a sum, with their signs."""
+    terms, pending = [], [(root, 1)]
+    while pending:
+        node, sign = pending.pop()
+        if node.op in ("add", "sub", "neg"):
+            signs = {"add": (1, 1), "sub": (1, -1), "neg": (-1,)}[node.op]
+            pending += reversed([(arg, sign * each) for arg, each in zip(node.args, signs, strict=True)])
+        else:
+            terms.append(node * sign)
+    return terms

@@ -1,0 +1,105 @@
+"""Intervals with open or closed ends, and arithmetic that never loses a reachable value."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: float = -math.inf
+    high: float = math.inf
+    has_low: bool = False
+    has_high: bool = False
+    whole: bool = False
+
+    @staticmethod
+    def closed(low: float, high: float, whole: bool = False) -> Interval:
+        return Interval(low, high, True, True, whole)
+
+    @staticmethod
+    def point(value: float) -> Interval:
+        return REAL if math.isnan(value) else Interval.closed(value, value, float(value).is_integer())
+
+    @staticmethod
+    def spanning(ends: list[tuple[float, bool]], whole: bool = False) -> Interval:
+        """The least interval with these ends, each a value and whether it is reached."""
+        if any(math.isnan(value) for value, _ in ends):
+            return REAL
+        low, high = min(value for value, _ in ends), max(value for value, _ in ends)
+        return Interval(low, high, (low, True) in ends, (high, True) in ends, whole)
+
+    @property
+    def ends(self) -> list[tuple[float, bool]]:
+        return [(self.low, self.has_low), (self.high, self.has_high)]
+
+    def holds(self, values: np.ndarray | float) -> np.ndarray:
+        x = np.asarray(values)
+        above = (x > self.low) | (self.has_low & (x == self.low))
+        below = (x < self.high) | (self.has_high & (x == self.high))
+        return above & below & ((not self.whole) | (np.floor(x) == x))
+
+    def within(self, other: Interval) -> bool:
+        joined = self | other
+        return joined.ends == other.ends and joined.whole == other.whole
+
+    def __or__(self, other: Interval) -> Interval:
+        return Interval.spanning(self.ends + other.ends, self.whole and other.whole)
+
+    def __and__(self, other: Interval) -> Interval:
+        low, high = max(self.low, other.low), min(self.high, other.high)
+        reached = [bool(self.holds(end) and other.holds(end)) for end in (low, high)]
+        return Interval(low, high, reached[0], reached[1], self.whole or other.whole)
+
+    def __neg__(self) -> Interval:
+        return Interval(-self.high, -self.low, self.has_high, self.has_low, self.whole)
+
+    def __add__(self, other: Interval) -> Interval:
+        ends = [(a + b, has_a and has_b) for (a, has_a), (b, has_b) in zip(self.ends, other.ends, strict=True)]
+        return Interval.spanning(ends, self.whole and other.whole)
+
+    def __mul__(self, other: Interval) -> Interval:
+        ends = [
+            (a * b if a and b else 0.0, (has_a and (has_b or not a)) or (has_b and not b))
+            for a, has_a in self.ends
+            for b, has_b in other.ends
+        ]
+        if self.holds(0) or other.holds(0):
+            ends.append((0.0, True))
+        return Interval.spanning(ends, self.whole and other.whole)
+
+    def __abs__(self) -> Interval:
+        ends = [(abs(value), reached) for value, reached in self.ends]
+        return Interval.spanning(ends + [(0.0, True)] * bool(self.holds(0)), self.whole)
+
+    def through(self, monotone: Callable[[np.float64], float]) -> Interval:
+        """The image under a strictly monotone function. An end that rounds to a limit of it stays open."""
+        with np.errstate(all="ignore"):
+            limits = (monotone(np.float64(-np.inf)), monotone(np.float64(np.inf)))
+            ends = [(float(monotone(np.float64(value + 0.0))), has) for value, has in self.ends]
+        return Interval.spanning([(value, has and value not in limits) for value, has in ends])
+
+    def __str__(self) -> str:
+        text = f"{'[' if self.has_low else '('}{self.low:g}, {self.high:g}{']' if self.has_high else ')'}"
+        return _SPOKEN.get(self, f"a whole number in {text}" if self.whole else f"in {text}")
+
+
+REAL = Interval()
+POSITIVE = Interval(0.0)
+NON_NEGATIVE = Interval(0.0, has_low=True)
+PROBABILITY = Interval.closed(0.0, 1.0)
+OPEN_UNIT = Interval(0.0, 1.0)
+COUNT = Interval(0.0, has_low=True, whole=True)
+FLAG = Interval.closed(0.0, 1.0, whole=True)
+
+_SPOKEN = {
+    REAL: "a finite number",
+    POSITIVE: "positive",
+    NON_NEGATIVE: "zero or positive",
+    COUNT: "a count",
+    FLAG: "0 or 1",
+}

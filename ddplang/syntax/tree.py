@@ -1,0 +1,175 @@
+"""The syntax tree."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ddplang.diagnostics import Span
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Node):
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class String(Node):
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Name(Node):
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Member(Node):
+    owner: Name
+    name: Name
+
+
+@dataclass(frozen=True, eq=False)
+class Keyword(Node):
+    name: Name
+    value: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Node):
+    callee: Name | Member
+    arguments: tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Index(Node):
+    target: Node
+    positions: tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Operation(Node):
+    operator: str
+    operands: tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional(Node):
+    condition: Node
+    then: Node
+    otherwise: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Vector(Node):
+    items: tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Data(Node):
+    names: tuple[Name, ...]
+    type: Name
+    header: String | None
+
+
+@dataclass(frozen=True, eq=False)
+class Const(Node):
+    name: Name
+    value: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration(Node):
+    """`name ~ value` where `random`, else `name = value`."""
+
+    name: Name
+    inputs: tuple[Name, ...]
+    value: Node
+    random: bool
+
+
+Body = tuple[Declaration, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Def(Node):
+    name: Name
+    parameters: tuple[Name, ...]
+    body: Body
+
+
+@dataclass(frozen=True, eq=False)
+class Import(Node):
+    path: String
+
+
+@dataclass(frozen=True, eq=False)
+class Part(Node):
+    """One clause of a mixture, named by its keyword."""
+
+    keyword: str
+    content: Node | tuple[Node, ...] | None
+
+
+@dataclass(frozen=True, eq=False)
+class HeadComponent(Node):
+    name: Name
+    body: Body
+
+
+@dataclass(frozen=True, eq=False)
+class Head(Node):
+    labels: Name | None
+    components: tuple[HeadComponent, ...]
+    masses: tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Node):
+    name: Name
+    per: Name | None
+    parts: tuple[Part, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Cell(Node):
+    levels: tuple[Name | String, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Chain(Node):
+    cells: tuple[Cell, ...]
+    relations: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Order(Node):
+    name: Name
+    columns: tuple[Name, ...]
+    chains: tuple[Chain, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Test(Node):
+    target: Name | Member
+    within: Node
+    by: Name | None
+
+
+@dataclass(frozen=True, eq=False)
+class Observed(Node):
+    """How a response was recorded: `right`, `left`, `between` or `rounded`."""
+
+    kind: str
+    arguments: tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(Node):
+    responses: tuple[Name, ...]
+    distribution: Node
+    observed: Observed | None
