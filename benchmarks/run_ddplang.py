@@ -26,23 +26,31 @@ def main(workload: str, data: str, seconds: str, seed: str, out: str) -> None:
     began = time.process_time()
     model = ddplang.compile(Path(__file__).parent / "models" / f"{workload}.ddp")
 
+    clock: dict[str, float] = {}
+
+    def note(chain: int, phase: str, done: int, total: int) -> None:
+        clock[phase] = time.process_time()
+
     def sample(**lengths: int) -> Any:
-        return model.sample(Path(data), chains=1, cores=1, seed=int(seed), progress=False, **lengths)
+        return model.sample(Path(data), chains=1, cores=1, seed=int(seed), progress=note, **lengths)
+
+    def sampling_seconds() -> float:
+        return clock["sample"] - clock["warmup"]
 
     draws, thin = 20, 1
     fit = sample(warmup=draws, draws=draws, thin=thin)
     setup = time.process_time() - began
     # Keeping a draw takes time too, so each pilot is a share of the planned run, thinned like it.
     for share in (1 / 300, 1 / 20):
-        plan = run_lengths(fit.timings["sample"] / (draws * thin), float(seconds))
+        plan = run_lengths(sampling_seconds() / (draws * thin), float(seconds))
         draws, thin = max(20, round(share * plan["draws"])), plan["thin"]
         fit = sample(warmup=draws * thin, draws=draws, thin=thin)
-    plan = run_lengths(fit.timings["sample"] / (draws * thin), float(seconds))
+    plan = run_lengths(sampling_seconds() / (draws * thin), float(seconds))
     fit = sample(**plan)
 
     reads = WORKLOADS[workload].quantities.values()
     values = np.column_stack([np.asarray(read(fit)).reshape(plan["draws"]) for read in reads])
-    header = [setup, fit.timings["sample"], plan["draws"] * plan["thin"]]
+    header = [setup, sampling_seconds(), plan["draws"] * plan["thin"]]
     np.concatenate([header, values.ravel()], dtype=float).tofile(out)
 
 

@@ -56,6 +56,7 @@ def read_columns(
     needed: Collection[Column],
     optional: Collection[Column] = (),
     renamed: Mapping[str, str] | None = None,
+    fitting: bool = False,
 ) -> Columns:
     renamed = dict(renamed or {})
     names = [column.name for column in program.columns]
@@ -72,7 +73,7 @@ def read_columns(
             headers[column] = column.name
     headers = {column: header for column, header in headers.items() if column in needed or table.has(header)}
     bounds = [column for kernel in program.kernels if kernel.how == "between" for column in kernel.columns]
-    return Columns.read(table, headers, bounds)
+    return Columns.read(table, headers, bounds, fitting)
 
 
 def checked_constants(program: Program, constants: Mapping[str, float] | None) -> dict[str, float]:
@@ -98,7 +99,7 @@ def bind(
     labels = {mixture.labels for mixture in program.mixtures if mixture.labels}
     observed = program.responses | recording | labels
     needed = predictors(program) | summarised(program) | (observed if needs_responses else set())
-    columns = read_columns(program, data, needed, labels, renamed)
+    columns = read_columns(program, data, needed, labels, renamed, fitting=True)
     design = Design(program, columns, checked_constants(program, constants))
     check_design(design, predictors(program))
     if needs_responses:

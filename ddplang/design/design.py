@@ -44,15 +44,18 @@ class Columns:
     describe_rows: Callable[[Any], str]
 
     @staticmethod
-    def read(table: Table, headers: Mapping[Column, str], bounds: Iterable[Column] = ()) -> Columns:
+    def read(table: Table, headers: Mapping[Column, str], bounds: Iterable[Column], fitting: bool) -> Columns:
+        """A curve along a positive column may start at 0, so only `fitting` rules that out."""
         values, labels = {}, {}
         for column, header in headers.items():
             if column.type == "group":
                 codes, labels[column.name] = table.levels(header)
                 values[column.name] = np.where(codes < 0, np.nan, codes)
             else:
-                is_bound = column in bounds and column.type == "real"
-                values[column.name] = table.numbers(header, "bound" if is_bound else column.type)
+                kind = "bound" if column in bounds and column.type == "real" else column.type
+                if kind == "positive" and not fitting and not (table.numbers(header, "real") < 0).any():
+                    kind = "real"
+                values[column.name] = table.numbers(header, kind)
         return Columns(table.size, values, labels, table.describe_rows)
 
     def take(self, rows: np.ndarray) -> Columns:

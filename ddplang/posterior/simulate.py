@@ -56,7 +56,7 @@ def prior_design(program: Program, table: object, constants: Mapping[str, float]
         require_memory(10 * table, f"{table:,} rows", "ask for fewer")
         columns = Columns(table, {}, {}, str)
     else:
-        columns = read_columns(program, table, needed, set(program.columns) - program.responses)
+        columns = read_columns(program, table, needed, set(program.columns) - program.responses, fitting=True)
     design = _Referenced(program, columns, values)
     if reference is not None:
         design.reference = Design(program, read_columns(program, reference, (), summarised(program)), values)

@@ -49,7 +49,7 @@ class Chains:
         def work(track: Track, count: int) -> None:
             if track.done == 0:
                 track.sampler.start(track.number)
-            track.sampler.warm_up(count, sweeps - track.done - count)
+            track.sampler.warm_up(count, sweeps)
 
         self._run("warmup", work, sweeps, 1)
         for track in self.tracks:

@@ -15,7 +15,8 @@ from ddplang.run.chains import Chains, Progress, Stopped
 from ddplang.run.convergence import Convergence, array_stats
 from ddplang.run.engine import places_for
 from ddplang.run.limits import core_count, require_memory
-from ddplang.run.sampler import PosteriorSampler, Problem, Sampler
+from ddplang.run.posterior_sampler import PosteriorSampler
+from ddplang.run.sampler import Problem, Sampler
 from ddplang.run.samples import Samples
 
 MAX_DRAWS = 200_000

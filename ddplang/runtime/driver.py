@@ -42,7 +42,7 @@ def advance(chain: Chain, draws: int, thin: int, trace: Floats, width: int) -> f
     """
     for draw in range(draws):
         for sweep in range(thin):
-            chain.recording = width != 0 and sweep == thin - 1
+            chain.recording = sweep >= thin - 3  # an urn may allocate only every third sweep
             chain.sweeps += 1
             for k in range(chain.move_count):
                 move = chain.moves[k]

@@ -6,7 +6,7 @@ import ctypes
 import inspect
 import shutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -149,6 +149,22 @@ def choose(typing: Any, condition: Any, then: Any, otherwise: Any) -> Any:
     """`then if condition else otherwise` without a branch, which compiles faster."""
     result = typing.unify_types(then, otherwise)
     return result(types.boolean, result, result), lambda context, builder, signature, args: builder.select(*args)
+
+
+def polynomial(coefficients: Sequence[float]) -> Any:
+    """Straight-line code for a polynomial, lowest power first. A loop would keep its caller from vectorising."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # Estrin's scheme: pairs of terms do not wait for each other, as they do in Horner's.
+        terms, [x], fused = [ir.DoubleType()(float(each)) for each in coefficients], args, ["contract"]
+        while len(terms) > 1:
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            merged = [builder.fadd(low, builder.fmul(high, x, flags=fused), flags=fused) for low, high in pairs]
+            terms, x = merged + terms[2 * len(merged) :], builder.fmul(x, x)
+        return terms[0]
+
+    typed = _primitive(lambda x: np.polynomial.polynomial.polyval(x, coefficients))
+    return typed(lambda typing, x: (types.float64(types.float64), emit))
 
 
 def _reinterpreter(source: Any, target: Any) -> Any:

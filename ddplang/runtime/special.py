@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.special
@@ -15,6 +17,7 @@ from ddplang.runtime.jit import (
     from_scipy,
     helper,
     inline,
+    polynomial,
     single_bits_of,
     single_from_bits,
 )
@@ -28,46 +31,31 @@ _LOG_2_HIGH, _LOG_2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
-_EXP_SERIES = np.array([1 / math.factorial(k) for k in range(13)])
-_LOG_SERIES = np.array([2 / (2 * k + 1) for k in range(10)])
-_STIRLING_SERIES = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
+_exp_series = polynomial([1 / math.factorial(k) for k in range(13)])
+_expm1_series = polynomial([1 / math.factorial(k) for k in range(1, 9)])
+_log_series = polynomial([2 / (2 * k + 1) for k in range(10)])
+_stirling_series = polynomial([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
 
 
-def _erfc_series(degree: int) -> np.ndarray:
-    """exp(z^2) erfc(z) / t as a polynomial in 2 t - 1, where t = 2 / (2 + z)."""
-
-    def scaled_erfc(u: np.ndarray) -> np.ndarray:
-        return scipy.special.erfcx(4 / (u + 1) - 2) * 2 / (u + 1)
-
-    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(scaled_erfc, degree))
+def _fitted(function: Callable[[np.ndarray], np.ndarray], degree: int, low: float, high: float) -> Any:
+    series = np.polynomial.Chebyshev.interpolate(function, degree, [low, high])
+    return polynomial(series.convert(kind=np.polynomial.Polynomial).coef.tolist())
 
 
-_ERFC_SERIES = _erfc_series(23)
+# 2 atanh(s) / s in s^2; and exp(z^2) erfc(z) / t in 2 t - 1, where t = 2 / (2 + z).
+_atanh_series = _fitted(lambda square: 2 * np.arctanh(np.sqrt(square)) / np.sqrt(square), 9, 0, 1 / 9)
+_erfc_series = _fitted(lambda u: scipy.special.erfcx(4 / (u + 1) - 2) * 2 / (u + 1), 23, -1, 1)
 
 gammainc, gammaincc = from_scipy("gammainc", 2), from_scipy("gammaincc", 2)
 betainc, stdtr = from_scipy("betainc", 3), from_scipy("stdtr", 2)
 ndtri, ndtri_exp = from_scipy("ndtri", 1), from_scipy("ndtri_exp", 1)
 
 
-@inline
-def _series(coefficients: np.ndarray, length: int, x: float) -> float:
-    """Horner's rule on the even and odd terms apart, which halves the wait for each result."""
-    square, even, odd = x * x, 0.0, 0.0
-    for k in range(length - 1, -1, -1):
-        if k == length - 1 or k == length - 2:
-            even, odd = (even, coefficients[k]) if k % 2 else (coefficients[k], odd)
-        elif k % 2:
-            odd = odd * square + coefficients[k]
-        else:
-            even = even * square + coefficients[k]
-    return even + x * odd
-
-
 @compiled_as(np.exp)
 def exp(x: float) -> float:
     rounded = x * (1 / LOG_2) + _ROUNDER
     k = rounded - _ROUNDER
-    value = _series(_EXP_SERIES, 13, x - k * _LOG_2_HIGH - k * _LOG_2_LOW)
+    value = _exp_series(x - k * _LOG_2_HIGH - k * _LOG_2_LOW)
     value *= from_bits((bits_of(rounded) + 1023) << 52)
     return choose(x < -708.0, 0.0, choose(x > 709.0, INF, value))
 
@@ -92,7 +80,7 @@ def log(x: float) -> float:
     k = from_bits(((bits >> 52) & 2047) | (1075 << 52)) - (2.0**52 + 1023) - choose(subnormal, 64.0, 0.0)
     mantissa = from_bits((bits & ((1 << 52) - 1)) + _ROOT_HALF_BITS)
     s = (mantissa - 1) / (mantissa + 1)
-    value = k * LOG_2 + s * _series(_LOG_SERIES, 10, s * s)
+    value = k * LOG_2 + s * _log_series(s * s)
     return choose(x > 0.0, choose(x < INF, value, INF), choose(x == 0.0, -INF, NAN))
 
 
@@ -110,7 +98,7 @@ def log1m(x: float) -> float:
 @inline
 def log1mexp(x: float) -> float:
     """log(1 - exp(x)), with rounding above 0 taken as 0."""
-    near = -x * _series(_EXP_SERIES[1:], 8, x)
+    near = -x * _expm1_series(x)
     far = exp(x)
     rounded = 1.0 - far
     value = log(choose(x > -0.05, near, rounded)) + choose(x < -1.0, (1.0 - rounded) - far, 0.0)
@@ -118,13 +106,21 @@ def log1mexp(x: float) -> float:
 
 
 @inline
+def _log1p_exp(x: float) -> float:
+    """log(1 + exp(x)) for x <= 0, as 2 atanh(s) for a small s."""
+    e = exp(x)
+    s = e / (2.0 + e)
+    return s * _atanh_series(s * s)
+
+
+@inline
 def softplus(x: float) -> float:
-    return choose(x > 0.0, x, 0.0) + log1p(exp(-abs(x)))
+    return choose(x > 0.0, x, 0.0) + _log1p_exp(-abs(x))
 
 
 @inline
 def logaddexp(a: float, b: float) -> float:
-    return choose(a > b, a, b) + choose(a == b, LOG_2, log1p(exp(-abs(a - b))))
+    return choose(a > b, a, b) + choose(a == b, LOG_2, _log1p_exp(-abs(a - b)))
 
 
 @inline
@@ -152,14 +148,14 @@ def lgamma(x: float) -> float:
     product = (x * (x + 1)) * ((x + 2) * (x + 3)) * ((x + 4) * (x + 5)) * ((x + 6) * (x + 7))
     inverse = 1.0 / raised
     stirling = (raised - 0.5) * log(raised) - raised + LOG_ROOT_2PI
-    return stirling + inverse * _series(_STIRLING_SERIES, 6, inverse * inverse) - log(choose(small, product, 1.0))
+    return stirling + inverse * _stirling_series(inverse * inverse) - log(choose(small, product, 1.0))
 
 
 @inline
 def _scaled_normal_tail(x: float) -> float:
     """Phi(-|x|) exp(x^2 / 2)."""
     t = 2.0 / (2.0 + abs(x) * math.sqrt(0.5))
-    return 0.5 * t * _series(_ERFC_SERIES, 24, 2.0 * t - 1.0)
+    return 0.5 * t * _erfc_series(2.0 * t - 1.0)
 
 
 @compiled_as(scipy.special.ndtr)

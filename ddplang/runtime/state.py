@@ -133,7 +133,8 @@ class Mixture(Struct):
     tile: int
     fresh: int  # how many prior draws stand in for the unoccupied components
     log_fresh: float
-    window: int  # how many leading sticks take part in swaps and summed-out moves
+    window: int  # how many sticks take part in plain swaps
+    leading: int  # and how many, which many units face, in the costlier moves
     terms: list[Floats]
     densities: list[Singles]
     members: Ints
@@ -157,7 +158,9 @@ class Workspace(Struct):
     trial_slots: Ints
     columns: Ints
     trial_columns: Ints
-    mixture: Floats
+    shares: Floats  # of each kind of move
+    attempts: Floats
+    successes: Floats
     weights: Floats
     trial_weights: Floats
     spread: Floats  # the packed covariance of a location, given one row

@@ -1,8 +1,8 @@
 """Births, deaths, splits, merges and shifts of an urn's larger components, with their allocations summed out.
 
 The components above a threshold of mass form a point process whose density is known. A fixed number of
-random reversible moves runs on copies of them. Their units are then allocated afresh, and in the rare
-case that one is left empty the whole proposal is dropped, which keeps the step exact.
+random reversible moves runs on copies of them. Their units are then allocated afresh, and if one
+is left empty the whole proposal is dropped, which keeps the step exact.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from ddplang.runtime.moves.gibbs import MAX_MOVABLE
 from ddplang.runtime.moves.split_merge import vacate
 from ddplang.runtime.moves.summed import displace, draw_step, factor_spread, fill_density, log_product, log_step_density
 from ddplang.runtime.moves.tiles import FLOOR, draw_uniforms, exponentiate, raise_tops
-from ddplang.runtime.special import INF, lgamma
+from ddplang.runtime.special import INF, NAN, lgamma
 from ddplang.runtime.state import (
     Mixture,
     Move,
@@ -37,6 +37,8 @@ from ddplang.runtime.state import (
     urn_parameters,
 )
 from ddplang.runtime.structs import Floats, Ints
+
+BIRTH, SPLIT, TRADE, SHIFT, KINDS = 0, 1, 2, 3, 4
 
 _BLOCK = 2048
 _HOPELESS = 12.0
@@ -115,24 +117,35 @@ def _remove(space: Workspace, k: int, count: int) -> None:
 
 @helper
 def _birth_or_death(mix: Mixture, count: int, birth: bool, total: float, threshold: float) -> tuple[int, float]:
-    """A prior draw takes a log-uniform share from all the others."""
+    """A prior draw takes a share from all the others.
+
+    Masses are log-uniform up to about what the data would notice, and fade beyond it; deaths favour the same.
+    """
     space, weights = mix.workspace, mix.workspace.trial_weights
-    span = np.log(0.5 * total / threshold)
-    others = count if birth else count - 1
-    k = count if birth else below(mix.chain, count)
-    share = 0.5 * np.exp(-span * uniform(mix.chain)) if birth else weights[k] / total
-    if span <= 0 or share > 0.5:
-        return count, -INF
+    noticed = 1 / np.sqrt(mix.units)
+    span = np.log(total / (total + noticed) * (threshold + noticed) / threshold)
+    k, favour = count, 0.0
     if birth:
+        weights[k] = noticed / ((1 + noticed / total) * np.exp(span * uniform(mix.chain)) - 1)
         draw_slot(mix, space.slots[space.trial_columns[k]], 0, next_key(mix.chain))
-    else:
-        _remove(space, k, count)
-    for j in range(others):
-        weights[j] *= 1 - share if birth else 1 / (1 - share)
+    others = count if birth else count - 1
+    for j in range(count):
+        weights[j] *= 1 - weights[k] / total if birth else 1.0
+    for j in range(others + 1):
+        favour += noticed / (noticed + weights[j])
+    if not birth:
+        k, left = 0, uniform(mix.chain) * favour - noticed / (noticed + weights[0])
+        while left > 0 and k < others:
+            k += 1
+            left -= noticed / (noticed + weights[k])
+    share = weights[k] / total
+    log_ratio = (others - 1) * np.log1p(-share) + np.log(weights[k] * span / favour)
     if birth:
-        weights[k] = share * total
-    log_ratio = (others - 1) * np.log1p(-share) + np.log(share * total * span / (others + 1))
-    return (count + 1, log_ratio) if birth else (count - 1, -log_ratio)
+        return count + 1, log_ratio
+    _remove(space, k, count)
+    for j in range(others):
+        weights[j] /= 1 - share
+    return count - 1, -log_ratio
 
 
 @helper
@@ -258,6 +271,14 @@ def _reallocate(mix: Mixture, count: int, threshold: float) -> bool:
     return True
 
 
+@helper
+def _choose_kind(space: Workspace, left: float, can_move: bool) -> int:
+    kind = BIRTH
+    while can_move and kind < KINDS - 1 and left > space.shares[kind]:
+        kind, left = kind + 1, left - space.shares[kind]
+    return kind
+
+
 @Entry
 def reshape_urn(move: Move) -> float:
     mix = move.mixture
@@ -268,7 +289,7 @@ def reshape_urn(move: Move) -> float:
     in_tail = mix.units
     for slot in range(mix.heads):
         in_tail -= mix.count[slot]
-    threshold = (2.5 + np.log1p(abs(mass) + discount * in_tail**discount)) / max(in_tail, 1)
+    threshold = (0.7 + np.log1p(abs(mass) + discount * in_tail**discount)) / max(in_tail, 1)
     count = _copy_large(mix, threshold)
     if count == 0:
         return 0.0
@@ -278,34 +299,31 @@ def reshape_urn(move: Move) -> float:
     log_likelihood, successes = _log_likelihood(mix, space.columns, space.weights, count), 0
 
     for _ in range(space.repeats):
-        for k in range(space.room):
+        for k in range(count + 2):
             space.trial_columns[k], space.trial_weights[k] = space.columns[k], space.weights[k]
-        kind, grows, new_count = uniform(chain), uniform(chain) < 0.5, count
-        if kind < space.mixture[0] or not can_move:
-            kind = 0
+        kind, grows, new_count = _choose_kind(space, uniform(chain), can_move), uniform(chain) < 0.5, count
+        if kind == BIRTH:
             new_count, log_ratio = _birth_or_death(mix, count, grows, total, threshold)
-        elif kind < space.mixture[1]:
-            kind = 1
+        elif kind == SPLIT:
             new_count, log_ratio = _split_or_merge(mix, count, grows, threshold, step)
-        elif kind < space.mixture[2]:
-            kind = 2
-            log_ratio = _trade(mix, count, step)
         else:
-            kind = 3
-            log_ratio = _shift(mix, count, step)
-        space.mixture[4 + int(kind)] += 1
+            log_ratio = _trade(mix, count, step) if kind == TRADE else _shift(mix, count, step)
+        space.attempts[kind] += 1
         if new_count != count:
             base = mass + (small + min(count, new_count)) * discount
-            log_gain = lgamma(base + 1) - lgamma(base + discount) - lgamma(1 - discount) + discount * mix.log_rest
-            log_ratio += (new_count - count) * (log_gain if discount > 0 else np.log(mass))
-        for k in range(max(count, new_count)):
-            log_ratio += (1 + discount) * np.log(space.weights[k]) if k < count else 0.0
-            if k < new_count:
-                large = space.trial_weights[k] > threshold
-                log_ratio -= (1 + discount) * np.log(space.trial_weights[k]) if large else INF
+            log_gain = np.log(base)
+            if discount > 0:
+                log_gain += lgamma(base) - lgamma(base + discount) - lgamma(1 - discount) + discount * mix.log_rest
+            log_ratio += (new_count - count) * log_gain
+        old_product, new_product = 1.0, 1.0
+        for k in range(count):
+            old_product *= space.weights[k]
+        for k in range(new_count):
+            new_product *= space.trial_weights[k] if space.trial_weights[k] > threshold else NAN
+        log_ratio += (1 + discount) * np.log(old_product / new_product)
         # Delayed acceptance: what the prior alone makes hopeless is dropped before any unit is looked at.
         early = log_ratio - min(max(log_ratio, -_HOPELESS), _HOPELESS)
-        if not 0 < new_count <= space.room - 2 or not accepted(chain, early):
+        if not 0 < new_count <= space.room - 2 or (early != 0 and not accepted(chain, early)):
             continue
         for k in range(new_count):
             column, is_new = space.trial_columns[k], True
@@ -315,8 +333,8 @@ def reshape_urn(move: Move) -> float:
                 fill_density(mix, space.slots[column], space.densities[column])
         trial = _log_likelihood(mix, space.trial_columns, space.trial_weights, new_count)
         if accepted(chain, log_ratio - early + trial - log_likelihood):
-            count, log_likelihood, successes = new_count, trial, successes + 1
-            space.mixture[8 + int(kind)] += 1
-            for k in range(space.room):
+            space.successes[kind] += 1
+            for k in range(count + 2):
                 space.columns[k], space.weights[k] = space.trial_columns[k], space.trial_weights[k]
-    return successes / space.repeats if successes and _reallocate(mix, count, threshold) else 0.0
+            count, log_likelihood, successes = new_count, trial, successes + 1
+    return successes / space.repeats if _reallocate(mix, count, threshold) else 0.0

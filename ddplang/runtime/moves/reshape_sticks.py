@@ -160,7 +160,7 @@ def _swap_with_next(mix: Mixture, k: int, current: float) -> float:
 def reshape_sticks(move: Move) -> float:
     mix = move.mixture
     chain, space = mix.chain, mix.workspace
-    count = min(mix.window, stick_count(mix), space.room - 2)
+    count = min(mix.leading, stick_count(mix), space.room - 2)
     if count == 0 or not reserve(mix, 1):
         return 0.0
     _prepare(mix, count)

@@ -13,12 +13,16 @@ from ddplang.runtime.matrices import fill
 from ddplang.runtime.moves.tiles import FLOOR, draw_uniforms, exponentiate, log_total, pick, raise_tops
 from ddplang.runtime.special import NAN, exp
 from ddplang.runtime.state import (
+    PROPOSE,
     SAMPLE,
+    SCORE,
     SLOW_STICKS,
     Mixture,
     Move,
     accepted,
     apply_updates,
+    below,
+    copy_slot,
     draw_slot,
     evaluate,
     fill_blanks,
@@ -31,6 +35,8 @@ from ddplang.runtime.state import (
 )
 from ddplang.runtime.structs import Floats
 from ddplang.runtime.updates.terms import over_later, over_rows, sticks_in_play
+
+_MANY_UNITS = 20
 
 
 @helper
@@ -174,6 +180,63 @@ def swap_labels(move: Move) -> float:
 
 
 @helper
+def _refit_pair(mix: Mixture, position: int, mode: int, goals: int) -> float:
+    """Proposes two neighbouring sticks given their rows, or scores those of the slots from position `goals`."""
+    focus, log_density = mix.chain.focus, 0.0
+    for k in range(2):
+        slot, focus.position = mix.order[position + k], position + k
+        start, stop, focus.goal = mix.first_row[slot], mix.last_row[slot], mix.offset[mix.order[goals + k]]
+        for scan in range(2):
+            focus.mode = mode if scan else PROPOSE
+            found = apply_updates(mix, mix.stick_updates, mix.stick_update_count, slot, mix.by_slot.table, start, stop)
+        log_density += found
+    return log_density
+
+
+@helper
+def _stick_evidence(mix: Mixture, position: int) -> float:
+    out, memory = stack(1), mix.chain.memory
+    out[0] = 0.0
+    for k in range(position, position + 2):
+        slot = mix.order[k]
+        over_rows(
+            mix.log_won, memory, mix.offset[slot], mix.by_slot.table, mix.first_row[slot], mix.last_row[slot], out
+        )
+        over_later(mix.log_lost, mix, mix.offset[slot], k, out)
+        out[0] += evaluate(mix, mix.log_stick_prior, slot)
+    return out[0]
+
+
+@helper
+def _copy_pair(mix: Mixture, source: int, target: int) -> None:
+    for k in range(2):
+        copy_slot(mix, mix.order[source + k], mix.order[target + k])
+
+
+@Entry
+def reorder(move: Move) -> float:
+    """Two neighbours change places and get sticks that suit their new ones, so that large clusters can too."""
+    mix = move.mixture
+    count = min(mix.leading, stick_count(mix))
+    if count < 2 or not reserve(mix, 4):
+        return 0.0
+    position, old, new = mix.heads + below(mix.chain, count - 1), mix.used, mix.used + 2
+    _copy_pair(mix, position, old)
+    log_ratio = -_stick_evidence(mix, position)
+    exchange(mix, position, False)
+    log_ratio -= _refit_pair(mix, position, PROPOSE, old)
+    log_ratio += _stick_evidence(mix, position)
+    _copy_pair(mix, position, new)
+    exchange(mix, position, False)
+    log_ratio += _refit_pair(mix, position, SCORE, old)
+    success = accepted(mix.chain, log_ratio)
+    if success:
+        swap(mix.order, position, position + 1)
+    _copy_pair(mix, new if success else old, position)
+    return success
+
+
+@helper
 def redraw_part(mix: Mixture, slot: int, stick: bool) -> None:
     """Draws a slot's stick, or its locations, from the prior."""
     values = slot_values(mix, slot)
@@ -195,6 +258,11 @@ def redraw_unoccupied(move: Move) -> float:
             redraw_part(mix, mix.order[position], False)
     if mix.chain.adapting:
         mix.window = max(in_play - mix.heads + 1, 2, mix.window - int(mix.chain.sweeps % 8 == 0))
+        later, position = 0, mix.used
+        while position > mix.heads and later < _MANY_UNITS:
+            position -= 1
+            later += mix.count[mix.order[position]]
+        mix.leading = min(mix.window, max(position - mix.heads + 1, 2, mix.leading - int(mix.chain.sweeps % 8 == 0)))
     while stick_count(mix) < min(mix.window, mix.limit) and append_stick(mix, next_key(mix.chain)):
         pass
     return 1.0

@@ -18,6 +18,7 @@ from ddplang.runtime.state import Mixture, Workspace, normal, slot_values, unit_
 from ddplang.runtime.structs import Floats, Singles
 
 _LANES = 8  # single-precision numbers whose product cannot leave double precision
+PADDING = 4 * _LANES
 
 
 @helper
@@ -32,7 +33,7 @@ def fill_density(mix: Mixture, slot: int, density: Singles) -> None:
 @helper
 def log_product(totals: Singles, size: int) -> float:
     """The sum of their logs, for one log in eight. The array must have room to be padded with ones."""
-    stride, total = (size + _LANES - 1) // _LANES, 0.0
+    stride, total = (size + PADDING - 1) // PADDING * (PADDING // _LANES), 0.0
     for i in range(size, stride * _LANES):
         totals[i] = 1
     for i in range(stride):

@@ -40,7 +40,9 @@ def _redraw(mix: Mixture, changed: int, scratch: Floats, first: int, last: int) 
         shifted(scratch, 2 * TILE),
         shifted(scratch, 3 * TILE),
     )
-    count = mix.used + mix.fresh
+    count, wanted_first, wanted_last = mix.used + mix.fresh, first, last
+    # Whole vectors: the units taken along are ignored, and cost less than a scalar remainder would.
+    first, last = first & -8, (last + 7) & -8
     for position in range(mix.used, count):
         mix.log_weight[mix.order[position]] = mix.log_rest - mix.log_fresh
     for _ in range(2):
@@ -54,7 +56,7 @@ def _redraw(mix: Mixture, changed: int, scratch: Floats, first: int, last: int) 
             exponentiate(mix.terms[slot], mix.log_weight[slot], tops, mix.densities[slot], first, last)
         pick(mix.densities, mix.order, count, uniforms, totals, picks, first, last)
         out_of_range = 0
-        for i in range(first, last if changed else first):
+        for i in range(wanted_first, wanted_last if changed else 0):
             out_of_range += (totals[i] < 1e-20) | (totals[i] > 1e20)
         if out_of_range == 0:
             return
@@ -90,7 +92,7 @@ def allocate_by_urn(move: Move) -> float:
     chain, z, scratch = mix.chain, mix.z, stack(4 * TILE)
     picks = shifted(scratch, 3 * TILE)
     mass, discount = urn_parameters(mix) if mix.has_tail else (0.0, 0.0)
-    chain.log_likelihood = 0.0
+    chain.log_likelihood = 0.0 if chain.recording else chain.log_likelihood
     for start in range(0, mix.units, mix.tile):
         size = min(mix.tile, mix.units - start)
         if not reserve(mix, mix.fresh):

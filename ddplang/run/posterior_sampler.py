@@ -1,0 +1,137 @@
+"""A chain on the posterior: the moves of its sweep, and how often each is made."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ddplang.diagnostics import SamplingError
+from ddplang.plan.planner import MixturePlan
+from ddplang.plan.sites import KIND, TILE
+from ddplang.run.sampler import Sampler
+from ddplang.run.samples import Samples
+from ddplang.run.starting import start_chain
+from ddplang.run.units import Units
+from ddplang.run.updates import build_updates
+from ddplang.run.workspace import workspace_for
+from ddplang.runtime.driver import advance
+from ddplang.runtime.moves import gibbs, start, sticks, urn
+from ddplang.runtime.moves.reshape import reshape_urn
+from ddplang.runtime.moves.reshape_sticks import reshape_sticks
+from ddplang.runtime.moves.split_merge import split_or_merge
+from ddplang.runtime.state import Batch, Mixture, Move
+
+_SHORT_TABLE = 500
+
+
+class PosteriorSampler(Sampler):
+    def _prepare(self) -> None:
+        chain = self.chain
+        chain.updates = build_updates(self, self.plan.updates)
+        chain.update_count = len(chain.updates)
+        self._urn_moves: list[tuple[Move, Move, Move]] = []
+        before: list[Move] = []
+        after: list[Move] = []
+        for mix, plan, units in zip(self.mixtures, self.plan.mixtures, self.problem.units, strict=True):
+            self._equip(mix, plan, units)
+            first, last = self._moves_of(mix, plan)
+            before, after = before + first, after + last
+        # Shared variables are updated with the masses of urns, and all that is unoccupied, integrated out.
+        self._schedule([*before, self._move(gibbs.update_shared, self.mixtures[0]), *after])
+        assert start.restart.address and start.seed_atoms.address
+
+    def _moves_of(self, mix: Mixture, plan: MixturePlan) -> tuple[list[Move], list[Move]]:
+        """Those before the shared variables' turn, and those after it."""
+        move, summed = self._move, bool(mix.workspace.room)
+        refresh = [move(gibbs.read_other_mixtures, mix)] if len(self.mixtures) > 1 else []
+        allocation, atoms = self._allocation(mix, plan), [move(gibbs.sort_units, mix), move(gibbs.update_atoms, mix)]
+        if plan.has_sticks:
+            reshape = [move(reshape_sticks, mix, 0.5)] if summed else []
+            given = [move(each, mix) for each in (sticks.update_sticks, sticks.swap_labels, sticks.reorder)]
+            return [*refresh, *reshape, *allocation, *atoms, *given], [move(sticks.redraw_unoccupied, mix)]
+        if not plan.has_urn:
+            return [*refresh, *allocation, *atoms], []
+        split, reshape_move = move(split_or_merge, mix), move(reshape_urn, mix, 0.5) if summed else Move()
+        self._urn_moves.append((allocation[0], split, reshape_move))
+        masses = [move(urn.draw_urn_masses, mix), *([*refresh, reshape_move] if summed else [])]
+        return [*refresh, *allocation, split, *atoms], masses
+
+    def _equip(self, mix: Mixture, plan: MixturePlan, units: Units) -> None:
+        mix.log_likelihoods = self.addresses(plan.log_likelihoods)
+        for name, routine in plan.routines.items():
+            setattr(mix, name, self.address(routine))
+        mix.updates, mix.stick_updates = build_updates(self, plan.updates), build_updates(self, plan.stick_updates)
+        mix.update_count, mix.stick_update_count = len(mix.updates), len(mix.stick_updates)
+        mix.columns, mix.source_rows = len(mix.data.table), units.rows
+        mix.row_offsets = np.zeros(self.design.size * (len(self.mixtures) > 1))
+        mix.by_slot, mix.spare = (
+            Batch(table=np.empty_like(mix.data.table), starts=np.zeros(mix.grouped * units.count + 1, np.int64))
+            for _ in range(2)
+        )
+        mix.members, mix.sides = np.zeros((2, units.count + 1), np.int64)
+        mix.workspace = workspace_for(self, mix, plan)
+
+    def _tuned_parts(self) -> list[tuple[str, object, str]]:
+        updates = [*self.chain.updates, *(each for mix in self.mixtures for each in (*mix.updates, *mix.stick_updates))]
+        fields = "spread spread_weight stick_scales shares attempts successes"
+        return [
+            *((f"update{k}", update, "widths") for k, update in enumerate(updates)),
+            *((f"workspace{mix.index}", mix.workspace, fields) for mix in self.mixtures),
+        ]
+
+    def start(self, number: int) -> None:
+        start_chain(self, number)
+
+    def warm_up(self, sweeps: int, total: int) -> None:
+        """Its first half looks hard for clusters to split and merge; its second measures what is worth doing."""
+        chain, stop = self.chain, self.chain.sweeps + sweeps
+        for end in (min(stop, total // 2), stop):
+            advance(chain, max(0, end - chain.sweeps), 1, np.zeros(0), 0)
+            self.raise_if_halted()
+            if chain.sweeps == total // 2:
+                for _, split, reshape in self._urn_moves:
+                    split.rate = 1.0 if split.mixture.grouped else 0.2
+                    split.attempts = split.successes = reshape.attempts = reshape.successes = 0
+        if chain.sweeps == total:
+            # A chain that went on adapting would not be exact.
+            chain.adapting = 0
+            for moves in self._urn_moves:
+                _settle_urn(*moves)
+
+    def draw(self, count: int, thin: int) -> Samples:
+        samples = super().draw(count, thin)
+        if not (samples.trace[-1:, 0] > -1e99).all():
+            self._check_possible()
+        return samples
+
+    def _check_possible(self) -> None:
+        mix, memory, out = self.mixtures[-1], self.chain.memory, np.zeros(TILE)
+        routines, units = self.plan.mixtures[-1].log_likelihoods, self.problem.units[-1]
+        slots, wrong = np.repeat(mix.z, np.diff(units.starts)), np.zeros(mix.rows, bool)
+        for slot in np.unique(slots):
+            at = int(mix.offset[slot])
+            routine = self.module.entry(routines[int(memory.values[at + KIND])])
+            for first in range(0, mix.rows, TILE):
+                last = min(first + TILE, mix.rows)
+                routine(memory, at, mix.data.table, first, last, out)
+                wrong[first:last] |= (slots[first:last] == slot) & ~np.isfinite(out[: last - first])
+        if wrong.any():
+            rows = self.design.columns.describe_rows(np.sort(units.rows[wrong]))
+            raise SamplingError(
+                f"the model gives no probability to {rows} under any values that the sampler could find; "
+                "check those rows against the kernel's support and the priors' bounds"
+            )
+
+
+def _settle_urn(allocation: Move, split: Move, reshape: Move) -> None:
+    mix, space = split.mixture, split.mixture.workspace
+    singletons = np.count_nonzero(mix.count[mix.order[mix.heads : mix.used]] == 1)
+    mix.tile = int(np.clip(4 * mix.units // (singletons + 1), 32, TILE))
+    if reshape.successes > 0.03 * reshape.attempts:
+        # These moves end by allocating too, and on a short table they do it for less.
+        short = mix.units < _SHORT_TABLE and not mix.heads
+        allocation.rate, split.rate, reshape.rate = (1 / 3, 0.02, 1.0) if short else (1.0, 0.03, 0.5)
+        useful = np.minimum(1, 0.05 + (space.successes + 1) / (space.attempts + 10) / 0.08)
+        space.shares = space.shares * useful / (space.shares @ useful)
+    else:
+        reshape.rate = 0.05
+        split.rate = float(np.clip(20 * (split.successes + 1) / (split.attempts + 10), 0.1, 2))
