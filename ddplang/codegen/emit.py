@@ -129,7 +129,7 @@ class Emitter:
         return not any(node.op in SCALAR_ONLY and self._varies(node) and not self._is_input(node) for node in nodes)
 
     def _is_gather(self, node: Expr) -> bool:
-        if node.op == "item":
+        if node.op in ("item", "interpolate"):
             return self._varies(node)
         return self._foreign(node) is not None and not (node.op == "variable" and node.data.is_array)
 
@@ -212,7 +212,7 @@ class Emitter:
 
     def _is_costly(self, root: Expr) -> bool:
         nodes = walk(root, stop=lambda node: self._is_input(node) or not self._varies(node))
-        simple = CHEAP | {"item", "div", "power", "scaled", "variable", "kind", "element"}
+        simple = CHEAP | {"item", "interpolate", "div", "power", "scaled", "variable", "kind", "element"}
         return any(self._varies(node) and not self._is_input(node) and node.op not in simple for node in nodes)
 
     def _draw(self, draw: Draw) -> None:
@@ -223,8 +223,11 @@ class Emitter:
                 self._line(f"{target}[i] = {self.value(values[0])}")
             return
         exists = f"{self._count(variable.domain)} and " if variable.domain else ""
-        with self._block(f"if {exists}np.isnan({target}[0]):"):
-            if variable.domain:
+        last = f"{self._count(variable.domain)} - 1" if variable.domain else 0
+        with self._block(f"if {exists}np.isnan({target}[{last}]):"):
+            if values[0].op == "draw_field":  # in place, as it keeps the values that are there
+                self._line(f"draw_field({', '.join([target, *map(self.value, values[0].args)])})")
+            elif variable.domain:
                 self._line(f"copy({self.value(values[0])}, {target}, {self._count(variable.domain)})")
             for position, value in enumerate(() if variable.domain else values):
                 self._line(f"{target}[{position}] = {self.value(value)}")
@@ -289,8 +292,15 @@ class Emitter:
                 return self._assign(f"{values}[at + {INDEX}]", "h")
             case "size":
                 return self._count(node.data)
-            case "element" | "row" | "key":
-                return {"element": "i", "row": "(start + i)", "key": "m.key"}[op]
+            case "element" | "row":
+                return "i" if op == "element" else "(start + i)"
+            case "key" | "draw_key" | "nudge":
+                return self._pointer(f"m.{op}", op)
+            case "field":
+                return self._pointer(f"m.fields[{numbered(self.inputs.fields, node.data)}]", "field")
+            case "tune":
+                room = self._filled([self.names[arg] for arg in args[1:]], "shape")
+                return self._assign(f"tune({self.names[args[0]]}, {room})", "tuned")
             case "item":
                 return self._assign(f"{self.names[args[0]]}[{self._index(args[1])}]")
             case "climb" | "ties":
@@ -302,6 +312,12 @@ class Emitter:
             return self._array_op(node, operands)
         return self._assign(spell(node, operands, in_loop=self.scope == "rows"))
 
+    def _filled(self, entries: list[str], hint: str) -> str:
+        room = self._room(len(entries), hint)
+        for position, entry in enumerate(entries):
+            self._line(f"{room}[{position}] = {entry}")
+        return room
+
     def _array_op(self, node: Expr, operands: list[str]) -> str:
         """Its operands after the leading ones are the packed matrix that it works on in place."""
         leading = ARRAY_OPS[node.op]
@@ -310,9 +326,7 @@ class Emitter:
             self._line(f"{node.op}({', '.join([room, *operands])})")
             return room
         entries = operands[leading:]
-        room = self._room(len(entries), "matrix")
-        for position, entry in enumerate(entries):
-            self._line(f"{room}[{position}] = {entry}")
+        room = self._filled(entries, "matrix")
         self._line(f"{node.op}({', '.join([room, str(math.isqrt(2 * len(entries))), *operands[:leading]])})")
         return room
 

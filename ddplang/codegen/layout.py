@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from ddplang.ir.domains import Domain
+from ddplang.ir.domains import Domain, Points
 from ddplang.ir.model import Variable
 from ddplang.plan.routines import Scope
 from ddplang.plan.sites import SLOT_HEADER
@@ -43,6 +43,7 @@ class Inputs:
     fixed: list[Expr] = field(default_factory=list)
     arrays: list[Expr] = field(default_factory=list)
     domains: list[Domain] = field(default_factory=list)
+    fields: list[Points] = field(default_factory=list)
     columns: dict[Scope, list[Expr]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -54,7 +55,15 @@ class Inputs:
 
     def copy(self) -> Inputs:
         columns = {scope: list(nodes) for scope, nodes in self.columns.items()}
-        return Inputs(self.variables, self.mixtures, list(self.fixed), list(self.arrays), list(self.domains), columns)
+        return Inputs(
+            self.variables,
+            self.mixtures,
+            list(self.fixed),
+            list(self.arrays),
+            list(self.domains),
+            list(self.fields),
+            columns,
+        )
 
 
 def numbered(items: list, item: object) -> int:

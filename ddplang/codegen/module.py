@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import importlib.util
-import os
 import re
 import sys
 import tempfile
 import threading
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "jit": "Entry choose shifted stack",
     "matrices": "cholesky copy draw_inverse_wishart fill whitener",
-    "processes": "climb draw_ordered_normal ordered_normal_log_density spline_at ties",
+    "processes": "climb draw_field draw_ordered_normal field_distance field_log_determinant interpolate "
+    "ordered_normal_log_density spline_at ties tune",
     "random": "draw_binomial draw_log_gamma draw_normal draw_normal_between draw_poisson draw_uniform fold",
     "special": "INF NAN Phi exp lgamma log log1m log1mexp log1p log_Phi log_beta_binomial_sum log_beta_lower "
     "log_gamma_lower log_gamma_upper log_t_lower logaddexp logistic midpoint power scaled softplus",
@@ -78,7 +79,7 @@ class Module:
                 if not path.exists() or path.read_bytes() != self.source.encode():
                     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
                         file.write(self.source.encode())
-                    os.replace(file.name, path)
+                    Path(file.name).replace(path)
                 spec = importlib.util.spec_from_file_location(name, path)
                 assert spec and spec.loader
                 module = importlib.util.module_from_spec(spec)

@@ -13,11 +13,12 @@ import numpy as np
 from ddplang.analysis.evaluate import Evaluator, NeedsData
 from ddplang.data.cells import POINT_NUMBER, level_label
 from ddplang.data.table import Table
+from ddplang.design.fields import Basis, choose_basis
 from ddplang.design.splines import basis_rows, place_knots
 from ddplang.diagnostics import DataError
 from ddplang.families.multivariate import MvNormal
 from ddplang.ir import graph
-from ddplang.ir.domains import Cell, Cells, Domain, Indexed, Knots, Levels, Starts, Steps
+from ddplang.ir.domains import Cell, Cells, Domain, Indexed, Knots, Levels, Points, Starts, Steps
 from ddplang.ir.joint import OrderedNormal
 from ddplang.ir.likelihood import presence
 from ddplang.ir.model import Column, Program
@@ -86,6 +87,7 @@ class Design(Evaluator):
         self.program, self.columns, self.size = program, columns, columns.size
         self.fitted = fitted or self
         self._distinct: dict[tuple[Expr, ...], Distinct] = {}
+        self._bases: dict[Points, Basis] = {}
         self._climbs: dict[Domain, graph.Climb] = {}
 
     def at(self, columns: Columns) -> Design:
@@ -168,6 +170,9 @@ class Design(Evaluator):
         """The labels of a domain's elements."""
         if isinstance(domain, Knots):
             return [(str(i + 1),) for i in range(self.size_of(domain))]
+        if isinstance(domain, Points):
+            cells = self.fitted.distinct(domain.inputs).cells
+            return [cells[knot] for knot in self.fitted.basis(domain).knots]
         if not isinstance(domain, Cells):
             return self.distinct(domain.inputs).cells
         if not domain.order.trend:
@@ -207,7 +212,30 @@ class Design(Evaluator):
             return self.climb(domain.of).step_count
         if isinstance(domain, Knots):
             return len(self.knots(domain)) + domain.degree - 1
-        return len(self.cells(domain))
+        return len(self.field_points(domain) if isinstance(domain, Points) else self.cells(domain))
+
+    def coordinates(self, domain: Points) -> np.ndarray:
+        """Of the distinct points."""
+        examples = self.distinct(domain.inputs).examples
+        return np.column_stack([self.by_row(each)[examples] for each in domain.inputs])
+
+    def basis(self, domain: Points) -> Basis:
+        if domain not in self._bases:
+            self._bases[domain] = choose_basis(domain, self.coordinates(domain), self)
+        return self._bases[domain]
+
+    def field_points(self, domain: Points) -> np.ndarray:
+        """Where the process has a value: at the knots, and in a design for prediction then at its other points."""
+        if not self.has(*domain.inputs):
+            return np.zeros((0, len(domain.inputs)))
+        knots = self.fitted.coordinates(domain)[self.fitted.basis(domain).knots]
+        if self.fitted is self:
+            return knots
+        return np.concatenate([knots, self.coordinates(domain)[self._among_knots(domain) >= len(knots)]])
+
+    def _among_knots(self, domain: Points) -> np.ndarray:
+        index = {cell: i for i, cell in enumerate(self.cells(domain))}
+        return np.array([index.setdefault(cell, len(index)) for cell in self.distinct(domain.inputs).cells])
 
     def _basis(self, domain: Knots) -> tuple[np.ndarray, np.ndarray]:
         return basis_rows(self.by_row(domain.inputs[0]), self.knots(domain), domain.degree)
@@ -218,6 +246,8 @@ class Design(Evaluator):
         if isinstance(domain, Knots):
             return self._basis(domain)[0]
         distinct = self.distinct(domain.inputs)
+        if isinstance(domain, Points) and self.fitted is not self:
+            return self._among_knots(domain)[distinct.positions]
         if not isinstance(domain, Cells):
             return distinct.positions
         index = {cell: i for i, cell in enumerate(self.cells(domain))}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ddplang.diagnostics import Span
+from ddplang.families.covariances import Correlation
 from ddplang.symbolic.expr import Expr
 
 Cell = tuple[str, ...]
@@ -55,6 +56,25 @@ class Knots(Indexed):
 
     def basis(self, offset: int) -> Expr:
         return Expr("basis", *self.inputs, data=(self, offset))
+
+
+@dataclass(frozen=True)
+class Points(Indexed):
+    """Where one Gaussian process is kept. A row's position is that of its point, which `interpolate` reads."""
+
+    process: str
+    owner: tuple[int | None, bool]  # its mixture, and whether it is in the masses
+    correlation: Correlation
+    ranges: tuple[Expr, ...]
+    period: Expr
+
+    @property
+    def parameters(self) -> tuple[Expr, ...]:
+        return (*self.ranges, self.period)
+
+    @property
+    def field(self) -> Expr:
+        return Expr("field", data=self)
 
 
 @dataclass(frozen=True)

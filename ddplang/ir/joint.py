@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ddplang.families.continuous import Normal
+from ddplang.families.continuous import LOG_ROOT_2PI, Normal
 from ddplang.families.multivariate import MvNormal
-from ddplang.ir.domains import Cells, Domain
-from ddplang.symbolic.expr import Expr
+from ddplang.ir.domains import Cells, Domain, Points
+from ddplang.symbolic.expr import Expr, log
 
 
 def known_array(kind: str, subject: object) -> Expr:
@@ -38,4 +38,27 @@ class OrderedNormal:
         return Expr("draw_ordered_normal", key, known_array("ordered_normal", self), data=self.cells)
 
 
-JointLaw = OrderedNormal
+@dataclass(frozen=True)
+class GaussianProcess:
+    sd: Expr
+    points: Points
+    name = "GP"
+
+    @property
+    def arguments(self) -> tuple[Expr, ...]:
+        return (self.sd, *self.points.parameters)
+
+    @property
+    def _factored(self) -> Expr:
+        return Expr("tune", self.points.field, *self.points.parameters)
+
+    def log_density(self, values: Expr) -> Expr:
+        spread = Expr("size", data=self.points) * (log(self.sd) + LOG_ROOT_2PI)
+        distance = Expr("field_distance", self._factored, values)
+        return -spread - Expr("field_log_determinant", self._factored) - 0.5 * self.sd**-2 * distance
+
+    def draw(self, key: Expr) -> Expr:
+        return Expr("draw_field", self._factored, key, self.sd, Expr("draw_key"))
+
+
+JointLaw = OrderedNormal | GaussianProcess

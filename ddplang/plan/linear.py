@@ -12,7 +12,7 @@ from ddplang.families.multivariate import MvNormal
 from ddplang.ir.domains import Cells, Knots, Levels
 from ddplang.ir.graph import climb
 from ddplang.ir.model import Drawn, Program, Variable
-from ddplang.plan.factors import Factor, Posterior, as_terms
+from ddplang.plan.factors import Factor, Posterior, Term, as_terms
 from ddplang.plan.routines import Add, size_of
 from ddplang.plan.update import Coordinates, Declined, Segment, Update, alone
 from ddplang.symbolic.algebra import expand, slopes
@@ -56,6 +56,8 @@ class Member:
         part = self.segment.parts[0]
         if self.array is not None:
             return node.args[1] if node.op == "item" and node.args[0] is self.array else None
+        if node.op == "interpolate":
+            return node.args[2] if node.args[0] is part.variable.leaf else None
         if part.indicator:
             if node.op != "where" or variable_read(node.args[0]) is not part.indicator:
                 return None
@@ -195,6 +197,7 @@ def linear_block(members: Sequence[Member], posterior: Posterior) -> Update:
         segments,
         as_terms(f"normal_{name}", "The gradient and half the curvature of a quadratic log density.", statements),
         as_terms(f"bounded_{name}", "The prior of each coordinate with a spike or bounds.", priors),
+        exact=not restricted,
     )
 
 
@@ -207,8 +210,14 @@ def independent_normals(variable: Variable, posterior: Posterior) -> Update:
     member = member_for(variable, posterior.program)
     if member.segment != alone(variable)[0] or (variable.is_array and not isinstance(variable.domain, Levels)):
         raise Declined("it is not a plain normal draw")
+    terms = normal_statistics(variable, member, posterior.touching([variable]))
+    return Update("independent_normals", "normal draw", "its conditional is normal", alone(variable), terms, exact=True)
+
+
+def normal_statistics(variable: Variable, member: Member, factors: Sequence[Factor]) -> tuple[Term, ...]:
+    """For each element, the slope and the negative curvature of the log density."""
     statements = []
-    for factor in posterior.touching([variable]):
+    for factor in factors:
         for coefficient, residual, found in quadratic_parts(factor, [member]):
             if len(found) > 1:
                 raise Declined("its levels are not independent given the rest")
@@ -217,5 +226,4 @@ def independent_normals(variable: Variable, posterior: Posterior) -> Update:
                 statements.append((factor, factor.add(2 * index, pull)))
                 if residual is not None:
                     statements.append((factor, factor.add(2 * index + 1, _masked(-2 * coefficient, slope**2))))
-    terms = as_terms(f"normal_{variable.name}", "The slope and curvature of a quadratic log density.", statements)
-    return Update("independent_normals", "normal draw", "its conditional is normal", alone(variable), terms)
+    return as_terms(f"normal_{variable.name}", "The slope and curvature of a quadratic log density.", statements)

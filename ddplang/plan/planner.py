@@ -8,17 +8,19 @@ from dataclasses import dataclass, replace
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.growth import changes_with_index
 from ddplang.analysis.ranges import Ranges
+from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.likelihood import Piece, head_pieces, label_pieces, row_pieces
 from ddplang.ir.model import Mixture, Program, Variable, flattened
 from ddplang.plan import sites
 from ddplang.plan.factors import Posterior, piece_of_kind
+from ddplang.plan.fields import carried_updates, gaussian_field
 from ddplang.plan.linear import Member, linear_block, member_for
 from ddplang.plan.routines import SCALAR_ONLY, Add, Put, Routine, by_row, prior_draws, size_of
 from ddplang.plan.rules import RULES
 from ddplang.plan.update import Declined, Update
 from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, log, log1m, walk
 
-LINEAR = "normal block"
+LINEAR, CARRIED = "normal block", "carried"
 
 
 @dataclass(frozen=True)
@@ -80,11 +82,13 @@ def make_plan(program: Program, without: Collection[str] = ()) -> Plan:
     """`without` turns rules off by name, and with "urn" keeps the sticks explicit; tests use it."""
     posterior = Posterior(program, Ranges(Evaluator(), by_type=True, hopeful=True), "urn" not in without)
     shared = [variable for variable in posterior.variables if variable.mixture is None]
+    mixtures = tuple(_plan_mixture(mixture, posterior, without) for mixture in posterior.mixtures)
+    partners = [update for mixture in mixtures for update in mixture.updates + mixture.stick_updates]
     return Plan(
         program,
         tuple(posterior.variables),
-        tuple(_plan_mixture(mixture, posterior, without) for mixture in posterior.mixtures),
-        _plan_updates(shared, posterior, without),
+        mixtures,
+        _plan_updates(shared, posterior, without, partners),
         prior_draws("draw_shared", None, shared),
         _report(program),
     )
@@ -131,12 +135,17 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
     )
 
 
-def _plan_updates(variables: Sequence[Variable], posterior: Posterior, without: Collection[str]) -> tuple[Update, ...]:
+def _plan_updates(
+    variables: Sequence[Variable], posterior: Posterior, without: Collection[str], partners: Sequence[Update] = ()
+) -> tuple[Update, ...]:
     """Gathers variables into as few normal blocks as it can, and gives each of the rest its best rule."""
     blocks: list[list[Member]] = []
     updates: list[Update] = []
     for variable in variables:
         if any(variable in member.variables for block in blocks for member in block):
+            continue
+        if isinstance(variable.law, GaussianProcess):
+            updates.append(gaussian_field(variable, posterior, LINEAR not in without))
             continue
         try:
             if LINEAR in without:
@@ -148,7 +157,8 @@ def _plan_updates(variables: Sequence[Variable], posterior: Posterior, without: 
             continue
         block = next((block for block in blocks if _can_join([*block, member], posterior)), None)
         blocks.append([member]) if block is None else block.append(member)
-    return (*(_block_update(block, posterior, without) for block in blocks), *updates)
+    own = [*(_block_update(block, posterior, without) for block in blocks), *updates]
+    return (*own, *(() if CARRIED in without else carried_updates(own, [*own, *partners], posterior)))
 
 
 def _can_join(members: list[Member], posterior: Posterior) -> bool:

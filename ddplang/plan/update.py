@@ -26,7 +26,7 @@ class Segment:
     order: Cells | Knots | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Update:
     """`kernel` names the function of `ddplang.runtime.updates` that carries it out."""
 
@@ -38,6 +38,8 @@ class Update:
     extras: tuple[Term, ...] = ()
     together: bool = True
     exponent: float = 0.0
+    exact: bool = False  # whether it draws from a normal conditional, whose density it can give
+    partner: Update | None = None
     when_large: tuple[Update, ...] = ()  # used instead where the data make the block too large to factor
     declined: tuple[tuple[str, str], ...] = ()
 

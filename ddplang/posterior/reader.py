@@ -12,6 +12,7 @@ import numpy as np
 
 from ddplang.codegen.layout import Places
 from ddplang.design.design import Design
+from ddplang.ir.blocks import MAX_COMPONENTS
 from ddplang.ir.domains import Levels
 from ddplang.plan.routines import Put, Routine
 from ddplang.plan.sites import SLOT_HEADER
@@ -63,8 +64,8 @@ class Reader:
             if variable.mixture == owner and isinstance(variable.domain, Levels):
                 known = dict(zip(fitted.design.cells(variable.domain), stored.of(variable), strict=True))
                 sources[places.of(variable)] = [known.get(cell, -1) for cell in self.design.cells(variable.domain)]
-            elif variable.mixture == owner:
-                sources[places.of(variable)] = stored.of(variable)
+            elif variable.mixture == owner:  # a Gaussian process has its new points last, or no points at all
+                sources[places.of(variable)[: stored.length[variable]]] = stored.of(variable)[: places.length[variable]]
         return sources
 
     def _unit_keys(self, per: Expr | None) -> np.ndarray:
@@ -76,7 +77,7 @@ class Reader:
         problem, samples, table = self.fitted.problem, self.fitted.samples, self.table.copy()
         batch = Batch(table=table)
         engine = Engine(problem.plan, problem.module, self.module.inputs, self.design, [batch] * len(problem.units))
-        stored = []
+        stored, most_slots = [], 2 * MAX_COMPONENTS + len(self.fitted.design.sampled_rows)
         for index, (mix, plan) in enumerate(zip(engine.mixtures, problem.plan.mixtures, strict=True)):
             mix.log_likelihoods = engine.addresses(plan.log_shares if mix.heads else ())
             per = plan.mixture.per
@@ -103,7 +104,7 @@ class Reader:
             rows=len(self.rows),
             argument=table[self.nodes.index(ARGUMENT)] if ARGUMENT in self.nodes else np.zeros(len(self.rows)),
             results=np.zeros(len(self.rows)),
-            work=np.zeros(reading.QUANTILE_WORK * len(self.rows)),
+            work=np.zeros(max(reading.QUANTILE_WORK * len(self.rows), most_slots)),
             **self.fields,
         )
 

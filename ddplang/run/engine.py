@@ -48,7 +48,13 @@ def _memory(inputs: Inputs, design: Design, places: Places) -> Memory:
     for domain in inputs.domains:
         rows = design.element_rows(domain)
         tables.append([] if rows is None else table_of(design, inputs.columns.get(domain, []), rows))
+    fields = []
+    if inputs.fields:
+        from ddplang.run.fields import field_for  # it brings in LAPACK
+
+        fields = [field_for(design, domain) for domain in inputs.fields]
     return Memory(
+        fields=fields,
         values=np.zeros(max(places.width[None], 1)),
         fixed=np.array([known_value(design, node) for node in inputs.fixed], float),
         offsets=np.array([places.offset[variable] for variable in inputs.variables], np.int64),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.diagnostics import SamplingError
+from ddplang.plan import update as planned
 from ddplang.plan.planner import MixturePlan
 from ddplang.plan.sites import KIND, TILE
 from ddplang.run.sampler import Sampler
@@ -18,16 +19,17 @@ from ddplang.runtime.moves import gibbs, start, sticks, urn
 from ddplang.runtime.moves.reshape import reshape_urn
 from ddplang.runtime.moves.reshape_sticks import reshape_sticks
 from ddplang.runtime.moves.split_merge import split_or_merge
-from ddplang.runtime.state import Batch, Mixture, Move
+from ddplang.runtime.moves.transfer import transfer_unit
+from ddplang.runtime.state import Batch, Mixture, Move, Update
 
 _SHORT_TABLE = 500
+_FACTORING_A_SWEEP = 4 * 500**3
 
 
 class PosteriorSampler(Sampler):
     def _prepare(self) -> None:
         chain = self.chain
-        chain.updates = build_updates(self, self.plan.updates)
-        chain.update_count = len(chain.updates)
+        self._built: dict[planned.Update, Update] = {}
         self._urn_moves: list[tuple[Move, Move, Move]] = []
         before: list[Move] = []
         after: list[Move] = []
@@ -35,6 +37,12 @@ class PosteriorSampler(Sampler):
             self._equip(mix, plan, units)
             first, last = self._moves_of(mix, plan)
             before, after = before + first, after + last
+        chain.updates = build_updates(self, self.plan.updates, self._built)
+        chain.update_count = len(chain.updates)
+        # The mixtures before the last have since been sorted against stale allocations of those after them.
+        if any(update.partner for update in self.plan.updates):
+            for mix in self.mixtures[:-1]:
+                before += [self._move(gibbs.read_other_mixtures, mix), self._move(gibbs.sort_units, mix)]
         # Shared variables are updated with the masses of urns, and all that is unoccupied, integrated out.
         self._schedule([*before, self._move(gibbs.update_shared, self.mixtures[0]), *after])
         assert start.restart.address and start.seed_atoms.address
@@ -50,16 +58,28 @@ class PosteriorSampler(Sampler):
             return [*refresh, *reshape, *allocation, *atoms, *given], [move(sticks.redraw_unoccupied, mix)]
         if not plan.has_urn:
             return [*refresh, *allocation, *atoms], []
-        split, reshape_move = move(split_or_merge, mix), move(reshape_urn, mix, 0.5) if summed else Move()
+        split, reshape_move = (
+            move(split_or_merge, mix, self._affordable(mix, 4, 1)),
+            move(reshape_urn, mix, 0.5) if summed else Move(),
+        )
         self._urn_moves.append((allocation[0], split, reshape_move))
         masses = [move(urn.draw_urn_masses, mix), *([*refresh, reshape_move] if summed else [])]
-        return [*refresh, *allocation, split, *atoms], masses
+        transfers = [move(transfer_unit, mix, self._affordable(mix, 4, mix.units / 4))] if mix.grouped else []
+        return [*refresh, *allocation, split, *transfers, *atoms], masses
+
+    @staticmethod
+    def _affordable(mix: Mixture, updates: int, wanted: float) -> float:
+        """How often to make a move that updates this many components, if each takes a large factorisation."""
+        return min(
+            wanted, _FACTORING_A_SWEEP / (1 + updates * sum(update.size**3 for update in mix.updates if update.exact))
+        )
 
     def _equip(self, mix: Mixture, plan: MixturePlan, units: Units) -> None:
         mix.log_likelihoods = self.addresses(plan.log_likelihoods)
         for name, routine in plan.routines.items():
             setattr(mix, name, self.address(routine))
-        mix.updates, mix.stick_updates = build_updates(self, plan.updates), build_updates(self, plan.stick_updates)
+        mix.updates = build_updates(self, plan.updates, self._built)
+        mix.stick_updates = build_updates(self, plan.stick_updates, self._built)
         mix.update_count, mix.stick_update_count = len(mix.updates), len(mix.stick_updates)
         mix.columns, mix.source_rows = len(mix.data.table), units.rows
         mix.row_offsets = np.zeros(self.design.size * (len(self.mixtures) > 1))
@@ -71,10 +91,9 @@ class PosteriorSampler(Sampler):
         mix.workspace = workspace_for(self, mix, plan)
 
     def _tuned_parts(self) -> list[tuple[str, object, str]]:
-        updates = [*self.chain.updates, *(each for mix in self.mixtures for each in (*mix.updates, *mix.stick_updates))]
         fields = "spread spread_weight stick_scales shares attempts successes"
         return [
-            *((f"update{k}", update, "widths") for k, update in enumerate(updates)),
+            *((f"update{k}", update, "widths") for k, update in enumerate(self._built.values())),
             *((f"workspace{mix.index}", mix.workspace, fields) for mix in self.mixtures),
         ]
 
@@ -89,13 +108,14 @@ class PosteriorSampler(Sampler):
             self.raise_if_halted()
             if chain.sweeps == total // 2:
                 for _, split, reshape in self._urn_moves:
-                    split.rate = 1.0 if split.mixture.grouped else 0.2
+                    split.rate = self._affordable(split.mixture, 14, 1.0 if split.mixture.grouped else 0.2)
                     split.attempts = split.successes = reshape.attempts = reshape.successes = 0
         if chain.sweeps == total:
             # A chain that went on adapting would not be exact.
             chain.adapting = 0
             for moves in self._urn_moves:
                 _settle_urn(*moves)
+                moves[1].rate = self._affordable(moves[1].mixture, 14, moves[1].rate)
 
     def draw(self, count: int, thin: int) -> Samples:
         samples = super().draw(count, thin)

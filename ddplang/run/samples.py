@@ -54,7 +54,7 @@ class Samples:
         counts = (self.trace[:, summary + SLOTS].astype(np.int64) for summary in self.layout.summaries)
         return [np.concatenate([[0], np.cumsum(each)]) for each in counts]
 
-    def select(self, draws: slice) -> Samples:
+    def select(self, draws: slice | np.ndarray) -> Samples:
         chosen = np.zeros(len(self), bool)
         chosen[draws] = True
         pairs = zip(self.components, self.firsts, strict=True)

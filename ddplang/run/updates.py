@@ -3,31 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib import import_module
 
 import numpy as np
 
+from ddplang.ir.domains import Points
 from ddplang.ir.graph import Climb
+from ddplang.ir.model import Variable
 from ddplang.plan import factors
 from ddplang.plan import update as planned
+from ddplang.plan.sites import ATOMS, SHARED, STICKS
 from ddplang.run.engine import Engine
-from ddplang.runtime.state import Term, Update
-from ddplang.runtime.updates import conjugate, linear
+from ddplang.runtime.state import Focus, Term, Update
 from ddplang.runtime.updates import slice as slicing
 
 MAX_BLOCK = 150
 
-_KERNELS = {**vars(conjugate), **vars(linear), **vars(slicing)}
+_MODULES = {
+    "linear_block": "linear",
+    "slice_sample": "slice",
+    "gaussian_field": "field",
+    "collapsed": "carried",
+    "whitened": "whitened",
+}
+_CHEAP_FACTOR = 60
 
 
-def build_updates(engine: Engine, updates: Sequence[planned.Update]) -> list[Update]:
-    built = []
+def build_updates(
+    engine: Engine, updates: Sequence[planned.Update], built: dict[planned.Update, Update]
+) -> list[Update]:
+    """`built` gathers those made so far, for later ones to take as partners."""
+    found = []
     for update in updates:
         size = sum(engine.places.length[part.variable] for part in update.parts)
         if update.when_large and size > MAX_BLOCK:
-            built += build_updates(engine, update.when_large)
-        elif size:
-            built.append(_build(engine, update, size))
-    return built
+            found += build_updates(engine, update.when_large, built)
+        elif size and (update.partner is None or update.partner in built):
+            found.append(built.setdefault(update, _build(engine, update, size)))
+            if update.partner:
+                _join(engine, found[-1], update.partner.variables[0], built[update.partner])
+    return found
+
+
+def _join(engine: Engine, update: Update, variable: Variable, partner: Update) -> None:
+    update.partner, update.aimed = partner, Focus(chain=engine.chain)
+    update.partner_mixture = engine.mixtures[variable.mixture or 0]
+    update.partner_site = SHARED if variable.mixture is None else STICKS if variable.in_masses else ATOMS
+    # Each turn factors the partner twice over, so a large one gets fewer.
+    update.chance = max(0.03, min(1.0, (_CHEAP_FACTOR / partner.size) ** 2))
 
 
 def _terms(engine: Engine, terms: Sequence[factors.Term]) -> list[Term]:
@@ -47,8 +70,15 @@ def _build(engine: Engine, update: planned.Update, size: int) -> Update:
     switches = [places.of(part.indicator) if part.indicator else [-1] * places.length[part.variable] for part in parts]
     is_block = update.kernel == "linear_block"
     basis = _basis(engine, update, size) if is_block else np.zeros(0)
+    module = import_module(f"ddplang.runtime.updates.{_MODULES.get(update.kernel, 'conjugate')}")
+    field, work = None, module.work_size(size) if is_block else slicing.WORK * size
+    if isinstance(domain := parts[0].variable.domain, Points):
+        field = engine.chain.memory.fields[engine.module.inputs.fields.index(domain)]
+        work = module.work_size(field.point_count, size)
     return Update(
-        apply=_KERNELS[update.kernel].address,
+        apply=getattr(module, update.kernel).address,
+        exact=update.exact,
+        field=field,  # type: ignore[arg-type]
         terms=_terms(engine, update.terms),
         term_count=len(update.terms),
         extras=_terms(engine, update.extras),
@@ -63,7 +93,7 @@ def _build(engine: Engine, update: planned.Update, size: int) -> Update:
         basis=basis.ravel(),
         has_basis=is_block and not np.array_equal(basis, np.eye(size)),
         widths=np.ones(size),
-        work=np.zeros(linear.work_size(size) if is_block else slicing.WORK * size),
+        work=np.zeros(work),
     )
 
 

@@ -7,6 +7,7 @@ import inspect
 import shutil
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -58,6 +59,8 @@ class Entry:
     Numba compiles a helper again inside every caller; an address costs nothing to compile against.
     """
 
+    surroundings: Callable[[], AbstractContextManager[object]] = staticmethod(nullcontext)
+
     def __init__(self, function: Callable[..., float]) -> None:
         self.function = function
         self.parameters = [str(each.annotation) for each in inspect.signature(function).parameters.values()]
@@ -100,7 +103,8 @@ class Entry:
                 return self.function(*args)
         owned: list[Any] = []
         pairs = zip(args, self.parameters, strict=True)
-        return self._foreign(*(a if kind in ("int", "float") else address_of(a, kind, owned) for a, kind in pairs))
+        with self.surroundings():
+            return self._foreign(*(a if kind in ("int", "float") else address_of(a, kind, owned) for a, kind in pairs))
 
 
 def register(function: Callable[..., Any]) -> int:

@@ -55,6 +55,23 @@ def solve_lower(factor: Floats, vector: Floats, size: int) -> None:
 
 
 @helper
+def solve_square(factor: Floats, vector: Floats, size: int) -> None:
+    """For a lower triangle that is not packed, as LAPACK leaves it."""
+    for i in range(size):
+        row = shifted(factor, i * size)
+        vector[i] = (vector[i] - dot(row, vector, i)) / row[i]
+
+
+@helper
+def solve_transposed(factor: Floats, vector: Floats, size: int) -> None:
+    for i in range(size - 1, -1, -1):
+        row = shifted(factor, i * size)
+        vector[i] = value = vector[i] / row[i]
+        for j in range(i):
+            vector[j] -= row[j] * value
+
+
+@helper
 def whitener(packed: Floats, size: int) -> None:
     """The inverse of the Cholesky factor, in place."""
     cholesky(packed, size)

@@ -1,13 +1,14 @@
-"""Orders and splines, for generated code to call. Their descriptions are float arrays made by the design."""
+"""Orders, splines and Gaussian processes, for generated code to call. Their descriptions are float arrays made by the design."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ddplang.runtime.jit import helper, shifted, stack
-from ddplang.runtime.matrices import dot, fill
+from ddplang.runtime.jit import helper, inline, invoke, shifted, stack
+from ddplang.runtime.matrices import copy, dot, fill, solve_square
 from ddplang.runtime.random import draw_normal, draw_normal_between, fold
 from ddplang.runtime.special import INF
+from ddplang.runtime.state import Field
 from ddplang.runtime.structs import Floats
 
 _REJECTION_ATTEMPTS = 50
@@ -59,16 +60,63 @@ def spline_at(coefficients: Floats, description: Floats, x: float) -> float:
     return points[degree]
 
 
+@helper
+def tune(field: Field, parameters: Floats) -> Field:
+    """Factors a Gaussian process for these ranges and period, unless that has been done."""
+    changed = False
+    for k in range(field.columns + 1):
+        changed |= field.parameters[k] != parameters[k]
+        field.parameters[k] = parameters[k]
+    if changed and field.knots:
+        invoke(field.factorise, field)
+    return field
+
+
+@helper
+def field_log_determinant(field: Field) -> float:
+    return field.log_determinant
+
+
+@helper
+def field_distance(field: Field, values: Floats) -> float:
+    """The squared length of the standard normals behind these values, if the sd were 1."""
+    copy(values, field.work, field.knots)
+    solve_square(field.factor, field.work, field.knots)
+    return dot(field.work, field.work, field.knots)
+
+
+@helper
+def draw_field(values: Floats, field: Field, key: int, sd: float, draw_key: int) -> None:
+    invoke(field.complete, field, values, key, sd, draw_key)
+
+
+@inline
+def interpolate(values: Floats, field: Field, point: float) -> float:
+    taps = field.taps
+    if taps == 1:
+        return values[int(point)]
+    total, neighbours, weights = (
+        0.0,
+        shifted(field.neighbours, int(point) * taps),
+        shifted(field.weights, int(point) * taps),
+    )
+    tap = 0
+    while tap < taps:
+        total += weights[tap] * values[neighbours[tap]]
+        tap += 1
+    return total
+
+
 # An ordered normal is described by: the numbers of cells and edges, each edge's lower and upper cell,
 # the cells from lowest to highest, the mean, the precision matrix, and the covariance's Cholesky factor.
 
 
 @helper
 def _obeys(values: Floats, law: Floats) -> bool:
+    obeys = True
     for k in range(int(law[1])):
-        if not values[int(law[2 + 2 * k])] <= values[int(law[3 + 2 * k])]:
-            return False
-    return True
+        obeys &= values[int(law[2 + 2 * k])] <= values[int(law[3 + 2 * k])]
+    return obeys
 
 
 @helper

@@ -12,7 +12,7 @@ import numpy as np
 from ddplang.plan.sites import TILE
 from ddplang.runtime.driver import LOG_REST, SLOTS, SUMMARY
 from ddplang.runtime.jit import Entry, choose, helper, invoke, shifted, stack
-from ddplang.runtime.matrices import fill
+from ddplang.runtime.matrices import copy, fill
 from ddplang.runtime.moves.sticks import append_stick, stick_count, unit_sticks
 from ddplang.runtime.random import draw_log_odds, draw_uniform, fold
 from ddplang.runtime.special import INF, NAN, exp, log, midpoint, ndtri, scaled, softplus
@@ -28,7 +28,7 @@ from ddplang.runtime.state import (
 )
 from ddplang.runtime.structs import Floats, Ints, Struct
 
-LOG_MEAN, MEAN, UNMIXED = 0, 1, 2
+LOG_MEAN, MEAN, UNMIXED, ALLOCATION = 0, 1, 2, 3
 
 _LOG_NEGLIGIBLE = np.log(1e-6)
 _MAX_BROKEN, _MAX_SPREAD = 64, 128
@@ -70,6 +70,8 @@ class Request(Struct):
     argument_stride: int  # between draws; 0 where all draws have the same
     whole: int
     channels: int
+    target: int  # the mixture whose units are weighed
+    unit_starts: Ints
     results: Floats
     work: Floats
 
@@ -114,6 +116,7 @@ def _complete_urn(mix: Mixture, key: int, log_rest: float) -> None:
 def _load(request: Request, draw: int) -> None:
     """Here a stored component's slot is its stored position."""
     chain, row = request.chain, shifted(request.trace, draw * request.trace_width)
+    chain.memory.draw_key = fold(request.keys[draw], 1 << 20)
     if _unpack(shifted(row, request.shared_start), request.shared_sources, chain.memory.values, chain.shared_size):
         chain.memory.key = fold(request.keys[draw], 0)
         invoke(chain.draw_shared, chain.memory, 0, chain.mixtures[0].data.table, 0, 0, row)
@@ -183,17 +186,19 @@ def _weigh(mix: Mixture, stored: Stored, first: int, last: int) -> None:
 
 
 @helper
-def _mix_tile(request: Request, first: int, last: int, out: Floats) -> None:
-    """Sums over every choice of one component from each mixture."""
+def _weigh_all(request: Request, first: int, last: int) -> None:
+    for index in range(request.chain.mixture_count):
+        _weigh(request.chain.mixtures[index], request.stored[index], first, last)
+
+
+@helper
+def _mix_tile(request: Request, first: int, last: int, only: int, out: Floats) -> None:
+    """Sums over every choice of one component from each mixture; with `only`, that slot of the target's."""
     chain, size = request.chain, last - first
     weights, values, tops = stack(TILE), stack(TILE), stack(TILE)
     table, combinations, at = chain.mixtures[0].data.table, 1, 0
-    if request.mode == UNMIXED:
-        invoke(request.routine, chain.memory, 0, table, first, last, out)
-        return
     for index in range(chain.mixture_count):
-        _weigh(chain.mixtures[index], request.stored[index], first, last)
-        combinations *= chain.mixtures[index].used
+        combinations *= 1 if only >= 0 and index == request.target else chain.mixtures[index].used
     fill(out, size, 0.0)
     fill(tops, size, -1e308)
     for combination in range(combinations):
@@ -201,7 +206,7 @@ def _mix_tile(request: Request, first: int, last: int, out: Floats) -> None:
         rest, live = combination, 0
         for index in range(chain.mixture_count):
             mix = chain.mixtures[index]
-            slot, rest = rest % mix.used, rest // mix.used
+            slot, rest = (only, rest) if only >= 0 and index == request.target else (rest % mix.used, rest // mix.used)
             at, terms = mix.offset[slot], mix.terms[slot]
             for i in range(size):
                 weights[i] += terms[i]
@@ -222,7 +227,7 @@ def _mix_tile(request: Request, first: int, last: int, out: Floats) -> None:
             ratio = exp(-abs(gap))
             out[i] = choose(gap > 0, out[i] * ratio + 1, out[i] + ratio)
             tops[i] = choose(gap > 0, min(term, 1e308), tops[i])
-    for i in range(size if request.mode == LOG_MEAN else 0):
+    for i in range(0 if request.mode == MEAN else size):
         out[i] = log(out[i]) + tops[i]
 
 
@@ -233,7 +238,12 @@ def _outputs(request: Request, arguments: Floats, out: Floats) -> None:
         for row in range(output * group, (output + 1) * group):
             request.argument[row] = arguments[output]
     for first in range(0, request.rows, TILE):
-        _mix_tile(request, first, min(first + TILE, request.rows), shifted(results, first))
+        last, table = min(first + TILE, request.rows), request.chain.mixtures[0].data.table
+        if request.mode == UNMIXED:
+            invoke(request.routine, request.chain.memory, 0, table, first, last, shifted(results, first))
+        else:
+            _weigh_all(request, first, last)
+            _mix_tile(request, first, last, -1, shifted(results, first))
     for output in range(request.rows // group if group > 1 else 0):
         rows, top, total = shifted(results, output * group), -1e308, 0.0
         if request.mode == LOG_MEAN:
@@ -254,6 +264,51 @@ def evaluate_draws(request: Request, first: int, last: int, out: Floats) -> floa
         _outputs(
             request, shifted(request.arguments, draw * request.argument_stride), shifted(out, (draw - first) * outputs)
         )
+        if request.chain.halted:
+            return 0.0
+    return 1.0
+
+
+@helper
+def _finish_unit(sums: Floats, count: int, key: int, mode: int) -> float:
+    top, total = -1e308, 0.0
+    for slot in range(count):
+        top = max(top, sums[slot])
+    for slot in range(count):
+        total += exp(sums[slot] - top)
+    left, slot = draw_uniform(key) * total, -1
+    while mode == ALLOCATION and left > 0 and slot < count - 1:
+        slot += 1
+        left -= exp(sums[slot] - top)
+    return slot if mode == ALLOCATION else top + np.log(total)
+
+
+@Entry
+def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
+    """Each unit's log likelihood summed over the target's components, or a draw of its component."""
+    mix, starts, sums, logs = request.chain.mixtures[request.target], request.unit_starts, request.work, stack(TILE)
+    done = 0
+    for draw in range(first, last):
+        _load(request, draw)
+        unit, count = 0, 0
+        for start in range(0, request.rows, TILE):
+            size, owner = min(TILE, request.rows - start), unit
+            _weigh_all(request, start, start + size)
+            for i in range(size):  # a unit's mass counts in its first row
+                owner += start + i == starts[owner + 1]
+                for slot in range(mix.used if start + i > starts[owner] else 0):
+                    mix.terms[slot][i] = 0.0
+            for slot in range(mix.used):
+                _mix_tile(request, start, start + size, slot, logs)
+                copy(logs, mix.terms[slot], size)
+            for i in range(size):
+                opens = start + i == starts[unit]
+                count = mix.used if opens else count
+                for slot in range(count):
+                    sums[slot] = mix.terms[slot][i] + (0.0 if opens else sums[slot])
+                if start + i + 1 == starts[unit + 1]:
+                    out[done] = _finish_unit(sums, count, fold(fold(request.keys[draw], 1), unit), request.mode)
+                    unit, done = unit + 1, done + 1
         if request.chain.halted:
             return 0.0
     return 1.0

@@ -21,6 +21,42 @@ SAMPLE, PROPOSE, SCORE = 0, 1, 2
 OUT_OF_ROOM, SLOW_STICKS = 1, 2
 
 
+class Field(Struct):
+    """A Gaussian process. Its factors are kept until `version` says that its ranges or period have changed."""
+
+    columns: int
+    axes: int  # two for each column if it is periodic
+    scale: float  # with `linear` and `quadratic`, as in `ddplang.families.covariances`
+    linear: float
+    quadratic: float
+    knots: int
+    size: int  # the knots, and then any new points
+    points: list[Floats]
+    embedded: list[Floats]
+    point_count: int  # how many points the rows read, each from `taps` of the values
+    taps: int
+    neighbours: Ints
+    weights: Floats
+    parameters: Floats
+    version: int
+    factor: Floats
+    log_determinant: float  # of the factor
+    inverse: Floats
+    inverse_version: int
+    conditioned_version: int
+    conditioned_sd: float
+    cross: Floats  # correlations of the new points with the knots
+    cross_version: int
+    waves: list[Floats]
+    waves_key: int
+    frequencies: Floats
+    amplitudes: Floats
+    tag: int
+    work: Floats
+    factorise: int
+    complete: int
+
+
 class Memory(Struct):
     """All that a generated routine can see."""
 
@@ -30,7 +66,10 @@ class Memory(Struct):
     sizes: Ints  # of each domain
     tables: list[list[Floats]]  # for each domain, the columns at its elements
     arrays: list[Floats]
+    fields: list[Field]
     key: int
+    draw_key: int  # the same throughout a stored draw
+    nudge: float
 
 
 class Batch(Struct):
@@ -64,6 +103,13 @@ class Update(Struct):
     free: int
     basis: Floats
     has_basis: int
+    exact: int
+    field: Field
+    partner: Update
+    partner_mixture: Mixture
+    partner_site: int
+    aimed: Focus
+    chance: float  # of being made in a sweep
     widths: Floats
     work: Floats
 

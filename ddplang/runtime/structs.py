@@ -84,23 +84,23 @@ def address_of(value: Any, annotation: str, owned: list[Any]) -> int:
 class Struct:
     """Each annotated field takes one word. Fields start as 0 or null."""
 
-    fields: ClassVar[dict[str, str]]
+    kinds: ClassVar[dict[str, str]]
     _positions: ClassVar[dict[str, int]]
 
     def __init_subclass__(cls) -> None:
-        cls.fields = _FIELDS[cls.__name__] = inspect.get_annotations(cls)
-        cls._positions = {name: position for position, name in enumerate(cls.fields)}
+        cls.kinds = _FIELDS[cls.__name__] = inspect.get_annotations(cls)
+        cls._positions = {name: position for position, name in enumerate(cls.kinds)}
 
     def __init__(self, **values: Any) -> None:
-        self.__dict__.update(words=np.zeros(len(self.fields), np.int64), owned={})
-        blanks = {} if JIT else {name: np.dtype(kind).type(0) for name, kind in self.fields.items() if kind in _SCALARS}
+        self.__dict__.update(words=np.zeros(len(self.kinds), np.int64), owned={})
+        blanks = {} if JIT else {name: np.dtype(kind).type(0) for name, kind in self.kinds.items() if kind in _SCALARS}
         for name, value in (blanks | values).items():
             setattr(self, name, value)
 
     if JIT:
 
         def __setattr__(self, name: str, value: Any) -> None:
-            kind = self.fields[name]
+            kind = self.kinds[name]
             if kind in _SCALARS:
                 self.words.view(kind)[self._positions[name]] = value
             else:
@@ -109,6 +109,6 @@ class Struct:
                 self.__dict__[name], self.owned[name] = value, owned
 
         def __getattr__(self, name: str) -> Any:
-            if self.fields.get(name) not in _SCALARS:
+            if self.kinds.get(name) not in _SCALARS:
                 raise AttributeError(name)
-            return self.words.view(self.fields[name])[self._positions[name]].item()
+            return self.words.view(self.kinds[name])[self._positions[name]].item()

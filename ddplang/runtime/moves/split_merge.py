@@ -38,7 +38,7 @@ _LAUNCH_SCANS = 3
 
 
 @helper
-def _fit(mix: Mixture, slot: int, batch: Batch, first: int, last: int, mode: int, goal: int) -> float:
+def fit(mix: Mixture, slot: int, batch: Batch, first: int, last: int, mode: int, goal: int) -> float:
     focus = mix.chain.focus
     focus.mode, focus.goal, focus.position = mode, mix.offset[goal], 0
     start, stop = row_at(mix, batch, first), row_at(mix, batch, last)
@@ -46,7 +46,7 @@ def _fit(mix: Mixture, slot: int, batch: Batch, first: int, last: int, mode: int
 
 
 @helper
-def _log_joint(mix: Mixture, slot: int, batch: Batch, first: int, last: int, discount: float) -> float:
+def log_joint(mix: Mixture, slot: int, batch: Batch, first: int, last: int, discount: float) -> float:
     terms, total = stack(TILE), evaluate(mix, mix.log_prior, slot) + lgamma(last - first - discount)
     for start in range(first, last, TILE):
         size = min(TILE, last - start)
@@ -125,24 +125,24 @@ def split_or_merge(move: Move) -> float:
     adapting, chain.adapting = chain.adapting, 0
 
     log_ratio, on_left = 0.0, size // 2  # of the split state to the merged one
-    _fit(mix, left, mix.spare, 0, 1, SAMPLE, left)
-    _fit(mix, right, mix.spare, 1, 2, SAMPLE, right)
+    fit(mix, left, mix.spare, 0, 1, SAMPLE, left)
+    fit(mix, right, mix.spare, 1, 2, SAMPLE, right)
     for scan in range(_LAUNCH_SCANS + 1):
         last = scan == _LAUNCH_SCANS
         mode = SAMPLE if not last else PROPOSE if splitting else SCORE
         on_left, log_sides = _divide(mix, left, right, size, on_left, first if mode == SCORE else -1)
-        log_split = _fit(mix, left, mix.by_slot, 0, on_left, mode, first)
-        log_split += _fit(mix, right, mix.by_slot, on_left, size, mode, second)
+        log_split = fit(mix, left, mix.by_slot, 0, on_left, mode, first)
+        log_split += fit(mix, right, mix.by_slot, on_left, size, mode, second)
         mode = SAMPLE if not last else SCORE if splitting else PROPOSE
-        log_ratio = _fit(mix, whole, mix.spare, 0, size, mode, first) - log_split - log_sides
+        log_ratio = fit(mix, whole, mix.spare, 0, size, mode, first) - log_split - log_sides
     chain.adapting = adapting
 
     mass, discount = urn_parameters(mix)
     clusters = mix.used - mix.heads - (not splitting)
     log_ratio += np.log(mass + clusters * discount) - lgamma(1 - discount)
-    log_ratio += _log_joint(mix, left, mix.by_slot, 0, on_left, discount)
-    log_ratio += _log_joint(mix, right, mix.by_slot, on_left, size, discount)
-    log_ratio -= _log_joint(mix, whole, mix.spare, 0, size, discount)
+    log_ratio += log_joint(mix, left, mix.by_slot, 0, on_left, discount)
+    log_ratio += log_joint(mix, right, mix.by_slot, on_left, size, discount)
+    log_ratio -= log_joint(mix, whole, mix.spare, 0, size, discount)
     if not accepted(chain, log_ratio if splitting else -log_ratio):
         return 0.0
     vacate(mix, first)

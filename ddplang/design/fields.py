@@ -1,0 +1,141 @@
+"""Where a Gaussian process is kept: at every point of the data, or at knots among them.
+
+With knots, each point's value is kriged from its nearest few. The error of that is known exactly: it is
+the share of the process's variance that those knots leave unexplained at the point.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ddplang.analysis.evaluate import Evaluator
+from ddplang.analysis.ranges import Ranges, variable_read
+from ddplang.diagnostics import DataError
+from ddplang.families.base import Distribution
+from ddplang.ir.domains import Points
+from ddplang.symbolic.expr import Expr, number, substitute
+
+# Added to each variance, as a share of it, so that equal or nearly equal points can be factored.
+JITTER = 1e-8
+
+_ALWAYS_EXACT, _CHEAP_EXACT, _MOST_EXACT = 40, 600, 3000
+_LADDER = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 400)
+_MOST_KNOTS = 1500
+# Limits on the mean error: to replace a cheap exact factor, to stop adding knots, and to be used at all.
+_INVISIBLE, _SMALL, TOLERATED = 1e-5, 1e-4, 0.02
+_PRIOR_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Basis:
+    """`knots` are positions among the points. With no `weights`, every point is a knot."""
+
+    knots: np.ndarray
+    neighbours: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    ranges: np.ndarray | None = None  # the shortest that the error was checked for
+    errors: np.ndarray | None = None
+
+    def __str__(self) -> str:
+        if self.errors is None or self.ranges is None:
+            return f"exact, at {len(self.knots):,} points"
+        return (
+            f"{len(self.knots):,} knots for {len(self.errors):,} points; at a range of "
+            f"{', '.join(f'{each:.3g}' for each in dict.fromkeys(self.ranges))} or more they miss at most "
+            f"{self.errors.max():.1e} of the variance, and {self.errors.mean():.1e} on average"
+        )
+
+
+def _low_value(node: Expr, evaluator: Evaluator) -> float | None:
+    """A value that the prior rarely goes below, if the node is known or a variable with a known prior."""
+    if (value := evaluator.number(node)) is not None:
+        return value
+    variable = next(filter(None, map(variable_read, (node, *node.args[:1]))), None)
+    if variable and node is variable.from_stored(variable.leaf) and isinstance(variable.law, Distribution):
+        probe = Expr("argument")
+        log_cdf = variable.law.log_cdf(probe)
+        if all(each.known for each in variable.law.arguments):
+            low, high = -300.0, 300.0
+            for _ in range(30):
+                middle = (low + high) / 2
+                below = evaluator.evaluate(substitute(log_cdf, {probe: number(np.exp(middle))})) < np.log(_PRIOR_SHARE)
+                low, high = (middle, high) if below else (low, middle)
+            return float(np.exp(high))
+    return Ranges(evaluator)(node).low or None
+
+
+def _spread_out(points: np.ndarray, count: int) -> np.ndarray:
+    """Each next point is the farthest from those before it, so every prefix covers the region."""
+    chosen, gaps = [], ((points - points.mean(axis=0)) ** 2).sum(axis=1)
+    for _ in range(count):
+        chosen.append(int(gaps.argmax()))
+        distances = ((points - points[chosen[-1]]) ** 2).sum(axis=1)
+        gaps = np.minimum(gaps, distances) if len(chosen) > 1 else distances
+        gaps[chosen[-1]] = -1
+    return np.array(chosen)
+
+
+def _covariances(domain: Points, points: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    among = domain.correlation.at(np.linalg.norm(near[:, :, None] - near[:, None], axis=-1))
+    return among + JITTER * np.eye(near.shape[1]), domain.correlation.at(
+        np.linalg.norm(near - points[:, None], axis=-1)
+    )
+
+
+def errors_of(domain: Points, embedded: np.ndarray, basis: Basis, rows: np.ndarray) -> np.ndarray:
+    assert basis.neighbours is not None and basis.weights is not None
+    among, across = _covariances(domain, embedded[rows], embedded[basis.knots][basis.neighbours[rows]])
+    weights = basis.weights[rows]
+    return np.maximum(1 - 2 * (weights * across).sum(axis=1) + np.einsum("pi,pij,pj->p", weights, among, weights), 0)
+
+
+def _kriged(domain: Points, points: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    from scipy.spatial import KDTree
+
+    taps = 2 if domain.correlation.smoothness == 0.5 and points.shape[1] == 1 else 6 if points.shape[1] == 1 else 12
+    neighbours = KDTree(knots).query(points, min(taps + (taps == 2), len(knots)))[1]
+    weights, errors = np.empty(neighbours.shape), np.empty(len(points))
+    for first in range(0, len(points), 10_000):
+        part = slice(first, first + 10_000)
+        among, across = _covariances(domain, points[part], knots[neighbours[part]])
+        weights[part] = np.linalg.solve(among, across[..., None])[..., 0]
+        errors[part] = np.maximum(1 - (weights[part] * across).sum(axis=1), 0)
+    return neighbours, weights, errors
+
+
+def choose_basis(domain: Points, points: np.ndarray, evaluator: Evaluator) -> Basis:
+    count, exact = len(points), Basis(np.arange(len(points)))
+    lows = [_low_value(each, evaluator) for each in domain.ranges]
+    period = evaluator.number(domain.period)
+    if count <= _ALWAYS_EXACT or (count <= _CHEAP_EXACT and not all(each.known for each in domain.parameters)):
+        return exact
+    if period is not None:
+        spans = np.ptp(points, axis=0)
+        ranges = np.array([low or (span or 1) / 20 for low, span in zip(lows, spans, strict=True)])
+        embedded = domain.correlation.embedded(points, ranges, period)
+        sample = embedded[:: max(1, count // 2000)]
+        cheap, errors = count <= _CHEAP_EXACT, np.ones(1)
+        ladder = [size for size in _LADDER if 2 * size <= count] + [_MOST_KNOTS] * (count > _MOST_EXACT)
+        order = _spread_out(embedded, min(ladder[-1], _LADDER[-1]))
+        for size in ladder:
+            order = order if size <= len(order) else _spread_out(embedded, size)
+            errors = _kriged(domain, sample, embedded[order[:size]])[2]
+            enough = _INVISIBLE if cheap else TOLERATED if size >= _LADDER[-1] else _SMALL
+            if errors.mean() <= enough:
+                knots = np.sort(order[:size])
+                neighbours, weights, errors = _kriged(domain, embedded, embedded[knots])
+                return Basis(knots, neighbours, weights, ranges, errors)
+    if count <= _MOST_EXACT:
+        return exact
+    reason = (
+        "its period is not fixed"
+        if period is None
+        else f"{_MOST_KNOTS:,} knots would miss {errors.mean():.0%} of its variance"
+    )
+    raise DataError(
+        f"`{domain.process}` is a Gaussian process at {count:,} distinct points; an exact one takes {_MOST_EXACT:,}, "
+        f"and {reason}. Round {', '.join(domain.names)} more coarsely, use a smoother covariance, "
+        "or keep the range's prior away from 0"
+    )

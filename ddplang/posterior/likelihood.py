@@ -1,0 +1,69 @@
+"""Each row's or unit's likelihood with its allocation summed out, and draws of the allocations."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ddplang.diagnostics import UsageError
+from ddplang.ir.likelihood import presence
+from ddplang.plan.routines import Routine
+from ddplang.posterior.classes import row_likelihood
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.points import pinned_units
+from ddplang.posterior.reader import Reader
+from ddplang.posterior.results import Draws
+from ddplang.run.limits import require_memory
+from ddplang.run.units import Units
+from ddplang.runtime.driver import SUMMARY
+from ddplang.runtime.reading import ALLOCATION, LOG_MEAN, weigh_units
+
+
+def _summed_mixture(fitted: Fitted) -> int:
+    return next((mixture.index for mixture in fitted.program.mixtures if mixture.per), 0)
+
+
+def _over_units(fitted: Fitted, index: int, mode: int) -> np.ndarray:
+    design, units = fitted.design, fitted.problem.units[index]
+    if not design.has(*(each for kernel in fitted.program.kernels for each in presence(kernel))):
+        raise UsageError("this fit is from the prior alone, and has no responses")
+    draws = len(fitted.samples)
+    require_memory(draws * units.count, f"{draws:,} draws for {units.count:,} rows", "keep fewer draws")
+    routine = Routine("likelihood", "A row's.", len(fitted.problem.units) - 1, tuple(row_likelihood(fitted)))
+    pinned = pinned_units(fitted, design)
+    pinned[index] = np.full(design.size, -1)
+    fields = {"mode": mode, "target": index, "unit_starts": units.starts}
+    results = np.empty((draws, units.count))
+    reader = Reader(fitted, design, routine, units.rows, pinned, fields)
+    reader.run(weigh_units, units.count, results.__setitem__)
+    return results
+
+
+def log_likelihood(fitted: Fitted) -> Draws:
+    index, design = _summed_mixture(fitted), fitted.design
+    units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
+    firsts = units.rows[units.starts[:-1]]
+    axis = {per.name: [design.columns.text(per.name, row) for row in firsts]} if per else {"row": firsts + 1}
+    return Draws.of(fitted.by_chain(_over_units(fitted, index, LOG_MEAN)), [axis])  # type: ignore[list-item]
+
+
+def conditioning(fitted: Fitted) -> str:
+    """What each term of the log likelihood is, and what it is given."""
+    mixtures = fitted.program.mixtures
+    if not mixtures:
+        return "one row at a time, given the parameters"
+    summed, *others = sorted(mixtures, key=lambda mixture: mixture.index != _summed_mixture(fitted))
+    held = [f"the component of each {each.per.name} in {each.name}" for each in others if each.per]
+    given = ", ".join(["the shared parameters", "the masses and locations", *held])
+    return f"one {summed.per.name if summed.per else 'row'} at a time, with its component summed out, given {given}"
+
+
+def allocations(fitted: Fitted, index: int, draws: np.ndarray) -> tuple[np.ndarray, Units]:
+    """For the chosen draws, which must ascend, a label of each unit's component. Labels differ between draws."""
+    units = fitted.problem.units[index]
+    if len(units.tracked) == units.count:
+        first = fitted.samples.layout.summaries[index] + SUMMARY
+        return fitted.samples.trace[draws, first : first + units.count].astype(int), units
+    chosen = replace(fitted, samples=fitted.samples.select(draws), chains=1)
+    return _over_units(chosen, index, ALLOCATION).astype(int), units
