@@ -39,6 +39,8 @@ class Expr:
             leaves = [leaf for arg in args for leaf in arg.leaves if leaf.op != _BINDS.get(op)]
             self.leaves = frozenset(leaves if args or op == "number" else [self])
             self.known = all(leaf.op in _KNOWN_LEAVES for leaf in self.leaves)
+            # Only generated code can factor a matrix, even one of plain numbers.
+            self.known &= op not in ("cholesky", "whitener") and all(arg.known for arg in args)
             _interned[key] = self
         return self
 
