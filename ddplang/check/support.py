@@ -15,7 +15,7 @@ from ddplang.families.base import Distribution, Family
 from ddplang.families.multivariate import InvWishart, Matrix, symmetric
 from ddplang.ir.model import Kernel, Program, Requirement, flattened
 from ddplang.symbolic.algebra import polynomial, slopes
-from ddplang.symbolic.expr import ONE, ZERO, Expr, total
+from ddplang.symbolic.expr import ONE, ZERO, Expr, substitute, total
 from ddplang.symbolic.interval import FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, Interval
 
 _MENDS = {
@@ -99,6 +99,10 @@ def _positive_definite(matrix: Matrix, ranges: Ranges) -> bool:
     numbers = [[ranges.evaluator.number(entry) for entry in row] for row in matrix]
     if all(entry is not None for row in numbers for entry in row):
         return bool(is_covariance(np.array(numbers, float)))
+    if matrix[0][0].op == "where":  # such as a choice between a head's matrices and the tail's
+        sides = [{matrix[0][0].args[0]: side} for side in (ZERO, ONE)]
+        cases = (tuple(tuple(substitute(entry, side) for entry in row) for row in matrix) for side in sides)
+        return all(_positive_definite(case, ranges) for case in cases)
     if any(polynomial(matrix[i][j] - matrix[j][i]) for i, j in pairs):
         return False
     if all(matrix[i][j].value == 0 for i, j in pairs):
