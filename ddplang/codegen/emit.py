@@ -332,6 +332,11 @@ class Emitter:
 
     def _climb(self, node: Expr) -> str:
         domain, rooms = node.data, []
+        # Another mixture's slot is found by row, so that must be done before the loops below take over `i`.
+        for leaf in walk(*node.args[:2]):
+            if self._foreign(leaf) is not None:
+                self.value(leaf)
+        row = self._assign("i", "row") if self.scope else None
         for over, value in ((Starts(domain), node.args[0]), (Steps(domain), node.args[1])):
             rooms.append(self._room(self._count(over), type(over).__name__.lower()))
             # Inside, the element is this loop's own, whatever an outer loop made of it.
@@ -339,6 +344,8 @@ class Emitter:
             with self._loop(over, [value]):
                 self._line(f"{rooms[-1]}[i] = {self.value(value)}")
             self.names = outer
+        if row:
+            self._line(f"i = {row}")
         values = self._room(self._count(domain), "cells")
         self._line(f"{node.op}({values}, {rooms[0]}, {rooms[1]}, {self.value(node.args[2])})")
         return values
