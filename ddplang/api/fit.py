@@ -15,6 +15,7 @@ from ddplang.diagnostics import DdpWarning, UnknownQuantity, suggestion
 from ddplang.posterior import functionals, hypotheses, predict
 from ddplang.posterior.benchmark import BenchmarkDose, benchmark_dose
 from ddplang.posterior.classes import classes
+from ddplang.posterior.conflict import warn_of_order_conflicts
 from ddplang.posterior.distances import Compared, distances
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response
@@ -22,6 +23,7 @@ from ddplang.posterior.results import Draws, Table
 from ddplang.run.chains import Progress
 from ddplang.run.convergence import MAX_R_HAT, MIN_ESS, Convergence, Mixing
 from ddplang.run.limits import core_count
+from ddplang.run.prior_scale import warn_of_distant_priors
 from ddplang.run.run import Run, Settings, run
 from ddplang.run.sampler import Problem
 
@@ -57,6 +59,9 @@ def fit_model(
             problem, settings, lambda samples: monitored(Fitted(problem, samples, settings.chains, cores)), report
         )
     fit = Fit(model, Fitted(problem, result.samples, settings.chains, cores, headers), result, settings)
+    if not settings.prior_only:
+        warn_of_distant_priors(result.samplers)
+        warn_of_order_conflicts(fit.fitted)
     if result.stopped_by not in ("converged", "draws") and not fit.converged:
         warnings.warn(fit.status, DdpWarning, stacklevel=3)
     return fit

@@ -50,7 +50,8 @@ class BenchmarkDose(Draws):
         return Table(row | {"share_infinite": self.share_infinite} for row in super().summary(level))
 
     def __repr__(self) -> str:
-        return f"BMD {self.bmd:.4g} (BMDL {self.bmdl:.4g}, BMDU {self.bmdu:.4g}); never reached in {self.share_infinite:.1%} of draws"
+        bounds = f"BMDL {self.bmdl:.4g}, BMDU {self.bmdu:.4g}"
+        return f"BMD {self.bmd:.4g} ({bounds}); never reached in {self.share_infinite:.1%} of draws"
 
     __str__ = __repr__
 

@@ -111,7 +111,8 @@ def _by_mass(fitted: Fitted, compared: Compared, sides: list[dict[str, Any]]) ->
     sticks = [stick for mixture in fitted.program.mixtures for stick in mixture.sticks]
     needed = set(compared.columns) | (columns_in(sticks) if compared.kind else set())
     points, others = (points_at(fitted, side, needed, True) for side in sides)
-    step, given, value = len(points.weights), {}, ZERO
+    step, value = len(points.weights), ZERO
+    given: dict[Expr, np.ndarray] = {}
     for kind, process in enumerate(compared.options):
         differs = ZERO
         if process and not process.domain:

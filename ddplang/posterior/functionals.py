@@ -126,8 +126,8 @@ class Response:
         found = over_points(self.fitted, self.points, self.law.mean(), MEAN)
         if not np.isfinite(found).all() or self._prior_mean_is_wild():
             message = (
-                f"the posterior mean of `{self.name}` is infinite, or ruled by rare draws from the prior, so an average of "
-                "these draws will not settle; use their median, `quantile`, or `mean(upper=...)`"
+                f"the posterior mean of `{self.name}` is infinite, or ruled by rare draws from the prior, "
+                "so an average of these draws will not settle; use their median, `quantile`, or `mean(upper=...)`"
             )
             warnings.warn(message, DdpWarning, stacklevel=4)
         return shaped(self.fitted, self.points, found, None)

@@ -181,7 +181,7 @@ def warn_of_lopsided_priors(table: Table) -> None:
             f"{name}: {row['prior_null']:.3g}" for name, row in zip(names[-4:], lopsided[-4:], strict=True)
         )
         message = (
-            f"{len(lopsided)} of these nulls had a prior probability outside {_BALANCED[0]} to {_BALANCED[1]} ({listed}); "
-            "read their Bayes factors, or balance the prior with `even_odds(eps, M, steps)`"
+            f"{len(lopsided)} of these nulls had a prior probability outside {_BALANCED[0]} to {_BALANCED[1]} "
+            f"({listed}); read their Bayes factors, or balance the prior with `even_odds(eps, M, steps)`"
         )
         warnings.warn(message, DdpWarning, stacklevel=3)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
@@ -18,6 +18,7 @@ from ddplang.run.limits import core_count, require_memory
 from ddplang.run.posterior_sampler import PosteriorSampler
 from ddplang.run.sampler import Problem, Sampler
 from ddplang.run.samples import Samples
+from ddplang.run.ties import Ties, find_ties, refuse_collapse
 
 MAX_DRAWS = 200_000
 MAX_CHAINS = 256
@@ -43,7 +44,7 @@ class Settings:
         least = {"chains": 1, "draws": 1, "warmup": 0, "thin": 1, "seed": 0, "cores": 1, "max_draws": 1}
         for name, low in least.items():
             value = getattr(self, name)
-            if (value is not None or name == "chains") and not (isinstance(value, Integral) and value >= low):
+            if (value is not None or name == "chains") and not (isinstance(value, Integral) and int(value) >= low):
                 raise UsageError(f"`{name}` must be a whole number from {low}, not {value!r}")
         if self.chains > MAX_CHAINS:
             raise UsageError(f"`chains` must be at most {MAX_CHAINS}")
@@ -82,15 +83,17 @@ def run(problem: Problem, settings: Settings, monitor: Monitor, progress: Progre
     )
 
     seed = int(np.random.SeedSequence().generate_state(1)[0]) if settings.seed is None else int(settings.seed)
+    ties = [] if settings.prior_only else find_ties(problem)
     kind = Sampler if settings.prior_only else PosteriorSampler
     samplers = [kind(problem, each) for each in np.random.SeedSequence(seed).spawn(settings.chains)]
     compiled = time.perf_counter()
     if settings.draws is None:
         threading.Thread(target=array_stats).start()
     chains = Chains(samplers, settings.cores or core_count(), progress, compiled + (settings.budget or np.inf))
-    rounds = _Rounds(chains, thin, 0 if settings.prior_only else warmup)
+    rounds = _Rounds(chains, ties, thin, 0 if settings.prior_only else warmup)
     try:
         chains.warm_up(rounds.warmup)
+        refuse_collapse(ties if rounds.warmup else (), samplers)
         if settings.draws or settings.prior_only:
             chains.sample(settings.draws or _FIRST_DRAWS, thin)
             stopped_by = "draws"
@@ -104,6 +107,7 @@ def run(problem: Problem, settings: Settings, monitor: Monitor, progress: Progre
             raise SamplingError(
                 "the budget ran out before every chain had a draw; raise it, or shorten `warmup`"
             ) from None
+    refuse_collapse(ties, samplers)
     timings = {"compile": compiled - began, **chains.seconds}
     return Run(chains.joined(), samplers, seed, rounds.warmup, rounds.thin, stopped_by, timings, rounds.convergence)
 
@@ -111,6 +115,7 @@ def run(problem: Problem, settings: Settings, monitor: Monitor, progress: Progre
 @dataclass
 class _Rounds:
     chains: Chains
+    ties: Sequence[Ties]
     thin: int
     warmup: int
     convergence: Convergence | None = None
@@ -131,6 +136,7 @@ class _Rounds:
                     self.warmup, self.convergence = self.warmup + wanted // 2 * self.thin, later
             if self.convergence.reached:
                 return "converged"
+            refuse_collapse(self.ties, [track.sampler for track in chains.tracks])
             if made + cost > limit:
                 return "max_draws"
             if chains.kept >= _MOST_KEPT and settings.thin is None and made + 2 * cost <= limit:
