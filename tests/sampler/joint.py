@@ -1,0 +1,211 @@
+"""A joint-distribution test for any model whose priors use no summary of the response.
+
+Parameters and allocations drawn from the prior are an exact posterior draw for the data that they go on to
+generate. A right sampler started there stays in the joint distribution, however badly it mixes. So any
+statistic of the state and the data has the same law before and after a few sweeps.
+"""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+from scipy.stats import rankdata
+
+from ddplang.design.bind import bind, columns_in
+from ddplang.design.design import Columns
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.functionals import response_names
+from ddplang.posterior.predict import in_components, response_draws
+from ddplang.posterior.simulate import prior_design
+from ddplang.run.engine import places_for, table_of
+from ddplang.run.posterior_sampler import PosteriorSampler
+from ddplang.run.sampler import Problem, Sampler
+from ddplang.run.samples import Samples
+from ddplang.runtime.driver import CLUSTERS, LOG_REST, SUMMARY
+from ddplang.runtime.moves import sticks
+from ddplang.runtime.state import Move
+
+# A right sampler passes this with probability 1 - 4e-8 for each statistic.
+LIMIT = 5.5
+
+
+def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None):
+    """The z score of each statistic, and the sampler. `table` has every column but the responses."""
+    program, seeds = model.program, np.random.SeedSequence(seed).spawn(2)
+    labels = {each.labels.name for each in program.mixtures if each.labels}
+    unlabelled = {name: [None] * len(each) if name in labels else each for name, each in table.items()}
+    prior = Problem(model.sampler_plan, model.module, prior_design(program, unlabelled, None, None), "tracked")
+    source = Sampler(prior, seeds[0])
+    before = _agreeing_with_labels(prior, source.draw(replicates * (3 if labels else 1), 1), table)
+    truth = _responses(prior, before, salt=0)
+    recorded = _recorded(prior.design, dict(zip(response_names(program), np.moveaxis(truth, 2, 0), strict=True)))
+
+    design = bind(program, table | {name: values[0] for name, values in recorded.items()})
+    sampler = PosteriorSampler(replace(prior, design=design), seeds[1])
+    for mix, drawn in zip(sampler.mixtures, source.mixtures, strict=True):
+        mix.limit = drawn.limit
+        _turn_every_move_on(mix)
+    if tamper:
+        tamper(sampler)
+    tables, parts = _tables(sampler.problem, recorded), []
+    for draw in range(len(before)):
+        for mix, each in zip(sampler.mixtures, tables, strict=True):
+            mix.data.table[:] = each[:, draw]
+        _put_in_state(sampler, before, draw)
+        parts.append(sampler.draw(1, sweeps))
+    after = replace(Samples.joined(parts), keys=before.keys)
+    old, new = (_statistics(prior, each, recorded) for each in (before, after))
+    return {name + suffix: z for name in old for suffix, z in _z_scores(old[name], new[name])}, sampler
+
+
+def failures(scores):
+    return {name: round(z, 1) for name, z in scores.items() if not abs(z) < LIMIT}
+
+
+def _positions(problem, samples, index):
+    """With shape (draw, unit)."""
+    first = samples.layout.summaries[index] + SUMMARY
+    return samples.trace[:, first : first + problem.units[index].count].astype(int)
+
+
+def _agreeing_with_labels(problem, samples, table):
+    """Labels are data too, so the prior is conditioned on them by rejection."""
+    agrees = np.ones(len(samples), bool)
+    for mixture in problem.plan.program.mixtures:
+        names, units = [each.name for each in mixture.head], problem.units[mixture.index]
+        by_row = _positions(problem, samples, mixture.index)[:, units.unit_of_rows(problem.design.size)]
+        for row, label in enumerate(table[mixture.labels.name] if mixture.labels else ()):
+            agrees &= label is None or by_row[:, row] == names.index(label)
+    return samples.select(agrees)
+
+
+def _responses(problem, samples, salt):
+    """With shape (draw, row, response)."""
+    design = problem.design
+    pinned = [units.tracked_of_rows(design.size) for units in problem.units]
+    values = response_draws(design.program)
+    return in_components(Fitted(problem, samples, 1, 1), design, np.arange(design.size), pinned, values, salt)
+
+
+def _recorded(design, responses):
+    """Censors, rounds and blanks the true responses by rules that do not depend on the parameters."""
+    recorded = {}
+    for kernel in design.program.kernels:
+        if kernel.how == "exact":
+            recorded |= {name: responses[name].copy() for name in kernel.names}
+        else:
+            recorded |= _coarsened(design, kernel, responses[kernel.names[0]])
+    # Every row keeps some response, so that the sampled rows are those of the prior.
+    kernels = design.program.kernels
+    if len(kernels) > 1 and kernels[-1].how == "exact":
+        for name in kernels[-1].names:
+            recorded[name][:, 1::4] = np.nan
+    for kernel in kernels:
+        for k, name in enumerate(kernel.names if type(kernel.law).__name__ == "MvNormal" else ()):
+            recorded[name][:, 2 + k :: 4] = np.nan
+    return recorded
+
+
+def _coarsened(design, kernel, y):
+    [name], arguments, whole = kernel.names, kernel.observation.arguments, kernel.law.discrete
+    if kernel.how == "rounded":
+        width = design.evaluate(arguments[0])
+        return {name: np.round(y / width) * width}
+    low, high = np.quantile(y, [0.35, 0.7], method="inverted_cdf") + (0 if whole else 1e-3)
+    if kernel.how == "between":
+        band, exact = (y > low) * 1 + (y > high), np.arange(y.shape[1]) % 3 == 0
+        bounds = np.array([np.nan, low + whole, high + whole])[band], np.array([low, high, np.nan])[band]
+        return {column.name: np.where(exact, y, each) for column, each in zip(kernel.columns, bounds, strict=True)}
+    [flag] = columns_in(arguments)
+    hidden, limit = (y >= high, high) if kernel.how == "right" else (y <= low, low)
+    return {name: np.where(hidden, limit, y), flag.name: 1.0 * (hidden == (arguments[0] is flag.leaf))}
+
+
+def _tables(problem, recorded):
+    """For each mixture, every replicate's table, with shape (column, replicate, row)."""
+    design, nodes = problem.design, problem.module.inputs.columns["rows"]
+    count = len(next(iter(recorded.values())))
+    values = {name: np.tile(each, count) for name, each in design.columns.values.items()}
+    values |= {name: each.ravel() for name, each in recorded.items()}
+    stacked = design.at(Columns(count * design.size, values, design.columns.labels, str))
+    changing = [k for k, node in enumerate(nodes) if any(each.name in recorded for each in node.sources("column"))]
+    found = table_of(stacked, [nodes[k] for k in changing], np.arange(stacked.size)).reshape(-1, count, design.size)
+    tables = [np.repeat(each[:, None], count, axis=1) for each in problem.tables]
+    for table, units in zip(tables, problem.units, strict=True):
+        table[changing] = found[:, :, units.rows]
+    return tables
+
+
+def _turn_every_move_on(mix):
+    """Stands in for warm-up, which would leave a short table without most of the moves."""
+    space = mix.workspace
+    size = space.movable_count
+    space.spread[:] = (0.3 * np.eye(size) + 0.05)[np.tril_indices(size)] / max(size, 1) ** 0.5
+    space.shares[:] = 0.3, 0.4, 0.15, 0.15
+    space.stick_scales[:] = 1.0
+    mix.tile, mix.window, mix.leading = 8, 4, 3
+
+
+def _put_in_state(sampler, samples, draw):
+    row, memory = samples.trace[draw], sampler.chain.memory
+    shared = row[samples.layout.shared]
+    memory.values[: len(shared)] = shared
+    for index, mix in enumerate(sampler.mixtures):
+        components = samples.components[index][samples.firsts[index][draw] : samples.firsts[index][draw + 1]]
+        used, summary = len(components), row[samples.layout.summaries[index] :]
+        if used >= mix.capacity:
+            sampler.add_slots(mix, used)
+        mix.used, mix.log_rest = used, summary[LOG_REST]
+        mix.order[:], mix.z[:] = np.arange(mix.capacity), summary[SUMMARY : SUMMARY + mix.units]
+        mix.count[:], mix.log_weight[:used] = np.bincount(mix.z, minlength=mix.capacity), components[:, 0]
+        memory.values[mix.offset[:used, None] + np.arange(mix.width)] = components[:, 1:]
+        if sampler.plan.mixtures[index].has_sticks:
+            sticks.redraw_unoccupied(Move(mixture=mix))
+
+
+def _place_names(problem, owner):
+    places = places_for(problem.plan, problem.design)
+    owned = [variable for variable in problem.plan.variables if variable.mixture == owner]
+    return {place: f"{each.name}[{k}]@{place}" for each in owned for k, place in enumerate(places.of(each))}
+
+
+def _statistics(problem, samples, recorded):
+    """Each has shape (draw, ...), and is averaged over its further axis once it is ranked."""
+    shared = samples.trace[:, samples.layout.shared]
+    found = {name: shared[:, place] for place, name in _place_names(problem, None).items()}
+    for mixture in problem.plan.program.mixtures:
+        index, z = mixture.index, _positions(problem, samples, mixture.index)
+        own = samples.components[index][samples.firsts[index][:-1, None] + z]
+        sizes = (z[:, :, None] == z[:, None, :]).sum(axis=2)
+        numbers = {
+            "clusters": samples.trace[:, samples.layout.summaries[index] + CLUSTERS],
+            "largest": sizes.max(axis=1),
+            "singletons": (sizes == 1).sum(axis=1),
+            "first two together": z[:, 0] == z[:, 1],
+            "last two together": z[:, -1] == z[:, -2],
+            "kind": own[:, :, 1],
+        }
+        if problem.plan.mixtures[index].has_urn:
+            numbers["mass"] = own[:, :, 0]
+            numbers["mass left"] = samples.trace[:, samples.layout.summaries[index] + LOG_REST]
+        elif mixture.tail:
+            numbers["stick index"] = own[:, :, 2]
+        for place, name in _place_names(problem, index).items():
+            # The values that a head's slot has for the tail's variables are never used.
+            numbers[name] = np.where(z < len(mixture.head), 0, own[:, :, 1 + place])
+        found |= {f"{mixture.name}.{name}": values for name, values in numbers.items()}
+    replicas, program = _responses(problem, samples, salt=1), problem.plan.program
+    for kernel in program.kernels:
+        for name, column in zip(itertools.cycle(kernel.names), kernel.columns):
+            errors = np.nan_to_num(replicas[:, :, response_names(program).index(name)] - recorded[column.name])
+            found |= {f"error in {column.name}": errors, f"size of error in {column.name}": abs(errors)}
+    return found
+
+
+def _z_scores(old, new):
+    """Paired, on pooled ranks and on their distance from the middle, so that heavy tails do no harm."""
+    both = np.stack([old, new]).reshape(2, len(old), -1).astype(float)
+    ranks = rankdata(both).reshape(both.shape) / both.size
+    for suffix, values in (("", ranks), (" (spread)", abs(ranks - 0.5))):
+        change = np.round((values[1] - values[0]).mean(axis=1), 12)
+        yield suffix, float(change.sum() / np.sqrt(change @ change)) if change.any() else 0.0

@@ -1,0 +1,292 @@
+"""Seeded valid programs, each made of one choice from every list of blocks."""
+
+import random
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+import ddplang
+from ddplang.api.model import Model
+from ddplang.plan.planner import CARRIED, LINEAR
+from ddplang.plan.rules import RULES
+
+SPECIALISED = (*(name for name in RULES if name != "slice"), LINEAR, CARRIED, "urn")
+
+# `t`, `w` and `known` are constant within each unit `u`.
+TABLE = {
+    "x": [-1.0, 0.4, -0.3, 1.0, 0.1, 0.4, -0.7, 0.8, 0.6, -0.1],
+    "g": list("abcdabcdab"),
+    "n": [3, 5, 1, 8, 4, 6, 2, 5, 7, 3],
+    "u": list("pqrqsrtsrv"),
+    "t": [0.5, -1.0, 0.2, -1.0, 1.0, 0.2, -0.4, 1.0, 0.2, 0.0],
+    "w": list("efefeefeef"),
+    "known": ["First", *[None] * 9],
+}
+_COLUMNS = "data x, t: real\ndata g, u, w, known: group\ndata n: count"
+
+_TREE, _DIAMOND = "order o on g { a <= b <= c; d <= b }", "order o on g { a <= b <= d; a <= c <= d }"
+_STEPS = ["Spike(0, 0.5, HalfNormal(1))", "Spike(0, 0.4, Exponential(2))", "HalfNormal(0.7)"]
+_OTHER_STEPS = ["Spike(0, 0.5, Gamma(2, 3))", "LogNormal(-1, 0.5)", "Spike(0, 0.3, Uniform(0, 1))"]
+
+# What each `<name>` in a block may stand for.
+_HOLES = {
+    "step": _STEPS * 2 + _OTHER_STEPS,
+    "real": ["StudentT(6, 0, 0.6)", "Laplace(0, 0.5)", "Logistic(0, 0.4)", "Uniform(-1, 1.5)"]
+    + ["Truncated(Cauchy(0, 1), lower = -2, upper = 2)", "Truncated(Normal(0, 1), lower = -0.5)"],
+    "positive": ["Gamma(3, 3)", "InvGamma(5, 4)", "Exponential(2)", "Weibull(2, 1)", "LogNormal(0, 0.4)", "Beta(2, 3)"]
+    + ["Truncated(HalfCauchy(1), upper = 3)", "Truncated(Gamma(2, 2), lower = 0.3, upper = 2)"],
+    "whole": ["Poisson(1.5)", "Binomial(4, 0.4)", "NegBinomial(1, 5)", "BetaBinomial(4, 2, 3)", "Bernoulli(0.4)"]
+    + ["Truncated(Poisson(2), lower = 1, upper = 4)", "Spike(0, 0.3, Poisson(2))"],
+    "degree": ["1", "2", "3"],
+    "way": ["increasing", "decreasing"],
+    "cov": ["Matern12", "Matern32", "Matern52", "SquaredExp"],
+    "knots": ["3", "[-0.8, 0, 0.5, 0.9]"],
+}
+
+# The top-level statements, the statements of a component, and the predictor that they make.
+LOCATIONS = {
+    "plain": ("", "mu ~ Normal(0, 1)", "mu"),
+    "other real": ("", "mu ~ <real>", "mu"),
+    "positive": ("", "mu ~ <positive>", "(mu - 1)"),
+    "whole": ("", "k ~ <whole>; mu ~ Normal(0, 0.4)", "(mu + k / 2 - 1)"),
+    "line": ("c ~ Normal(0, 0.5)", "mu ~ Normal(0, 1); b ~ Normal(mu / 2, 0.5)", "(mu + b * x + c * t)"),
+    "by level": ("v ~ InvGamma(5, 2)", "mu ~ Normal(0, 0.7); e(g) ~ Normal(0, var = v)", "(mu + e(g))"),
+    "other by level": ("f(w) ~ <real>", "e(g) ~ <real>; k(w) ~ Bernoulli(0.5)", "((e(g) + f(w) + k(w)) / 2)"),
+    "hyperpriors": ("m ~ Normal(0, 0.7); r ~ Gamma(5, 3)", "mu ~ Normal(m, precision = r)", "mu"),
+    "random bound": ("m ~ Normal(0, 0.5); r ~ <positive>", "mu ~ Truncated(Normal(0, 0.2 + r), lower = m)", "mu"),
+    "spikes": (
+        "q ~ Beta(2, 2); c ~ Spike(0, 0.5, Normal(0, 0.5))",
+        "mu ~ Spike(0.5, q, <real>); b ~ Spike(0, q, Normal(0.2, 1))",
+        "(mu + b * x + c * t)",
+    ),
+    "vector": (
+        "S ~ InvWishart(7, [[2, 0.5], [0.5, 1]]); m ~ MvNormal([0, 0], [[0.3, 0.1], [0.1, 0.2]])",
+        "b ~ MvNormal(m, S)",
+        "(b[1] + b[2] * x)",
+    ),
+    "shares": ("", "b ~ Dirichlet(2, 1, 3)", "(2 * b[1] - b[2] * x)"),
+    "tree": (
+        f"{_TREE}; c ~ Normal(0, 0.5)",
+        "mu(g) ~ Ordered(o, start = Normal(-0.5, 1), step = <step>)",
+        "(mu(g) + c * t)",
+    ),
+    "learnt tree": (
+        f"{_TREE}; q ~ Beta(2, 2); r ~ Gamma(6, 8)",
+        "mu(g) ~ Ordered(o, start = <real>, step = Spike(0, q, HalfNormal(r)))",
+        "mu(g)",
+    ),
+    "dag": (_DIAMOND, "mu(g) ~ Ordered(o, start = Normal(-0.5, 1), step = <step>)", "mu(g)"),
+    "truncated order": (_DIAMOND, "mu(g) ~ Truncated(Normal(0, 1), order = o)", "mu(g)"),
+    "shared order": (
+        f"{_TREE}; f(g) ~ Ordered(o, start = Normal(0, 0.5), step = <step>)",
+        "mu ~ Normal(-0.5, 0.7)",
+        "(mu + f(g))",
+    ),
+    "spline": ("", "mu(x) ~ Spline(<knots>, degree = <degree>, coef = Normal(0, 1))", "mu(x)"),
+    "monotone": (
+        "",
+        "mu(x) ~ Monotone(<way>, <knots>, degree = <degree>, start = Normal(0, 0.7), step = <step>)",
+        "mu(x)",
+    ),
+    "free link": (
+        "f(_) ~ Monotone(increasing, [-1.5, 0, 1.5], degree = <degree>, start = Normal(-1, 0.5), step = <step>)",
+        "mu ~ Normal(0, 1); b ~ Normal(0, 1)",
+        "f(mu + b * x)",
+    ),
+    "gp": (
+        "c ~ Normal(0, 0.5); v ~ InvGamma(6, 3); r ~ Uniform(0.3, 2)",
+        "mu(x) ~ GP(<cov>(var = v, range = r))",
+        "(c + mu(x))",
+    ),
+    "own gp": ("", "r ~ Gamma(4, 4); mu(x, t) ~ GP(<cov>(0.8, range = [r, 1]))", "mu(x, t)"),
+    "shared gp": (
+        "r ~ Gamma(5, 8); f(x) ~ GP(Periodic(r, range = 1, period = 1 + r))",
+        "mu ~ Normal(0, 0.7)",
+        "(mu + f(x))",
+    ),
+}
+
+# The top-level statements, and those of the tail.
+MASSES = {
+    "dirichlet": ("", "masses dirichlet(1.5)"),
+    "learnt dirichlet": ("M ~ Gamma(3, 2)", "masses dirichlet(M)"),
+    "pitman-yor": ("", "masses pitman_yor(0.6, 0.3)"),
+    "learnt pitman-yor": ("M ~ Gamma(3, 3); d ~ Uniform(0, 0.7)", "masses pitman_yor(d, M)"),
+    "any sticks": ("A ~ Uniform(1, 3)", "masses { V ~ Beta(A, 2) }"),
+    "uniform sticks": ("", "masses { V ~ Uniform(0.1, 0.8) }"),
+    "by group": ("M ~ Gamma(4, 3)", "masses { V(w) ~ Beta(1, M) }"),
+    "logit": ("B ~ Normal(0, 0.5)", "masses { a0 ~ Normal(B, 1); a1 ~ Normal(0, 1); V = logistic(a0 + a1 * t) }"),
+    "probit": ("B ~ Normal(0, 0.3)", "masses { Z(w) ~ Normal(0, 1); V = Phi(Z(w) + B) }"),
+    "gp sticks": ("R ~ Gamma(4, 4)", "masses probit_sticks(t, R)"),
+    "dependent dirichlet": ("M ~ Gamma(4, 3)", "masses dependent_dirichlet(t, M * exp(t / 2), 1)"),
+    "kernel sticks": ("", "masses kernel_sticks(t, 1.5)"),
+    "finite": ("stop ~ Beta(3, 6)", "masses finite(stop, 2)"),
+    "changing": ("", "masses { V ~ Beta(1 + h / 2, 3) }"),
+    "changing value": ("", "masses { U ~ Beta(2, 3); V = U * (2 - 1 / h) / 2 }"),
+    "cut with null": ("M ~ Gamma(4, 2)", "masses { V ~ Beta(1, M) }; components 3; null"),
+    "endless with null": ("", "masses { U ~ Beta(2, 1); V = U * 0.5 ^ h }; null"),
+}
+
+# Statements of the head: of each of two components, and then of both.
+HEADS = {
+    "none": None,
+    "joint": ("", "", "masses ~ Dirichlet(2, 1, 3)"),
+    "labelled": ("", "", "masses ~ Dirichlet(2, 1, 3)"),
+    "sticks": ("V ~ Beta(1, 3)", "a ~ Normal(-1, 1); V = logistic(a + t)", ""),
+    "no tail": ("", "", "masses ~ Dirichlet(2, 1.5)"),
+}
+
+# The statement that declares a scale, and the scale.
+SCALES = {
+    "variance": ("s ~ InvGamma(5, 2)", "sqrt(s)"),
+    "precision": ("s ~ Gamma(5, 2)", "(1 / sqrt(s))"),
+    "sd": ("s ~ Truncated(HalfNormal(0.7), lower = 0.2)", "s"),
+    "log-normal": ("s ~ LogNormal(-0.5, 0.3)", "s"),
+}
+
+# The response's type and its law, in the predictor {m} and the scale {s}.
+KERNELS = {
+    "Normal": ("real", "Normal({m}, {s})"),
+    "LogNormal": ("positive", "LogNormal({m}, {s})"),
+    "StudentT": ("real", "StudentT(3 + {s}, {m}, {s})"),
+    "Cauchy": ("real", "Cauchy({m}, {s})"),
+    "Laplace": ("real", "Laplace({m}, {s})"),
+    "Logistic": ("real", "Logistic({m}, {s})"),
+    "HalfNormal": ("positive", "HalfNormal({s} * exp({m}))"),
+    "HalfCauchy": ("positive", "HalfCauchy({s} * exp({m}))"),
+    "Gamma": ("positive", "Gamma(2 / {s}, scale = exp({m}))"),
+    "InvGamma": ("positive", "InvGamma(2 / {s}, exp({m}))"),
+    "Exponential": ("positive", "Exponential({s} * exp(-{m}))"),
+    "Weibull": ("positive", "Weibull(1 / {s}, exp({m}))"),
+    "Beta": ("positive", "Beta(1 + exp({m}), 1 + {s})"),
+    "Uniform": ("real", "Uniform({m} - 1 - {s}, {m} + 1)"),
+    "Bernoulli": ("count", "Bernoulli(Phi({m} + {s} - 0.6))"),
+    "Binomial": ("count", "Binomial(n, logistic({m}))"),
+    "BetaBinomial": ("count", "BetaBinomial(n, exp({m}), 2 * {s})"),
+    "Poisson": ("count", "Poisson(4 * {s} * exp({m}))"),
+    "NegBinomial": ("count", "NegBinomial(3 * exp({m}), 2 / {s})"),
+    "Truncated": ("real", "Truncated(Normal({m}, {s}), lower = -1, upper = 2)"),
+    "Truncated count": ("count", "Truncated(Poisson(2 * exp({m})), lower = 1)"),
+    "Spike": ("real", "Spike(0, logistic(-2 * {s}), LogNormal({m}, {s}))"),
+    "Spike count": ("count", "Spike(0, logistic(-2 * {s}), Poisson(3 * exp({m})))"),
+}
+CENSORING = {
+    "none": "",
+    "right": "censored right if not seen",
+    "left": "censored left if hidden",
+    "between": "censored between lo and hi",
+    "rounded": "rounded to {width}",
+}
+# Further kernels: their columns, their locations and their statement.
+OTHERS = {
+    "none": ("", "", ""),
+    "counts": ("data y2: count", "rate ~ Gamma(3, 1)", "kernel y2 ~ Poisson(rate)"),
+    "flags": ("data y2: flag", "chance ~ Beta(1, 2)", "kernel y2 ~ Bernoulli(chance)"),
+    "vector": (
+        "data y2, y3: real",
+        "C ~ InvWishart(6, [[2, 1], [1, 2]]); centre ~ MvNormal([0, 1], C / 0.5)",
+        "kernel (y2, y3) ~ MvNormal(centre, C)",
+    ),
+}
+UNITS = ("rows", "per", "two mixtures", "no mixture")
+
+CHOICES = {
+    "locations": list(LOCATIONS),
+    "masses": list(MASSES),
+    "head": list(HEADS),
+    "scale": [*SCALES, *(f"shared {name}" for name in SCALES)],
+    "kernel": list(KERNELS),
+    "censoring": list(CENSORING),
+    "other": list(OTHERS),
+    "units": list(UNITS),
+}
+# Drawn more often: the choices under which the specialised rules and moves apply.
+_FAVOURED = {
+    "masses": ["dirichlet", "learnt dirichlet", "learnt pitman-yor"],
+    "head": ["none"] * 4,
+    "kernel": ["Normal"] * 10,
+    "censoring": ["none"] * 4,
+    "other": ["none"] * 6,
+    "units": ["rows"] * 5 + ["per"],
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    number: int
+    choices: dict
+
+    def __str__(self):
+        return "-".join([str(self.number), *self.choices.values()]).replace(" ", "_")
+
+    @property
+    def source(self):
+        text, rng = _program(**self.choices), random.Random(self.number)
+        for hole, options in _HOLES.items():
+            text = text.replace(f"<{hole}>", rng.choice(options))
+        return text
+
+    def model(self, specialised=True):
+        """Explicit sticks cannot follow a large discount, so that keeps its urn."""
+        off = [name for name in SPECIALISED if name != "urn" or "pitman-yor" not in self.choices["masses"]]
+        return Model(ddplang.compile(self.source).program, () if specialised else off)
+
+
+def _program(locations, masses, head, scale, kernel, censoring, other, units):
+    top, own, predictor = LOCATIONS[locations]
+    (declared, sd), (kind, law) = SCALES[scale.removeprefix("shared ")], KERNELS[kernel]
+    columns, further, further_kernel = OTHERS[other]
+    lines, own = [_COLUMNS, columns, top], [own, further]
+    (lines if scale.startswith("shared") else own).append(declared if "{s}" in law else "")
+    block = "; ".join(filter(None, own))
+    lines += [block] if units == "no mixture" else _mixture(block, masses, head, " per u" * (units == "per"))
+    if units == "two mixtures":
+        lines.append("mixture H per u { locations { shift ~ Normal(0, 0.6) }; masses dirichlet(1) }")
+        predictor = f"({predictor} + shift)"
+    recording = {"right": "data seen: flag", "left": "data hidden: flag"}.get(censoring, "")
+    # Rounding can turn a positive value into 0.
+    kind = "real" if censoring == "rounded" and kind == "positive" else kind
+    lines += [f"data {'lo, hi' if censoring == 'between' else 'y'}: {kind}", recording]
+    ending = CENSORING[censoring].format(width=3 if kind == "count" else 0.3)
+    lines += [f"kernel y ~ {law.format(m=predictor, s=sd)} {ending}", further_kernel]
+    return "\n".join(filter(None, lines))
+
+
+def _mixture(block, masses, head, per):
+    top, sticks = MASSES.get(masses, ("", ""))
+    tail = f"locations {{ {block} }}\n  {sticks}"
+    if HEADS[head] is None:
+        return [top, f"mixture G{per} {{\n  {tail}\n}}"]
+    first, second, both = HEADS[head]
+    named = f"First {{ {block}; {first} }}\n    Second {{ {block}; {second} }}\n    {both}"
+    opening = f"mixture G{per} {{\n  head {'labelled by known ' * (head == 'labelled')}{{\n    {named}\n  }}"
+    return [opening, "}"] if head == "no tail" else [top, opening, f"  tail {{ {tail} }}\n}}"]
+
+
+def _drawn(rng):
+    choices = {name: rng.choice(options + _FAVOURED.get(name, [])) for name, options in CHOICES.items()}
+    if choices["units"] == "no mixture":
+        choices["head"] = "none"
+    if choices["units"] == "no mixture" or choices["head"] == "no tail":
+        choices["masses"] = "none"
+    return choices
+
+
+def random_case(number):
+    return Case(number, _drawn(random.Random(number)))
+
+
+@cache
+def pairwise_cases(count):
+    """Greedy: each is the candidate with the most choices, and then pairs of choices, not yet seen."""
+    rng, seen, cases = random.Random(0), set(), []
+    for number in range(count):
+        candidates = [_drawn(rng) for _ in range(30)]
+        best = max(candidates, key=lambda each: sum(100 if len(part) == 1 else 1 for part in _parts(each) - seen))
+        seen |= _parts(best)
+        cases.append(Case(1000 + number, best))
+    return cases
+
+
+def _parts(choices):
+    return {*combinations(choices.items(), 1), *combinations(choices.items(), 2)}

@@ -1,0 +1,186 @@
+"""Each move and update rule on its own, where no other can wash out its error; and planted errors."""
+
+from itertools import product
+
+import pytest
+from fitting import compiled
+from joint import failures, joint_test
+from programs import SPECIALISED, TABLE
+
+from ddplang.api.model import Model
+from ddplang.plan.rules import RULES
+from ddplang.run import updates
+from ddplang.runtime.moves import gibbs, sticks, urn
+from ddplang.runtime.moves.reshape import KINDS, reshape_urn
+from ddplang.runtime.moves.reshape_sticks import reshape_sticks
+from ddplang.runtime.moves.split_merge import split_or_merge
+from ddplang.runtime.moves.transfer import transfer_unit
+
+_URN = """
+data y, x, y3, y4: real; data y2: flag; data g, w: group
+order o on g { a <= b <= c; d <= b }
+d ~ Uniform(0, 0.6); M ~ Gamma(3, 3); c(w) ~ Normal(0, 0.5)
+mixture G {
+  locations {
+    mu(g) ~ Ordered(o, start = Normal(0, 1), step = Spike(0, 0.5, HalfNormal(1)))
+    e(w) ~ Normal(0, 0.3)
+    s ~ HalfNormal(1); k ~ Bernoulli(0.5); chance ~ Beta(1, 1); j ~ Poisson(1)
+    C ~ InvWishart(6, [[2, 1], [1, 2]]); r ~ Gamma(4, 4)
+  }
+  masses pitman_yor(d, M)
+}
+kernel y ~ Normal(mu(g) + e(w) + c(w) + k * x, s)
+kernel y2 ~ Bernoulli(chance)
+kernel (y3, y4) ~ MvNormal([j / 2, 0], C / r)
+"""
+_SIMPLE = """
+data y, t: real; data w: group
+M ~ Gamma(3, 2)
+mixture G {{ locations normal_inverse_gamma(0, 0.5, 3, 2); masses {} }}
+kernel y ~ Normal(mu, var = s2)
+"""
+_FIELDS = """
+data x: real; data u: group; data y: {}
+c ~ Normal(0, 0.5); v ~ InvGamma(6, 3); r ~ Uniform(0.3, 2)
+mixture G per u {{ locations {{ f(x) ~ GP(Matern32(var = v, range = r)) }}; masses pitman_yor(0.3, 0.5) }}
+kernel y ~ {}
+"""
+FIELDS = {
+    "normal field": _FIELDS.format("real", "Normal(c + f(x), 0.5)"),
+    "count field": _FIELDS.format("count", "Poisson(3 * exp(c + f(x)))"),
+}
+SOURCES = {
+    "every rule": _URN,
+    "urn": _SIMPLE.format("pitman_yor(0.3, M)"),
+    "sticks": _SIMPLE.format("{ a ~ Normal(0, 1); U(w) ~ Beta(2, M); V = U(w) * logistic(1 + a * t) }"),
+    "indexed sticks": _SIMPLE.format("{ V ~ Beta(h, 1 + M) }"),
+}
+_SORTED, _REST = [gibbs.sort_units], [sticks.redraw_unoccupied]
+URN_MOVES = {
+    "allocation": [urn.allocate_by_urn],
+    "split-merge": [split_or_merge, urn.draw_urn_masses],
+    "updates": [*_SORTED, gibbs.update_atoms, gibbs.update_shared, urn.draw_urn_masses],
+    "reshape": [reshape_urn],
+    "transfer": [transfer_unit, urn.draw_urn_masses],
+}
+STICK_MOVES = {
+    "allocation": [sticks.allocate_by_sticks, *_REST],
+    "reshape": [reshape_sticks, sticks.allocate_by_sticks, *_REST],
+    "updates": [*_SORTED, gibbs.update_atoms, sticks.update_sticks, gibbs.update_shared, *_REST],
+    "swaps": [*_SORTED, sticks.swap_labels, *_REST],
+    "reorder": [*_SORTED, sticks.reorder, *_REST],
+}
+
+
+def run_only(name, move, plant=None, model=None, replicates=4000):
+    entries = (STICK_MOVES if "sticks" in name else URN_MOVES)[move]
+
+    def tamper(sampler):
+        for each in sampler.chain.moves:
+            each.rate = float(each.apply in [entry.address for entry in entries])
+        if plant:
+            plant(sampler, sampler.mixtures[0])
+
+    scores, sampler = joint_test(
+        model or compiled((SOURCES | FIELDS)[name]), TABLE, replicates, sweeps=12, tamper=tamper
+    )
+    made = [each for each in sampler.chain.moves if each.rate]
+    assert len(made) == len(entries) and all(each.successes > 0.01 * each.attempts for each in made)
+    return failures(scores), sampler
+
+
+@pytest.mark.parametrize(
+    ("name", "move"),
+    [
+        *product(["every rule", "urn"], ["allocation", "split-merge", "updates", "reshape"]),
+        *product(["sticks", "indexed sticks"], STICK_MOVES),
+        *product(FIELDS, ["allocation", "split-merge", "updates", "transfer"]),
+    ],
+)
+def test_move_alone(name, move):
+    assert not run_only(name, move)[0]
+
+
+@pytest.mark.parametrize("kind", range(KINDS))
+def test_each_kind_of_reshaping_alone(kind):
+    def choose(_, mix):
+        mix.workspace.shares[:] = [each == kind for each in range(KINDS)]
+
+    wrong, sampler = run_only("urn", "reshape", choose, replicates=8000)
+    assert not wrong and sampler.mixtures[0].workspace.successes[kind] > 8000
+
+
+@pytest.mark.parametrize(("name", "kernel"), [("normal field", "collapsed"), ("count field", "whitened")])
+def test_walks_that_carry_a_process_along(name, kernel):
+    def choose(sampler, mix):
+        pairs = zip(sampler.plan.updates, sampler.chain.updates, strict=True)
+        sampler.chain.updates = [built for planned, built in pairs if planned.kernel == kernel]
+        sampler.chain.update_count, mix.update_count = len(sampler.chain.updates), 0
+        assert sampler.chain.update_count >= 2
+
+    assert not run_only(name, "updates", choose)[0]
+
+
+def test_one_program_uses_every_rule():
+    plan = compiled(_URN).sampler_plan
+    titles = {update.title for update in plan.updates + plan.mixtures[0].updates}
+    assert len(titles) >= len(RULES) + 1, titles
+
+
+@pytest.mark.parametrize("move", ["split-merge", "updates"])
+def test_the_general_rule_stands_in_for_all_others(move):
+    model = Model(compiled(_URN).program, set(SPECIALISED) - {"urn"})
+    assert {update.kernel for update in model.sampler_plan.mixtures[0].updates} == {"slice_sample"}
+    assert not run_only("every rule", move, model=model)[0]
+
+
+def test_a_block_too_large_to_factor_is_drawn_in_parts(monkeypatch):
+    monkeypatch.setattr(updates, "MAX_BLOCK", 1)
+    wrong, sampler = run_only("every rule", "updates")
+    assert not wrong and sampler.mixtures[0].update_count > len(sampler.plan.mixtures[0].updates)
+
+
+def _nothing(sampler):
+    """A routine that adds nothing."""
+    return sampler.address(sampler.plan.mixtures[0].log_shares[0])
+
+
+def _without_the_prior(sampler, mix):
+    mix.log_prior = _nothing(sampler)
+
+
+def _without_the_sticks_prior(sampler, mix):
+    mix.log_stick_prior = _nothing(sampler)
+
+
+def _without_the_rows_passed(sampler, mix):
+    mix.log_lost = _nothing(sampler)
+
+
+def _too_many_new_clusters(_, mix):
+    mix.log_fresh = -0.2
+
+
+def _wrong_gamma_conditional(_, mix):
+    next(update for update in mix.updates if update.exponent).exponent *= 1.1
+
+
+@pytest.mark.parametrize(
+    ("name", "move", "plant"),
+    [
+        ("urn", "split-merge", _without_the_prior),
+        ("urn", "reshape", _without_the_prior),
+        ("urn", "allocation", _too_many_new_clusters),
+        ("urn", "updates", _wrong_gamma_conditional),
+        ("sticks", "reshape", _without_the_sticks_prior),
+        ("sticks", "swaps", _without_the_rows_passed),
+    ],
+)
+def test_a_planted_error_is_caught(name, move, plant):
+    assert run_only(name, move, plant)[0]
+
+
+@pytest.mark.parametrize("plant", [_without_the_prior, _wrong_gamma_conditional])
+def test_a_planted_error_shows_through_the_whole_sweep(plant):
+    scores, _ = joint_test(compiled(SOURCES["urn"]), TABLE, tamper=lambda each: plant(each, each.mixtures[0]))
+    assert failures(scores)

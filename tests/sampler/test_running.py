@@ -1,0 +1,128 @@
+"""Seeds, stopping rules and the cache."""
+
+import itertools
+
+import numpy as np
+import pytest
+from fitting import NORMALS, finished, python, sample
+from numpy.testing import assert_array_equal
+
+from ddplang.diagnostics import DdpWarning, SamplingError, UsageError
+from ddplang.run import chains, convergence
+from ddplang.run.convergence import Convergence
+
+DATA = {"y": np.random.default_rng(0).normal(np.repeat([-3, 3], 20))}
+
+
+@pytest.fixture
+def never_converges(monkeypatch):
+    monkeypatch.setattr(convergence, "MIN_ESS", 1e9)
+
+
+def assert_same(first, second, draws=None):
+    for read in (lambda fit: fit["G.clusters"], lambda fit: fit.cdf(0.5), lambda fit: fit.predict(2)):
+        assert_array_equal(read(first), read(second)[:, :draws])
+
+
+@pytest.mark.parametrize("draws", [300, None])
+def test_one_seed_gives_one_result_on_any_cores_and_stretches(monkeypatch, draws):
+    first = sample(NORMALS, DATA, chains=3, cores=1, draws=draws)
+    monkeypatch.setattr(chains, "_STRETCH_SECONDS", 1e-3)
+    assert_same(first, sample(NORMALS, DATA, chains=3, cores=3, draws=draws))
+    assert first.cdf(0.5)[0, 0] not in (first.cdf(0.5)[1, 0], sample(NORMALS, DATA, seed=2).cdf(0.5)[0, 0])
+
+
+def test_a_run_goes_on_until_it_has_converged():
+    fit = sample(NORMALS, DATA, draws=None)
+    [row] = fit.summary()
+    assert fit.converged and fit.stopped_by == "converged"
+    assert row["r_hat"] < 1.01 and min(row["ess_bulk"], row["ess_tail"]) >= 400
+
+
+def test_an_interrupt_keeps_the_draws_so_far(never_converges):
+    def progress(chain, phase, done, total):
+        if phase == "sample" and chain == 1:
+            raise KeyboardInterrupt
+
+    with pytest.warns(DdpWarning, match="interrupted"):
+        fit = sample(NORMALS, DATA, draws=100_000, cores=1, progress=progress)
+    assert fit.stopped_by == "interrupt" and 0 < fit.draws < 100_000
+    assert_same(fit, sample(NORMALS, DATA, draws=fit.draws))
+
+
+def test_a_budget_keeps_the_draws_so_far(monkeypatch, never_converges):
+    ticks, sampling = itertools.count(), []
+    monkeypatch.setattr(chains, "time", type("Clock", (), {"perf_counter": lambda: next(ticks) + 1e12 * len(sampling)}))
+
+    def progress(chain, phase, done, total):
+        sampling.extend([chain] * (phase == "sample" and done > 10))
+
+    with pytest.warns(DdpWarning, match="time budget"):
+        fit = sample(NORMALS, DATA, draws=None, warmup=20, budget=1e11, cores=1, progress=progress)
+    assert fit.stopped_by == "budget" and not fit.converged
+    assert_same(fit, sample(NORMALS, DATA, draws=20, warmup=20), fit.draws)
+
+
+def test_a_budget_that_ends_in_warm_up_says_so():
+    with pytest.raises(SamplingError, match="budget ran out"):
+        sample(NORMALS, DATA, budget=1e-9)
+
+
+@pytest.mark.parametrize("limit", [5, 1500, 9000])
+def test_max_draws_ends_a_run_that_has_not_converged(never_converges, limit):
+    with pytest.warns(DdpWarning, match="NOT converged.*max_draws"):
+        fit = sample(NORMALS, DATA, draws=None, max_draws=limit)
+    assert not fit.converged and limit / 4 <= fit.draws <= limit
+
+
+def test_draws_that_cannot_fit_in_memory_are_refused():
+    with pytest.raises(UsageError, match="GiB.*thin"):
+        sample(NORMALS, DATA, draws=10**12)
+
+
+@pytest.mark.parametrize("units", [1e-30, 1, 1e30])
+def test_convergence_tells_chains_apart_in_any_units(units):
+    draws = np.random.default_rng(0).normal(size=(4, 1000))
+    assert Convergence.of({"x": units * draws, "constant": np.ones((4, 1000))}).reached
+    for wrong in (draws + np.arange(4)[:, None] / 4, draws.cumsum(axis=1), np.arange(4.0)[:, None] + 0 * draws):
+        assert not Convergence.of({"x": units * wrong}).reached
+
+
+_ONE_ROUTINE = """
+import numpy as np
+import ddplang
+from ddplang.runtime.state import Memory
+
+model = ddplang.compile("data y: real; m ~ Normal(0, 1); kernel y ~ Normal(m, 1)")
+out = np.zeros(1)
+model.module.entry(model.sampler_plan.report)(Memory(values=np.array([2.5])), 0, [], 0, 0, out)
+print(out[0])
+"""
+
+
+def run_with_cache(folder, processes=1):
+    started = [python(_ONE_ROUTINE, DDPLANG_CACHE_DIR=str(folder)) for _ in range(processes)]
+    results = [finished(each) for each in started]
+    assert all(output == "2.5\n" for output, _ in results)
+    return results[0][1]
+
+
+def test_the_cache_survives_a_race_and_damage(tmp_path):
+    def written():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
+
+    run_with_cache(tmp_path, processes=2)
+    before = written()
+    run_with_cache(tmp_path)
+    assert before and written() == before
+    for pattern in ("*.py", "*.nb?"):
+        assert written()
+        for path in tmp_path.rglob(pattern):
+            path.write_bytes(path.read_bytes()[:40])
+        run_with_cache(tmp_path)
+
+
+def test_a_cache_that_cannot_be_written_is_only_a_warning(tmp_path):
+    """No user, however privileged, can make a folder inside a file."""
+    (tmp_path / "file").touch()
+    assert "DDPLANG_CACHE_DIR" in run_with_cache(tmp_path / "file" / "cache")
