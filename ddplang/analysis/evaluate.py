@@ -47,6 +47,7 @@ class Evaluator:
         if not node.known or node.sources("column"):
             return None
         try:
-            return float(self.evaluate(node))
+            value = self.evaluate(node)
         except NeedsData:
             return None
+        return None if np.ndim(value) else float(value)

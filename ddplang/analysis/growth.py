@@ -1,284 +1,250 @@
-"""How the mean of a stick behaves as its index h grows.
+"""Bounds on the size of an expression as the stick's index h grows.
 
-A stick's own variables are drawn afresh for each h, so anything that they can do happens infinitely
-often. Shared parameters and columns are fixed, so their worst case counts.
+Shared parameters and columns are fixed, and the bounds hold whatever they are, up to constant factors. A stick's own
+variables are drawn afresh for each h, and the bounds hold with a chance as near to 1 as one likes. Such bounds can be
+combined without asking whether their expressions are independent.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from itertools import product
 from typing import NamedTuple
 
-from ddplang.analysis.ranges import Ranges, variable_read
+from ddplang.analysis.ranges import Ranges, law_of
 from ddplang.families.base import Distribution
-from ddplang.families.continuous import Beta, Exponential, Gamma, HalfNormal, Uniform
+from ddplang.families.continuous import Beta, Exponential, Gamma, HalfNormal, Normal, Uniform
 from ddplang.families.discrete import Bernoulli
+from ddplang.ir.model import Variable
 from ddplang.symbolic.algebra import slopes
-from ddplang.symbolic.expr import ONE, STICK_INDEX, ZERO, Expr, exp, log, walk
-from ddplang.symbolic.interval import POSITIVE, REAL, Interval
-from ddplang.symbolic.operators import NUMPY
-
-_LARGE = Interval(1e6, has_low=True, whole=True)
+from ddplang.symbolic.expr import ONE, STICK_INDEX, ZERO, Expr, log, walk
 
 
 class Order(NamedTuple):
-    """Of the size of e^(rate h) h^power (log h)^logs. Only the sign of `rate` is known."""
+    """Of the size of h^power (log h)^logs. An infinite power is beyond every finite one."""
 
-    rate: float
     power: float
-    logs: float
+    logs: float = 0.0
 
-    def times(self, other: Order, exponent: float = 1) -> Order | None:
-        if self.rate * other.rate * exponent < 0 and VANISHING not in (self, other):
-            return None
-        if VANISHING in (self, other):
-            return VANISHING if exponent > 0 or other is not VANISHING else None
-        return Order(*(a + exponent * b for a, b in zip(self, other, strict=True)))
+    def times(self, other: Order, unknown: Order) -> Order:
+        power, logs = self.power + other.power, self.logs + other.logs
+        if math.isinf(power):
+            return Order(power)
+        return unknown if math.isnan(power + logs) else Order(round(power, 12), round(logs, 12))
+
+    def raised(self, exponent: float) -> Order:
+        power, logs = (each * exponent if each and exponent else 0.0 for each in self)
+        return Order(power, 0.0 if math.isinf(power) else logs)
 
     def __str__(self) -> str:
-        if self.rate:
+        if math.isinf(self.power):
             return "0, or falls faster than any power of h"
         factors = [f"{base}^{power:g}" for base, power in (("h", self.power), ("log(h)", self.logs)) if power]
-        return " ".join(factors) or "a constant"
+        return "of order " + (" ".join(factors) or "1")
 
 
-VANISHING = Order(-math.inf, 0, 0)
-CONSTANT = Order(0, 0, 0)
-LAST_DIVERGENT = Order(0, -1, -1)
+VANISHING, CONSTANT, LOGARITHMIC, EXPLODING = Order(-math.inf), Order(0.0), Order(0.0, 1.0), Order(math.inf)
 
 
-def _own(node: Expr) -> bool:
-    return any(variable.in_masses for variable in node.sources("variable"))
+class Size(NamedTuple):
+    """Bounds on an absolute value, and the sign that it has; 0 where that is not known."""
+
+    least: Order = VANISHING
+    most: Order = EXPLODING
+    sign: int = 0
+
+    def times(self, other: Size) -> Size:
+        least, most = self.least.times(other.least, VANISHING), self.most.times(other.most, EXPLODING)
+        return Size(least, most, self.sign * other.sign)
+
+    def plus(self, other: Size) -> Size:
+        most = max(self.most, other.most)
+        if self.sign * other.sign > 0:
+            return Size(max(self.least, other.least), most, self.sign)
+        for larger, smaller in ((self, other), (other, self)):
+            if larger.least > smaller.most:
+                return larger
+        return Size(VANISHING, most)
+
+    def raised(self, low: float, high: float) -> Size:
+        corners = [order.raised(exponent) for order in (self.least, self.most) for exponent in (low, high)]
+        return Size(min(corners), max(corners), int(self.sign > 0))
+
+    @property
+    def negated(self) -> Size:
+        return self._replace(sign=-self.sign)
+
+    @property
+    def inverse(self) -> Size:
+        return self.raised(-1, -1)._replace(sign=self.sign)
 
 
-def _shared_draws(left: Expr, right: Expr) -> bool:
-    sides = [set().union(*(each.sources("variable") for each in _with_priors(side))) for side in (left, right)]
-    return any(variable.in_masses for variable in sides[0] & sides[1])
+_UNIT = Size(CONSTANT, CONSTANT, 1)
+
+
+def own_draws(node: Expr) -> set[Variable]:
+    """The stick's own variables that `node` depends on, directly or through their priors."""
+    found: set[Variable] = set()
+    pending = [node]
+    while pending:
+        fresh = {variable for variable in pending.pop().sources("variable") if variable.in_masses} - found
+        found |= fresh
+        pending += [argument for variable in fresh for argument in variable.law.arguments]
+    return found
+
+
+def with_priors(node: Expr) -> list[Expr]:
+    """The node, and the arguments of the priors of the stick's own variables in it."""
+    variables = sorted(own_draws(node), key=lambda variable: (variable.name, variable.span.start))
+    return [node, *(argument for variable in variables for argument in variable.law.arguments)]
 
 
 def changes_with_index(node: Expr) -> bool:
-    return STICK_INDEX in node.leaves or any(
-        variable.in_masses and any(map(changes_with_index, variable.law.arguments))
-        for variable in node.sources("variable")
-    )
+    return any(STICK_INDEX in each.leaves for each in with_priors(node))
 
 
-def _with_priors(root: Expr) -> list[Expr]:
-    roots = [root]
-    for node in roots:
-        roots += [
-            each for v in node.sources("variable") if v.in_masses for each in v.law.arguments if each not in roots
-        ]
-    return roots
+class Growth:
+    """The sizes of expressions, under ranges in which h is large."""
 
+    def __init__(self, ranges: Ranges) -> None:
+        self.ranges = ranges
+        self._found: dict[Expr, Size] = {}
 
-def slowest_decay(stick: Expr, ranges: Ranges) -> Order | None:
-    """The order of the stick's mean in the worst case, or None where that is not known."""
-    ranges = ranges.with_assumed({STICK_INDEX: _LARGE})
-    # In h^c and c^h the order depends on the value of c, and is monotone in it, so its extremes settle it.
-    tuning: list[Expr] = []
-    for node in walk(*_with_priors(stick)):
-        if node.op == "power" and changes_with_index(node):
-            tuning += [arg for arg in node.args if not changes_with_index(arg) and not _own(arg)]
-    tuning = [node for node in dict.fromkeys(tuning) if ranges(node).low < ranges(node).high][:4]
-    extremes = [[min(max(end, -1e6), 1e6) for end, _ in ranges(node).ends] for node in tuning]
-    orders = [_Growth(ranges, dict(zip(tuning, values, strict=True))).mean(stick) for values in product(*extremes)]
-    worst = min(filter(None, orders), default=None)
-    return worst if all(orders) or (worst and worst < LAST_DIVERGENT) else None
+    def __call__(self, root: Expr) -> Size:
+        for node in walk(root, stop=self._found.__contains__):
+            if node not in self._found:
+                self._found[node] = self._within_range(node)
+        return self._found[root]
 
-
-class _Growth:
-    def __init__(self, ranges: Ranges, tuned: dict[Expr, float]) -> None:
-        self.ranges, self.tuned = ranges, tuned
-
-    def mean(self, node: Expr) -> Order | None:
-        """Like `size`, but also right for factors that are mostly tiny and now and then large."""
-        if not changes_with_index(node):
-            return self.size(node)
-        if law := self._law(node):
-            return self.size(law.mean()) if isinstance(law, Beta | Bernoulli) else self.size(node)
-        if node.op == "where":
-            return self._branches(node, _Growth.mean)
-        if node.op in ("mul", "div") and not _shared_draws(*node.args):
-            left, right = self.mean(node.args[0]), (self.mean if node.op == "mul" else self.size)(node.args[1])
-            return left and right and left.times(right, 1 if node.op == "mul" else -1)
-        return self.size(node)
-
-    def _law(self, node: Expr) -> Distribution | None:
-        for read in (node, *node.args[:1]):
-            variable = variable_read(read)
-            if variable and variable.from_stored(read) is node and isinstance(variable.law, Distribution):
-                return variable.law
-        return None
-
-    def _point(self, node: Expr) -> float | None:
+    def _within_range(self, node: Expr) -> Size:
         interval = self.ranges(node)
-        return self.tuned.get(node, interval.low if interval.low == interval.high else None)
-
-    def _sign(self, node: Expr) -> int:
-        interval = self.ranges(node)
-        if interval.low >= 0 or interval.high <= 0:
-            return 1 if interval.low >= 0 else -1
-        if node.op in ("add", "sub"):
-            left, right = (self._magnitude(arg) for arg in node.args)
-            if left is not None and right is not None and left != right:
-                return (
-                    self._sign(node.args[0]) if left > right else self._sign(node.args[1]) * (1, -1)[node.op == "sub"]
-                )
-        return 0
-
-    def _magnitude(self, node: Expr) -> Order | None:
-        return self.size(node) if changes_with_index(node) else CONSTANT
-
-    def size(self, node: Expr) -> Order | None:
-        """The order of the absolute value, which it reaches with a chance that does not fade."""
-        interval, args = abs(self.ranges(node)), node.args
+        magnitude = abs(interval)
+        if magnitude.high == 0:
+            return Size(VANISHING, VANISHING, 1)
+        least, most, sign = self._derived(node)
         steady = not changes_with_index(node)
-        if interval.high == 0:
-            return VANISHING
-        if interval.within(POSITIVE) and (steady or (interval.low > 0 and interval.high < math.inf)):
-            return CONSTANT
-        if node.known:  # some value of a column makes it zero
-            return VANISHING if node.sources("column") else CONSTANT
+        if magnitude.low > 0 or (steady and (not interval.has(0) or self._has_no_atoms(node))):
+            least = max(least, CONSTANT)
+        if steady or magnitude.high < math.inf:
+            most = min(most, CONSTANT)
+        return Size(least, most, 1 if interval.low >= 0 else -1 if interval.high <= 0 else sign)
+
+    def _has_no_atoms(self, node: Expr) -> bool:
+        """Whether the node is a continuous draw, perhaps shifted by something else."""
+        shifted = [node.args, node.args[::-1]] if node.op in ("add", "sub") else [(node, ZERO)]
+        for draw, shift in shifted:
+            law, variables = law_of(draw), draw.sources("variable")
+            if law and not law.discrete and not variables & shift.sources("variable"):
+                # Some value of a column cancels a shared draw.
+                return bool(own_draws(draw)) or not shift.sources("column")
+        return False
+
+    def _derived(self, node: Expr) -> Size:
         if node is STICK_INDEX:
-            return Order(0, 1, 0)
-        if law := self._law(node):
-            return VANISHING if law.discrete and not _own(node) else self._drawn(law)
-        if node.op == "where":
-            return self._branches(node, _Growth.size)
-        if steady and node.op not in ("mul", "div", "neg", "abs", "power"):
-            return CONSTANT if self._reach(node)[1] > 0 else None
-        if node.op in ("exp", "logistic", "Phi"):
-            return self._exponential(node)
-        if node.op == "power":
-            return self._power(node)
-        if node.op == "sub" and args[0] is ONE and args[1].op in ("exp", "power"):
-            inner = args[1].args
-            exponent = self.size(inner[0] if args[1].op == "exp" else inner[1] * log(inner[0]))
-            if exponent and exponent < CONSTANT:
-                return exponent
-        sizes = [self._magnitude(arg) if node.op in ("add", "sub") else self.size(arg) for arg in args]
-        known = [size for size in sizes if size is not None]
-        if len(known) < len(sizes):
-            return None
-        match node.op, known:
-            case "neg" | "abs", [only]:
-                return only
-            case "mul" | "div", [left, right] if not self._entangled(args):
-                return left.times(right, 1 if node.op == "mul" else -1)
-            case "add" | "sub", [left, right]:
-                agree = self._sign(args[0]) * self._sign(args[1]) == (1 if node.op == "add" else -1)
-                larger = args[left < right]
-                if left == right:
-                    return max(filter(None, map(self.size, args)), default=None) if agree else None
-                return max(left, right) if self.size(larger) == max(left, right) else None
-            case "min" | "max", [left, right] if min(map(self._sign, args)) > 0:
-                return min(left, right) if node.op == "min" else max(left, right)
-            case "log" | "log1p", [inner]:
-                if node.op == "log1p" and inner <= CONSTANT:
-                    return inner
-                return Order(0, 0, 1) if inner.power and not inner.rate else None
+            return Size(Order(1.0), Order(1.0), 1)
+        if (law := law_of(node)) and changes_with_index(node):
+            return self._drawn(law)
+        args = node.args
+        match node.op, [self._found[arg] for arg in args]:
+            case "neg", [x]:
+                return x.negated
+            case "abs", [x]:
+                return x._replace(sign=1)
+            case "add", [x, y]:
+                return x.plus(y)
+            case "sub", [x, y]:
+                return self._shortfall(node) or x.plus(y.negated)
+            case "mul", [x, y]:
+                return x.times(y)
+            case "div", [x, y]:
+                return x.times(y.inverse)
+            case "power", [_, exponent]:
+                if exponent.most <= CONSTANT:
+                    return self._raised(*args)
+                return self._exponential(args[1] * log(args[0])) if self.ranges(args[0]).low > 0 else Size()
+            case "exp", _:
+                return self._exponential(args[0])
+            case "logistic", _:
+                return _UNIT.plus(self._exponential(-args[0])).inverse
+            case "Phi", [x]:
+                if x.most <= CONSTANT or x.sign > 0:
+                    return _UNIT
+                return Size(VANISHING, VANISHING if x.sign < 0 and x.least.power > 0 else CONSTANT, 1)
+            case "log", [x]:
+                return _logarithm(x)
+            case "log1p" | "log1m", [x]:
+                x = x if node.op == "log1p" else x.negated
+                return x if x.most < CONSTANT else _logarithm(_UNIT.plus(x))
+            case "min" | "max", [x, y] if min(x.sign, y.sign) > 0:
+                pick = min if node.op == "min" else max
+                return Size(pick(x.least, y.least), pick(x.most, y.most), 1)
+            case "where", [_, x, y]:
+                if (holds := self.eventually(args[0])) is not None:
+                    return x if holds else y
+                return Size(min(x.least, y.least), max(x.most, y.most), x.sign if x.sign == y.sign else 0)
+        return Size()
+
+    def eventually(self, test: Expr) -> bool | None:
+        """The value of a condition for large h, where that is known."""
+        for holds in (True, False):
+            if not self.ranges.can_be(test, not holds):
+                return holds
+        if test.op in ("less", "at_most"):
+            gap = self(test.args[1]).plus(self(test.args[0]).negated)
+            if gap.sign and gap.least > VANISHING:
+                return gap.sign > 0
         return None
 
-    def _entangled(self, factors: tuple[Expr, ...]) -> bool:
-        """Whether factors that can be zero share a draw, so that they may never be non-zero together."""
-        return _shared_draws(*factors) and all(self.ranges(factor).holds(0) for factor in factors)
+    def _shortfall(self, node: Expr) -> Size | None:
+        """1 - e^z is like -z where z tends to 0."""
+        one, other = node.args
+        if one is ONE and other.op in ("exp", "power") and (other.op == "exp" or self(other.args[0]).sign > 0):
+            exponent = self(other.args[0] if other.op == "exp" else other.args[1] * log(other.args[0]))
+            if exponent.most < CONSTANT:
+                return exponent.negated
+        if one is ONE and other.op in ("logistic", "Phi"):
+            return self(Expr(other.op, -other.args[0]))
+        return None
 
-    def _drawn(self, law: Distribution) -> Order | None:
-        if isinstance(law, Bernoulli):
-            chance = self.size(law.p)
-            return chance if chance in (CONSTANT, VANISHING) else None
-        if not any(map(changes_with_index, law.arguments)):
-            return CONSTANT if not law.discrete or self.size(law.mean()) == CONSTANT else None
+    def _raised(self, base: Expr, exponent: Expr) -> Size:
+        interval = self.ranges(exponent)
+        return self(base).raised(interval.low, interval.high)
+
+    def _exponential(self, exponent: Expr) -> Size:
+        size = self(exponent)
+        if size.most <= CONSTANT:
+            return _UNIT
+        logs = [node for node in walk(exponent) if node.op == "log" and changes_with_index(node)]
+        terms = slopes(exponent, logs)
+        if terms and all(self(coefficient).most <= CONSTANT for coefficient in terms.values()):
+            product = _UNIT
+            for core in terms.keys() - {ONE}:
+                product = product.times(self._raised(core.args[0], terms[core]))
+            return product._replace(sign=1)
+        rising = Size(EXPLODING if size.least.power > 0 else CONSTANT, EXPLODING, 1)
+        return rising if size.sign > 0 else rising.inverse if size.sign < 0 else Size(sign=1)
+
+    def _drawn(self, law: Distribution) -> Size:
+        """A draw that is never negative is rarely far above its mean, but may well be far below it."""
         if isinstance(law, Beta | Gamma):
-            shape = self.size(law.arguments[0])
-            return self.size(law.mean()) if shape and shape >= CONSTANT else None
-        if isinstance(law, Uniform) and self.ranges(law.lower).low >= 0:
-            return self.size(law.upper)
-        if isinstance(law, Exponential | HalfNormal):
-            return self.size(law.arguments[0] ** (-1 if isinstance(law, Exponential) else 1))
-        return None
+            mean = self(law.mean())
+            return mean if self(law.arguments[0]).least >= CONSTANT else mean._replace(least=VANISHING)
+        if isinstance(law, Bernoulli):
+            return Size(VANISHING, self(law.p).most, 1)
+        if isinstance(law, Exponential):
+            return self(law.rate).inverse
+        if isinstance(law, HalfNormal):
+            return self(law.sd)
+        if isinstance(law, Uniform) and self(law.lower).sign > 0:
+            return self(law.upper)
+        if isinstance(law, Normal):
+            mean, sd = self(law.mean_), self(law.sd)
+            return mean if mean.least > sd.most else Size(max(mean.least, sd.least), max(mean.most, sd.most))
+        return Size()
 
-    def _branches(self, node: Expr, measure: Callable[[_Growth, Expr], Order | None]) -> Order | None:
-        test, *branches = node.args
-        possible = [self.ranges.can_be(test, holds) for holds in (True, False)]
-        orders = [
-            measure(_Growth(self.ranges.assuming(test, holds), self.tuned), branch)
-            for branch, holds, can in zip(branches, (True, False), possible, strict=True)
-            if can
-        ]
-        known = [order for order in orders if order]
-        worst = min(known) if known == orders else None
-        if worst and (worst >= LAST_DIVERGENT or worst == max(known)):
-            return worst
-        if not _own(test):
-            return None if changes_with_index(test) else VANISHING if VANISHING in known else worst
-        if isinstance(law := self._law(test), Bernoulli):
-            chances = [self.size(law.p), self.size(1 - law.p)]
-        else:
-            chances = [CONSTANT if can else None for can in self._can_hold(test)]
-        weighted = [chance and order and order.times(chance) for chance, order in zip(chances, orders, strict=False)]
-        best = max(filter(None, weighted), default=None)
-        return best if all(weighted) or (best and best >= LAST_DIVERGENT) else None
 
-    def _can_hold(self, test: Expr) -> tuple[bool, bool]:
-        if test.op not in ("less", "at_most") or changes_with_index(test):
-            return False, False
-        low, high = self._reach(test.args[1] - test.args[0])
-        return high > 0, low < 0
-
-    def _reach(self, node: Expr) -> tuple[float, float]:
-        """Values that the stick's own draws can get below and above, whatever the rest is."""
-        interval, args = self.ranges(node), node.args
-        if not _own(node):
-            return interval.high, interval.low
-        if (law := self._law(node)) and not law.discrete:
-            return self.ranges(law.bounds[0]).high, self.ranges(law.bounds[1]).low
-        if variable_read(node) and interval == REAL:
-            return -math.inf, math.inf
-        reaches = [self._reach(arg) for arg in args]
-        match node.op, reaches:
-            case "add" | "sub", [(a, b), (c, d)] if not _shared_draws(*args):
-                c, d = (c, d) if node.op == "add" else (-d, -c)
-                # A draw that is unbounded outruns any fixed value.
-                return -math.inf if -math.inf in (a, c) else a + c, math.inf if math.inf in (b, d) else b + d
-            case "neg", [(a, b)]:
-                return -b, -a
-            case "abs" | "power", [(a, b), *_] if a < 0 < b and (node.op == "abs" or args[1].value == 2):
-                return 0.0, max(-a, b) ** (1 if node.op == "abs" else 2)
-            case "div", [(a, b), _] if not _own(args[1]) and self.ranges(args[1]).within(POSITIVE):
-                top = self.ranges(args[1]).high
-                if a <= 0 <= b:
-                    return (a if math.isinf(a) else a / top), (b if math.isinf(b) else b / top)
-            case "max", [(_, b), (_, d)]:
-                return interval.high, max(b, d)
-            case "exp" | "logistic", [(a, b)]:
-                low, high = (float(NUMPY[node.op](min(max(end, -700), 700))) for end in (a, b))
-                return low, high
-        return interval.high, interval.low
-
-    def _exponential(self, node: Expr) -> Order | None:
-        argument = node.args[0]
-        size, sign = self._magnitude(argument), self._sign(argument)
-        if size is None:
-            return None
-        if size <= CONSTANT or (sign > 0 and node.op != "exp"):
-            return CONSTANT
-        if size.rate > 0 or size.power > 0:
-            return Order(sign, 0, 0) if sign else None
-        terms = slopes(argument, [log(STICK_INDEX)])
-        if terms and node.op != "Phi" and not changes_with_index(terms.get(ONE, ZERO)):
-            exponent = self._point(terms[log(STICK_INDEX)])
-            return None if exponent is None else Order(0, exponent, 0)
-        return None
-
-    def _power(self, node: Expr) -> Order | None:
-        base, exponent = node.args
-        if (degree := self._point(exponent)) is not None:
-            size = self.size(base)
-            return size and (CONSTANT.times(size, degree) if degree else CONSTANT)
-        if (value := self._point(base)) is not None:
-            return self.size(exp(exponent * math.log(value))) if value > 0 else VANISHING
-        return self.size(exp(exponent * log(base))) if not _own(base) else None
+def _logarithm(x: Size) -> Size:
+    sign = 1 if x.least > CONSTANT else -1 if x.most < CONSTANT else 0
+    least = LOGARITHMIC if x.least.power > 0 or x.most.power < 0 else CONSTANT if sign else VANISHING
+    if x.least == x.most == CONSTANT:
+        return Size(least, CONSTANT)
+    return Size(least, LOGARITHMIC if math.isfinite(x.least.power + x.most.power) else EXPLODING, sign)

@@ -5,18 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import copy
 from functools import reduce
 
 import numpy as np
 
 from ddplang.analysis.evaluate import Evaluator, NeedsData
 from ddplang.families.base import Distribution
+from ddplang.families.discrete import Bernoulli
 from ddplang.families.modifiers import Spike
 from ddplang.families.multivariate import InvWishart
 from ddplang.ir.graph import climb
 from ddplang.ir.model import Variable
 from ddplang.symbolic.algebra import factored
-from ddplang.symbolic.expr import ONE, STICK_INDEX, Expr, walk
+from ddplang.symbolic.expr import ONE, STICK_INDEX, Expr, summands, walk
 from ddplang.symbolic.interval import COUNT, FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, REAL, Interval
 from ddplang.symbolic.operators import NUMPY
 
@@ -31,14 +33,28 @@ _FIXED = {
     **dict.fromkeys(("sin", "cos"), Interval.closed(-1, 1)),
     "basis": PROBABILITY,
     "even_odds": OPEN_UNIT,
+    "log_Phi": -POSITIVE,
     "stick_index": Interval(1.0, has_low=True, whole=True),
 }
+
+# Each `if` doubles the cases to look at. Past these, its branches are bounded without using its condition.
+_MAX_ASSUMPTIONS = 16
+_MAX_NARROWED_NODES = 30_000
 
 
 def variable_read(node: Expr) -> Variable | None:
     """The variable whose stored number this node is."""
     leaf = node.args[0] if node.op == "item" else node
     return leaf.data if leaf.op == "variable" else None
+
+
+def law_of(node: Expr) -> Distribution | None:
+    """The scalar law of which this node is a draw."""
+    for read in (node, *node.args[:1]):
+        variable = variable_read(read)
+        if variable and isinstance(variable.law, Distribution) and variable.from_stored(read) is node:
+            return None if variable.domain and read.op == "variable" else variable.law
+    return None
 
 
 def _standard_normal_cdf(x: np.float64) -> float:
@@ -48,7 +64,8 @@ def _standard_normal_cdf(x: np.float64) -> float:
 class Ranges:
     """With `by_type`, columns range over what their types allow even where the data are at hand.
 
-    With `hopeful`, a summary of the data that is not yet known is taken to be positive.
+    With `hopeful`, a summary of the data that is not yet known is taken to be small and positive if it can be.
+    Proofs that rest on that are made again when the data arrive.
     """
 
     def __init__(
@@ -61,31 +78,61 @@ class Ranges:
         self.evaluator, self.by_type, self.hopeful = evaluator, by_type, hopeful
         self._assumed = dict(assumed or {})
         self._found: dict[Expr, Interval] = {}
+        self._depth = 0
+        self._spent = [0]  # shared with every narrowing of these ranges
+        self._sober = Ranges(evaluator, by_type=by_type) if hopeful else None
+
+    @property
+    def exhausted(self) -> bool:
+        return self._depth >= _MAX_ASSUMPTIONS or self._spent[0] >= _MAX_NARROWED_NODES
 
     def with_assumed(self, more: Mapping[Expr, Interval]) -> Ranges:
-        return Ranges(self.evaluator, self._assumed | dict(more), self.by_type, self.hopeful)
+        narrowed = copy(self)
+        narrowed._found, narrowed._depth = {}, self._depth + 1
+        narrowed._assumed = self._assumed | {
+            node: interval & self._assumed[node] if node in self._assumed else interval
+            for node, interval in more.items()
+        }
+        return narrowed
 
     def assuming(self, condition: Expr, holds: bool = True) -> Ranges:
-        return self if condition is ONE else self.with_assumed(self._implied(condition, holds))
+        return self if condition is ONE or self.exhausted else self.with_assumed(self._implied(condition, holds))
 
-    def _implied(self, condition: Expr, holds: bool) -> dict[Expr, Interval]:
-        implied = {condition: Interval.point(holds)}
-        args = condition.args
-        if condition.op == "sub" and args[0] is ONE:
-            implied |= self._implied(args[1], not holds)
-        elif condition.op == ("mul" if holds else "max"):
-            implied |= self._implied(args[0], holds) | self._implied(args[1], holds)
-        elif condition.op in ("less", "at_most"):
-            small, large = args if holds else args[::-1]
-            closed = (condition.op == "at_most") == holds
-            implied[small] = Interval(high=self(large).high, has_high=closed)
-            implied[large] = Interval(self(small).low, has_low=closed)
-        return {node: interval for node, interval in implied.items() if node.op != "number"}
+    def _implied(self, condition: Expr, truth: bool) -> dict[Expr, Interval]:
+        implied: dict[Expr, Interval] = {}
+
+        def narrow(node: Expr, interval: Interval) -> None:
+            if node.op != "number":
+                implied[node] = interval & implied.get(node, interval)
+
+        pending, seen = [(condition, truth)], set()
+        while pending:
+            node, holds = fact = pending.pop()
+            if fact in seen:
+                continue
+            seen.add(fact)
+            narrow(node, Interval.point(holds))
+            args = node.args
+            if node.op == "sub" and args[0] is ONE:
+                pending.append((args[1], not holds))
+            elif node.op == ("mul" if holds else "max") and all(self(arg).within(FLAG) for arg in args):
+                pending += [(arg, holds) for arg in args]
+            elif node.op in ("less", "at_most"):
+                small, large = args if holds else args[::-1]
+                closed = (node.op == "at_most") == holds
+                narrow(small, Interval(high=self(large).high, has_low=True, has_high=closed))
+                narrow(large, Interval(self(small).low, has_low=closed, has_high=True))
+                narrow(large - small, NON_NEGATIVE if closed else POSITIVE)
+            elif node.op == "equal":
+                for one, other in (args, args[::-1]):
+                    narrow(one, self(other) if holds else _without(self(one), self(other)))
+        return implied
 
     def __call__(self, root: Expr) -> Interval:
         found = self._found
-        for node in walk(root, stop=lambda node: node in found or node.op == "where"):
+        for node in walk(root, stop=lambda node: node in found or (node.op == "where" and not self.exhausted)):
             if node not in found:
+                self._spent[0] += self._depth > 0
                 interval = self._observed(node) or self._derived(node)
                 found[node] = interval & self._assumed[node] if node in self._assumed else interval
         return found[root]
@@ -104,14 +151,20 @@ class Ranges:
                 values = values[~np.isnan(values)]
                 if values.size:
                     whole = bool(np.all(values == np.floor(values)))
-                    return Interval.closed(float(values.min()), float(values.max()), whole)
-            if self.hopeful and not by_row:
-                return OPEN_UNIT
+                    seen = Interval.closed(float(values.min()), float(values.max()), whole)
+                    # The values are those of every row, also the rows that an assumption rules out.
+                    return seen & self._derived(node) if by_row and self._assumed else seen
+            if self._sober and not by_row:
+                possible = self._sober(node)
+                hoped = possible & OPEN_UNIT
+                return hoped if hoped.low < hoped.high and not possible.whole else possible
         return None
 
     def support(self, law: Distribution) -> Interval:
         if isinstance(law, Spike):
             return self(law.at) | self.support(law.slab)
+        if isinstance(law, Bernoulli) and (chance := self(law.p)).low == chance.high and chance.whole:
+            return chance
         low, high = (self(bound) for bound in law.bounds)
         ends = [law.discrete and math.isfinite(end) for end in (low.low, high.high)]
         return Interval(low.low, high.high, ends[0], ends[1], law.discrete)
@@ -127,9 +180,8 @@ class Ranges:
         op, args = node.op, node.args
         if variable := variable_read(node):
             return self._variable(variable, node)
-        if args and (variable := variable_read(args[0])) and variable.from_stored(args[0]) is node:
-            assert isinstance(variable.law, Distribution)
-            return self.support(variable.law)
+        if law := law_of(node):
+            return self.support(law)
         if op == "where":
             test = self(args[0])
             branches = [(args[1], True)] * (test.high > 0) + [(args[2], False)] * (test.low < 1)
@@ -139,13 +191,13 @@ class Ranges:
             case "add":
                 return self._spline(node) or x + y
             case "sub":
-                return x + -y
+                return (x + -y) & POSITIVE if _drawn_above(*args) else x + -y
             case "neg":
                 return -x
             case "mul" | "scaled":
                 return _power(x, Interval.point(2)) if args[0] is args[1] else x * y
             case "div":
-                return x * _reciprocal(y)
+                return self._quotient(node, x, y)
             case "power":
                 return _power(x, y)
             case "abs":
@@ -174,21 +226,51 @@ class Ranges:
             return (x & _INCREASING[op]).through(NUMPY[op])
         return _FIXED.get(op, REAL)
 
+    def _quotient(self, node: Expr, top: Interval, bottom: Interval) -> Interval:
+        """A part divided by its whole, as in a / (a + b), is at most 1."""
+        quotient, (part, whole) = top * _reciprocal(bottom), node.args
+        if top.low >= 0 and bottom.low >= 0 and quotient.high > 1 and whole.op == "add" and part.leaves & whole.leaves:
+            terms = summands(whole)
+            if part in terms:
+                rest = reduce(Interval.__add__, (self(term) for term in terms if term is not part), Interval.point(0))
+                if rest.low >= 0:
+                    return quotient & Interval(high=1.0, has_high=rest.has(0))
+        return quotient
+
     def _spline(self, node: Expr) -> Interval | None:
         """A spline is a weighted mean of its coefficients."""
         last = node.args[1]
-        if last.op == "mul" and last.args[1].op == "basis":
-            domain, offset = last.args[1].data
-            if offset == domain.degree:
-                coefficient = self(last.args[0])
-                return Interval.spanning(coefficient.ends)
-        return None
+        if last.op != "mul" or last.args[1].op != "basis":
+            return None
+        domain, terms = last.args[1].data[0], summands(node)
+        weights = [domain.basis(offset) for offset in range(domain.degree + 1)]
+        if [term.args[1] if term.op == "mul" else None for term in terms] != weights:
+            return None
+        return Interval.spanning([end for term in terms for end in self(term.args[0]).ends])
 
     def can_be(self, condition: Expr, holds: bool) -> bool:
-        return bool(self(condition).holds(float(holds)))
+        return self(condition).has(float(holds))
 
     def at_stick(self, index: float) -> Ranges:
         return self.with_assumed({STICK_INDEX: Interval.point(index)})
+
+
+def _drawn_above(larger: Expr, smaller: Expr) -> bool:
+    """Whether one is a continuous draw that has the other as a bound."""
+    for draw, side, bound, tightest in ((larger, 0, smaller, "max"), (smaller, 1, larger, "min")):
+        law = law_of(draw)
+        if law and not law.discrete:
+            written = law.bounds[side]
+            if bound is written or (written.op == tightest and bound in written.args):
+                return True
+    return False
+
+
+def _without(interval: Interval, excluded: Interval) -> Interval:
+    if excluded.low != excluded.high:
+        return interval
+    has_low, has_high = (reached and end != excluded.low for end, reached in interval.ends)
+    return Interval(interval.low, interval.high, has_low, has_high, interval.whole)
 
 
 def _climbed(node: Expr, start: Interval, step: Interval) -> Interval:
@@ -216,7 +298,7 @@ def _power(base: Interval, exponent: Interval) -> Interval:
         if exponent.whole and base.low < 0:
             return REAL
         result = (exponent * (base & NON_NEGATIVE).through(np.log)).through(np.exp)
-        return result | Interval.point(0) if base.holds(0) else result
+        return result | Interval.point(0) if base.has(0) else result
     degree = exponent.low
     if degree <= 0:
         return _reciprocal(_power(base, -exponent)) if degree else Interval.point(1)
@@ -236,6 +318,6 @@ def _compared(op: str, gap: Interval) -> Interval:
     true, false = {
         "less": (gap.within(POSITIVE), gap.within(-NON_NEGATIVE)),
         "at_most": (gap.within(NON_NEGATIVE), gap.within(-POSITIVE)),
-        "equal": (gap.ends == zero.ends, not gap.holds(0)),
+        "equal": (gap.ends == zero.ends, not gap.has(0)),
     }[op]
     return Interval.point(1) if true else zero if false else FLAG

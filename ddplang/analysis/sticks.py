@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from ddplang.analysis.growth import changes_with_index, with_priors
 from ddplang.analysis.ranges import Ranges
 from ddplang.families.continuous import Beta
 from ddplang.ir.model import Tail
 from ddplang.symbolic.algebra import polynomial, slopes
 from ddplang.symbolic.expr import ONE, STICK_INDEX, ZERO, Expr, walk
 from ddplang.symbolic.interval import NON_NEGATIVE
+
+_MAX_MARKS = 30
 
 
 def pitman_yor(tail: Tail, ranges: Ranges) -> tuple[Expr, Expr] | None:
@@ -31,8 +34,9 @@ def last_stick(tail: Tail, ranges: Ranges) -> int | None:
     """The first h at which the stick is surely 1, among those that the tail can reach."""
     limit = None if tail.limit is None else ranges.evaluator.number(tail.limit)
     # A stick can only become 1 near a number that it is compared with.
-    marks = [ranges.evaluator.number(node) for node in walk(tail.stick)] + [limit]
-    near = {int(mark) + shift for mark in marks if mark is not None and abs(mark) < 1e6 for shift in (-1, 0, 1, 2)}
+    nodes = walk(*with_priors(tail.stick)) if changes_with_index(tail.stick) else ()
+    marks = [interval.low for interval in map(ranges, nodes) if interval.low == interval.high][:_MAX_MARKS]
+    near = {int(mark) + shift for mark in [*marks, limit or 1] if abs(mark) < 1e6 for shift in (-1, 0, 1, 2)}
     for index in sorted(near | {1}):
         if 1 <= index <= (limit or index) and ranges.at_stick(index)(tail.stick).low >= 1:
             return index

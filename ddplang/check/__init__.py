@@ -24,7 +24,12 @@ def validate(program: Program, evaluator: Evaluator | None = None) -> Verdict:
     """Given an evaluator that has the data and a run's constants, the proofs are made again with those."""
     verdict = Verdict()
     for condition in (support, masses, order):
-        for result in condition.check(program, evaluator or Evaluator()):
+        try:
+            results = list(condition.check(program, evaluator or Evaluator()))
+        except RecursionError:
+            note = "each link in a chain of definitions or priors adds a level to the proofs"
+            results = [Diagnostic("limit", "the model is nested too deeply to check", None, note, "shorten the chain")]
+        for result in results:
             if isinstance(result, str):
                 verdict.proofs.append(result)
             elif result not in verdict.findings:

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ddplang.analysis.evaluate import Evaluator
-from ddplang.analysis.growth import LAST_DIVERGENT, changes_with_index, slowest_decay
+from ddplang.analysis.growth import changes_with_index
+from ddplang.analysis.means import LAST_DIVERGENT, Means, scenarios
 from ddplang.analysis.ranges import Ranges
 from ddplang.analysis.sticks import last_stick, pitman_yor
 from ddplang.diagnostics import Diagnostic
+from ddplang.families.base import Distribution
 from ddplang.families.discrete import BetaBinomial, Binomial
+from ddplang.families.modifiers import family_of
 from ddplang.ir.model import Mixture, Program
 from ddplang.symbolic.expr import ZERO, walk
 
@@ -17,8 +20,8 @@ _NULL = "add `null`, a component that takes whatever mass is left"
 
 
 def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
-    ranges = Ranges(evaluator, by_type=True, hopeful=True)
     for mixture in program.mixtures:
+        ranges = Ranges(evaluator, by_type=True, hopeful=True)
         result = _exhaustion(mixture, ranges)
         yield f"the masses of {mixture.name} sum to 1: {result}" if isinstance(result, str) else result
         yield from _full_support(mixture, program, ranges)
@@ -44,21 +47,22 @@ def _exhaustion(mixture: Mixture, ranges: Ranges) -> Diagnostic | str:
         if urn[1] is ZERO:
             return "the sticks are i.i.d. Beta(1, M), with mean 1/(1+M)"
         return "the sticks are Beta(1-d, M+hd), whose means fall as 1/h, and their sum diverges"
-    order = slowest_decay(tail.stick, ranges)
-    covariates = " for some values of the columns or shared parameters" * bool(tail.stick.leaves)
-    if order is None:
-        note = "they do exactly when the sum of the sticks' means diverges, and its growth could not be worked out"
-        message = f"it cannot be proved that the masses of `{mixture.name}` sum to 1"
-        return Diagnostic("mass-unproven", message, tail.span, note, _NULL)
-    if order < LAST_DIVERGENT:
-        note = f"the mean of stick h is like {order}{covariates}, so the sum of the means converges"
-        return Diagnostic(
-            "mass-not-exhausted", message, tail.span, note, f"{_NULL}, or let the sticks fall no faster than 1/h"
-        )
-    everywhere = " at every value of the columns" * bool(tail.stick.sources("column"))
-    if not changes_with_index(tail.stick):
-        return f"the sticks are i.i.d. with a positive mean{everywhere}"
-    return f"the mean of stick h is like {order}{everywhere}, so the sum of the means diverges"
+    if (least := Means(ranges).least(tail.stick)) >= LAST_DIVERGENT:
+        everywhere = " at every value of the columns" * bool(tail.stick.sources("column"))
+        if not changes_with_index(tail.stick):
+            return f"the sticks are i.i.d. with a positive mean{everywhere}"
+        return f"the mean of stick h is at least {least}{everywhere}, so the sum of the means diverges"
+    for position, scenario in enumerate(scenarios(tail.stick, ranges)):
+        if position and ranges.exhausted:
+            break
+        if (most := Means(scenario).most(tail.stick)) < LAST_DIVERGENT and not last_stick(tail, scenario):
+            sometimes = "for some values of the columns or shared parameters, " * bool(position)
+            note = f"{sometimes}the mean of stick h is {most}, so the sum of the means converges"
+            mend = f"{_NULL}, or let the sticks fall no faster than 1/h" + " wherever they are read" * bool(position)
+            return Diagnostic("mass-not-exhausted", message, tail.span, note, mend)
+    note = "they do exactly when the sum of the sticks' means diverges, and its growth could not be worked out"
+    message = f"it cannot be proved that the masses of `{mixture.name}` sum to 1"
+    return Diagnostic("mass-unproven", message, tail.span, note, _NULL)
 
 
 def _full_support(mixture: Mixture, program: Program, ranges: Ranges) -> Iterator[Diagnostic]:
@@ -71,7 +75,9 @@ def _full_support(mixture: Mixture, program: Program, ranges: Ranges) -> Iterato
     processes = [process for process in program.processes if process.mixture is not None and process.domain]
     free = {column for process in processes for each in process.inputs for column in each.sources("column")}
     for kernel in program.kernels:
-        arguments = kernel.law.arguments[isinstance(kernel.law, Binomial | BetaBinomial) :]
+        family = family_of(kernel.law) if isinstance(kernel.law, Distribution) else None
+        trials = family.n if isinstance(family, Binomial | BetaBinomial) else None
+        arguments = [argument for argument in kernel.law.arguments if argument is not trials]
         if any(node.op == "variable" and node.data.mixture == mixture.index for node in walk(*arguments)):
             for name in sorted({column.name for each in arguments for column in each.sources("column") - free}):
                 message = f"`{name}` enters the kernel, but no process of the mixture"

@@ -10,7 +10,7 @@ from ddplang.analysis.ranges import Ranges
 from ddplang.diagnostics import Diagnostic, Span
 from ddplang.ir.domains import Cells, Knots
 from ddplang.ir.graph import climb
-from ddplang.ir.model import Column, Kernel, Process, Program, Test
+from ddplang.ir.model import Column, HeadComponent, Kernel, Process, Program, Tail, Test
 from ddplang.ir.orders import cell_name
 from ddplang.symbolic.expr import Expr, walk
 
@@ -84,10 +84,11 @@ def _mass_faults(program: Program, kernel: Kernel, process: Process) -> Iterator
     involved = {leaf.data.mixture if leaf.op == "variable" else leaf.data for leaf in leaves}
     for mixture in program.mixtures:
         uses = [("`per` names", {mixture.per}, mixture.span), ("`labelled by` names", {mixture.labels}, mixture.span)]
-        for part in (*mixture.head, *filter(None, [mixture.tail])):
+        parts: list[HeadComponent | Tail] = [*mixture.head, *filter(None, [mixture.tail])]
+        for part in parts:
             uses.append(("the masses depend on", part.stick.sources("column"), part.span))
         for how, columns, span in uses if mixture.index in involved else ():
-            for name in sorted(column.name for column in _columns(process) & columns):
+            for name in sorted(column.name for column in _columns(process) if column in columns):
                 message = f"{how} `{name}`, which can break {_label(process)}"
                 note = "ordered components give ordered mixtures only if every cell weighs them alike"
                 yield Diagnostic("order-masses", message, span, note, f"keep `{name}` out of the masses")
@@ -104,7 +105,7 @@ def _proof(kernel: Kernel, processes: Sequence[Process]) -> str:
 
 def _tie_faults(test: Test, ranges: Ranges) -> Iterator[Diagnostic]:
     def can_tie(process: Process | None) -> bool:
-        return process is None or bool(process.step and ranges(process.step.value).holds(0))
+        return process is None or bool(process.step and ranges(process.step.value).has(0))
 
     if test.by == "mass" and not any(map(can_tie, test.processes)):
         message = f"`{test.name}` has no ties, so the null hypothesis has prior probability 0"

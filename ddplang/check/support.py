@@ -9,13 +9,13 @@ import numpy as np
 
 from ddplang.analysis.evaluate import Evaluator, NeedsData
 from ddplang.analysis.matrices import is_covariance, multiple_of
-from ddplang.analysis.ranges import Ranges
+from ddplang.analysis.ranges import Ranges, law_of
 from ddplang.diagnostics import Diagnostic
 from ddplang.families.base import Distribution, Family
 from ddplang.families.multivariate import InvWishart, Matrix, symmetric
 from ddplang.ir.model import Kernel, Program, Requirement, flattened
 from ddplang.symbolic.algebra import polynomial, slopes
-from ddplang.symbolic.expr import ONE, ZERO, Expr, substitute, total
+from ddplang.symbolic.expr import ONE, ZERO, Expr, substitute, total, walk
 from ddplang.symbolic.interval import FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, Interval
 
 _MENDS = {
@@ -28,15 +28,15 @@ _MENDS = {
 
 
 def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
-    ranges = Ranges(evaluator)
+    ranges, hopeful = Ranges(evaluator), Ranges(evaluator, hopeful=True)
     for requirement in program.requirements:
         if not requirement.by_row and not _met(requirement, ranges):
             # What rests on a summary is settled when the data arrive.
             deferred = requirement.known and _needs_data(requirement, evaluator)
-            if not deferred and not _met(requirement, Ranges(evaluator, hopeful=True)):
+            if not deferred and not _met(requirement, hopeful):
                 yield _unmet(requirement, ranges)
     for kernel in program.kernels:
-        yield from _check_kernel(kernel, program, ranges)
+        yield from _check_kernel(kernel, program)
 
 
 def _needs_data(requirement: Requirement, evaluator: Evaluator) -> bool:
@@ -53,12 +53,34 @@ def _met(requirement: Requirement, ranges: Ranges) -> bool:
     ranges, subject = ranges.assuming(requirement.guard), requirement.subject
     if not isinstance(subject, Expr):
         return _positive_definite(subject, ranges)
-    if ranges.evaluator.number(subject) is not None and np.isnan(ranges.evaluator.number(subject)):
+    if np.isnan(ranges.evaluator.number(subject) or 0):
         return False
     if requirement.domain is None:
-        has_atoms = subject.known or any(variable.is_whole for variable in subject.sources("variable"))
-        return not (has_atoms and ranges(subject).holds(0))
+        return not _can_be_zero(subject, ranges)
     return ranges(subject).within(requirement.domain) or ranges.tight(subject).within(requirement.domain)
+
+
+def _can_be_zero(subject: Expr, ranges: Ranges) -> bool:
+    """Whether it has a chance of being exactly zero. A continuous draw passes through zero without stopping there."""
+    found: dict[Expr, bool] = {}
+    for node in walk(subject):
+        if not ranges(node).has(0) or (law_of(node) and not ranges(node).whole):
+            found[node] = False
+        elif node.op in ("add", "sub"):
+            found[node] = not any(_is_continuous(arg, ranges) for arg in node.args) or not polynomial(node)
+        elif node.op in ("mul", "neg", "abs", "div", "power"):
+            found[node] = any(found[arg] for arg in node.args[: 2 if node.op == "mul" else 1])
+        else:
+            found[node] = not _is_continuous(node, ranges)
+    return found[subject]
+
+
+def _is_continuous(root: Expr, ranges: Ranges) -> bool:
+    """Whether it is random, with nothing in it that can hold it at one value."""
+    nodes = walk(root, stop=lambda node: node.known)
+    return not root.known and not any(
+        node.op in ("where", "min", "max") or (ranges(node).whole and not node.known) for node in nodes
+    )
 
 
 def _unmet(requirement: Requirement, ranges: Ranges) -> Diagnostic:
@@ -70,7 +92,8 @@ def _unmet(requirement: Requirement, ranges: Ranges) -> Diagnostic:
             "use `diag([...])` of positive values, or an `InvWishart` draw",
         )
     elif domain is None:
-        message, note, mend = f"{requirement.what} can be zero", "", "guard the division with `if`"
+        message, note = f"{requirement.what} can be zero", "the result would be infinite or undefined"
+        mend = "guard it with `if`, or use a value that is never zero, such as a `positive` column"
     else:
         found = ranges.assuming(requirement.guard).tight(subject)
         value = ranges.evaluator.number(subject)
@@ -112,24 +135,23 @@ def _positive_definite(matrix: Matrix, ranges: Ranges) -> bool:
             split = multiple_of(matrix, symmetric(variable.leaf, size))
             if split and ranges(split[0]).within(POSITIVE):
                 return all(entry is ZERO for entry in flattened(split[1])) or _positive_definite(split[1], ranges)
-    if size > 3:
-        return False
-    minors = [_determinant(tuple(row[:k] for row in matrix[:k])) for k in range(1, size + 1)]
-    if all(ranges.tight(minor).within(POSITIVE) for minor in minors):
+    minors = (_determinant(tuple(row[:k] for row in matrix[:k])) for k in range(1, size + 1))
+    if size <= 3 and all(ranges.tight(minor).within(POSITIVE) for minor in minors):
         return True
     # A positive number times a fixed matrix.
-    for factor in {part for part in matrix[0][0].args if not part.known and ranges(part).within(POSITIVE)}:
+    corner = matrix[0][0]
+    for factor in [part for part in (corner, *corner.args) if not part.known and ranges(part).within(POSITIVE)]:
         parts = [[slopes(entry, [factor]) for entry in row] for row in matrix]
         if all(part is not None and ONE not in part for row in parts for part in row):
             return _positive_definite(tuple(tuple((p or {}).get(factor, ZERO) for p in row) for row in parts), ranges)
     return False
 
 
-def _check_kernel(kernel: Kernel, program: Program, ranges: Ranges) -> Iterator[Diagnostic]:
+def _check_kernel(kernel: Kernel, program: Program) -> Iterator[Diagnostic]:
     law = kernel.law
     sticks = [stick for mixture in program.mixtures for stick in mixture.sticks]
     used = {column for part in (*law.arguments, *sticks) for column in part.sources("column")}
-    for response in used & program.responses:
+    for response in sorted(used & program.responses, key=lambda column: column.name):
         message = f"the response `{response.name}` is used as a covariate"
         note = "responses are independent given the component, and the masses are drawn before them"
         mend = "model them jointly with `MvNormal`, or use a summary such as `mean(...)`"

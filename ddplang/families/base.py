@@ -20,6 +20,7 @@ from ddplang.symbolic.expr import (
     log,
     maximum,
     minimum,
+    scaled,
     where,
 )
 from ddplang.symbolic.interval import Interval
@@ -115,8 +116,8 @@ class Distribution:
 
     def restricted_mean(self, upper: Expr) -> Expr:
         """The mean of min(draw, upper)."""
-        below = exp(self.log_cdf(upper))
-        return where(below > 0, below * self.mean_between(NEG_INF, upper), 0) + (1 - below) * upper
+        below, above = exp(self.log_cdf(upper)), exp(self.log_survival(upper))
+        return where(below > 0, below * self.mean_between(NEG_INF, upper), 0) + scaled(above, upper)
 
 
 @dataclass(frozen=True)
@@ -140,8 +141,8 @@ class Family(Distribution):
     def log_upper(self, x: Expr) -> Expr:
         return call("log1mexp", self.log_lower(x))
 
-    def first_moment(self, x: Expr) -> Expr:
-        """An antiderivative of x times the density; for counts, the sum up to x."""
+    def mean_inside(self, low: Expr, high: Expr) -> Expr:
+        """The mean given that the draw lies in [low, high], which is within the bounds."""
         raise NotImplementedError
 
     def _anywhere(self, x: Expr, tail: Callable[[Expr], Expr], below: Expr, above: Expr) -> Expr:
@@ -170,9 +171,6 @@ class Family(Distribution):
         if low is NEG_INF and high is INF:
             return self.mean()
         bottom, top = maximum(low, self.bounds[0]), minimum(high, self.bounds[1])
-        upto = call("floor", top) if self.discrete else top
-        mass = exp(self.log_mass(low, high))
-        ratio = (self.first_moment(upto) - self.first_moment(self.just_below(bottom))) / mass
-        # So far out in a tail the difference has no digits left, and the draw hugs the near bound.
-        near = where(self.log_cdf(top) < math.log(0.5), top, bottom)
-        return where(mass > 1e-11, minimum(maximum(ratio, bottom), top), near)
+        if self.discrete:
+            bottom, top = self.just_below(bottom) + 1, call("floor", top)
+        return where(bottom < top, minimum(maximum(self.mean_inside(bottom, top), bottom), top), bottom)

@@ -88,9 +88,12 @@ class _Symmetric(Family):
     def mean(self) -> Expr:
         return self.centre
 
-    def first_moment(self, x: Expr) -> Expr:
-        moment = self.standard_moment(call("abs", self.standardised(x)))
-        return self.centre * exp(self.log_lower(x)) + self.spread * moment
+    def mean_inside(self, low: Expr, high: Expr) -> Expr:
+        below, above = (self.standard_moment(call("abs", self.standardised(x))) for x in (low, high))
+        mass = exp(self.log_mass(low, high))
+        # Where the mass underflows the tail is exponential, and the draw lies one scale beyond the near bound.
+        near = where(low > self.centre, low + self.spread, high - self.spread)
+        return where(mass > 1e-290, self.centre + self.spread * (above - below) / mass, near)
 
 
 @dataclass(frozen=True)
@@ -214,9 +217,6 @@ class _Positive(Family):
     def bounds(self) -> tuple[Expr, Expr]:
         return ZERO, INF
 
-    def mean(self) -> Expr:
-        return self.first_moment(INF) - self.first_moment(ZERO)
-
 
 @dataclass(frozen=True)
 class LogNormal(_Positive):
@@ -322,8 +322,8 @@ class Gamma(_Positive):
     def draw(self, key: Expr) -> Expr:
         return exp(call("draw_log_gamma", key, self.shape) - log(self.rate))
 
-    def first_moment(self, x: Expr) -> Expr:
-        return self.mean() * exp(Gamma(self.shape + 1, self.rate).log_cdf(x))
+    def mean_inside(self, low: Expr, high: Expr) -> Expr:
+        return self.mean() * exp(Gamma(self.shape + 1, self.rate).log_mass(low, high) - self.log_mass(low, high))
 
     def mean(self) -> Expr:
         return self.shape / self.rate
@@ -350,11 +350,12 @@ class InvGamma(_Positive):
     def draw(self, key: Expr) -> Expr:
         return exp(log(self.scale_) - call("draw_log_gamma", key, self.shape))
 
-    def first_moment(self, x: Expr) -> Expr:
+    def mean_inside(self, low: Expr, high: Expr) -> Expr:
         # By parts, which holds for every shape; at 1 itself the formula has a removable singularity.
         law = InvGamma(where(equal(self.shape, 1), 1 + 1e-7, self.shape), self.scale_)
-        moment = (law.scale_ * exp(law.log_lower(x)) - exp(2 * log(x) + law.log_inside(x))) / (law.shape - 1)
-        return where(x <= 0, 0, where(x < INF, moment, self.mean()))
+        mass = law.log_mass(low, high)
+        below, above = (where((x > 0) * (x < INF), exp(2 * log(x) + law.log_inside(x) - mass), 0) for x in (low, high))
+        return where((high < INF) + (self.shape > 1), (law.scale_ + below - above) / (law.shape - 1), INF)
 
     def mean(self) -> Expr:
         return where(self.shape > 1, self.scale_ / (self.shape - 1), INF)
@@ -377,8 +378,11 @@ class Exponential(_Positive):
     def draw(self, key: Expr) -> Expr:
         return -log(call("draw_uniform", key)) / self.rate
 
-    def first_moment(self, x: Expr) -> Expr:
-        return -scaled(exp(self.log_upper(x)), x + 1 / self.rate)
+    def mean_inside(self, low: Expr, high: Expr) -> Expr:
+        return Gamma(ONE, self.rate).mean_inside(low, high)
+
+    def mean(self) -> Expr:
+        return 1 / self.rate
 
 
 @dataclass(frozen=True)
@@ -399,9 +403,12 @@ class Weibull(_Positive):
     def draw(self, key: Expr) -> Expr:
         return exp(log(self.scale_) + log(-log(call("draw_uniform", key))) / self.shape)
 
-    def first_moment(self, x: Expr) -> Expr:
-        order = 1 + 1 / self.shape
-        return self.scale_ * exp(lgamma(order) + Gamma(order, ONE).log_cdf(-self.log_upper(x)))
+    def mean_inside(self, low: Expr, high: Expr) -> Expr:
+        tilted = Gamma(1 + 1 / self.shape, ONE).log_mass(-self.log_upper(low), -self.log_upper(high))
+        return self.mean() * exp(tilted - self.log_mass(low, high))
+
+    def mean(self) -> Expr:
+        return self.scale_ * exp(lgamma(1 + 1 / self.shape))
 
 
 @dataclass(frozen=True)
@@ -430,8 +437,8 @@ class Beta(Family):
         log_odds = call("draw_log_gamma", fold(key, 0), self.a) - call("draw_log_gamma", fold(key, 1), self.b)
         return call("logistic", log_odds)
 
-    def first_moment(self, x: Expr) -> Expr:
-        return self.mean() * exp(Beta(self.a + 1, self.b).log_cdf(x))
+    def mean_inside(self, low: Expr, high: Expr) -> Expr:
+        return self.mean() * exp(Beta(self.a + 1, self.b).log_mass(low, high) - self.log_mass(low, high))
 
     def mean(self) -> Expr:
         return self.a / (self.a + self.b)

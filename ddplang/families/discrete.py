@@ -28,8 +28,8 @@ class _Count(Family):
         """The law of Y - 1 when Y is drawn with probability proportional to its value."""
         raise NotImplementedError
 
-    def first_moment(self, x: Expr) -> Expr:
-        return self.mean() * exp(self.size_biased.log_cdf(x - 1))
+    def mean_inside(self, low: Expr, high: Expr) -> Expr:
+        return scaled(self.mean(), exp(self.size_biased.log_mass(low - 1, high - 1) - self.log_mass(low, high)))
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Binomial(_Count):
 
 @dataclass(frozen=True)
 class BetaBinomial(_Count):
-    n: Expr = parameter(COUNT, 1)
+    n: Expr = parameter(COUNT, 1, monotone_ratio=False)
     a: Expr = parameter(POSITIVE, 1)
     b: Expr = parameter(POSITIVE, -1)
 

@@ -130,6 +130,13 @@ class Spike(Distribution):
         return (1 - share) * self.at + scaled(share, self.slab.mean_between(low, high))
 
 
+def family_of(law: Distribution) -> Distribution:
+    """The named family under any spikes and truncation."""
+    while isinstance(law, Spike | Truncated):
+        law = law.slab if isinstance(law, Spike) else law.base
+    return law
+
+
 def truncate(law: Distribution, lower: Expr, upper: Expr) -> Distribution:
     """Pushes the truncation down to the family, so that only families are ever truncated."""
     if isinstance(law, Truncated):

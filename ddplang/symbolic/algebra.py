@@ -98,7 +98,9 @@ def slopes(root: Expr, unknowns: Iterable[Expr]) -> Terms | None:
     return terms if terms.keys() <= unknowns | {ONE} else None
 
 
-def _product(left: Polynomial, right: Polynomial) -> Polynomial:
+def _product(left: Polynomial, right: Polynomial) -> Polynomial | None:
+    if len(left) * len(right) > _MAX_MONOMIALS:
+        return None
     product: Polynomial = {}
     for first, a in left.items():
         for second, b in right.items():
@@ -128,17 +130,24 @@ def polynomial(root: Expr) -> Polynomial:
         elif node.op == "neg":
             result = _sum({}, operands[0], -1)
         elif node.op == "mul":
-            result = _product(*operands)
+            result = _product(operands[0], operands[1])
         elif node.op == "div":
-            result = _product(operands[0], _raised(node.args[1], operands[1], -1))
+            inverse = _raised(node.args[1], operands[1], -1)
+            result = inverse and _product(operands[0], inverse)
         elif exponent is not None:
             result = _raised(node.args[0], operands[0], exponent)
-        opaque = result is None or len(result) > _MAX_MONOMIALS
-        found[node] = {frozenset({(node, 1.0)}): 1.0} if opaque or result is None else result
+        if result is None or len(result) > _MAX_MONOMIALS or not all(map(_is_exact, result.items())):
+            result = {frozenset({(node, 1.0)}): 1.0}
+        found[node] = result
     return found[root]
 
 
-def _raised(base: Expr, expanded: Polynomial, exponent: float) -> Polynomial:
+def _is_exact(term: tuple[Monomial, float]) -> bool:
+    monomial, coefficient = term
+    return math.isfinite(coefficient) and all(abs(exponent) < 1e6 for _, exponent in monomial)
+
+
+def _raised(base: Expr, expanded: Polynomial, exponent: float) -> Polynomial | None:
     if len(expanded) == 1 and not exponent % 1:
         [(monomial, coefficient)] = expanded.items()
         raised = frozenset((factor, degree * exponent) for factor, degree in monomial)
@@ -154,9 +163,12 @@ def factored(root: Expr) -> Expr:
     common = {base: min(powers.get(base, 0.0) for powers, _ in terms) for base in terms[0][0]}
     common = {base: exponent for base, exponent in common.items() if exponent > 0}
 
+    # Sets have no fixed order, and a verdict must be the same in every run.
+    position = {node: i for i, node in enumerate(walk(root))}
+
     def product(powers: dict[Expr, float], start: Expr) -> Expr:
-        for base, exponent in powers.items():
-            start = start * base**exponent
+        for base in sorted(powers, key=position.__getitem__):
+            start = start * base ** powers[base]
         return start
 
     rest = total(

@@ -280,13 +280,11 @@ def substitute(root: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
 
 
 def summands(root: Expr) -> list[Expr]:
-    """The terms of a sum, with their signs."""
-    terms, pending = [], [(root, 1)]
-    while pending:
-        node, sign = pending.pop()
-        if node.op in ("add", "sub", "neg"):
-            signs = {"add": (1, 1), "sub": (1, -1), "neg": (-1,)}[node.op]
-            pending += reversed([(arg, sign * each) for arg, each in zip(node.args, signs, strict=True)])
-        else:
-            terms.append(node * sign)
-    return terms
+    """The terms of a sum, each with its sign and the number of times that it occurs."""
+    signs = {"add": (1, 1), "sub": (1, -1), "neg": (-1,)}
+    nodes = list(walk(root, stop=lambda node: node.op not in signs))
+    counts = dict.fromkeys(nodes, 0) | {root: 1}
+    for node in reversed(nodes):
+        for arg, sign in zip(node.args, signs.get(node.op, ()), strict=False):
+            counts[arg] += sign * counts[node]
+    return [node * counts[node] for node in nodes if node.op not in signs and counts[node]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -37,6 +38,10 @@ class Interval:
     def ends(self) -> list[tuple[float, bool]]:
         return [(self.low, self.has_low), (self.high, self.has_high)]
 
+    def has(self, x: float) -> bool:
+        inside = self.low < x < self.high or (x, True) in self.ends
+        return inside and not (self.whole and math.isfinite(x) and x % 1)
+
     def holds(self, values: np.ndarray | float) -> np.ndarray:
         x = np.asarray(values)
         above = (x > self.low) | (self.has_low & (x == self.low))
@@ -52,7 +57,7 @@ class Interval:
 
     def __and__(self, other: Interval) -> Interval:
         low, high = max(self.low, other.low), min(self.high, other.high)
-        reached = [bool(self.holds(end) and other.holds(end)) for end in (low, high)]
+        reached = [self.has(end) and other.has(end) for end in (low, high)]
         return Interval(low, high, reached[0], reached[1], self.whole or other.whole)
 
     def __neg__(self) -> Interval:
@@ -64,28 +69,42 @@ class Interval:
 
     def __mul__(self, other: Interval) -> Interval:
         ends = [
-            (a * b if a and b else 0.0, (has_a and (has_b or not a)) or (has_b and not b))
+            (_product(a, b), (has_a and (has_b or not a)) or (has_b and not b))
             for a, has_a in self.ends
             for b, has_b in other.ends
         ]
-        if self.holds(0) or other.holds(0):
+        if self.has(0) or other.has(0):
             ends.append((0.0, True))
         return Interval.spanning(ends, self.whole and other.whole)
 
     def __abs__(self) -> Interval:
         ends = [(abs(value), reached) for value, reached in self.ends]
-        return Interval.spanning(ends + [(0.0, True)] * bool(self.holds(0)), self.whole)
+        return Interval.spanning(ends + [(0.0, True)] * self.has(0), self.whole)
 
     def through(self, monotone: Callable[[np.float64], float]) -> Interval:
-        """The image under a strictly monotone function. An end that rounds to a limit of it stays open."""
+        """The image under a strictly monotone function. An end that rounds to a limit of it is kept inside."""
+        ends = []
         with np.errstate(all="ignore"):
-            limits = (monotone(np.float64(-np.inf)), monotone(np.float64(np.inf)))
-            ends = [(float(monotone(np.float64(value + 0.0))), has) for value, has in self.ends]
-        return Interval.spanning([(value, has and value not in limits) for value, has in ends])
+            below, origin, above = (monotone(np.float64(x)) for x in (-np.inf, 0, np.inf))
+            for x, reached in self.ends:
+                y = float(monotone(np.float64(x + 0.0)))
+                if x and math.isfinite(x) and (y in (below, above) or y == origin == 0):
+                    y = math.nextafter(y, monotone(np.float64(math.copysign(1, x))))
+                ends.append((y, reached and math.isfinite(x)))
+        return Interval.spanning(ends)
 
     def __str__(self) -> str:
         text = f"{'[' if self.has_low else '('}{self.low:g}, {self.high:g}{']' if self.has_high else ')'}"
         return _SPOKEN.get(self, f"a whole number in {text}" if self.whole else f"in {text}")
+
+
+def _product(a: float, b: float) -> float:
+    """Never rounds to zero or to infinity, which would claim more than is known."""
+    if not a or not b:
+        return 0.0
+    if math.isinf(a) or math.isinf(b):
+        return a * b
+    return math.copysign(min(max(abs(a * b), math.ulp(0)), sys.float_info.max), a * b)
 
 
 REAL = Interval()

@@ -4,23 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-
-def _special(name: str) -> Callable[..., Any]:
-    """Imported on first use, which keeps SciPy off the path of `ddplang check`."""
-    return lambda *args: getattr(import_module("scipy.special"), name)(*args)
-
-
-def _logarithm_of(name: str) -> Callable[..., Any]:
-    return lambda *args: np.log(_special(name)(*args))
+from ddplang.symbolic import tails
+from ddplang.symbolic.tails import special
 
 
 def _lgamma(x: Any) -> Any:
-    return math.lgamma(x) if np.ndim(x) == 0 and 0 < x < 1e300 else _special("gammaln")(x)
+    return math.lgamma(x) if np.ndim(x) == 0 and 0 < x < 1e300 else special("gammaln")(x)
 
 
 def _even_odds(eps: Any, mass: Any, steps: Any) -> Any:
@@ -28,14 +21,9 @@ def _even_odds(eps: Any, mass: Any, steps: Any) -> Any:
     low, high = 0.0, 1.0
     for _ in range(55):
         p = (low + high) / 2
-        below = _special("betainc")(mass * (1 - p), mass * p, eps) < 0.5
+        below = special("betainc")(mass * (1 - p), mass * p, eps) < 0.5
         low, high = np.where(below, p, low), np.where(below, high, p)
     return low ** (1 / steps)
-
-
-def _beta_binomial_sum(first: Any, last: Any, n: Any, a: Any, b: Any) -> Any:
-    cdf = import_module("scipy.stats").betabinom(n, a, b).cdf
-    return np.log(cdf(last) - cdf(first - 1))
 
 
 NUMPY: dict[str, Callable[..., Any]] = {
@@ -67,12 +55,12 @@ NUMPY: dict[str, Callable[..., Any]] = {
     "cos": np.cos,
     "atan2": np.arctan2,
     "lgamma": _lgamma,
-    "Phi": _special("ndtr"),
-    "log_Phi": _special("log_ndtr"),
-    "log_gamma_lower": _logarithm_of("gammainc"),
-    "log_gamma_upper": _logarithm_of("gammaincc"),
-    "log_beta_lower": _logarithm_of("betainc"),
-    "log_t_lower": _logarithm_of("stdtr"),
-    "log_beta_binomial_sum": _beta_binomial_sum,
+    "Phi": special("ndtr"),
+    "log_Phi": special("log_ndtr"),
+    "log_gamma_lower": tails.log_gamma_lower,
+    "log_gamma_upper": tails.log_gamma_upper,
+    "log_beta_lower": tails.log_beta_lower,
+    "log_t_lower": tails.log_t_lower,
+    "log_beta_binomial_sum": tails.log_beta_binomial_sum,
     "even_odds": _even_odds,
 }
