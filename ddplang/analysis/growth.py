@@ -17,6 +17,7 @@ from ddplang.families.discrete import Bernoulli
 from ddplang.ir.model import Variable
 from ddplang.symbolic.algebra import slopes
 from ddplang.symbolic.expr import ONE, STICK_INDEX, ZERO, Expr, log, walk
+from ddplang.symbolic.interval import POSITIVE
 
 
 class Order(NamedTuple):
@@ -160,7 +161,8 @@ class Growth:
             case "power", [_, exponent]:
                 if exponent.most <= CONSTANT:
                     return self._raised(*args)
-                return self._exponential(args[1] * log(args[0])) if self.ranges(args[0]).low > 0 else Size()
+                if self.ranges(args[0]).within(POSITIVE):
+                    return self._exponential(args[1] * log(args[0]))
             case "exp", _:
                 return self._exponential(args[0])
             case "logistic", _:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -17,8 +18,8 @@ from ddplang.families.modifiers import Spike
 from ddplang.families.multivariate import InvWishart
 from ddplang.ir.graph import climb
 from ddplang.ir.model import Variable
-from ddplang.symbolic.algebra import factored
-from ddplang.symbolic.expr import ONE, STICK_INDEX, Expr, summands, walk
+from ddplang.symbolic.algebra import factored, slopes
+from ddplang.symbolic.expr import ONE, STICK_INDEX, ZERO, Expr, summands, walk
 from ddplang.symbolic.interval import COUNT, FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, REAL, Interval
 from ddplang.symbolic.operators import NUMPY
 
@@ -36,10 +37,13 @@ _FIXED = {
     "log_Phi": -POSITIVE,
     "stick_index": Interval(1.0, has_low=True, whole=True),
 }
+_ARITHMETIC = {"add", "sub", "neg", "mul", "div"}
+_MAX_LINEAR_TERMS = 6
+_MAX_REARRANGED_NODES = 150
 
 # Each `if` doubles the cases to look at. Past these, its branches are bounded without using its condition.
 _MAX_ASSUMPTIONS = 16
-_MAX_NARROWED_NODES = 30_000
+_MAX_NARROWED_NODES = 15_000
 
 
 def variable_read(node: Expr) -> Variable | None:
@@ -138,8 +142,17 @@ class Ranges:
         return found[root]
 
     def tight(self, root: Expr) -> Interval:
-        """Also tries the expression with like terms cancelled."""
-        return self(root) & self(factored(root))
+        """Also cancels like terms, and puts each bounded term in which the expression is linear at its two ends."""
+        if len(list(walk(root))) > _MAX_REARRANGED_NODES:
+            return self(root)
+        interval = self(root) & self(factored(root))
+        terms = [node for node in walk(root, stop=lambda node: node.op not in _ARITHMETIC) if node.leaves]
+        for term in [node for node in terms if node.op not in _ARITHMETIC][:_MAX_LINEAR_TERMS]:
+            ends = [end for end, _ in self(term).ends]
+            if all(map(math.isfinite, ends)) and (line := slopes(root, [term])):
+                low, high = (self(factored(line.get(ONE, ZERO) + line.get(term, ZERO) * end)) for end in ends)
+                interval &= replace(low | high, whole=False)
+        return interval
 
     def _observed(self, node: Expr) -> Interval | None:
         by_row = bool(node.sources("column"))
@@ -227,14 +240,17 @@ class Ranges:
         return _FIXED.get(op, REAL)
 
     def _quotient(self, node: Expr, top: Interval, bottom: Interval) -> Interval:
-        """A part divided by its whole, as in a / (a + b), is at most 1."""
-        quotient, (part, whole) = top * _reciprocal(bottom), node.args
-        if top.low >= 0 and bottom.low >= 0 and quotient.high > 1 and whole.op == "add" and part.leaves & whole.leaves:
-            terms = summands(whole)
-            if part in terms:
+        """A part divided by its whole, as in c * a / (a + b), is at most 1."""
+        quotient, (product, whole) = top * _reciprocal(bottom), node.args
+        if whole.op != "add" or not product.leaves & whole.leaves:
+            return quotient
+        splits = [(product, ONE), *([product.args, product.args[::-1]] if product.op == "mul" else [])]
+        terms = summands(whole)
+        for part, multiple in splits:
+            if part in terms and self(part).low >= 0:
                 rest = reduce(Interval.__add__, (self(term) for term in terms if term is not part), Interval.point(0))
                 if rest.low >= 0:
-                    return quotient & Interval(high=1.0, has_high=rest.has(0))
+                    quotient &= Interval(0.0, 1.0, self(part).has(0), rest.has(0)) * self(multiple)
         return quotient
 
     def _spline(self, node: Expr) -> Interval | None:

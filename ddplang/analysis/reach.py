@@ -36,6 +36,8 @@ def _derived(node: Expr, operands: list[Reach], ranges: Ranges) -> Reach | None:
     args = node.args
     if law := law_of(node):
         return None if law.discrete else (ranges(law.bounds[0]).high, ranges(law.bounds[1]).low)
+    if node.op == "interpolate":
+        return -math.inf, math.inf
     if variable := variable_read(node):
         return (-math.inf, math.inf) if not isinstance(variable.law, Distribution) and ranges(node) == REAL else None
     match node.op, operands:
@@ -66,4 +68,9 @@ def _least_multiple(value: float, factors: Interval) -> float:
 
 
 def can_be_positive(node: Expr, ranges: Ranges) -> bool:
+    if node.op == "sub" and not own_draws(node.args[0]):
+        # A threshold such as a positive width never sits at the open end of its range.
+        threshold = ranges(node.args[0])
+        if not threshold.has_low and reach(node.args[1], ranges)[0] <= threshold.low:
+            return True
     return reach(node, ranges)[1] > 0

@@ -25,7 +25,9 @@ def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
                 orderings.setdefault(_ordering(process), []).append(process)
         for processes in orderings.values():
             faults = [*_kernel_faults(kernel, processes, ranges), *_mass_faults(program, kernel, processes[0])]
-            yield from faults or [_proof(kernel, processes)]
+            yield from faults
+            if not faults:
+                yield _proof(kernel, processes)
     for process in program.processes:
         if process.start and isinstance(process.domain, Cells) and (order := process.domain.order).cells:
             first = ", ".join(cell_name(order.cells[i]) for i in climb(len(order.cells), order.edges).first_cells)

@@ -18,6 +18,7 @@ from ddplang.symbolic.algebra import polynomial, slopes
 from ddplang.symbolic.expr import ONE, ZERO, Expr, substitute, total, walk
 from ddplang.symbolic.interval import FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, Interval
 
+_MAX_MATRIX_CASES = 200
 _MENDS = {
     POSITIVE: "give it a positive prior such as `HalfNormal(1)`, wrap it in `exp(...)`, or type the column `positive`",
     NON_NEGATIVE: "give it a prior with no negative values such as `HalfNormal(1)`, or wrap it in `exp(...)`",
@@ -32,7 +33,7 @@ def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
     for requirement in program.requirements:
         if not requirement.by_row and not _met(requirement, ranges):
             # What rests on a summary is settled when the data arrive.
-            deferred = requirement.known and _needs_data(requirement, evaluator)
+            deferred = requirement.known and requirement.code != "type" and _needs_data(requirement, evaluator)
             if not deferred and not _met(requirement, hopeful):
                 yield _unmet(requirement, ranges)
     for kernel in program.kernels:
@@ -63,12 +64,12 @@ def _met(requirement: Requirement, ranges: Ranges) -> bool:
 def _can_be_zero(subject: Expr, ranges: Ranges) -> bool:
     """Whether it has a chance of being exactly zero. A continuous draw passes through zero without stopping there."""
     found: dict[Expr, bool] = {}
-    for node in walk(subject):
+    for node in walk(subject, stop=lambda node: not ranges(node).has(0)):
         if not ranges(node).has(0) or (law_of(node) and not ranges(node).whole):
             found[node] = False
         elif node.op in ("add", "sub"):
             found[node] = not any(_is_continuous(arg, ranges) for arg in node.args) or not polynomial(node)
-        elif node.op in ("mul", "neg", "abs", "div", "power"):
+        elif node.op in ("mul", "neg", "abs", "div", "power", "climb") or (node.op == "item" and node.args[0].args):
             found[node] = any(found[arg] for arg in node.args[: 2 if node.op == "mul" else 1])
         else:
             found[node] = not _is_continuous(node, ranges)
@@ -117,15 +118,26 @@ def _determinant(matrix: Matrix) -> Expr:
 
 
 def _positive_definite(matrix: Matrix, ranges: Ranges) -> bool:
+    """Each side of a choice, such as that between a head's matrices and the tail's, is looked at once."""
+    cases, seen = [matrix], {matrix}
+    for case in cases:
+        if _plainly_positive_definite(case, ranges):
+            continue
+        if case[0][0].op != "where" or len(cases) > _MAX_MATRIX_CASES:
+            return False
+        for side in ({case[0][0].args[0]: value} for value in (ZERO, ONE)):
+            chosen = tuple(tuple(substitute(entry, side) for entry in row) for row in case)
+            cases += {chosen} - seen
+            seen.add(chosen)
+    return True
+
+
+def _plainly_positive_definite(matrix: Matrix, ranges: Ranges) -> bool:
     size = len(matrix)
     pairs = [(i, j) for i in range(size) for j in range(i)]
     numbers = [[ranges.evaluator.number(entry) for entry in row] for row in matrix]
     if all(entry is not None for row in numbers for entry in row):
         return bool(is_covariance(np.array(numbers, float)))
-    if matrix[0][0].op == "where":  # such as a choice between a head's matrices and the tail's
-        sides = [{matrix[0][0].args[0]: side} for side in (ZERO, ONE)]
-        cases = (tuple(tuple(substitute(entry, side) for entry in row) for row in matrix) for side in sides)
-        return all(_positive_definite(case, ranges) for case in cases)
     if any(polynomial(matrix[i][j] - matrix[j][i]) for i, j in pairs):
         return False
     if all(matrix[i][j].value == 0 for i, j in pairs):

@@ -9,6 +9,7 @@ from numbers import Real
 import numpy as np
 
 from ddplang.analysis.matrices import is_covariance
+from ddplang.analysis.ranges import Ranges
 from ddplang.check import validate
 from ddplang.data.table import read_table
 from ddplang.design.design import Columns, Design
@@ -20,7 +21,7 @@ from ddplang.ir.domains import Cells
 from ddplang.ir.likelihood import presence, record
 from ddplang.ir.model import Column, Kernel, Mixture, Program, Requirement, flattened
 from ddplang.ir.orders import cell_name
-from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, maximum, walk
+from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, factors, maximum, total, walk
 
 
 def columns_in(nodes: Iterable[Expr]) -> set[Column]:
@@ -34,7 +35,8 @@ def covariates(program: Program, kernels: Iterable[Kernel] | None = None) -> set
 
 
 def _model_expressions(program: Program) -> list[Expr]:
-    nodes = [each for part in (*program.variables, *program.kernels) for each in part.law.arguments]
+    nodes = [each for variable in program.variables for each in variable.law.arguments]
+    nodes += [each for kernel in program.kernels for each in kernel.law.arguments]
     nodes += [each for process in program.processes for each in (process.value, *process.inputs)]
     nodes += [each for requirement in program.requirements for each in flattened(requirement.subject)]
     return nodes + [constant.default for constant in program.constants]
@@ -110,7 +112,7 @@ def bind(
     return design
 
 
-def _refuse(design: Design, wrong: np.ndarray, involved: Iterable[Expr], problem: str) -> None:
+def _refuse(design: Design, wrong: np.ndarray | np.bool_, involved: Iterable[Expr], problem: str) -> None:
     if (rows := np.flatnonzero(np.broadcast_to(wrong, design.size))).size:
         names = sorted(column.name for column in columns_in(involved))
         values = ", ".join(f"`{name}` is {design.columns.text(name, rows[0]) or 'blank'}" for name in names)
@@ -125,8 +127,10 @@ def check_design(design: Design, needed: Collection[Column]) -> None:
         if column in needed:
             mend = "a covariate cannot be missing; fill it in or remove the row"
             _refuse(design, np.isnan(design.evaluate(column.leaf)), [column.leaf], mend)
+    by_type = Ranges(design, by_type=True)
     for requirement in program.requirements:
-        if requirement.by_row and design.has(*flattened(requirement.subject), requirement.guard):
+        at_hand = requirement.by_row and design.has(*flattened(requirement.subject), requirement.guard)
+        if at_hand and by_type.can_be(requirement.guard, True):
             _check_rows(design, requirement)
     for process in program.processes:
         if process.domain and design.has(process.value):
@@ -142,6 +146,14 @@ def check_design(design: Design, needed: Collection[Column]) -> None:
         raise ModelError(*errors)
 
 
+def _recorded(design: Design, nodes: Iterable[Expr]) -> np.ndarray:
+    """The rows that have every column in the nodes."""
+    recorded = np.ones(design.size, bool)
+    for column in columns_in(nodes):
+        recorded &= ~np.isnan(design.by_row(column.leaf))
+    return recorded
+
+
 def _check_rows(design: Design, requirement: Requirement) -> None:
     entries = flattened(requirement.subject)
     values = np.stack([design.by_row(entry) for entry in entries], axis=-1)
@@ -152,9 +164,10 @@ def _check_rows(design: Design, requirement: Requirement) -> None:
         met, wanted = values[:, 0] != 0, "not be zero"
     else:
         met, wanted = requirement.domain.holds(values[:, 0]), f"be {requirement.domain}"
-    applies = design.by_row(requirement.guard if requirement.guard.known else ONE) > 0
-    for column in columns_in(entries):
-        applies = applies & ~np.isnan(design.evaluate(column.leaf))
+    applies = _recorded(design, entries)
+    for condition in factors(requirement.guard):
+        if condition.known:  # any other may hold in any row
+            applies &= design.by_row(condition) > 0
     _refuse(design, applies & ~met, entries, f"{requirement.what} must {wanted} (line {requirement.span.line})")
 
 
@@ -162,13 +175,14 @@ def _check_units(design: Design, mixture: Mixture) -> None:
     labels = mixture.labels.leaf if mixture.labels and design.has(mixture.labels.leaf) else None
     if labels is not None:
         names = [component.name for component in mixture.head]
-        named = sum(design.by_row(Expr("is_level", labels, data=name)) for name in names)
+        named = design.by_row(total(Expr("is_level", labels, data=name) for name in names))
         wrong = (named == 0) & ~np.isnan(design.evaluate(labels))
         _refuse(design, wrong, [labels], f"a label must be blank or one of {', '.join(names)}")
     if not mixture.per or not design.has(mixture.per.leaf):
         return
     units = design.distinct((mixture.per.leaf,))
-    for leaf in filter(None, [*(column.leaf for column in columns_in(mixture.sticks)), labels]):
+    columns = sorted(columns_in(mixture.sticks), key=lambda column: column.name)
+    for leaf in filter(None, [*(column.leaf for column in columns), labels]):
         if design.has(leaf):
             values = design.evaluate(leaf)
             largest = np.full(len(units.cells), -np.inf)
@@ -204,7 +218,7 @@ def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, p
             blank = np.isnan(design.evaluate(column.leaf))
             _refuse(design, present & blank, [*leaves, column.leaf], "it must be known how the value was recorded")
     if kernel.how in ("left", "right") and not columns_in(arguments) & set(kernel.columns):
-        marked = design.by_row(seen.exact) == 0
+        marked = (design.by_row(seen.exact) == 0) & _recorded(design, arguments)
         _refuse(
             design, marked & ~present, leaves + arguments, "a censored row needs the limit at which it was censored"
         )
@@ -213,7 +227,8 @@ def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, p
     _refuse(design, present & (low > high), leaves, "the lower bound is above the upper one")
 
     bounds = [bound for bound in law.bounds if bound.known]
-    bottom, top = (design.by_row(b) if b.known else sign * np.inf for b, sign in zip(law.bounds, (-1, 1), strict=True))
+    possible = Ranges(design).support(law)
+    bottom, top = (design.by_row(b) if b.known else end for b, (end, _) in zip(law.bounds, possible.ends, strict=True))
     outside = f"`{law.name}` cannot give such a value"
     low, high = np.maximum(low, bottom), np.minimum(high, top)
     if law.discrete:
@@ -226,14 +241,12 @@ def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, p
     while isinstance(slab, Spike):
         spiked, slab = maximum(spiked, equal(seen.value, slab.at) if slab.at.known else ONE), slab.slab
     in_slab, value = exact & (design.by_row(spiked) == 0), design.by_row(seen.value)
-    if slab.contains(seen.value).known:
-        _refuse(
-            design, in_slab & (design.by_row(slab.contains(seen.value)) == 0) & (value != 0), leaves + bounds, outside
-        )
-    on_edge = (value == 0) | ((value == 1) & (slab.scale == "logit"))
-    mend = "end the kernel with `rounded to` or `censored`, or give that value its own probability with `Spike`"
-    if slab.scale != "identity" or (slab.contains(ZERO).known and not design.evaluate(slab.contains(ZERO)).all()):
+    if slab.scale != "identity":
+        on_edge = (value == 0) | ((value == 1) & (slab.scale == "logit"))
+        mend = "end the kernel with `rounded to` or `censored`, or give that value its own probability with `Spike`"
         _refuse(design, in_slab & on_edge, leaves, f"`{slab.name}` never gives exactly this value; {mend}")
+    if (inside := slab.contains(seen.value)).known:
+        _refuse(design, in_slab & (design.by_row(inside) == 0), leaves + bounds, outside)
 
 
 def data_findings(design: Design) -> Iterator[Diagnostic]:

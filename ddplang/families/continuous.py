@@ -60,8 +60,8 @@ class _Symmetric(Family):
     def standard_draw(self, key: Expr) -> Expr:
         raise NotImplementedError
 
-    def standard_moment(self, z: Expr) -> Expr:
-        """An antiderivative of z times the standard density, for z >= 0."""
+    def standard_moment(self, z: Expr, log_mass: Expr) -> Expr:
+        """An antiderivative of z times the standard density, for z >= 0, over a mass that may underflow."""
         raise NotImplementedError
 
     def standardised(self, x: Expr) -> Expr:
@@ -89,11 +89,9 @@ class _Symmetric(Family):
         return self.centre
 
     def mean_inside(self, low: Expr, high: Expr) -> Expr:
-        below, above = (self.standard_moment(call("abs", self.standardised(x))) for x in (low, high))
-        mass = exp(self.log_mass(low, high))
-        # Where the mass underflows the tail is exponential, and the draw lies one scale beyond the near bound.
-        near = where(low > self.centre, low + self.spread, high - self.spread)
-        return where(mass > 1e-290, self.centre + self.spread * (above - below) / mass, near)
+        mass = self.log_mass(low, high)
+        below, above = (self.standard_moment(call("abs", self.standardised(x)), mass) for x in (low, high))
+        return self.centre + self.spread * (above - below)
 
 
 @dataclass(frozen=True)
@@ -140,10 +138,10 @@ class StudentT(_Symmetric):
         log_precision = call("draw_log_gamma", fold(key, 1), self.df / 2) - log(self.df / 2)
         return call("draw_normal", fold(key, 0)) * exp(-0.5 * log_precision)
 
-    def standard_moment(self, z: Expr) -> Expr:
-        log_base = call("log1p", z**2 / self.df)
-        general = self.df / (1 - self.df) * exp((1 - self.df) / 2 * log_base)
-        return exp(self.log_peak) * where(equal(self.df, 1), log_base / 2, general)
+    def standard_moment(self, z: Expr, log_mass: Expr) -> Expr:
+        log_base, log_height = call("log1p", z**2 / self.df), self.log_peak - log_mass
+        general = self.df / (1 - self.df) * exp((1 - self.df) / 2 * log_base + log_height)
+        return where(equal(self.df, 1), exp(log_height) * log_base / 2, general)
 
     def mean(self) -> Expr:
         return where(self.df > 1, self.mean_, NAN)
@@ -163,8 +161,8 @@ class Cauchy(_Symmetric):
     def standard_draw(self, key: Expr) -> Expr:
         return call("draw_normal", fold(key, 0)) / call("draw_normal", fold(key, 1))
 
-    def standard_moment(self, z: Expr) -> Expr:
-        return call("log1p", z**2) / (2 * math.pi)
+    def standard_moment(self, z: Expr, log_mass: Expr) -> Expr:
+        return call("log1p", z**2) / (2 * math.pi) * exp(-log_mass)
 
     def mean(self) -> Expr:
         return NAN
@@ -185,8 +183,8 @@ class Laplace(_Symmetric):
     def standard_draw(self, key: Expr) -> Expr:
         return log(call("draw_uniform", fold(key, 0)) / call("draw_uniform", fold(key, 1)))
 
-    def standard_moment(self, z: Expr) -> Expr:
-        return -0.5 * scaled(exp(-z), z + 1)
+    def standard_moment(self, z: Expr, log_mass: Expr) -> Expr:
+        return -0.5 * scaled(exp(-z - log_mass), z + 1)
 
 
 @dataclass(frozen=True)
@@ -204,8 +202,9 @@ class Logistic(_Symmetric):
         uniform = call("draw_uniform", key)
         return log(uniform) - log1m(uniform)
 
-    def standard_moment(self, z: Expr) -> Expr:
-        return -scaled(call("logistic", -z), z) - call("softplus", -z)
+    def standard_moment(self, z: Expr, log_mass: Expr) -> Expr:
+        log_softplus = where(z > 40, -z, log(call("softplus", -z)))
+        return -scaled(exp(self.standard_log_cdf(-z) - log_mass), z) - exp(log_softplus - log_mass)
 
 
 class _Positive(Family):

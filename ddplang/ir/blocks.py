@@ -9,6 +9,7 @@ from typing import Any
 from ddplang.diagnostics import model_error
 from ddplang.families.continuous import Beta
 from ddplang.families.multivariate import Dirichlet
+from ddplang.ir.domains import Order
 from ddplang.ir.expressions import arguments_of, lower, settled
 from ddplang.ir.laws import draw, draw_scalar, lower_law
 from ddplang.ir.library import standard_defs
@@ -45,8 +46,18 @@ def _lower_declaration(declaration: tree.Declaration, scope: Scope) -> Any:
 def plain_column(name: tree.Name, scope: Scope) -> Column:
     value = scope.lookup(name)
     if not isinstance(value, Expr) or value.op != "column":
-        raise scope.type_error(f"`{name.text}` is not a column", name, "", "declare it with `data`")
+        note = "a response, a unit and a label are read straight from the data"
+        raise scope.type_error(f"`{name.text}` is not a column", name, note, "declare it with `data`")
     return value.data
+
+
+def _argument(node: tree.Node, caller: Scope) -> Any:
+    """Beside values, a def may be handed an order or a process by name."""
+    if isinstance(node, tree.Name) and caller.find(node.text):
+        binding = caller.lookup(node)
+        if isinstance(binding, Order | Process):
+            return binding
+    return lower(node, caller)
 
 
 class MixtureBuilder:
@@ -62,7 +73,8 @@ class MixtureBuilder:
             inner = self._parts(tail.content)
             if stray := [*parts.values(), *(inner[word] for word in ("head", "tail") if word in inner)]:
                 mend = "put `locations`, `masses`, `components` and `null` in one `tail`, beside `head`"
-                raise top.type_error(f"`{stray[0].keyword}` cannot stand here", stray[0], "", mend)
+                note = "a mixture has one head and one tail, which do not nest"
+                raise top.type_error(f"`{stray[0].keyword}` cannot stand here", stray[0], note, mend)
             parts = inner
         self.parts = parts
         has_tail = bool(parts or tail or not self.head)
@@ -95,20 +107,21 @@ class MixtureBuilder:
         for part in parts:
             assert isinstance(part, tree.Part)
             if found.setdefault(part.keyword, part) is not part:
-                raise self.top.type_error(f"`{part.keyword}` is given twice", part, "", "keep one")
+                note = "a mixture has one of each part"
+                raise self.top.type_error(f"`{part.keyword}` is given twice", part, note, "keep one")
         return found
 
     def _block(self, content: Any, scope: Scope) -> Scope:
-        hidden: list[tree.Declaration] = []
+        hidden = False  # the names of a def's masses meet no others
         if scope.in_masses:
             scope = self._with_stick_index(scope)
         if not isinstance(content, tuple):
             content, scope = self._expand(content, scope)
-            hidden = list(content) if scope.in_masses else []
+            hidden = scope.in_masses
         for declaration in content:
             outer = self.top.entries.get(declaration.name.text)
             parameter = scope.parent and scope.parent.entries.get(declaration.name.text)
-            if clash := parameter or (declaration not in hidden and outer):
+            if clash := parameter or (not hidden and outer):
                 self.top.collector.findings += duplicate(declaration.name, clash.name, scope.call_site).diagnostics
             declare(declaration, scope)
         return scope
@@ -128,17 +141,22 @@ class MixtureBuilder:
     def _expand(self, call: tree.Node, caller: Scope) -> tuple[tree.Body, Scope]:
         if not isinstance(call, tree.Call) or not isinstance(call.callee, tree.Name):
             mend = "write `{ ... }`, or call a def such as `dirichlet(1)`"
-            raise caller.type_error("expected a block", call, "", mend)
+            note = "locations and masses are lists of declarations"
+            raise caller.type_error("expected a block", call, note, mend)
         own = self.defs.get(call.callee.text)
         block = own or standard_defs().get(call.callee.text)
         if block is None:
             raise unknown(call.callee, "def", [*self.defs, *standard_defs()])
-        given = arguments_of(call, caller, [parameter.text for parameter in block.parameters])
+        names = [parameter.text for parameter in block.parameters]
+        for position, parameter in enumerate(block.parameters):
+            if names.index(parameter.text) < position:
+                raise duplicate(parameter, block.parameters[names.index(parameter.text)])
+        given = arguments_of(call, caller, names)
         scope = caller.child(parent=None, call_site=None if own else call.span)
         if caller.in_masses:
             scope = self._with_stick_index(scope)
         for parameter in block.parameters:
-            scope.declare(parameter, partial(lower, given[parameter.text], caller))
+            scope.declare(parameter, partial(_argument, given[parameter.text], caller))
         return block.body, scope.child()
 
     def _location(self, name: str) -> Any:
@@ -156,12 +174,13 @@ class MixtureBuilder:
         binding = entry.resolve()
         stick = binding.value if isinstance(binding, Process) else binding
         if not isinstance(stick, Expr):
-            raise scope.type_error("`V` must be a single number", entry.name, "", "`V ~ Beta(1, 1)`")
-        for variable in stick.sources("variable"):
-            if variable.mixture is not None and not variable.in_masses:
-                note = "sticks and locations are drawn independently"
-                message = f"`V` uses the location `{variable.name}`"
-                raise scope.type_error(message, entry.name, note, "declare what it needs in `masses`")
+            note = "a stick is the share that one component takes of the mass that is left"
+            raise scope.type_error("`V` must be a single number", entry.name, note, "write `V ~ Beta(1, 1)`")
+        locations = sorted(v.name for v in stick.sources("variable") if v.mixture is not None and not v.in_masses)
+        if locations or stick.sources("kind"):
+            message = f"`V` uses the location `{locations[0]}`" if locations else "`V` uses a location"
+            note = "sticks and locations are drawn independently"
+            raise scope.type_error(message, entry.name, note, "declare what it needs in `masses`")
         scope.require(stick, PROBABILITY, "the stick `V`", entry.name.span)
         return stick
 
@@ -171,7 +190,8 @@ class MixtureBuilder:
         choice = "write one `masses ~ Dirichlet(...)` in the head, or define a stick `V` in each component"
         if not scopes or len(head.masses) + bool(with_sticks) != 1:
             problem = "components" if not scopes else "masses" if not head.masses else "single source of masses"
-            raise model_error("head-mismatch", f"the head has no {problem}", head.span, "", choice)
+            note = "a head lists components, and says in one way how much mass each has"
+            raise model_error("head-mismatch", f"the head has no {problem}", head.span, note, choice)
         if head.masses:
             sticks = self._joint_sticks(head.masses[0], scopes)
         else:
@@ -179,7 +199,8 @@ class MixtureBuilder:
             for component, scope in zip(head.components[: len(self.kinds) - 1], scopes, strict=False):
                 if scope not in with_sticks:
                     message = f"`{component.name.text}` has no stick `V`"
-                    raise model_error("head-mismatch", message, component.name.span, "", choice)
+                    note = "the other components take their mass by sticks, so this one needs its own"
+                    raise model_error("head-mismatch", message, component.name.span, note, choice)
             sticks = [self._stick(scope) if "V" in scope.entries else ONE for scope in scopes]
         pairs = zip(head.components, sticks, strict=True)
         return tuple(HeadComponent(each.name.text, stick, each.name.span) for each, stick in pairs)
@@ -190,7 +211,8 @@ class MixtureBuilder:
         if not isinstance(law, Dirichlet) or len(law.concentrations) != len(self.kinds):
             message = f"the head's masses must be a `Dirichlet` of {len(self.kinds)} numbers"
             mend = "give one for each of: " + ", ".join(label for label, _ in self.kinds)
-            raise model_error("head-mismatch", message, node.span, "", mend)
+            note = "each head component has an entry, and the last is for the whole tail if there is one"
+            raise model_error("head-mismatch", message, node.span, note, mend)
         weights = law.concentrations
         return [
             draw_scalar("V", Beta(weights[i], total(weights[i + 1 :])), node, scope).value if weights[i + 1 :] else ONE
@@ -200,7 +222,8 @@ class MixtureBuilder:
     def _tail(self) -> Tail:
         masses, limit = self.parts["masses"], None
         if "V" not in self.masses.entries:
-            raise self.top.type_error("the masses define no stick `V`", masses, "", "add `V ~ Beta(1, 1)`")
+            note = "each component takes the share `V` of the mass that is left"
+            raise self.top.type_error("the masses define no stick `V`", masses, note, "add `V ~ Beta(1, 1)`")
         if part := self.parts.get("components"):
             assert isinstance(part.content, tree.Node)
             limit = settled(part.content, self.top, "the number of components")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from ddplang.data.cells import level_label
-from ddplang.diagnostics import suggestion
+from ddplang.diagnostics import model_error, suggestion
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.multivariate import Matrix, Vector
 from ddplang.ir.domains import Knots
@@ -19,11 +20,11 @@ from ddplang.symbolic.expr import ONE, Expr, call, equal, number, where
 from ddplang.symbolic.interval import FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, Interval
 from ddplang.syntax import tree
 
-MAX_DIMENSION = 20
+MAX_ENTRIES = 400
 
 _NUMBERS = {"pi": math.pi, "inf": math.inf}
 _ELEMENTWISE: dict[str, tuple[Callable[[Expr], Expr], Interval | None]] = {
-    **{name: ((lambda x, op=name: call(op, x)), None) for name in ("abs", "sin", "cos", "logistic", "Phi")},  # type: ignore[misc]
+    **{name: (partial(call, name), None) for name in ("abs", "sin", "cos", "logistic", "Phi")},
     "exp": (sym.exp, None),
     "log": (sym.log, POSITIVE),
     "log1p": (lambda x: call("log1p", x), Interval(-1.0)),
@@ -50,6 +51,7 @@ def is_group(value: object) -> bool:
 
 def lower(node: tree.Node, scope: Scope) -> Any:
     """A number, vector or matrix of expressions; or a string, or a group column."""
+    scope.collector.count(node.span, operations=1)
     match node:
         case tree.Number():
             return number(node.value)
@@ -69,28 +71,33 @@ def lower(node: tree.Node, scope: Scope) -> Any:
         case tree.Conditional():
             test = condition(node.condition, scope)
             branches = numeric(node.then, scope.assuming(test)), numeric(node.otherwise, scope.assuming(1 - test))
-            return _broadcast(lambda a, b: where(test, a, b), branches, node, scope)
+            return _broadcast(partial(where, test), branches, node, scope)
         case tree.Operation():
             return _operation(node, scope)
         case tree.Call():
             return _call(node, scope)
-    raise scope.type_error("this function takes no named arguments", node, "", "remove the name and the `=`")
+    note = "its arguments are given by position"
+    raise scope.type_error("this function takes no named arguments", node, note, "remove the name and the `=`")
 
 
 def numeric(node: tree.Node, scope: Scope) -> Value:
-    value = lower(node, scope)
+    return _as_numeric(lower(node, scope), node, scope)
+
+
+def _as_numeric(value: Any, node: tree.Node, scope: Scope) -> Value:
     if is_group(value):
         name = value.data.name
         mend = f'give each level an effect, `effect({name}) ~ Normal(0, 1)`, or compare: `{name} == "a"`'
-        raise scope.type_error(f"`{name}` is a group, not a number", node, "levels are labels", mend)
+        note = "its levels are labels, even where they read as numbers; a `real` column has an order and arithmetic"
+        raise scope.type_error(f"`{name}` is a group, not a number", node, note, mend)
     if isinstance(value, str):
         mend = 'compare it with a group column: `arm == "placebo"`'
         raise scope.type_error("a string is not a number", node, "strings name the levels of a group", mend)
     return value
 
 
-def _shaped(node: tree.Node, scope: Scope, rank: int) -> Any:
-    value = numeric(node, scope)
+def _shaped(lowered: Any, node: tree.Node, scope: Scope, rank: int) -> Any:
+    value = _as_numeric(lowered, node, scope)
     shape = shape_of(value)
     kinds = ("a single number", "a vector", "a matrix")
     if len(shape) != rank:
@@ -100,15 +107,15 @@ def _shaped(node: tree.Node, scope: Scope, rank: int) -> Any:
 
 
 def scalar(node: tree.Node, scope: Scope) -> Expr:
-    return _shaped(node, scope, 0)
+    return _shaped(lower(node, scope), node, scope, 0)
 
 
 def vector(node: tree.Node, scope: Scope) -> Vector:
-    return _shaped(node, scope, 1)
+    return _shaped(lower(node, scope), node, scope, 1)
 
 
 def matrix(node: tree.Node, scope: Scope) -> Matrix:
-    return _shaped(node, scope, 2)
+    return _shaped(lower(node, scope), node, scope, 2)
 
 
 def condition(node: tree.Node, scope: Scope) -> Expr:
@@ -122,7 +129,8 @@ def settled(node: tree.Node, scope: Scope, what: str, by_row: bool = False) -> E
     value = scalar(node, scope)
     if not value.known or (value.sources("column") and not by_row):
         allowed = "columns, " * by_row + "numbers, constants and summaries"
-        raise scope.type_error(f"{what} must be known before sampling", node, "", f"use only {allowed}")
+        note = "it is worked out once, before anything is drawn"
+        raise scope.type_error(f"{what} must be known before sampling", node, note, f"use only {allowed}")
     return value
 
 
@@ -144,19 +152,24 @@ def arguments_of(
             name, value = argument.name.text, argument.value
             if name not in parameters and name not in aliases:
                 mend = suggestion(name, [*parameters, *aliases]) or usage
-                raise scope.type_error(f"`{callee}` has no argument `{name}`", argument.name, "", mend)
+                note = "an argument is given by position or by its exact name"
+                raise scope.type_error(f"`{callee}` has no argument `{name}`", argument.name, note, mend)
         elif position >= len(parameters):
-            raise scope.type_error(f"too many arguments for `{callee}`", argument, "", usage)
+            note = f"it takes {len(parameters)}"
+            raise scope.type_error(f"too many arguments for `{callee}`", argument, note, usage)
         elif filled != list(parameters[:position]):
-            raise scope.type_error("this argument needs a name, as it follows a named one", argument, "", usage)
+            note = "after a named argument, positions are ambiguous"
+            raise scope.type_error("this argument needs a name, as it follows a named one", argument, note, usage)
         else:
             name, value = parameters[position], argument
         if aliases.get(name, name) in filled:
-            raise scope.type_error(f"`{aliases.get(name, name)}` is given twice", argument, "", "keep one")
+            note = "by position, by name or by another form such as `var`, it is given once"
+            raise scope.type_error(f"`{aliases.get(name, name)}` is given twice", argument, note, "keep one")
         filled.append(aliases.get(name, name))
         matched[name] = value
     if absent := [name for name in parameters if name not in filled and name not in optional]:
-        raise scope.type_error(f"`{callee}` needs `{absent[0]}`", node, "", usage)
+        note = "that argument has no default"
+        raise scope.type_error(f"`{callee}` needs `{absent[0]}`", node, note, usage)
     return matched
 
 
@@ -165,13 +178,22 @@ def _vector(node: tree.Vector, scope: Scope) -> Value:
     if len({shape_of(each) for each in items}) > 1 or len(shape_of(items)) > 2:
         mend = "write a vector as `[1, 2]` and a matrix as `[[1, 0], [0, 1]]`"
         raise scope.type_error("this is neither a vector nor a matrix", node, "its rows must match", mend)
+    _check_entries(math.prod(shape_of(items)), node, scope)
     return items
+
+
+def _check_entries(count: int, node: tree.Node, scope: Scope) -> None:
+    if count > MAX_ENTRIES:
+        message, note = f"this has more than {MAX_ENTRIES} entries", "each entry becomes its own compiled code"
+        mend = "put the values in a column of the data, or use a process"
+        raise model_error("limit", message, scope.blame(node.span), note, mend)
 
 
 def _pick(value: Value, position: tree.Node, scope: Scope) -> Value:
     if isinstance(value, Expr):
         mend = "a process is read with round brackets: `effect(group)`"
-        raise scope.type_error("a single number has no entries", position, "", mend)
+        note = "square brackets pick from a vector or a matrix"
+        raise scope.type_error("a single number has no entries", position, note, mend)
     index = scalar(position, scope)
     scope.require(index, Interval.closed(1, len(value), whole=True), "this index", position.span)
     return _select(index - 1, value, position, scope)
@@ -190,10 +212,12 @@ def _select(index: Expr, options: Sequence[Value], node: tree.Node, scope: Scope
 def _broadcast(function: Callable[..., Expr], values: Sequence[Value], node: tree.Node, scope: Scope) -> Value:
     shapes = {shape_of(value) for value in values} - {()}
     if not shapes:
-        return function(*values)
+        scope.collector.count(node.span, operations=len(values) - 1 or 1)
+        return function(*cast(Sequence[Expr], values))
     if len(shapes) > 1:
         sizes = " and ".join("x".join(map(str, shape)) for shape in sorted(shapes))
-        raise scope.type_error(f"sizes {sizes} do not match", node, "", "give both the same size")
+        note = "arithmetic works entry by entry"
+        raise scope.type_error(f"sizes {sizes} do not match", node, note, "give both the same size")
     return tuple(
         _broadcast(function, [value if isinstance(value, Expr) else value[i] for value in values], node, scope)
         for i in range(shapes.pop()[0])
@@ -224,6 +248,8 @@ def _operation(node: tree.Operation, scope: Scope) -> Value:
         if operator == "^" and (right.value is None or right.value % 1):
             is_fraction = 1 - equal(call("floor", right), right)
             scope.assuming(is_fraction).require(left, NON_NEGATIVE, "the base of this power", operands[0].span)
+        if operator == "^" and (right.value is None or right.value < 0):
+            scope.assuming(right < 0).require(left, None, "the base of a negative power", operands[0].span)
         return _ARITHMETIC[operator](left, right)
 
     return _broadcast(apply, values, node, scope)
@@ -236,7 +262,8 @@ def _comparison(node: tree.Operation, scope: Scope) -> Expr:
         if is_group(group) and label is not None and node.operator in ("==", "!="):
             same = Expr("is_level", group, data=level_label(label))
             return same if node.operator == "==" else 1 - same
-    return _COMPARISONS[node.operator](*(scalar(operand, scope) for operand in node.operands))
+    values = [_shaped(side, operand, scope, 0) for side, operand in zip(sides, node.operands, strict=True)]
+    return _COMPARISONS[node.operator](*values)
 
 
 def _read(binding: Any, arguments: list[Any] | None, node: tree.Node, scope: Scope) -> Any:
@@ -252,7 +279,7 @@ def _read(binding: Any, arguments: list[Any] | None, node: tree.Node, scope: Sco
     if isinstance(binding, Process):
         if isinstance(binding.domain, Knots) and not binding.inputs and arguments and len(arguments) == 1:
             assert isinstance(node, tree.Call) and binding.at_element
-            index = scalar(node.arguments[0], scope)
+            index = _shaped(arguments[0], node.arguments[0], scope, 0)
             coefficients = binding.at_element.args[0]
             return Expr("spline_at", coefficients, known_array("knots", binding.domain), index, data=binding)
         if arguments is None or tuple(arguments) != binding.inputs or not arguments:
@@ -261,10 +288,12 @@ def _read(binding: Any, arguments: list[Any] | None, node: tree.Node, scope: Sco
             raise scope.type_error(f"`{name}` is a process of {', '.join(binding.names)}", node, note, mend)
         return binding.value
     if not isinstance(binding, Expr | tuple | str):
-        raise scope.type_error(f"`{name}` is not a value", node, "", "use a variable, a column or a number")
+        note = "orders, mixtures and head components have no value of their own"
+        raise scope.type_error(f"`{name}` is not a value", node, note, "use a variable, a column or a number")
     if arguments is not None:
         mend = f"drop the brackets, or declare a process: `{node.span.text} ~ ...`"
-        raise scope.type_error(f"`{name}` is not a function", node, "", mend)
+        note = "only processes and built-in functions take arguments"
+        raise scope.type_error(f"`{name}` is not a function", node, note, mend)
     return binding
 
 
@@ -290,12 +319,15 @@ def _call(node: tree.Call, scope: Scope) -> Value:
     operand = arguments_of(node, scope, ["x"])["x"]
     if name == "diag":
         entries = vector(operand, scope)
+        _check_entries(len(entries) ** 2, node, scope)
+        scope.collector.count(node.span, operations=len(entries) ** 2)
         return tuple(tuple(entry * (i == j) for j in range(len(entries))) for i, entry in enumerate(entries))
     if name in _SUMMARIES:
         value = numeric(operand, scope)
         if not isinstance(value, Expr) or not value.known or not value.sources("column"):
             note = "a summary is worked out once, from the fitted rows"
-            raise scope.type_error(f"`{name}` takes an expression in columns", operand, note, f"`{name}(y)`")
+            mend = f"write `{name}(y)` for a column" + f", or `{name}(a, b)` to compare" * (name in ("min", "max"))
+            raise scope.type_error(f"`{name}` takes an expression in columns", operand, note, mend)
         return Expr("summary", value, data=name)
     function, domain = _ELEMENTWISE[name]
     value = numeric(operand, scope)

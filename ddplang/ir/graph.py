@@ -54,11 +54,12 @@ def cells_below(size: int, edges: Sequence[Edge]) -> list[set[int]]:
 
 
 def without_implied(size: int, edges: Sequence[Edge]) -> tuple[Edge, ...]:
+    edges = list(dict.fromkeys(edges))
     below = cells_below(size, edges)
     implied: list[set[int]] = [set() for _ in range(size)]
     for low, high in edges:
         implied[high] |= below[low]
-    return tuple((low, high) for low, high in dict.fromkeys(edges) if low not in implied[high])
+    return tuple((low, high) for low, high in edges if low not in implied[high])
 
 
 def chain(size: int, direction: int) -> tuple[Edge, ...]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
-from ddplang.diagnostics import model_error
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.base import Distribution, Family
 from ddplang.families.continuous import Gamma, Uniform
@@ -13,16 +14,17 @@ from ddplang.families.discrete import Bernoulli
 from ddplang.families.modifiers import Spike, Truncated, truncate
 from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal, shares, symmetric
 from ddplang.ir.domains import Domain, Levels
-from ddplang.ir.expressions import LAW_NAMES, MAX_DIMENSION, arguments_of, matrix, numeric, scalar, vector
+from ddplang.ir.expressions import LAW_NAMES, arguments_of, matrix, numeric, scalar, vector
 from ddplang.ir.joint import JointLaw
 from ddplang.ir.model import Drawn, Value, Variable, VectorLaw, flattened
 from ddplang.ir.scope import Scope, unknown
-from ddplang.symbolic.expr import INF, NEG_INF, ONE, Expr, walk, where
+from ddplang.symbolic.expr import INF, NEG_INF, ONE, Expr, call, walk, where
 from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Interval
 from ddplang.syntax import tree
 
 PROCESS_NAMES = ["GP", "Spline", "Monotone", "Ordered"]
 _WHOLE = Interval(whole=True)
+_WIDTH = Interval(0.0, math.inf, has_high=True)  # a constant may make a bound infinite
 
 
 def callee_name(node: tree.Node) -> str:
@@ -33,9 +35,11 @@ def lower_law(node: tree.Node, scope: Scope) -> Distribution | VectorLaw:
     name = callee_name(node)
     if not isinstance(node, tree.Call) or not isinstance(node.callee, tree.Name):
         mend = "write one such as `Normal(0, 1)`, or define a value with `=` in place of `~`"
-        raise scope.type_error("expected a distribution", node, "", mend)
+        note = "`~` draws from a distribution or a process"
+        raise scope.type_error("expected a distribution", node, note, mend)
     if name in PROCESS_NAMES:
-        raise scope.type_error(f"`{name}` is a process", node, "", f"declare it as `f(x) ~ {name}(...)`")
+        note = "a process is a random function, so it needs its columns"
+        raise scope.type_error(f"`{name}` is a process", node, note, f"declare it as `f(x) ~ {name}(...)`")
     if name not in LAW_NAMES:
         raise unknown(node.callee, "distribution", LAW_NAMES + PROCESS_NAMES)
     return _BUILDERS.get(name, _family)(node, scope)
@@ -45,7 +49,8 @@ def scalar_law(node: tree.Node, scope: Scope) -> Distribution:
     law = lower_law(node, scope)
     if not isinstance(law, Distribution):
         mend = "use a scalar distribution, such as `Normal(0, 1)`"
-        raise scope.type_error(f"`{law.name}` does not draw a single number", node, "", mend)
+        note = "steps, slabs, coefficients and the draws for each level are single numbers"
+        raise scope.type_error(f"`{law.name}` does not draw a single number", node, note, mend)
     return law
 
 
@@ -70,17 +75,22 @@ def _truncated(node: tree.Call, scope: Scope) -> Distribution:
     given = arguments_of(node, scope, ["dist", "lower", "upper", "order"], ["lower", "upper", "order"])
     if "order" in given:
         mend = "declare it as a process of the order's columns: `mu(group) ~ Truncated(..., order = name)`"
-        raise scope.type_error("an order needs a process", given["order"], "", mend)
+        note = "an order compares cells, and this draws one value"
+        raise scope.type_error("an order needs a process", given["order"], note, mend)
     lower = scalar(given["lower"], scope) if "lower" in given else NEG_INF
     upper = scalar(given["upper"], scope) if "upper" in given else INF
     law = slab = truncate(scalar_law(given["dist"], scope), lower, upper)
     while isinstance(slab, Spike):
         slab = slab.slab
     assert isinstance(slab, Truncated)
-    for low in {slab.lower, slab.base.bounds[0]} - {NEG_INF}:
-        for high in {slab.upper, slab.base.bounds[1]} - {INF}:
-            domain = NON_NEGATIVE if law.discrete else POSITIVE
-            scope.require(high - low, domain, "the width that `Truncated` leaves", node.span)
+    for low, high in product((slab.lower, slab.base.bounds[0]), (slab.upper, slab.base.bounds[1])):
+        if low is not NEG_INF and high is not INF:
+            what = "the width that `Truncated` leaves"
+            if not law.discrete:
+                scope.require(high - low, _WIDTH, what, node.span)
+            else:
+                width = call("floor", high) - law.just_below(low) - 1 if low.known and high.known else high - low
+                scope.require(width, _WIDTH | NON_NEGATIVE, what, node.span)
     return law
 
 
@@ -98,9 +108,6 @@ def _covariance(node: tree.Node, scope: Scope, what: str, size: int | None = Non
     if (len(value), len(value[0])) != (size, size):
         note = f"it is {len(value)} by {len(value[0])}"
         raise scope.type_error(f"{what} must be {size} by {size}", node, note, "make the sizes agree")
-    if size > MAX_DIMENSION:
-        message = f"{what} has more than {MAX_DIMENSION} rows"
-        raise model_error("limit", message, node.span, "", "use separate kernels or variables")
     scope.require(value, None, what, node.span)
     return value
 
@@ -123,13 +130,16 @@ def _inverse_wishart(node: tree.Call, scope: Scope) -> InvWishart:
 def _dirichlet(node: tree.Call, scope: Scope) -> Dirichlet:
     entries = [(each, argument) for argument in node.arguments for each in flattened(numeric(argument, scope))]
     if len(entries) < 2:
-        raise scope.type_error("`Dirichlet` needs two or more numbers", node, "", "`Dirichlet(1, 1, 1)`")
+        note = "it shares 1 among several parts"
+        raise scope.type_error(
+            "`Dirichlet` needs two or more numbers", node, note, "write one for each part: `Dirichlet(1, 1, 1)`"
+        )
     for entry, argument in entries:
         scope.require(entry, POSITIVE, "an argument of `Dirichlet`", argument.span)
     return Dirichlet(tuple(entry for entry, _ in entries))
 
 
-_BUILDERS = {
+_BUILDERS: dict[str, Callable[[tree.Call, Scope], Distribution | VectorLaw]] = {
     "Truncated": _truncated,
     "Spike": _spike,
     "MvNormal": _multivariate_normal,
@@ -143,6 +153,7 @@ def new_variable(
 ) -> Variable:
     _check_parents(name, law.arguments, node, scope, rest.get("domain"))
     variable = Variable(scope.prefix + name, law, scope.blame(node.span), scope.mixture, scope.in_masses, **rest)
+    scope.collector.count(node.span, operations=10)
     scope.collector.variables.append(variable)
     return variable
 

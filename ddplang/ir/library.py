@@ -42,9 +42,11 @@ def gather_defs(
                     continue
                 if len(imports) == MAX_IMPORTS:
                     message = f"the model imports more than {MAX_IMPORTS} files"
-                    raise model_error("limit", message, node.span, "", "gather the defs in fewer files")
+                    note = "files that are imported by other files count too"
+                    raise model_error("limit", message, node.span, note, "gather the defs in fewer files")
                 if stored is not None and path not in stored:
-                    raise model_error("file", f"{path} was not saved with the fit", node.span, "", "fit it again")
+                    note = "a stored fit reads only the files that it holds"
+                    raise model_error("file", f"{path} was not saved with the fit", node.span, note, "fit it again")
                 imports[path] = read_source(Path(path), node.path.span) if stored is None else stored[path]
                 pending.append((imports[path], parse(imports[path])))
     return defs, imports

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from ddplang.ir.laws import lower_law
 from ddplang.ir.library import gather_defs
 from ddplang.ir.model import Column, Constant, Kernel, Observation, Process, Program, Test
 from ddplang.ir.orders import lower_order
-from ddplang.ir.scope import Choice, Collector, Entry, Scope, duplicate, unknown
+from ddplang.ir.scope import Ambiguous, Choice, Collector, Entry, Scope, duplicate, unknown
 from ddplang.symbolic.expr import Expr
 from ddplang.symbolic.interval import OPEN_UNIT, POSITIVE, Interval
 from ddplang.syntax import tree
@@ -32,7 +32,8 @@ def lower_source(source: Source, stored_imports: Mapping[str, Source] | None = N
         return _lower(source, stored_imports)
     except RecursionError:
         message = "definitions are nested too deeply"
-        raise model_error("limit", message, None, "", "put each one after those that it uses") from None
+        note = "a definition that comes before those it uses must wait for each of them in turn"
+        raise model_error("limit", message, None, note, "put each one after those that it uses") from None
 
 
 def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Program:
@@ -63,9 +64,10 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
     mixtures = attempt(MixtureBuilder.build, list(builders))
     kernels = attempt(partial(_kernel, scope=top), each(tree.Kernel))
     tests = attempt(partial(_test, scope=top), each(tree.Test))
-    attempt(partial(_check_one_kernel_each, scope=top), [each(tree.Kernel)])
+    with collector.recording_errors():
+        _check_one_kernel_each(each(tree.Kernel), kernels)
     if collector.findings:
-        raise ModelError(*collector.findings)
+        raise ModelError(*dict.fromkeys(collector.findings))
 
     def leaves(op: str) -> tuple[Any, ...]:
         return tuple(dict.fromkeys(b.data for b in bindings if isinstance(b, Expr) and b.op == op))
@@ -105,7 +107,8 @@ def _column(name: tree.Name, node: tree.Data, scope: Scope) -> Expr:
     if node.type.text not in _TYPES:
         raise unknown(node.type, "column type", _TYPES)
     if node.header and len(node.names) > 1:
-        raise scope.type_error("`from` names one header", node.header, "", "declare each column on its own line")
+        note = "several columns would all read the same values"
+        raise scope.type_error("`from` names one header", node.header, note, "declare each column on its own line")
     return Column(name.text, node.type.text, node.header.text if node.header else name.text, name.span).leaf
 
 
@@ -114,17 +117,13 @@ def _constant(node: tree.Const, scope: Scope) -> Expr:
 
 
 def _publish_locations(builders: tuple[MixtureBuilder, ...], top: Scope) -> None:
-    def ambiguous(name: str, owners: list[str], entry: Entry) -> None:
-        mend = "write " + " or ".join(f"`{owner}.{name}`" for owner in owners)
-        raise top.type_error(f"several mixtures have a location `{name}`", entry.name, "", mend)
-
     for builder in builders:
         for name, entry in builder.locations.entries.items():
             owners = [other.node.name.text for other in builders if name in other.locations.entries]
             if len(owners) == 1:
                 top.entries.setdefault(name, entry)
             elif name not in top.entries:
-                top.declare(entry.name, partial(ambiguous, name, owners, entry), checked=False)
+                top.declare(entry.name, partial(Ambiguous, tuple(owners)), checked=False)
 
 
 def _options(binding: Any) -> tuple[Any, ...]:
@@ -144,7 +143,7 @@ def _readable(top: Scope) -> dict[str, tuple[Process | Expr, ...]]:
     return readable
 
 
-def _check_one_kernel_each(nodes: list[tree.Kernel], scope: Scope) -> None:
+def _check_one_kernel_each(nodes: list[tree.Kernel], kernels: Sequence[Kernel]) -> None:
     if not nodes:
         note = "the kernel says how the response depends on the parameters"
         raise model_error("type", "the model has no kernel", None, note, "add `kernel y ~ Normal(mu, sigma)`")
@@ -152,6 +151,13 @@ def _check_one_kernel_each(nodes: list[tree.Kernel], scope: Scope) -> None:
     for name in (name for node in nodes for name in node.responses):
         if seen.setdefault(name.text, name) is not name:
             raise duplicate(name, seen[name.text])
+    used: set[Column] = set()
+    for kernel in kernels:
+        for column in kernel.columns:
+            if column in used:
+                message, note = f"`{column.name}` is a response twice", "each of its values would count twice"
+                raise model_error("duplicate-name", message, kernel.span, note, "give each response its own column")
+            used.add(column)
 
 
 def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
@@ -166,22 +172,33 @@ def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
     if size != len(node.responses):
         message = f"`{law.name}` draws {size} number{'s' * (size > 1)} here, not {len(node.responses)}"
         mend = "match the responses to the distribution, or write one kernel for each"
-        raise scope.type_error(message, node.distribution, "", mend)
+        note = "a kernel gives the law of exactly the responses that it names"
+        raise scope.type_error(message, node.distribution, note, mend)
     while isinstance(slab, Spike):
         if not slab.at.known and not slab.discrete:
             note = "a spike that moves has infinite likelihood wherever it meets a value"
-            raise scope.type_error("a kernel's spike must be fixed", node.distribution, note, "`Spike(0, ...)`")
+            raise scope.type_error(
+                "a kernel's spike must be fixed", node.distribution, note, "write it as `Spike(0, ...)`"
+            )
         slab = slab.slab
 
     observed, observation = node.observed, None
-    recorded: tuple[Any, ...] = observed.arguments if observed and observed.kind == "between" else node.responses
+    recorded: tuple[Any, ...] = node.responses
+    if observed and observed.kind == "between":
+        recorded = observed.arguments
+        if entry := scope.find(node.responses[0].text):
+            message = f"`{entry.name.text}` is already declared, on line {entry.name.span.line}"
+            note = "an interval-censored response is read from its two bounds, so that declaration would be ignored"
+            raise model_error("duplicate-name", message, node.responses[0].span, note, "give the response a new name")
     columns = tuple(plain_column(name, scope) for name in recorded)
     for name, column in zip(recorded, columns, strict=True):
         if is_group(column.leaf):
-            raise scope.type_error(f"`{name.text}` is a group", name, "", "a response must be a number")
+            note = "a group's levels are labels, and no kernel draws labels"
+            raise scope.type_error(f"`{name.text}` is a group", name, note, "declare it as `real`, `count` or `flag`")
     if observed and not isinstance(law, Distribution):
         mend = "write one kernel for each response"
-        raise scope.type_error("a vector response cannot be censored or rounded", observed, "", mend)
+        note = "that needs the probability of a box, which has no closed form"
+        raise scope.type_error("a vector response cannot be censored or rounded", observed, note, mend)
     if observed:
         arguments = tuple(column.leaf for column in columns)
         if observed.kind != "between":

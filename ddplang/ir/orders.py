@@ -9,12 +9,13 @@ from itertools import product
 from ddplang.data.cells import level_label
 from ddplang.diagnostics import model_error
 from ddplang.ir.domains import Cell, Order
-from ddplang.ir.graph import without_implied
+from ddplang.ir.graph import Edge, without_implied
 from ddplang.ir.processes import column_input
 from ddplang.ir.scope import Scope
 from ddplang.syntax import tree
 
 MAX_CELLS = 300
+MAX_RELATIONS = 50_000
 _TRENDS = {"increasing": 1, "decreasing": -1}
 
 
@@ -40,16 +41,25 @@ def _copies(chain: tree.Chain, named: list[list[str]], scope: Scope) -> Iterator
 def lower_order(node: tree.Order, scope: Scope) -> Order:
     inputs = tuple(column_input(column, scope) for column in node.columns)
     names = tuple(column.text for column in node.columns)
+    if len(set(inputs)) < len(inputs):
+        note = "a row cannot have two levels of one column"
+        raise scope.type_error(f"`{node.name.text}` names a column twice", node.columns[-1], note, "remove one")
     if len(node.chains) == 1 and len(inputs) == 1 and (trend := _TRENDS.get(node.chains[0].span.text)):
         return Order(node.name.text, inputs, names, (), (), trend, node.span)
     written = [cell for chain in node.chains for cell in chain.cells]
     if not written:
-        raise scope.type_error(f"`{node.name.text}` is empty", node.name, "", "list its cells: `{ a <= b }`")
+        note = "an order is a graph of cells"
+        raise scope.type_error(f"`{node.name.text}` is empty", node.name, note, "list its cells: `{ a <= b }`")
     for cell in written:
         if len(cell.levels) != len(inputs):
             mend = f"write one level for each of {', '.join(names)}"
-            raise scope.type_error("this cell has the wrong number of levels", cell, "", mend)
+            note = "a cell has one level for each column of its order"
+            raise scope.type_error("this cell has the wrong number of levels", cell, note, mend)
     for chain in node.chains:
+        if chain.span.text in _TRENDS:
+            note = "it chains all the numeric levels of one column"
+            mend = f'make it the only line, or write "{chain.span.text}" in quotes if it is a level'
+            raise scope.type_error(f"`{chain.span.text}` cannot stand beside other lines", chain, note, mend)
         if wrong := set(chain.relations) - {"<=", ">="}:
             note = "an order allows ties; a spike in the step says how likely they are"
             raise model_error("syntax", f"an order cannot use `{min(wrong)}`", chain.span, note, "write `<=` or `>=`")
@@ -57,15 +67,21 @@ def lower_order(node: tree.Order, scope: Scope) -> Order:
     named = [[level for level in dict.fromkeys(column) if level is not None] for column in levels]
 
     index: dict[Cell, int] = {}
-    edges = []
+    edges: list[Edge] = []
+    cells_read = 0
     for chain in node.chains:
+        has_blank = any(_level(level) is None for cell in chain.cells for level in cell.levels)
         for cells in _copies(chain, named, scope):
             positions = [index.setdefault(cell, len(index)) for cell in cells]
-            if len(index) > MAX_CELLS:
-                message = f"`{node.name.text}` has more than {MAX_CELLS} cells"
-                raise model_error("limit", message, node.name.span, "", "merge levels, or use `Monotone`")
+            cells_read += len(cells)
+            if len(index) > MAX_CELLS or cells_read > MAX_RELATIONS:
+                size = f"{MAX_CELLS} cells" if len(index) > MAX_CELLS else f"{MAX_RELATIONS:,} relations"
+                message = f"`{node.name.text}` has more than {size}"
+                note = "each cell is a parameter of every component"
+                raise model_error("limit", message, node.name.span, note, "merge levels, or use `Monotone`")
             for left, relation, right in zip(positions, chain.relations, positions[1:], strict=False):
-                edges.append((left, right) if relation == "<=" else (right, left))
+                if left != right or not has_blank:  # `control <= _` does not compare control with itself
+                    edges.append((left, right) if relation == "<=" else (right, left))
     try:
         reduced = without_implied(len(index), edges)
     except CycleError as error:

@@ -14,6 +14,21 @@ from ddplang.symbolic.expr import ONE, Expr
 from ddplang.symbolic.interval import Interval
 from ddplang.syntax import tree
 
+MAX_NAMES = 2_000
+MAX_OPERATIONS = 50_000
+MAX_FINDINGS = 50
+
+
+class TooLarge(ModelError):
+    """Ends lowering at once, where other faults let it go on."""
+
+
+@dataclass(frozen=True)
+class Ambiguous:
+    """A location that several mixtures declare."""
+
+    owners: tuple[str, ...]
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -36,13 +51,28 @@ class Collector:
     entries: list[Entry] = field(default_factory=list)
     resolving: list[Entry] = field(default_factory=list)
     namespaces: dict[str, dict[str, Entry]] = field(default_factory=dict)
+    names: int = 0
+    operations: int = 0
+
+    def count(self, span: Span, names: int = 0, operations: int = 0) -> None:
+        self.names += names
+        self.operations += operations
+        if self.names > MAX_NAMES or self.operations > MAX_OPERATIONS:
+            size = f"{MAX_NAMES:,} names" if self.names > MAX_NAMES else f"{MAX_OPERATIONS:,} operations"
+            note = "each use of a def and each entry of a vector counts, and all become compiled code"
+            mend = "let a process such as `effect(group) ~ ...` stand for many similar parameters"
+            raise TooLarge(Diagnostic("limit", f"the model has more than {size}", span, note, mend))
 
     @contextmanager
     def recording_errors(self) -> Iterator[None]:
         try:
             yield
+        except TooLarge:
+            raise
         except ModelError as error:
             self.findings += error.diagnostics
+            if len(self.findings) >= MAX_FINDINGS:
+                raise TooLarge(*self.findings[:MAX_FINDINGS]) from None
 
 
 @dataclass(eq=False)
@@ -90,7 +120,8 @@ class Scope:
     guard: Expr = ONE
 
     def child(self, **changes: Any) -> Scope:
-        return replace(self, **{"entries": {}, "parent": self} | changes)
+        fresh: dict[str, Any] = {"entries": {}, "parent": self}
+        return replace(self, **fresh | changes)
 
     def assuming(self, condition: Expr) -> Scope:
         return replace(self, guard=self.guard * condition)
@@ -99,6 +130,7 @@ class Scope:
         self, name: tree.Name, compute: Callable[[], Any], is_process: bool = False, checked: bool = True
     ) -> None:
         """With `checked`, the entry is resolved, and its faults found, even if nothing uses it."""
+        self.collector.count(name.span, names=1)
         if earlier := self.entries.get(name.text):
             self.collector.findings += duplicate(name, earlier.name, self.call_site).diagnostics
             return
@@ -132,7 +164,11 @@ class Scope:
                 return entry.resolve()
             raise unknown(reference.name, f"location of `{reference.owner.text}`", list(members))
         if entry := self.find(reference.text):
-            return entry.resolve()
+            if isinstance(binding := entry.resolve(), Ambiguous):
+                mend = "write " + " or ".join(f"`{owner}.{reference.text}`" for owner in binding.owners)
+                message = f"several mixtures have a location `{reference.text}`"
+                raise self.type_error(message, reference, "the name alone does not say which is meant", mend)
+            return binding
         raise unknown(reference, "name", [*self.names(), *builtins])
 
 
@@ -143,9 +179,10 @@ def unknown(name: tree.Name, what: str, known: Sequence[str]) -> ModelError:
         mend = f"declare it with `data {name.text}: real`, `{name.text} ~ ...` or `{name.text} = ...`"
     else:
         mend = "choose from " + ", ".join(known) if known else "declare it first"
-    note = "names are case-sensitive, and those of a masses block or a def are private to it"
-    message = f"unknown {what} `{name.text}`"
-    return model_error("unknown-name", message, name.span, note, suggestion(name.text, known) or mend)
+    note = "names are case-sensitive" + ", and those of a masses block or a def are private to it" * (what == "name")
+    if name.text != "h":
+        mend = suggestion(name.text, known) or mend
+    return model_error("unknown-name", f"unknown {what} `{name.text}`", name.span, note, mend)
 
 
 def duplicate(name: tree.Name, earlier: tree.Name, call_site: Span | None = None) -> ModelError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable
 
 from ddplang.symbolic.expr import ONE, ZERO, Expr, log, number, power, rebuild, total, walk, where
@@ -12,7 +11,8 @@ Terms = dict[Expr, Expr]
 Monomial = frozenset[tuple[Expr, float]]
 Polynomial = dict[Monomial, float]
 
-_MAX_MONOMIALS = 200
+_MAX_MONOMIALS = 100
+_MAX_FACTORS = 12
 
 
 def _merged(*groups: Terms) -> Terms:
@@ -104,8 +104,8 @@ def _product(left: Polynomial, right: Polynomial) -> Polynomial | None:
     product: Polynomial = {}
     for first, a in left.items():
         for second, b in right.items():
-            powers = Counter(dict(first))
-            powers.update(dict(second))
+            powers = dict(first)
+            powers.update((base, powers.get(base, 0.0) + exponent) for base, exponent in second)
             monomial = frozenset((base, exponent) for base, exponent in powers.items() if exponent)
             product[monomial] = product.get(monomial, 0.0) + a * b
     return product
@@ -136,15 +136,16 @@ def polynomial(root: Expr) -> Polynomial:
             result = inverse and _product(operands[0], inverse)
         elif exponent is not None:
             result = _raised(node.args[0], operands[0], exponent)
-        if result is None or len(result) > _MAX_MONOMIALS or not all(map(_is_exact, result.items())):
+        if result is None or len(result) > _MAX_MONOMIALS or not all(map(_is_manageable, result.items())):
             result = {frozenset({(node, 1.0)}): 1.0}
         found[node] = result
     return found[root]
 
 
-def _is_exact(term: tuple[Monomial, float]) -> bool:
+def _is_manageable(term: tuple[Monomial, float]) -> bool:
     monomial, coefficient = term
-    return math.isfinite(coefficient) and all(abs(exponent) < 1e6 for _, exponent in monomial)
+    small = len(monomial) <= _MAX_FACTORS and all(abs(exponent) < 1e6 for _, exponent in monomial)
+    return small and math.isfinite(coefficient)
 
 
 def _raised(base: Expr, expanded: Polynomial, exponent: float) -> Polynomial | None:

@@ -149,6 +149,11 @@ def mul(left: Operand, right: Operand) -> Expr:
 
 def div(left: Operand, right: Operand) -> Expr:
     a, b = number(left), number(right)
+    if b.op == "add" and ONE in b.args:
+        # Written out, the logistic function overflows, and hides that it rises.
+        odds = b.args[b.args[0] is ONE]
+        if odds.op == "exp" and a in (ONE, odds):
+            return call("logistic", odds.args[0] if a is odds else -odds.args[0])
     return a if b is ONE else call("div", a, b)
 
 
@@ -277,6 +282,11 @@ def substitute(root: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
         if node not in done:
             done[node] = node if untouched(node) else rebuild(node, [done[arg] for arg in node.args])
     return done[root]
+
+
+def factors(root: Expr) -> list[Expr]:
+    """The distinct factors of a product."""
+    return [node for node in walk(root, stop=lambda node: node.op != "mul") if node.op != "mul"]
 
 
 def summands(root: Expr) -> list[Expr]:

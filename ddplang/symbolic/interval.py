@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -95,7 +95,8 @@ class Interval:
 
     def __str__(self) -> str:
         text = f"{'[' if self.has_low else '('}{self.low:g}, {self.high:g}{']' if self.has_high else ')'}"
-        return _SPOKEN.get(self, f"a whole number in {text}" if self.whole else f"in {text}")
+        finite = replace(self, has_high=self.has_high and math.isfinite(self.high))
+        return _SPOKEN.get(finite, f"a whole number in {text}" if self.whole else f"in {text}")
 
 
 def _product(a: float, b: float) -> float:
@@ -120,5 +121,6 @@ _SPOKEN = {
     POSITIVE: "positive",
     NON_NEGATIVE: "zero or positive",
     COUNT: "a count",
+    Interval(whole=True): "a whole number",
     FLAG: "0 or 1",
 }

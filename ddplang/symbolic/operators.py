@@ -18,7 +18,7 @@ def _lgamma(x: Any) -> Any:
 
 def _even_odds(eps: Any, mass: Any, steps: Any) -> Any:
     """Bisects for the p at which Beta(mass (1 - p), mass p) has median eps."""
-    low, high = 0.0, 1.0
+    low, high = np.zeros(()), np.ones(())
     for _ in range(55):
         p = (low + high) / 2
         below = special("betainc")(mass * (1 - p), mass * p, eps) < 0.5

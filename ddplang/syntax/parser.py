@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 from lark.lark import PostLex
@@ -36,24 +37,32 @@ _HABITS = {
     "//": "a comment starts with `#`",
     "'": 'strings take straight double quotes: "placebo"',
     "“": 'strings take straight double quotes: "placebo"',
+    "−": "write a plain minus, `-`",
+    "≤": "write `<=`",
+    "≥": "write `>=`",
+    "%": "there is no such operator; write a percentage as a fraction, and a matrix product entry by entry",
 }
 
 
 def read_source(path: Path, span: Span | None = None) -> Source:
     try:
+        if path.exists() and not path.is_file():  # a pipe or a device may never end
+            raise OSError(0, "it is not a regular file")
         with path.open(encoding="utf-8-sig") as file:
             return Source(str(path), file.read(MAX_CHARACTERS + 1))
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or "it is not UTF-8 text"
+        note = "a model, and each file that it imports, is read as text"
         raise model_error(
-            "file", f"cannot read {path}: {reason}", span, "", "give the path of a .ddp file saved as UTF-8"
+            "file", f"cannot read {path}: {reason}", span, note, "give the path of a .ddp file saved as UTF-8"
         ) from None
 
 
 def parse(source: Source) -> tuple[tree.Node, ...]:
     if len(source.text) > MAX_CHARACTERS:
         message = f"{source.name} is longer than {MAX_CHARACTERS:,} characters"
-        raise model_error("limit", message, None, "", "check that this is the model and not the data")
+        note = "models are far shorter than that"
+        raise model_error("limit", message, None, note, "check that this is the model and not the data")
     try:
         return _build(_parser().parse(source.text), source, 0)
     except UnexpectedInput as error:
@@ -136,7 +145,8 @@ def _build(parsed: Tree | Token | None, source: Source, depth: int) -> Any:
     span = Span(source, getattr(parsed.meta, "start_pos", 0), getattr(parsed.meta, "end_pos", 0))
     if depth > MAX_NESTING:
         message = f"this expression is more than {MAX_NESTING} operations deep"
-        raise model_error("limit", message, span, "", "split it into definitions")
+        note = "each operator and each pair of brackets adds a level"
+        raise model_error("limit", message, span, note, "split it into definitions")
     return _BUILDERS[parsed.data](span, *[_build(child, source, depth + 1) for child in parsed.children])
 
 
@@ -171,7 +181,7 @@ def _syntax_error(error: UnexpectedInput, source: Source) -> ModelError:
             mend = f"close it with `{closer}`" + ("" if at_end else ", or add a missing comma")
             return model_error("syntax", f"this `{bracket.text}` is not closed", bracket, note, mend)
 
-    accepted = set(error.interactive_parser.accepts())
+    accepted = set(cast(UnexpectedToken, error).interactive_parser.accepts())
     options = sorted({_spoken(terminal) for terminal in accepted - _OPERATORS - {"$END"}})
     if "NUMBER" in accepted and "NAME" in accepted:
         options = ["a value"]
@@ -185,6 +195,14 @@ def _syntax_error(error: UnexpectedInput, source: Source) -> ModelError:
         mend = f'`{text}` is reserved: choose another name, and read such a column with `from "{text}"`'
     elif text in ("<", "<=", ">", ">=", "==", "!=") and "_AND" in accepted:
         mend = "comparisons do not chain: write `a < b and b < c`"
+    elif text in ("+", "-", "*", "/") and source.text[:start].rstrip(" \t").endswith("\n"):
+        mend = "to continue a line, end the one before it with the operator"
+    elif text == "=" and "_THEN" in accepted:
+        mend = "compare with `==`"
+    elif text == '"':
+        mend = "close the string on the same line"
+    elif re.match(r"[0-9][0-9.]*+[^\W\d]", source.text[start : start + 40]) and token is None:
+        mend = 'write a product with `*`, as in `2 * x`, and put a level such as "10mg" in quotes'
     for habit, advice in _HABITS.items():
         if habit in source.text[max(0, start - len(habit) + 1) : start + len(habit)]:
             mend = advice
