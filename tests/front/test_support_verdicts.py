@@ -1,0 +1,138 @@
+import pytest
+from front_models import codes, model
+
+SHARED = """
+z ~ Normal(0, 1); s ~ Gamma(2, 2); r ~ HalfNormal(1); p ~ Beta(1, 1); rho ~ Uniform(-1, 1); j ~ Poisson(2)
+maybe ~ Spike(0, 0.5, HalfNormal(1)); above ~ Truncated(Normal(0, 1), lower = z); shares ~ Dirichlet(1, 1, 1)
+S ~ InvWishart(4, diag([1, 1])); const wide = inf
+curve(x) ~ Spline(4, coef = Gamma(1, 1))
+"""
+
+VALID = [
+    "y ~ Normal(z, exp(z * x))",
+    "y ~ Normal(0, var = s + r ^ 2)",
+    "y ~ Normal(0, sqrt(s * w))",
+    "y ~ Normal(0, 0.5 + x)",
+    "y ~ Normal(0, s * sd(y))",
+    "y ~ Normal(0, s * (max(x) - min(x)))",
+    "y ~ Normal(0, s + maybe)",
+    "y ~ Normal(0, 1 - rho ^ 2)",
+    "y ~ Normal(0, if z > 0 then z else 1)",
+    "y ~ Normal(0, if x > 0 then s * (2 * x) else s)",
+    "y ~ Normal(0, if z > r then z - r else 1)",
+    "y ~ Normal(0, if maybe == 0 then 1 else maybe)",
+    "y ~ Normal(0, max(z, 0.1))",
+    "y ~ Normal(0, curve(x))",
+    "y ~ Normal(0, [s, r][f + 1])",
+    "y ~ Normal(1 / z + s * x / (s + x), 1)",
+    "y ~ Normal(1 / (1 + j), 1)",
+    "y ~ Normal(if j > 0 then log(j) else 0, 1)",
+    "y ~ Normal(z ^ 3 + k ^ s, 1)",
+    "y ~ Normal(log(x), 1)",
+    "y ~ Uniform(z - s, z + s)",
+    "y ~ Uniform(z, above)",
+    "y ~ Truncated(Normal(0, 1), lower = z, upper = above)",
+    "y ~ Truncated(Normal(z, 1), lower = 0, upper = wide)",
+    "y ~ Spike(0, p, LogNormal(z, s))",
+    "y ~ Beta(p * s, (1 - p) * s)",
+    "w ~ Gamma(s, scale = exp(z) / s)",
+    "w ~ Normal(z, s)",
+    "k ~ Poisson(maybe * n)",
+    "k ~ Binomial(n, shares[2])",
+    "k ~ Binomial(j + 1, p * p)",
+    "k ~ Normal(z, s) rounded to 1",
+    "k ~ Truncated(Poisson(s), lower = 1)",
+    "f ~ Bernoulli(s / (s + r))",
+    "f ~ Bernoulli(exp(z) / (1 + exp(z)))",
+    "f ~ Bernoulli(1 / (1 + exp(-z)))",
+    "f ~ Bernoulli(1 - exp(-s * w))",
+    "f ~ Bernoulli(p + (1 - p) * logistic(z * x))",
+    "f ~ Bernoulli(p + (shares[1] - p) * logistic(z))",
+    "f ~ Bernoulli(p * k / (s + k))",
+    "f ~ Bernoulli(0.25 + 0.75 * Phi(z))",
+    "(y, x) ~ MvNormal([z, z], S / s)",
+    "(y, x) ~ MvNormal([z, z], if f then S else if z > 0 then 2 * S else diag([s, r]))",
+    "(y, x) ~ MvNormal([z, z], S + diag([s, r]))",
+    "(y, x) ~ MvNormal([z, z], [[s ^ 2, rho * s * r], [rho * s * r, r ^ 2]])",
+    "(y, x) ~ MvNormal([z, z], s * [[1, rho], [rho, 1]])",
+    "(y, x, w, t) ~ MvNormal([0, 0, 0, 0], s * [[2, 1, 0, 0], [1, 2, 1, 0], [0, 1, 2, 1], [0, 0, 1, 2]])",
+]
+
+INVALID = [
+    "y ~ Normal(0, z)",
+    "y ~ Normal(0, 0)",
+    "y ~ Normal(0, inf)",
+    "y ~ Normal(inf - inf, 1)",
+    "y ~ Normal(0, s * x)",
+    "y ~ Normal(0, s * k)",
+    "y ~ Normal(0, s - r)",
+    "y ~ Normal(0, maybe)",
+    "y ~ Normal(0, j)",
+    "y ~ Normal(0, max(z, 0))",
+    "y ~ Normal(0, log(s))",
+    "y ~ Normal(0, -sd(y) * s)",
+    "y ~ Normal(0, if z > 0 then 1 else z)",
+    "y ~ Normal(0, if z > 0 or x > 0 then z else 1)",
+    "y ~ Normal(0, curve(x) - 1)",
+    "y ~ Normal(0, -1 + curve(x))",
+    "y ~ Normal(log(z), 1)",
+    "y ~ Normal(sqrt(z), 1)",
+    "y ~ Normal(z ^ 0.5, 1)",
+    "y ~ Normal(logit(s), 1)",
+    "y ~ Normal(1 / j, 1)",
+    "y ~ Normal(j ^ -1, 1)",
+    "y ~ Normal(1 / maybe, 1)",
+    "y ~ Normal(1 / max(z, 0), 1)",
+    "y ~ Normal(1 / (z > 0), 1)",
+    "y ~ Normal([1, 2][3], 1)",
+    "y ~ Normal([1, 2][j], 1)",
+    "y ~ Uniform(z, s)",
+    "y ~ Uniform(above, z)",
+    "y ~ Truncated(Normal(0, 1), lower = 1, upper = 1)",
+    "y ~ Spike(0, s, Normal(0, 1))",
+    "y ~ Normal(0, 1) rounded to 0",
+    "y ~ Gamma(s, s)",
+    "y ~ Poisson(s)",
+    "w ~ Truncated(Gamma(1, 1), upper = z)",
+    "k ~ Normal(z, s)",
+    "k ~ Poisson(z)",
+    "k ~ Binomial(s, p)",
+    "k ~ Spike(0.5, p, Poisson(s))",
+    "k ~ Truncated(Poisson(s), lower = 0.2, upper = 0.8)",
+    "f ~ Bernoulli(p + p)",
+    "f ~ Bernoulli(s / (s + z))",
+    "f ~ Bernoulli(2 * s / (s + r))",
+    "(y, x) ~ MvNormal([z, z], [[1, 2], [2, 1]])",
+    "(y, x) ~ MvNormal([z, z], [[1, 0.5], [0, 1]])",
+    "(y, x) ~ MvNormal([z, z], [[s, rho], [rho, r]])",
+    "(y, x) ~ MvNormal([z, z], z * S)",
+    "(y, x) ~ MvNormal([z, z], if f then S else -S)",
+    "(y, x) ~ MvNormal([z, z], S - diag([1, 1]))",
+    "(y, x) ~ MvNormal([z, z], S + 1 - 2)",
+    "(y, x, w) ~ MvNormal([0, 0, 0], [[1, rho, rho], [rho, 1, rho], [rho, rho, 1]])",
+]
+
+
+def source_of(kernel):
+    shared = SHARED if "curve" in kernel else SHARED[: SHARED.index("curve")]
+    return model(shared, kernel=kernel)
+
+
+@pytest.mark.parametrize("kernel", VALID)
+def test_arguments_that_stay_in_their_domain(kernel):
+    assert codes(source_of(kernel)) == ""
+
+
+@pytest.mark.parametrize("kernel", INVALID)
+def test_arguments_that_can_leave_it(kernel):
+    assert codes(source_of(kernel)) == "support"
+
+
+def test_a_condition_that_guards_a_value_still_does_so_with_data():
+    source = source_of("y ~ Normal(0, if x > 0 then s * (2 * x) else s)")
+    assert codes(source, {"y": [1, 2], "x": [-1, 1]}) == ""
+
+
+def test_what_was_hoped_of_a_summary_is_checked_on_the_data():
+    source = source_of("y ~ Normal(0, s * mean(x))")
+    assert [codes(source, {"y": [1], "x": [x]}) for x in (3, -3)] == ["", "support"]
