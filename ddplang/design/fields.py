@@ -12,7 +12,7 @@ import numpy as np
 
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.ranges import Ranges, variable_read
-from ddplang.diagnostics import DataError
+from ddplang.diagnostics import DataError, SamplingError
 from ddplang.families.base import Distribution
 from ddplang.ir.domains import Points
 from ddplang.symbolic.expr import Expr, number, substitute
@@ -23,8 +23,7 @@ JITTER = 1e-8
 _ALWAYS_EXACT, _CHEAP_EXACT, _MOST_EXACT = 40, 600, 3000
 _LADDER = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 400)
 _MOST_KNOTS = 1500
-# Limits on the mean error: to replace a cheap exact factor, to stop adding knots, and to be used at all.
-_INVISIBLE, _SMALL, TOLERATED = 1e-5, 1e-4, 0.02
+TOLERATED = 0.02  # the largest mean error with which knots are used at all
 _PRIOR_SHARE = 0.01
 
 
@@ -37,6 +36,28 @@ class Basis:
     weights: np.ndarray | None = None
     ranges: np.ndarray | None = None  # the shortest that the error was checked for
     errors: np.ndarray | None = None
+
+    def require_accurate(self, domain: Points, points: np.ndarray, parameters: np.ndarray) -> None:
+        """The knots were chosen from the prior; the data can pull a range below anything that it expected."""
+        if (
+            self.ranges is None
+            or self.neighbours is None
+            or self.weights is None
+            or (parameters[:-1] >= self.ranges).all()
+        ):
+            return
+        embedded, rows = (
+            domain.correlation.embedded(points, parameters[:-1], parameters[-1]),
+            slice(None, None, len(points) // 500 + 1),
+        )
+        among, across = _covariances(domain, embedded[rows], embedded[self.knots][self.neighbours[rows]])
+        weights = self.weights[rows]
+        error = np.mean(1 - 2 * (weights * across).sum(axis=1) + np.einsum("pi,pij,pj->p", weights, among, weights))
+        if error > 2 * TOLERATED:
+            raise SamplingError(
+                f"the range of `{domain.process}` has fallen to {parameters[:-1].min():.3g}, where its {len(self.knots)} knots "
+                f"miss {error:.0%} of its variance; give the range a prior that expects such values, and more are used"
+            )
 
     def __str__(self) -> str:
         if self.errors is None or self.ranges is None:
@@ -84,18 +105,11 @@ def _covariances(domain: Points, points: np.ndarray, near: np.ndarray) -> tuple[
     )
 
 
-def errors_of(domain: Points, embedded: np.ndarray, basis: Basis, rows: np.ndarray) -> np.ndarray:
-    assert basis.neighbours is not None and basis.weights is not None
-    among, across = _covariances(domain, embedded[rows], embedded[basis.knots][basis.neighbours[rows]])
-    weights = basis.weights[rows]
-    return np.maximum(1 - 2 * (weights * across).sum(axis=1) + np.einsum("pi,pij,pj->p", weights, among, weights), 0)
-
-
 def _kriged(domain: Points, points: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     from scipy.spatial import KDTree
 
-    taps = 2 if domain.correlation.smoothness == 0.5 and points.shape[1] == 1 else 6 if points.shape[1] == 1 else 12
-    neighbours = KDTree(knots).query(points, min(taps + (taps == 2), len(knots)))[1]
+    taps = 12 if points.shape[1] > 1 else 3 if domain.correlation.smoothness == 0.5 else 6
+    neighbours = KDTree(knots).query(points, min(taps, len(knots)))[1]
     weights, errors = np.empty(neighbours.shape), np.empty(len(points))
     for first in range(0, len(points), 10_000):
         part = slice(first, first + 10_000)
@@ -103,6 +117,13 @@ def _kriged(domain: Points, points: np.ndarray, knots: np.ndarray) -> tuple[np.n
         weights[part] = np.linalg.solve(among, across[..., None])[..., 0]
         errors[part] = np.maximum(1 - (weights[part] * across).sum(axis=1), 0)
     return neighbours, weights, errors
+
+
+def _enough(knots: int, points: int) -> float:
+    """The mean error at which to stop. While knots are cheap, it must be lost in what the data can resolve."""
+    if knots < 128 or points <= _CHEAP_EXACT:
+        return max(1e-3 / points, 5 * JITTER)
+    return TOLERATED if knots >= _LADDER[-1] and points > 2 * _CHEAP_EXACT else 1e-5
 
 
 def choose_basis(domain: Points, points: np.ndarray, evaluator: Evaluator) -> Basis:
@@ -116,14 +137,13 @@ def choose_basis(domain: Points, points: np.ndarray, evaluator: Evaluator) -> Ba
         ranges = np.array([low or (span or 1) / 20 for low, span in zip(lows, spans, strict=True)])
         embedded = domain.correlation.embedded(points, ranges, period)
         sample = embedded[:: max(1, count // 2000)]
-        cheap, errors = count <= _CHEAP_EXACT, np.ones(1)
+        errors = np.ones(1)
         ladder = [size for size in _LADDER if 2 * size <= count] + [_MOST_KNOTS] * (count > _MOST_EXACT)
         order = _spread_out(embedded, min(ladder[-1], _LADDER[-1]))
         for size in ladder:
             order = order if size <= len(order) else _spread_out(embedded, size)
             errors = _kriged(domain, sample, embedded[order[:size]])[2]
-            enough = _INVISIBLE if cheap else TOLERATED if size >= _LADDER[-1] else _SMALL
-            if errors.mean() <= enough:
+            if errors.mean() <= _enough(size, count):
                 knots = np.sort(order[:size])
                 neighbours, weights, errors = _kriged(domain, embedded, embedded[knots])
                 return Basis(knots, neighbours, weights, ranges, errors)

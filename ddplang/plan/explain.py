@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from ddplang.design.design import Design
+from ddplang.ir.domains import Points
 from ddplang.plan.planner import MixturePlan, Plan
 from ddplang.plan.routines import Routine
 from ddplang.plan.sites import STICK_TOLERANCE
@@ -41,9 +43,16 @@ class Explanation(tuple[Step, ...]):
         return "".join(f"# {re.sub(r'[^ -~]', '?', line)}".rstrip() + "\n" for line in lines) + "\n"
 
 
-def explain(plan: Plan) -> Explanation:
+def explain(plan: Plan, design: Design | None = None) -> Explanation:
+    """With a design it also says how each Gaussian process is kept, which the data decide."""
     steps = [step for mixture in plan.mixtures for step in _mixture_steps(mixture)]
-    return Explanation([*steps, *(_step(update, "shared") for update in plan.updates)])
+    steps += [_step(update, "shared") for update in plan.updates]
+    for domain in (variable.domain for variable in plan.variables):
+        if isinstance(domain, Points):
+            kept = str(design.basis(domain)) if design else "exact, or at knots with a checked error"
+            why = "knots are used where they are as good, or where an exact factor is too large"
+            steps.append(Step(f"the values of {domain.process}", kept, why))
+    return Explanation(steps)
 
 
 def _step(update: Update, owner: str) -> Step:
@@ -74,6 +83,9 @@ def _mixture_steps(plan: MixturePlan) -> Iterator[Step]:
     yield Step(f"the component of each of the {units} in {name}", f"{how}, {speed}", why, (), plan.log_likelihoods)
     if plan.has_urn:
         yield Step(f"the clusters of {name}", "split-merge", "single reallocations cannot move a whole cluster")
+    if plan.has_urn and mixture.per:
+        why = "a unit shapes its cluster's locations, so given them it would never leave"
+        yield Step(f"single units of {name}", "transfer, with both clusters' locations redrawn", why)
     yield from (_step(update, f"each component of {name}") for update in plan.updates)
     yield from (_step(update, f"each stick of {name}") for update in plan.stick_updates)
     if plan.has_sticks:

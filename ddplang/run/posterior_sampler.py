@@ -5,32 +5,31 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.diagnostics import SamplingError
+from ddplang.ir.domains import Points
 from ddplang.plan import update as planned
 from ddplang.plan.planner import MixturePlan
 from ddplang.plan.sites import KIND, TILE
+from ddplang.run.rates import UrnMoves
 from ddplang.run.sampler import Sampler
 from ddplang.run.samples import Samples
 from ddplang.run.starting import start_chain
 from ddplang.run.units import Units
 from ddplang.run.updates import build_updates
 from ddplang.run.workspace import workspace_for
-from ddplang.runtime.driver import advance
+from ddplang.runtime.driver import advance, call_routine
 from ddplang.runtime.moves import gibbs, start, sticks, urn
 from ddplang.runtime.moves.reshape import reshape_urn
 from ddplang.runtime.moves.reshape_sticks import reshape_sticks
 from ddplang.runtime.moves.split_merge import split_or_merge
 from ddplang.runtime.moves.transfer import transfer_unit
-from ddplang.runtime.state import Batch, Mixture, Move, Update
-
-_SHORT_TABLE = 500
-_FACTORING_A_SWEEP = 4 * 500**3
+from ddplang.runtime.state import COMPANIONS, Batch, Mixture, Move, Update
 
 
 class PosteriorSampler(Sampler):
     def _prepare(self) -> None:
         chain = self.chain
         self._built: dict[planned.Update, Update] = {}
-        self._urn_moves: list[tuple[Move, Move, Move]] = []
+        self._urn_moves: list[UrnMoves] = []
         before: list[Move] = []
         after: list[Move] = []
         for mix, plan, units in zip(self.mixtures, self.plan.mixtures, self.problem.units, strict=True):
@@ -58,21 +57,12 @@ class PosteriorSampler(Sampler):
             return [*refresh, *reshape, *allocation, *atoms, *given], [move(sticks.redraw_unoccupied, mix)]
         if not plan.has_urn:
             return [*refresh, *allocation, *atoms], []
-        split, reshape_move = (
-            move(split_or_merge, mix, self._affordable(mix, 4, 1)),
-            move(reshape_urn, mix, 0.5) if summed else Move(),
-        )
-        self._urn_moves.append((allocation[0], split, reshape_move))
-        masses = [move(urn.draw_urn_masses, mix), *([*refresh, reshape_move] if summed else [])]
-        transfers = [move(transfer_unit, mix, self._affordable(mix, 4, mix.units / 4))] if mix.grouped else []
+        reshapes = [move(reshape_urn, mix)] if summed else []
+        split, transfers = move(split_or_merge, mix), [move(transfer_unit, mix)] if mix.grouped else []
+        self._urn_moves.append(UrnMoves(mix, allocation[0], split, (*reshapes, Move())[0], (*transfers, Move())[0]))
+        self._urn_moves[-1].search()
+        masses = [move(urn.draw_urn_masses, mix), *(refresh if summed else []), *reshapes]
         return [*refresh, *allocation, split, *transfers, *atoms], masses
-
-    @staticmethod
-    def _affordable(mix: Mixture, updates: int, wanted: float) -> float:
-        """How often to make a move that updates this many components, if each takes a large factorisation."""
-        return min(
-            wanted, _FACTORING_A_SWEEP / (1 + updates * sum(update.size**3 for update in mix.updates if update.exact))
-        )
 
     def _equip(self, mix: Mixture, plan: MixturePlan, units: Units) -> None:
         mix.log_likelihoods = self.addresses(plan.log_likelihoods)
@@ -88,12 +78,14 @@ class PosteriorSampler(Sampler):
             for _ in range(2)
         )
         mix.members, mix.sides = np.zeros((2, units.count + 1), np.int64)
+        mix.companions = np.repeat(np.arange(units.count * mix.grouped), COMPANIONS)
         mix.workspace = workspace_for(self, mix, plan)
 
     def _tuned_parts(self) -> list[tuple[str, object, str]]:
         fields = "spread spread_weight stick_scales shares attempts successes"
         return [
             *((f"update{k}", update, "widths") for k, update in enumerate(self._built.values())),
+            *((f"mixture{mix.index}", mix, "companions") for mix in self.mixtures),
             *((f"workspace{mix.index}", mix.workspace, fields) for mix in self.mixtures),
         ]
 
@@ -104,24 +96,33 @@ class PosteriorSampler(Sampler):
         """Its first half looks hard for clusters to split and merge; its second measures what is worth doing."""
         chain, stop = self.chain, self.chain.sweeps + sweeps
         for end in (min(stop, total // 2), stop):
-            advance(chain, max(0, end - chain.sweeps), 1, np.zeros(0), 0)
+            count = max(0, end - chain.sweeps)
+            advance(chain, count, 1, np.zeros(0), 0)
             self.raise_if_halted()
-            if chain.sweeps == total // 2:
-                for _, split, reshape in self._urn_moves:
-                    split.rate = self._affordable(split.mixture, 14, 1.0 if split.mixture.grouped else 0.2)
-                    split.attempts = split.successes = reshape.attempts = reshape.successes = 0
+            if count and chain.sweeps == total // 2:
+                for moves in self._urn_moves:
+                    moves.measure()
         if chain.sweeps == total:
             # A chain that went on adapting would not be exact.
             chain.adapting = 0
             for moves in self._urn_moves:
-                _settle_urn(*moves)
-                moves[1].rate = self._affordable(moves[1].mixture, 14, moves[1].rate)
+                moves.settle()
 
     def draw(self, count: int, thin: int) -> Samples:
         samples = super().draw(count, thin)
         if not (samples.trace[-1:, 0] > -1e99).all():
             self._check_possible()
+        for update, built in self._built.items():
+            if isinstance(domain := update.variables[0].domain, Points):
+                self.design.basis(domain).require_accurate(domain, self.design.coordinates(domain), self._ranges(built))
         return samples
+
+    def _ranges(self, update: Update) -> np.ndarray:
+        """The present ranges and period of a Gaussian process; in its largest component if each has its own."""
+        [term], found = update.extras, np.zeros(update.field.columns + 2)
+        at = term.mixture.offset[term.mixture.heads + term.mixture.count[term.mixture.heads :].argmax()]
+        call_routine(term.routine, self.chain.memory, int(at), term.mixture.data.table, found)
+        return found[1:]
 
     def _check_possible(self) -> None:
         mix, memory, out = self.mixtures[-1], self.chain.memory, np.zeros(TILE)
@@ -140,18 +141,3 @@ class PosteriorSampler(Sampler):
                 f"the model gives no probability to {rows} under any values that the sampler could find; "
                 "check those rows against the kernel's support and the priors' bounds"
             )
-
-
-def _settle_urn(allocation: Move, split: Move, reshape: Move) -> None:
-    mix, space = split.mixture, split.mixture.workspace
-    singletons = np.count_nonzero(mix.count[mix.order[mix.heads : mix.used]] == 1)
-    mix.tile = int(np.clip(4 * mix.units // (singletons + 1), 32, TILE))
-    if reshape.successes > 0.03 * reshape.attempts:
-        # These moves end by allocating too, and on a short table they do it for less.
-        short = mix.units < _SHORT_TABLE and not mix.heads
-        allocation.rate, split.rate, reshape.rate = (1 / 3, 0.02, 1.0) if short else (1.0, 0.03, 0.5)
-        useful = np.minimum(1, 0.05 + (space.successes + 1) / (space.attempts + 10) / 0.08)
-        space.shares = space.shares * useful / (space.shares @ useful)
-    else:
-        reshape.rate = 0.05
-        split.rate = float(np.clip(20 * (split.successes + 1) / (split.attempts + 10), 0.1, 2))

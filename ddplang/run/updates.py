@@ -26,7 +26,7 @@ _MODULES = {
     "collapsed": "carried",
     "whitened": "whitened",
 }
-_CHEAP_FACTOR = 60
+_KNOTS_A_SWEEP = 170
 
 
 def build_updates(
@@ -49,8 +49,16 @@ def _join(engine: Engine, update: Update, variable: Variable, partner: Update) -
     update.partner, update.aimed = partner, Focus(chain=engine.chain)
     update.partner_mixture = engine.mixtures[variable.mixture or 0]
     update.partner_site = SHARED if variable.mixture is None else STICKS if variable.in_masses else ATOMS
-    # Each turn factors the partner twice over, so a large one gets fewer.
-    update.chance = max(0.03, min(1.0, (_CHEAP_FACTOR / partner.size) ** 2))
+
+
+def _period(engine: Engine, update: planned.Update) -> int:
+    """Slicing a range factors its Gaussian process at every trial, so a large one is not done every sweep."""
+    knots = [
+        engine.design.size_of(domain)
+        for domain in engine.module.inputs.fields
+        if update.partner is None and any(update.variables[0] in each.sources("variable") for each in domain.parameters)
+    ]
+    return 1 + max(knots, default=0) // _KNOTS_A_SWEEP
 
 
 def _terms(engine: Engine, terms: Sequence[factors.Term]) -> list[Term]:
@@ -78,6 +86,7 @@ def _build(engine: Engine, update: planned.Update, size: int) -> Update:
     return Update(
         apply=getattr(module, update.kernel).address,
         exact=update.exact,
+        period=_period(engine, update),
         field=field,  # type: ignore[arg-type]
         terms=_terms(engine, update.terms),
         term_count=len(update.terms),

@@ -6,7 +6,7 @@ import numpy as np
 
 from ddplang.runtime.jit import Entry, helper, invoke, shifted
 from ddplang.runtime.matrices import copy, fill
-from ddplang.runtime.state import OUT_OF_ROOM, Chain, Mixture, position_of, slot_values
+from ddplang.runtime.state import OUT_OF_ROOM, Chain, Memory, Mixture, position_of, slot_values
 from ddplang.runtime.structs import Floats
 
 # For each mixture a draw keeps these three numbers, then the positions of its tracked units.
@@ -62,3 +62,8 @@ def advance(chain: Chain, draws: int, thin: int, trace: Floats, width: int) -> f
                 _keep_mixture(chain.mixtures[index], out)
                 out = shifted(out, SUMMARY + chain.mixtures[index].tracked_count)
     return draws
+
+
+@Entry
+def call_routine(routine: int, memory: Memory, at: int, table: list[Floats], out: Floats) -> float:
+    return invoke(routine, memory, at, table, 0, 0, out)

@@ -17,6 +17,7 @@ from ddplang.runtime.structs import Floats, Ints, Singles, Struct
 
 # What an update is asked to do. The last two serve split-merge moves, which need proposal densities.
 SAMPLE, PROPOSE, SCORE = 0, 1, 2
+COMPANIONS = 16
 # Why a chain has halted.
 OUT_OF_ROOM, SLOW_STICKS = 1, 2
 
@@ -109,7 +110,7 @@ class Update(Struct):
     partner_mixture: Mixture
     partner_site: int
     aimed: Focus
-    chance: float  # of being made in a sweep
+    period: int  # a shared update is made once in this many sweeps
     widths: Floats
     work: Floats
 
@@ -185,6 +186,7 @@ class Mixture(Struct):
     densities: list[Singles]
     members: Ints
     sides: Ints
+    companions: Ints  # with `per`, for each unit some that shared a cluster with it during warm-up
     workspace: Workspace
 
     kept: Floats

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from ddplang.runtime.jit import Entry, helper, invoke, stack
 from ddplang.runtime.matrices import row_of
-from ddplang.runtime.state import SAMPLE, Mixture, Move, apply_updates, gather, row_at, slot_values
+from ddplang.runtime.state import (
+    COMPANIONS,
+    SAMPLE,
+    Mixture,
+    Move,
+    apply_updates,
+    below,
+    gather,
+    row_at,
+    slot_values,
+    swap,
+)
 from ddplang.runtime.structs import Floats
 
 MAX_MOVABLE = 40
@@ -15,6 +26,12 @@ def sort_units(move: Move) -> float:
     """Copies the table in order of slot, so that each component's rows are one run."""
     mix = move.mixture
     cursor, members, z, unit = mix.last_row, mix.members, mix.z, 0
+    # An urn's slots may stand in any order, and neighbours of one size can share a factorisation.
+    for last in range(mix.heads + 1, mix.used if mix.grouped and mix.has_urn else 0):
+        position = last
+        while position > mix.heads and mix.count[mix.order[position]] > mix.count[mix.order[position - 1]]:
+            swap(mix.order, position, position - 1)
+            position -= 1
     for position in range(mix.used):
         slot = mix.order[position]
         mix.first_row[slot] = cursor[slot] = unit
@@ -23,6 +40,11 @@ def sort_units(move: Move) -> float:
         members[cursor[z[unit]]] = unit
         cursor[z[unit]] += 1
     gather(mix, mix.data, members, mix.units, mix.by_slot)
+    for k in range(mix.units if mix.grouped and mix.chain.adapting else 0):
+        slot = z[members[k]]
+        if mix.count[slot] > 1 and below(mix.chain, 8) == 0:
+            companion = members[mix.first_row[slot] + below(mix.chain, mix.count[slot])]
+            mix.companions[members[k] * COMPANIONS + below(mix.chain, COMPANIONS)] = companion
     for position in range(mix.used if mix.grouped else 0):
         slot = mix.order[position]
         mix.first_row[slot] = mix.by_slot.starts[mix.first_row[slot]]
@@ -83,5 +105,6 @@ def update_shared(move: Move) -> float:
     focus = chain.focus
     focus.mode, focus.position, focus.at, focus.start, focus.stop = SAMPLE, -1, 0, 0, 0
     for k in range(chain.update_count):
-        invoke(chain.updates[k].apply, chain.updates[k], focus)
+        if chain.sweeps % chain.updates[k].period == 0:
+            invoke(chain.updates[k].apply, chain.updates[k], focus)
     return 1.0

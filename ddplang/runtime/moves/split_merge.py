@@ -13,6 +13,7 @@ from ddplang.runtime.jit import Entry, helper, stack
 from ddplang.runtime.moves.tiles import draw_uniforms
 from ddplang.runtime.special import lgamma, logistic, softplus
 from ddplang.runtime.state import (
+    COMPANIONS,
     PROPOSE,
     SAMPLE,
     SCORE,
@@ -111,6 +112,9 @@ def split_or_merge(move: Move) -> float:
         return 0.0
     members[0] = below(chain, mix.units)
     members[1] = (members[0] + 1 + below(chain, mix.units - 1)) % mix.units
+    if mix.grouped and below(chain, 5):  # among many clusters, two random units are seldom worth merging
+        companion = mix.companions[members[0] * COMPANIONS + below(chain, COMPANIONS)]
+        members[1] = members[1] if companion == members[0] else companion
     first, second, size = z[members[0]], z[members[1]], 2
     if min(first, second) < mix.heads:
         return 0.0

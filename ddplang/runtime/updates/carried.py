@@ -10,8 +10,10 @@ import numpy as np
 
 from ddplang.plan.sites import SHARED, STICKS
 from ddplang.runtime.jit import Entry, helper, invoke, shifted, stack
-from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update, accepted, normal, uniform
+from ddplang.runtime.state import PROPOSE, SAMPLE, SCORE, Focus, Update, accepted, normal, uniform
 from ddplang.runtime.updates.terms import add_terms, current, sticks_in_play
+
+_FACTORING_A_SWEEP = 0.25 * 500**3
 
 
 @helper
@@ -47,7 +49,9 @@ def log_target(update: Update, focus: Focus) -> float:
 
 @helper
 def takes_turn(update: Update, focus: Focus) -> bool:
-    return focus.mode == SAMPLE and uniform(focus.chain) < update.chance
+    """Each turn factors every partner twice over, so large ones get fewer."""
+    factoring = partner_count(update, focus) * float(update.partner.size) ** 3
+    return focus.mode == SAMPLE and uniform(focus.chain) < min(0.5, _FACTORING_A_SWEEP / (factoring + 1))
 
 
 @helper
@@ -79,7 +83,7 @@ def collapsed(update: Update, focus: Focus) -> float:
     if log_ratio > -np.inf:
         log_ratio -= _apply_partner(update, focus, SCORE)
     if decide(update, focus, log_ratio):
-        _apply_partner(update, focus, SAMPLE)
+        _apply_partner(update, focus, PROPOSE)  # a fresh draw, whatever its value was
     else:
         value[0] = before
     return 0.0

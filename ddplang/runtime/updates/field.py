@@ -21,6 +21,7 @@ from ddplang.runtime.updates.terms import add_terms, current, goal
 
 _MAX_SHRINKS = 100
 _CHEAP_KNOTS = 48
+_NEARLY_LEVEL = 0.75
 
 
 def work_size(points: int, knots: int) -> int:
@@ -74,6 +75,19 @@ def _expand(update: Update, focus: Focus, sd: float) -> float:
         statistics[2 * point] = slope if abs(slope) < INF else 0.0
         statistics[2 * point + 1] = curvature if 0 < curvature < INF else 0.0
     return total
+
+
+@helper
+def _level_out(update: Update, focus: Focus) -> None:
+    """Tops nearly equal curvatures up to one value with drawn observations, so that like clusters share a factor."""
+    points, statistics, top, total = update.field.point_count, update.work, 0.0, 0.0
+    for point in range(points):
+        top, total = max(top, statistics[2 * point + 1]), total + statistics[2 * point + 1]
+    if total > _NEARLY_LEVEL * top * points:
+        top = np.exp(np.ceil(np.log(top) * 100) / 100)
+        for point in range(points):
+            statistics[2 * point] += np.sqrt(max(top - statistics[2 * point + 1], 0.0)) * normal(focus.chain)
+            statistics[2 * point + 1] = top
 
 
 @helper
@@ -181,6 +195,8 @@ def gaussian_field(update: Update, focus: Focus) -> float:
             _newton_step(update, focus, values, sd)
         return 0.0
     _expand(update, focus, sd)
+    if focus.mode == SAMPLE and field.knots > 2 * _CHEAP_KNOTS:
+        _level_out(update, focus)
     _condition(update, values, sd)
     if focus.mode == SCORE:
         copy(shifted(goal(focus), update.places[0]), values, field.knots)
