@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ddplang.families.base import Distribution
+from ddplang.ir.domains import Levels, Points
 from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.model import Variable
-from ddplang.plan.factors import Factor, Posterior, as_terms
+from ddplang.plan.factors import Factor, Posterior, Term, as_terms
 from ddplang.plan.linear import Member, normal_statistics
 from ddplang.plan.update import Declined, Update, alone
+from ddplang.symbolic.algebra import slopes
 from ddplang.symbolic.expr import ZERO, Expr, call, substitute, walk
 
 
@@ -51,8 +53,52 @@ def carried_updates(own: Sequence[Update], partners: Sequence[Update], posterior
         for variable in update.variables:
             if isinstance(variable.law, Distribution) and not variable.is_array and not variable.is_whole:
                 for partner in partners:
-                    if partner is not update and (carried := _carried(variable, update, partner, posterior)):
-                        yield carried
+                    if partner is not update:
+                        moves = _carried(variable, update, partner, posterior), _shifted(variable, partner, posterior)
+                        yield from filter(None, moves)
+
+
+def _with_partner(variable: Variable, partner: Sequence[Variable], posterior: Posterior) -> list[Factor]:
+    """The factors that either enters. Each mixture lists the kernel, and it must count once."""
+    factors = posterior.touching([variable])
+    has_kernel = any(factor.is_kernel for factor in factors)
+    others = [each for each in posterior.touching(partner) if each not in factors]
+    return factors + [each for each in others if not (has_kernel and each.is_kernel)]
+
+
+def _joint_terms(variable: Variable, factors: Sequence[Factor]) -> tuple[Term, ...]:
+    statements = [(factor, factor.add(ZERO, _floored(factor, factor.value))) for factor in factors]
+    return as_terms(f"joint_{variable.name}", "All of the log posterior that the move can change.", statements)
+
+
+def _shifted(variable: Variable, partner: Update, posterior: Posterior) -> Update | None:
+    """Where a kernel has a * variable + b * other, and the other can cancel a change in every row."""
+    is_field = partner.kernel == "gaussian_field"
+    if variable.mixture is not None or not (
+        is_field or (not partner.exact and partner.variables[0].mixture is not None)
+    ):
+        return None
+    nodes = list(walk(*(each for kernel in posterior.program.kernels for each in kernel.law.arguments)))
+    for part in (part for part in partner.parts if not (part.restricted or part.variable.is_whole)):
+        other, member = part.variable, Member(alone(part.variable)[0])
+        reads = [node for node in nodes if member.index_read(node) is not None]
+        sums = [node for node in nodes if {variable, other} <= node.sources("variable")]
+        found = slopes(sums[0], [variable.leaf, *reads]) if sums and len(reads) == 1 else None
+        if (
+            not found
+            or not {variable.leaf, *reads} <= found.keys()
+            or not isinstance(other.domain, Levels | Points | None)
+        ):
+            continue
+        ratio, inputs = found[variable.leaf] / found[reads[0]], other.domain.inputs if other.domain else ()
+        outside = any(node.op == "column" and node not in inputs for node in walk(ratio, stop=inputs.__contains__))
+        if ratio.known and not outside:
+            terms = _joint_terms(variable, _with_partner(variable, [other], posterior))
+            title, reason = f"random walk that {other} makes up for", "the data see only their sum"
+            return Update(
+                "shift_together", title, reason, alone(variable), terms, partner=partner, shift=(other, ratio)
+            )
+    return None
 
 
 def _carried(variable: Variable, update: Update, partner: Update, posterior: Posterior) -> Update | None:
@@ -60,18 +106,27 @@ def _carried(variable: Variable, update: Update, partner: Update, posterior: Pos
     shared = [factor for factor in factors if not factor.value.sources("variable").isdisjoint(partner.variables)]
     is_field = partner.kernel == "gaussian_field"
     across = variable.mixture is None and partner.variables[0].mixture is not None
-    if partner.exact and shared and (is_field or (across and update.exact and any(each.is_kernel for each in shared))):
+    # The data fix a process's variance over a power of its range far better than either.
+    is_sill = (
+        partner.kernel == "gamma"
+        and not across
+        and any(isinstance(each.prior_of.law, GaussianProcess) for each in shared if each.prior_of)
+    )
+    if (
+        is_sill
+        or partner.exact
+        and shared
+        and (is_field or (across and update.exact and any(each.is_kernel for each in shared)))
+    ):
         kernel, title = "collapsed", f"random walk with {names} integrated out"
     elif is_field and any(factor.prior_of in partner.variables for factor in shared):
         kernel, title = "whitened", f"random walk with the noise behind {names} held"
-        others = [each for each in posterior.touching(partner.variables) if each not in factors]
-        # The kernel is listed by each mixture, and must count once.
-        has_kernel = any(factor.is_kernel for factor in factors)
-        factors = [each for each in factors if each.prior_of not in partner.variables]
-        factors += [each for each in others if not (has_kernel and each.is_kernel)]
+        factors = [
+            each
+            for each in _with_partner(variable, partner.variables, posterior)
+            if each.prior_of not in partner.variables
+        ]
     else:
         return None
-    statements = [(factor, factor.add(ZERO, _floored(factor, factor.value))) for factor in factors]
-    terms = as_terms(f"joint_{variable.name}", "All of the log posterior that the move can change.", statements)
     reason = f"given {names}, it can hardly move"
-    return Update(kernel, title, reason, alone(variable), terms, partner=partner)
+    return Update(kernel, title, reason, alone(variable), _joint_terms(variable, factors), partner=partner)

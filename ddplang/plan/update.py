@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ddplang.ir.domains import Cells, Knots
 from ddplang.ir.model import Variable
 from ddplang.plan.factors import Term
+from ddplang.symbolic.expr import Expr
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Update:
     exponent: float = 0.0
     exact: bool = False  # whether it draws from a normal conditional, whose density it can give
     partner: Update | None = None
+    shift: tuple[Variable, Expr] | None = None  # what falls, and by how much, as the variable rises by 1
     when_large: tuple[Update, ...] = ()  # used instead where the data make the block too large to factor
     declined: tuple[tuple[str, str], ...] = ()
 

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import numpy as np
 
-from ddplang.ir.domains import Points
+from ddplang.ir.domains import Indexed, Points
 from ddplang.ir.graph import Climb
 from ddplang.ir.model import Variable
 from ddplang.plan import factors
@@ -16,6 +16,7 @@ from ddplang.plan.sites import ATOMS, SHARED, STICKS
 from ddplang.run.engine import Engine
 from ddplang.runtime.state import Focus, Term, Update
 from ddplang.runtime.updates import slice as slicing
+from ddplang.symbolic.expr import Expr
 
 MAX_BLOCK = 150
 
@@ -24,6 +25,7 @@ _MODULES = {
     "slice_sample": "slice",
     "gaussian_field": "field",
     "collapsed": "carried",
+    "shift_together": "carried",
     "whitened": "whitened",
 }
 _KNOTS_A_SWEEP = 170
@@ -42,6 +44,8 @@ def build_updates(
             found.append(built.setdefault(update, _build(engine, update, size)))
             if update.partner:
                 _join(engine, found[-1], update.partner.variables[0], built[update.partner])
+            if update.shift:
+                _aim_shift(engine, found[-1], *update.shift)
     return found
 
 
@@ -49,6 +53,16 @@ def _join(engine: Engine, update: Update, variable: Variable, partner: Update) -
     update.partner, update.aimed = partner, Focus(chain=engine.chain)
     update.partner_mixture = engine.mixtures[variable.mixture or 0]
     update.partner_site = SHARED if variable.mixture is None else STICKS if variable.in_masses else ATOMS
+
+
+def _aim_shift(engine: Engine, update: Update, variable: Variable, ratio: Expr) -> None:
+    design, domain, rows = engine.design, variable.domain, np.zeros(1, int)
+    if isinstance(domain, Indexed):
+        rows = design.distinct(domain.inputs).examples
+    if isinstance(domain, Points):
+        rows = rows[design.basis(domain).knots]
+    update.shift = np.nan_to_num(design.by_row(ratio)[rows], posinf=0, neginf=0)
+    update.shift_start, update.shift_count = engine.places.offset[variable], len(rows)
 
 
 def _period(engine: Engine, update: planned.Update) -> int:

@@ -110,6 +110,9 @@ class Update(Struct):
     partner_mixture: Mixture
     partner_site: int
     aimed: Focus
+    shift: Floats  # for each of `shift_count` places of the partner, from `shift_start`
+    shift_start: int
+    shift_count: int
     period: int  # a shared update is made once in this many sweeps
     widths: Floats
     work: Floats

@@ -87,3 +87,22 @@ def collapsed(update: Update, focus: Focus) -> float:
     else:
         value[0] = before
     return 0.0
+
+
+@helper
+def _shift_by(update: Update, focus: Focus, step: float) -> None:
+    current(focus)[update.places[0]] += step
+    for k in range(partner_count(update, focus)):
+        if aim(update, focus, k, SAMPLE):
+            values = shifted(current(update.aimed), update.shift_start)
+            for j in range(update.shift_count):
+                values[j] -= step * update.shift[j]
+
+
+@Entry
+def shift_together(update: Update, focus: Focus) -> float:
+    step, before = update.widths[0] * normal(focus.chain), log_target(update, focus)
+    _shift_by(update, focus, step)
+    if not decide(update, focus, log_target(update, focus) - before):
+        _shift_by(update, focus, -step)
+    return 0.0
