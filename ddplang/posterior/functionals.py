@@ -104,7 +104,7 @@ class Response:
         return self.at_values(self.law.log_survival(ARGUMENT), y, _probability)
 
     def hazard(self, y: object) -> Draws:
-        at_risk = self.at_values(self.law.log_survival(self.law.just_below(ARGUMENT)), y, np.asarray)
+        at_risk = self.at_values(self.law.log_mass(ARGUMENT, INF), y, np.asarray)
         with np.errstate(all="ignore"):
             return np.exp(self.at_values(self.log_density, y, np.asarray) - at_risk)
 

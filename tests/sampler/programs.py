@@ -24,7 +24,7 @@ TABLE = {
 }
 _COLUMNS = "data x, t: real\ndata g, u, w, known: group\ndata n: count"
 
-_TREE, _DIAMOND = "order o on g { a <= b <= c; d <= b }", "order o on g { a <= b <= d; a <= c <= d }"
+_TREE, _DAG = "order o on g { a <= b <= c; d <= b }", "order o on g { <edges> }"
 _STEPS = ["Spike(0, 0.5, HalfNormal(1))", "Spike(0, 0.4, Exponential(2))", "HalfNormal(0.7)"]
 _OTHER_STEPS = ["Spike(0, 0.5, Gamma(2, 3))", "LogNormal(-1, 0.5)", "Spike(0, 0.3, Uniform(0, 1))"]
 
@@ -39,6 +39,8 @@ _HOLES = {
     + ["Truncated(Poisson(2), lower = 1, upper = 4)", "Spike(0, 0.3, Poisson(2))"],
     "degree": ["1", "2", "3"],
     "way": ["increasing", "decreasing"],
+    "edges": ["a <= b <= d; a <= c <= d", "a <= c; a <= d; b <= c; b <= d"],
+    "cells": ["Normal(0, 1)", "MvNormal([0, 1, 0, 0.5], [[1, 0.5, 0, 0], [0.5, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 2]])"],
     "cov": ["Matern12", "Matern32", "Matern52", "SquaredExp"],
     "knots": ["3", "[-0.8, 0, 0.5, 0.9]"],
 }
@@ -75,8 +77,8 @@ LOCATIONS = {
         "mu(g) ~ Ordered(o, start = <real>, step = Spike(0, q, HalfNormal(r)))",
         "mu(g)",
     ),
-    "dag": (_DIAMOND, "mu(g) ~ Ordered(o, start = Normal(-0.5, 1), step = <step>)", "mu(g)"),
-    "truncated order": (_DIAMOND, "mu(g) ~ Truncated(Normal(0, 1), order = o)", "mu(g)"),
+    "dag": (_DAG, "mu(g) ~ Ordered(o, start = Normal(-0.5, 1), step = <step>)", "mu(g)"),
+    "truncated order": (_DAG, "mu(g) ~ Truncated(<cells>, order = o)", "mu(g)"),
     "shared order": (
         f"{_TREE}; f(g) ~ Ordered(o, start = Normal(0, 0.5), step = <step>)",
         "mu ~ Normal(-0.5, 0.7)",

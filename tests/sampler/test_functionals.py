@@ -171,6 +171,7 @@ def test_a_spike_is_a_jump_in_the_cdf():
     assert_allclose(found, expected, atol=1e-6)
     assert (found[expected == 1] == 1).all() and (expected == 1).any()
     assert_allclose(fit.mean(), (p + (1 - p) * m)[..., 0])
+    assert_allclose(fit.hazard([1]), p / (p + (1 - p) * stats.norm.sf(1, m)))
 
 
 def test_the_mean_warns_only_where_it_is_infinite():

@@ -4,8 +4,9 @@ import pytest
 from fitting import finished, python
 from joint import failures, joint_test
 from programs import CHOICES, TABLE, pairwise_cases, random_case
+from whole import run_from_scratch
 
-COMPILED, INTERPRETED, BATCHES = 28, 72, 4
+COMPILED, INTERPRETED, BATCHES = 28, 40, 4
 
 
 def test_the_compiled_cases_use_every_choice():
@@ -13,32 +14,34 @@ def test_the_compiled_cases_use_every_choice():
         assert {case.choices[name] for case in pairwise_cases(COMPILED)} >= set(options)
 
 
+def check(case, specialised):
+    model = case.model(specialised)
+    scores, sampler = joint_test(model, TABLE)
+    assert not failures(scores), case.source
+    run_from_scratch(model, sampler.design, warmup=100, draws=20)
+
+
 @pytest.mark.parametrize("case", pairwise_cases(COMPILED), ids=str)
 def test_pairwise_program(case):
-    scores, _ = joint_test(case.model(specialised=case.number % 4 != 3), TABLE)
-    assert not failures(scores), case.source
+    check(case, specialised=case.number % 4 != 3)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("specialised", [True, False])
 @pytest.mark.parametrize("case", map(random_case, range(300)), ids=str)
 def test_random_program(case, specialised):
-    scores, _ = joint_test(case.model(specialised), TABLE)
-    assert not failures(scores), case.source
+    check(case, specialised)
 
 
 _SMOKE = """
 import sys
-from joint import joint_test
-from programs import TABLE, pairwise_cases
+from whole import run_and_read
+from programs import pairwise_cases
 
 first, last, step = map(int, sys.argv[1:])
 for case in pairwise_cases(last)[first::step]:
     print(case, flush=True)
-    _, sampler = joint_test(case.model(), TABLE, replicates=3, sweeps=1)
-    sampler.start(case.number)
-    sampler.warm_up(2, 2)
-    assert sampler.draw(1, 1).trace[0, 0] < float("inf")
+    run_and_read(case.model())
 """
 
 

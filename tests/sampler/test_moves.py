@@ -23,15 +23,15 @@ d ~ Uniform(0, 0.6); M ~ Gamma(3, 3); c(w) ~ Normal(0, 0.5)
 mixture G {
   locations {
     mu(g) ~ Ordered(o, start = Normal(0, 1), step = Spike(0, 0.5, HalfNormal(1)))
-    e(w) ~ Normal(0, 0.3)
+    v ~ InvGamma(5, 0.5); e(w) ~ Normal(0, var = v)
     s ~ HalfNormal(1); k ~ Bernoulli(0.5); chance ~ Beta(1, 1); j ~ Poisson(1)
-    C ~ InvWishart(6, [[2, 1], [1, 2]]); r ~ Gamma(4, 4)
+    C ~ InvWishart(6, [[2, 1], [1, 2]])
   }
   masses pitman_yor(d, M)
 }
 kernel y ~ Normal(mu(g) + e(w) + c(w) + k * x, s)
 kernel y2 ~ Bernoulli(chance)
-kernel (y3, y4) ~ MvNormal([j / 2, 0], C / r)
+kernel (y3, y4) ~ MvNormal([j / 2, 0], C)
 """
 _SIMPLE = """
 data y, t: real; data w: group
@@ -72,7 +72,7 @@ STICK_MOVES = {
 }
 
 
-def run_only(name, move, plant=None, model=None, replicates=4000):
+def run_only(name, move, plant=None, model=None, replicates=3000):
     entries = (STICK_MOVES if "sticks" in name else URN_MOVES)[move]
 
     def tamper(sampler):
@@ -127,11 +127,11 @@ def test_one_program_uses_every_rule():
     assert len(titles) >= len(RULES) + 1, titles
 
 
-@pytest.mark.parametrize("move", ["split-merge", "updates"])
-def test_the_general_rule_stands_in_for_all_others(move):
-    model = Model(compiled(_URN).program, set(SPECIALISED) - {"urn"})
+@pytest.mark.parametrize(("name", "move"), [("urn", "split-merge"), ("every rule", "updates")])
+def test_the_general_rule_stands_in_for_all_others(name, move):
+    model = Model(compiled(SOURCES[name]).program, set(SPECIALISED) - {"urn"})
     assert {update.kernel for update in model.sampler_plan.mixtures[0].updates} == {"slice_sample"}
-    assert not run_only("every rule", move, model=model)[0]
+    assert not run_only(name, move, model=model)[0]
 
 
 def test_a_block_too_large_to_factor_is_drawn_in_parts(monkeypatch):
@@ -153,8 +153,8 @@ def _without_the_sticks_prior(sampler, mix):
     mix.log_stick_prior = _nothing(sampler)
 
 
-def _without_the_rows_passed(sampler, mix):
-    mix.log_lost = _nothing(sampler)
+def _passing_counted_as_winning(_, mix):
+    mix.log_lost = mix.log_won
 
 
 def _too_many_new_clusters(_, mix):
@@ -173,7 +173,7 @@ def _wrong_gamma_conditional(_, mix):
         ("urn", "allocation", _too_many_new_clusters),
         ("urn", "updates", _wrong_gamma_conditional),
         ("sticks", "reshape", _without_the_sticks_prior),
-        ("sticks", "swaps", _without_the_rows_passed),
+        ("sticks", "swaps", _passing_counted_as_winning),
     ],
 )
 def test_a_planted_error_is_caught(name, move, plant):

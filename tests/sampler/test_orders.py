@@ -1,5 +1,7 @@
 """Orders hold in every draw; distances, tests and benchmark doses have their known values."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from fitting import ORDERED, assert_mean, prior, sample
@@ -133,6 +135,31 @@ def test_a_shared_curve_is_tied_or_not(doses):
     assert_allclose(doses.distance("f", 0, 2), high > low)
     gap = 2 * stats.norm.cdf((high - low) / 2 / np.asarray(doses["s"])) - 1
     assert_allclose(doses.distance("f", 0, 2, by="cdf"), gap, atol=1e-4)
+
+
+def test_ties_are_found_in_any_graph_and_between_any_two_points():
+    source = """
+    data y, x: real; data g: group
+    order o on g { a <= b <= d; a <= c <= d; e <= c }
+    m(g) ~ Ordered(o, start = Normal(0, 1), step = Spike(0, 0.6, HalfNormal(1)))
+    f(x) ~ Monotone(decreasing, [0, 1, 2, 3], degree = 3, start = Normal(0, 1), step = Spike(0, 0.7, Exponential(1)))
+    kernel y ~ Normal(m(g) + f(x), 1)
+    """
+    fit = prior(source, {"x": [0, 1, 2, 3, 3], "g": list("abcde")}, draws=300)
+    for name, column, cells in (("m", "g", list("abcde")), ("f", "x", [-1, 0, 0.4, 1, 1.3, 1.6, 3])):
+        values = np.asarray(fit.evaluate(name, at={column: cells}))
+        for i, j in combinations(range(len(cells)), 2):
+            assert_allclose(fit.distance(name, cells[i], cells[j]), abs(values[..., i] - values[..., j]) > 1e-13)
+
+
+def test_the_benchmark_dose_of_a_proportion():
+    source = """
+    data y, n: count; data dose: real
+    b ~ Gamma(2, 4)
+    kernel y ~ Binomial(n, 1 - 0.9 * exp(-b * abs(dose)))
+    """
+    fit = sample(source, {"y": [1, 4, 7], "n": [10, 10, 10], "dose": [0, 1, 2]})
+    assert_allclose(fit.benchmark("dose", 0.1), -np.log(0.9) / fit["b"], rtol=1e-3)
 
 
 @pytest.mark.parametrize("risk", ["extra", "added"])

@@ -1,0 +1,33 @@
+"""What the joint test leaves out: starting, warming up, and reading the draws."""
+
+import warnings
+
+import numpy as np
+from joint import joint_test
+from programs import TABLE
+
+from ddplang.api.fit import fit_model
+from ddplang.diagnostics import DdpWarning
+from ddplang.run.run import Settings
+
+
+def run_from_scratch(model, design, warmup, draws, chains=4):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DdpWarning)
+        fit = fit_model(model, design, Settings(chains, draws, warmup, thin=1, seed=1, cores=1), {}, False)
+    assert np.isfinite(fit.fitted.samples.trace).all()
+    return fit
+
+
+def run_and_read(model):
+    """Small enough to be interpreted."""
+    _, sampler = joint_test(model, TABLE, replicates=2, sweeps=1)
+    fit = run_from_scratch(model, sampler.design, warmup=2, draws=1, chains=1)
+    at = {name: values[1] for name, values in TABLE.items() if name not in ("u", "known")}
+    median = fit.quantile(0.5, at, response="y").item()
+    below, reached = fit.cdf([median - 1e-4, median + 1e-4], at, response="y")[0, 0]
+    assert below < 0.5 <= reached
+    assert np.isclose(reached + fit.survival(median + 1e-4, at, response="y").item(), 1)
+    assert fit.density(median, at, response="y").item() > 0
+    assert np.isfinite(fit.predict()).all() and np.isfinite(fit.imputed()).all()
+    assert np.isfinite(model.simulate(TABLE, seed=1).data["y"]).all()
