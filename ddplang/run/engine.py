@@ -78,8 +78,8 @@ class Engine:
             grow=self._grow_callback.address,
             mixture_count=len(plan.mixtures),
         )
-        chain.focus = Focus(chain=chain, table=batches[0].table)
         chain.mixtures = self.mixtures = [self._mixture(*pair) for pair in zip(plan.mixtures, batches, strict=True)]
+        chain.focus = Focus(chain=chain, mixture=self.mixtures[0], table=batches[0].table)
 
     def address(self, routine: Routine) -> int:
         return self.module.entry(routine).address
