@@ -12,7 +12,8 @@ import numpy as np
 from ddplang.api.progress import progress_display
 from ddplang.design.design import Design
 from ddplang.diagnostics import DdpWarning, UnknownQuantity, suggestion
-from ddplang.posterior import functionals, hypotheses, predict
+from ddplang.plan.explain import Explanation, explain
+from ddplang.posterior import functionals, hypotheses, moments, predict
 from ddplang.posterior.benchmark import BenchmarkDose, benchmark_dose
 from ddplang.posterior.classes import classes
 from ddplang.posterior.conflict import warn_of_order_conflicts
@@ -170,6 +171,21 @@ class Fit:
             return Response.of(self.fitted, response, at, average).mean(upper)
         means = [self.mean(at, average, name, upper) for name in names]
         return Draws.of(np.stack(means, axis=-1), [*means[0].axes, {"response": names}], means[0].by_row)
+
+    def variance(
+        self, at: object = None, average: bool = False, response: str | None = None, noise: bool = True
+    ) -> Draws:
+        """The variance of the response; without `noise`, of its component's mean alone."""
+        return moments.variance(Response.of(self.fitted, response, at, average), noise)
+
+    def covariance(self, at: object, response: str | None = None, noise: bool = True) -> Draws:
+        """Between the responses of one new unit at each two points of `at`."""
+        return moments.covariance(Response.of(self.fitted, response, at, False), noise)
+
+    @property
+    def plan(self) -> Explanation:
+        """The model's plan, with how each Gaussian process was kept for these data and with what error."""
+        return explain(self.fitted.problem.plan, self.fitted.design)
 
     def evaluate(self, name: str, at: object = None, average: bool = False) -> Draws:
         """A shared curve, or a definition made of shared parameters and columns."""

@@ -114,6 +114,10 @@ class Distribution:
     def mean(self) -> Expr:
         return self.mean_between(NEG_INF, INF)
 
+    def variance(self) -> Expr:
+        """Raises NotImplementedError where it has no closed form."""
+        raise NotImplementedError
+
     def restricted_mean(self, upper: Expr) -> Expr:
         """The mean of min(draw, upper)."""
         below, above = exp(self.log_cdf(upper)), exp(self.log_survival(upper))

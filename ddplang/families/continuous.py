@@ -117,6 +117,9 @@ class Normal(_Symmetric):
         mass = self.log_mass(low, high)
         return self.mean_ + self.sd**2 * (exp(self.log_inside(low) - mass) - exp(self.log_inside(high) - mass))
 
+    def variance(self) -> Expr:
+        return self.sd**2
+
 
 @dataclass(frozen=True)
 class StudentT(_Symmetric):
@@ -146,6 +149,9 @@ class StudentT(_Symmetric):
     def mean(self) -> Expr:
         return where(self.df > 1, self.mean_, NAN)
 
+    def variance(self) -> Expr:
+        return where(self.df > 2, self.sd**2 * self.df / (self.df - 2), INF)
+
 
 @dataclass(frozen=True)
 class Cauchy(_Symmetric):
@@ -167,6 +173,9 @@ class Cauchy(_Symmetric):
     def mean(self) -> Expr:
         return NAN
 
+    def variance(self) -> Expr:
+        return INF
+
 
 @dataclass(frozen=True)
 class Laplace(_Symmetric):
@@ -185,6 +194,9 @@ class Laplace(_Symmetric):
 
     def standard_moment(self, z: Expr, log_mass: Expr) -> Expr:
         return -0.5 * scaled(exp(-z - log_mass), z + 1)
+
+    def variance(self) -> Expr:
+        return 2 * self.scale_**2
 
 
 @dataclass(frozen=True)
@@ -205,6 +217,9 @@ class Logistic(_Symmetric):
     def standard_moment(self, z: Expr, log_mass: Expr) -> Expr:
         log_softplus = where(z > 40, -z, log(call("softplus", -z)))
         return -scaled(exp(self.standard_log_cdf(-z) - log_mass), z) - exp(log_softplus - log_mass)
+
+    def variance(self) -> Expr:
+        return (math.pi * self.scale_) ** 2 / 3
 
 
 class _Positive(Family):
@@ -254,6 +269,9 @@ class LogNormal(_Positive):
     def mean(self) -> Expr:
         return self.mean_between(NEG_INF, INF)
 
+    def variance(self) -> Expr:
+        return self.mean() ** 2 * exp(self.sd**2 + call("log1mexp", -(self.sd**2)))
+
 
 class _Folded(_Positive):
     """The absolute value of a symmetric draw."""
@@ -293,6 +311,9 @@ class HalfNormal(_Folded):
     def whole(self) -> _Symmetric:
         return Normal(ZERO, self.sd)
 
+    def variance(self) -> Expr:
+        return (1 - 2 / math.pi) * self.sd**2
+
 
 @dataclass(frozen=True)
 class HalfCauchy(_Folded):
@@ -301,6 +322,9 @@ class HalfCauchy(_Folded):
     @property
     def whole(self) -> _Symmetric:
         return Cauchy(ZERO, self.scale_)
+
+    def variance(self) -> Expr:
+        return INF
 
 
 @dataclass(frozen=True)
@@ -326,6 +350,9 @@ class Gamma(_Positive):
 
     def mean(self) -> Expr:
         return self.shape / self.rate
+
+    def variance(self) -> Expr:
+        return self.shape / self.rate**2
 
 
 @dataclass(frozen=True)
@@ -359,6 +386,9 @@ class InvGamma(_Positive):
     def mean(self) -> Expr:
         return where(self.shape > 1, self.scale_ / (self.shape - 1), INF)
 
+    def variance(self) -> Expr:
+        return where(self.shape > 2, self.mean() ** 2 / (self.shape - 2), INF)
+
 
 @dataclass(frozen=True)
 class Exponential(_Positive):
@@ -382,6 +412,9 @@ class Exponential(_Positive):
 
     def mean(self) -> Expr:
         return 1 / self.rate
+
+    def variance(self) -> Expr:
+        return self.rate**-2
 
 
 @dataclass(frozen=True)
@@ -408,6 +441,9 @@ class Weibull(_Positive):
 
     def mean(self) -> Expr:
         return self.scale_ * exp(lgamma(1 + 1 / self.shape))
+
+    def variance(self) -> Expr:
+        return self.scale_**2 * exp(lgamma(1 + 2 / self.shape)) - self.mean() ** 2
 
 
 @dataclass(frozen=True)
@@ -442,6 +478,9 @@ class Beta(Family):
     def mean(self) -> Expr:
         return self.a / (self.a + self.b)
 
+    def variance(self) -> Expr:
+        return self.mean() * (1 - self.mean()) / (self.a + self.b + 1)
+
 
 @dataclass(frozen=True)
 class Uniform(Family):
@@ -469,3 +508,6 @@ class Uniform(Family):
 
     def mean_between(self, low: Expr, high: Expr) -> Expr:
         return (maximum(low, self.lower) + minimum(high, self.upper)) / 2
+
+    def variance(self) -> Expr:
+        return (self.upper - self.lower) ** 2 / 12

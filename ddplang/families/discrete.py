@@ -31,6 +31,9 @@ class _Count(Family):
     def mean_inside(self, low: Expr, high: Expr) -> Expr:
         return scaled(self.mean(), exp(self.size_biased.log_mass(low - 1, high - 1) - self.log_mass(low, high)))
 
+    def variance(self) -> Expr:
+        return scaled(self.mean(), self.size_biased.mean() + 1 - self.mean())
+
 
 @dataclass(frozen=True)
 class Bernoulli(_Count):

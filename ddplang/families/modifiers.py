@@ -129,6 +129,9 @@ class Spike(Distribution):
         share = exp(log1m(self.p) + self.slab.log_mass(low, high) - self.log_mass(low, high))
         return (1 - share) * self.at + scaled(share, self.slab.mean_between(low, high))
 
+    def variance(self) -> Expr:
+        return scaled(1 - self.p, self.slab.variance() + self.p * (self.slab.mean() - self.at) ** 2)
+
 
 def family_of(law: Distribution) -> Distribution:
     """The named family under any spikes and truncation."""

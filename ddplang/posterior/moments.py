@@ -1,0 +1,50 @@
+"""The random variance and covariance of a response. A stationary prior does not make them stationary."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ddplang.diagnostics import UsageError
+from ddplang.posterior.functionals import Response, shaped
+from ddplang.posterior.reader import over_points
+from ddplang.posterior.results import Draws
+from ddplang.runtime.reading import MEAN
+from ddplang.symbolic.expr import ARGUMENT, ZERO, Expr, substitute, walk
+
+
+def _noise(response: Response, wanted: bool) -> Expr:
+    try:
+        return response.law.variance() if wanted else ZERO
+    except NotImplementedError:
+        raise UsageError(f"the variance of `{response.law.name}` has no closed form; use `predict`") from None
+
+
+def variance(response: Response, noise: bool) -> Draws:
+    fitted, points, mean = response.fitted, response.points, response.law.mean()
+    centres = over_points(fitted, points, mean, MEAN)
+    spread = over_points(fitted, points, (mean - ARGUMENT) ** 2 + _noise(response, noise), MEAN, centres)
+    return shaped(fitted, points, np.where(np.isinf(centres), np.inf, spread), None)
+
+
+def covariance(response: Response, noise: bool) -> Draws:
+    fitted, points, mean = response.fitted, response.points, response.law.mean()
+    mixtures = fitted.program.mixtures
+    if len(mixtures) != 1 or not mixtures[0].per or points.axis is None:
+        raise UsageError(
+            "a covariance is between several rows of one unit, so it needs a single mixture with `per`, and lists "
+            "in `at`; otherwise use the joint draws of `predict`"
+        )
+    for column in {mixtures[0].per}.union(*(stick.sources("column") for stick in mixtures[0].sticks)):
+        if points.design.has(column.leaf) and len(points.design.distinct((column.leaf,)).cells) > 1:
+            raise UsageError(f"the rows of one unit share one value of `{column.name}`")
+    by_row = [node for node in walk(mean, stop=lambda node: node.known) if node.known and node.sources("column")]
+    leaves = {node: Expr("argument", data=k) for k, node in enumerate(by_row)}
+    given = {leaf: points.design.by_row(node)[None] for node, leaf in leaves.items()}
+    centres = over_points(fitted, points, mean, MEAN)
+    # Any centre will do for the second factor once the first has its own, and this one keeps the digits.
+    everywhere = np.broadcast_to(centres, (len(centres), points.count, points.count))
+    product = (mean - ARGUMENT) * (substitute(mean, leaves) - ARGUMENT)
+    found = over_points(fitted, points, product, MEAN, everywhere, given)
+    diagonal = np.arange(points.count)
+    found[:, diagonal, diagonal] += over_points(fitted, points, _noise(response, noise), MEAN)[:, :, 0]
+    return shaped(fitted, points, found, {f"other_{name}": values for name, values in points.axis.items()})
