@@ -125,7 +125,7 @@ class Growth:
         steady = not changes_with_index(node)
         if magnitude.low > 0 or (steady and (not interval.has(0) or self._has_no_atoms(node))):
             least = max(least, CONSTANT)
-        if steady or magnitude.high < math.inf:
+        if magnitude.high < math.inf or (steady and not magnitude.has_high):
             most = min(most, CONSTANT)
         return Size(least, most, 1 if interval.low >= 0 else -1 if interval.high <= 0 else sign)
 

@@ -25,9 +25,9 @@ from ddplang.symbolic.operators import NUMPY
 
 COLUMN_RANGES = {"real": REAL, "positive": POSITIVE, "count": COUNT, "flag": FLAG, "group": COUNT}
 _INCREASING = {
-    **dict.fromkeys(("exp", "logistic", "softplus"), REAL),
-    "log": NON_NEGATIVE,
-    "log1p": Interval(-1.0, has_low=True),
+    **dict.fromkeys(("exp", "logistic", "softplus"), Interval.closed(-math.inf, math.inf)),
+    "log": Interval(0.0, has_high=True),
+    "log1p": Interval(-1.0, has_high=True),
 }
 _FIXED = {
     **dict.fromkeys(("missing", "is_level", "first_in_unit"), FLAG),
@@ -198,12 +198,15 @@ class Ranges:
         if op == "where":
             test = self(args[0])
             branches = [(args[1], True)] * (test.high > 0) + [(args[2], False)] * (test.low < 1)
-            return reduce(Interval.__or__, (self.assuming(args[0], holds)(value) for value, holds in branches))
+            values = [self.assuming(args[0], holds)(value) for value, holds in branches]
+            return reduce(Interval.__or__, values or [REAL])  # none, where assumptions contradict each other
         x, y = ([self._found[arg] for arg in args] + [REAL, REAL])[:2]
         match op:
             case "add":
                 return self._spline(node) or x + y
             case "sub":
+                if args[1].op == "logaddexp" and args[0] in walk(args[1], stop=lambda part: part.op != "logaddexp"):
+                    return -POSITIVE  # the log of a share of a sum
                 return (x + -y) & POSITIVE if _drawn_above(*args) else x + -y
             case "neg":
                 return -x
@@ -306,19 +309,21 @@ def _reciprocal(x: Interval) -> Interval:
         return REAL
     if x.high <= 0 and x.low < 0:
         return -_reciprocal(-x)
-    return x.through(lambda value: 1 / value)
+    return _without(x, Interval.point(0)).through(lambda value: 1 / value)
 
 
 def _power(base: Interval, exponent: Interval) -> Interval:
     if exponent.low != exponent.high:
         if exponent.whole and base.low < 0:
             return REAL
-        result = (exponent * (base & NON_NEGATIVE).through(np.log)).through(np.exp)
-        return result | Interval.point(0) if base.has(0) else result
+        result = (exponent * (base & _INCREASING["log"]).through(np.log)).through(np.exp)
+        if base.has(0):
+            result |= Interval.closed(0, 1 if exponent.has(0) else 0)
+        return result
     degree = exponent.low
     if degree <= 0:
         return _reciprocal(_power(base, -exponent)) if degree else Interval.point(1)
-    base = base & NON_NEGATIVE if degree % 1 else base if degree % 2 else abs(base)
+    base = base & Interval.closed(0, math.inf) if degree % 1 else base if degree % 2 else abs(base)
     image = base.through(lambda value: value**degree)
     return Interval.spanning(image.ends, base.whole and not degree % 1)
 

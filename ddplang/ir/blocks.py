@@ -47,7 +47,12 @@ def plain_column(name: tree.Name, scope: Scope) -> Column:
     value = scope.lookup(name)
     if not isinstance(value, Expr) or value.op != "column":
         note = "a response, a unit and a label are read straight from the data"
-        raise scope.type_error(f"`{name.text}` is not a column", name, note, "declare it with `data`")
+        raise scope.type_error(
+            f"`{name.text}` is not a column",
+            name,
+            note,
+            "declare it with `data`, and make any change to its values in the table",
+        )
     return value.data
 
 

@@ -306,7 +306,7 @@ def _call(node: tree.Call, scope: Scope) -> Value:
             note, mend = "a distribution is not a value", f"draw from it first: `x ~ {name}(...)`"
             raise scope.type_error(f"`{name}` cannot stand here", node, note, mend)
         if not entry and isinstance(node.callee, tree.Name):
-            raise unknown(node.callee, "name", [*scope.names(), *_FUNCTIONS])
+            raise unknown(node.callee, "function or process", [*scope.process_names(), *_FUNCTIONS])
         return _read(scope.lookup(node.callee), [lower(each, scope) for each in node.arguments], node, scope)
     if name == "even_odds":
         return _even_odds(node, scope)

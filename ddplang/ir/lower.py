@@ -52,8 +52,13 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
                 built.append(build(item))
         return tuple(built)
 
+    columns = {name.text: name for node in each(tree.Data) for name in node.names}
     for node in statements:
-        _declare_top_level(node, top)
+        if isinstance(node, tree.Declaration) and node.random and node.name.text in columns:
+            mend = f"a column is drawn by a kernel: `kernel {node.name.text} ~ ...`"
+            collector.findings += duplicate(node.name, columns[node.name.text], mend=mend).diagnostics
+        else:
+            _declare_top_level(node, top)
     nodes = each(tree.Mixture)
     builders = attempt(lambda node: MixtureBuilder(node, nodes.index(node), top, defs), nodes)
     if len(builders) < len(nodes):  # its locations would all be reported as unknown

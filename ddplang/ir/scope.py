@@ -18,6 +18,20 @@ MAX_NAMES = 2_000
 MAX_OPERATIONS = 50_000
 MAX_FINDINGS = 50
 
+# Names from other languages, where the nearest known name would mislead: `inv_logit` is not `logit`.
+_FOREIGN = {
+    **dict.fromkeys(("inv_logit", "invlogit", "ilogit", "expit", "plogis", "sigmoid"), "write `logistic`"),
+    **dict.fromkeys(("true", "false", "TRUE", "FALSE"), "a flag is 1 or 0, and is itself a condition: `if f then`"),
+    "dnorm": "write `Normal(mean, sd)`, or as in BUGS `Normal(mean, precision = tau)`",
+    "ifelse": "write `if c then a else b`",
+    "pow": "write a power with `^`",
+    "pnorm": "write `Phi`",
+    "log10": "write `log(x) / log(10)`",
+    "log2": "write `log(x) / log(2)`",
+    "expm1": "write `exp(x) - 1`",
+    "h": "`h`, the index of a stick, exists only inside `masses`",
+}
+
 
 class TooLarge(ModelError):
     """Ends lowering at once, where other faults let it go on."""
@@ -144,6 +158,9 @@ class Scope:
     def names(self) -> list[str]:
         return [*self.entries, *(self.parent.names() if self.parent else [])]
 
+    def process_names(self) -> list[str]:
+        return [name for name in self.names() if (entry := self.find(name)) and entry.is_process]
+
     def blame(self, span: Span) -> Span:
         return self.call_site or span
 
@@ -173,21 +190,20 @@ class Scope:
 
 
 def unknown(name: tree.Name, what: str, known: Sequence[str]) -> ModelError:
-    if name.text == "h" and what == "name":
-        mend = "`h`, the index of a stick, exists only inside `masses`"
-    elif what == "name":
+    if what == "name":
         mend = f"declare it with `data {name.text}: real`, `{name.text} ~ ...` or `{name.text} = ...`"
     else:
         mend = "choose from " + ", ".join(known) if known else "declare it first"
     note = "names are case-sensitive" + ", and those of a masses block or a def are private to it" * (what == "name")
-    if name.text != "h":
-        mend = suggestion(name.text, known) or mend
+    mend = _FOREIGN.get(name.text) or suggestion(name.text, known) or mend
     return model_error("unknown-name", f"unknown {what} `{name.text}`", name.span, note, mend)
 
 
-def duplicate(name: tree.Name, earlier: tree.Name, call_site: Span | None = None) -> ModelError:
+def duplicate(
+    name: tree.Name, earlier: tree.Name, call_site: Span | None = None, mend: str = "rename one of them"
+) -> ModelError:
     where = f"line {earlier.span.line}"
     if earlier.span.source is not (call_site or name.span).source:
         where += f" of {earlier.span.source.name}"
     message, note = f"`{name.text}` is declared twice", f"it is also declared on {where}"
-    return model_error("duplicate-name", message, call_site or name.span, note, "rename one of them")
+    return model_error("duplicate-name", message, call_site or name.span, note, mend)

@@ -58,18 +58,23 @@ class Interval:
     def __and__(self, other: Interval) -> Interval:
         low, high = max(self.low, other.low), min(self.high, other.high)
         reached = [self.has(end) and other.has(end) for end in (low, high)]
-        return Interval(low, high, reached[0], reached[1], self.whole or other.whole)
+        whole = self.whole or other.whole
+        if whole and math.isfinite(low) and not reached[0]:
+            low, reached[0] = math.floor(low) + 1.0, True
+        if whole and math.isfinite(high) and not reached[1]:
+            high, reached[1] = math.ceil(high) - 1.0, True
+        return Interval(low, high, reached[0], reached[1], whole)
 
     def __neg__(self) -> Interval:
         return Interval(-self.high, -self.low, self.has_high, self.has_low, self.whole)
 
     def __add__(self, other: Interval) -> Interval:
-        ends = [(a + b, has_a and has_b) for (a, has_a), (b, has_b) in zip(self.ends, other.ends, strict=True)]
+        ends = [_sum(*pair) for pair in zip(self.ends, other.ends, strict=True)]
         return Interval.spanning(ends, self.whole and other.whole)
 
     def __mul__(self, other: Interval) -> Interval:
         ends = [
-            (_product(a, b), (has_a and (has_b or not a)) or (has_b and not b))
+            (_product(a, b), (has_a and has_b) or _absorbs(a, has_a) or _absorbs(b, has_b))
             for a, has_a in self.ends
             for b, has_b in other.ends
         ]
@@ -90,13 +95,23 @@ class Interval:
                 y = float(monotone(np.float64(x + 0.0)))
                 if x and math.isfinite(x) and (y in (below, above) or y == origin == 0):
                     y = math.nextafter(y, monotone(np.float64(math.copysign(1, x))))
-                ends.append((y, reached and math.isfinite(x)))
+                ends.append((y, reached))
         return Interval.spanning(ends)
 
     def __str__(self) -> str:
         text = f"{'[' if self.has_low else '('}{self.low:g}, {self.high:g}{']' if self.has_high else ')'}"
         finite = replace(self, has_high=self.has_high and math.isfinite(self.high))
         return _SPOKEN.get(finite, f"a whole number in {text}" if self.whole else f"in {text}")
+
+
+def _sum(first: tuple[float, bool], second: tuple[float, bool]) -> tuple[float, bool]:
+    """An infinity that is reached, such as a written `inf`, outweighs any finite value."""
+    infinite = [value for value, reached in (first, second) if reached and math.isinf(value)]
+    return (sum(infinite), True) if infinite else (first[0] + second[0], first[1] and second[1])
+
+
+def _absorbs(factor: float, reached: bool) -> bool:
+    return reached and (not factor or math.isinf(factor))
 
 
 def _product(a: float, b: float) -> float:

@@ -199,6 +199,10 @@ def _syntax_error(error: UnexpectedInput, source: Source) -> ModelError:
         mend = "to continue a line, end the one before it with the operator"
     elif text == "=" and "_THEN" in accepted:
         mend = "compare with `==`"
+    elif text == "[" and "TILDE" in accepted:
+        mend = "a draw for each level takes round brackets: `effect(group) ~ ...`"
+    elif text == "." and "COLON" in accepted:
+        mend = 'name the column without a dot, and give its header: `data mass: real from "body.mass"`'
     elif text == '"':
         mend = "close the string on the same line"
     elif re.match(r"[0-9][0-9.]*+[^\W\d]", source.text[start : start + 40]) and token is None:

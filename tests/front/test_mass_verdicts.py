@@ -127,6 +127,9 @@ LEFT_OVER = [
 # These leave mass over for reasons that the analysis need not find.
 NEVER_PROVED = [
     "V = B * (1 - B)",
+    "V = U * exp(if f then -inf else 0)",
+    "V = U / (1 + E + (if f then inf else 0))",
+    "V = U * logistic(E * (if f then -inf else 1))",
     "V = (U < 0.3) * (U > 0.7)",
     "V = min(max(0, U - 0.7), max(0, 0.3 - U))",
     "V = if U < 0.3 then (if U > 0.7 then 1 else 0) else 0",

@@ -76,6 +76,21 @@ def test_names_and_types(code, parts):
     assert codes(model(**parts)) == code
 
 
+@pytest.mark.parametrize(
+    ("line", "mend"),
+    [
+        ("a = inv_logit(x)", "`logistic`"),
+        ("a = tanh(x)", "choose from"),
+        ("a ~ dnorm(0, 4)", "precision"),
+        ("a = h", "only inside `masses`"),
+        ("x ~ Normal(0, 1)", "`kernel x ~ ...`"),
+    ],
+)
+def test_a_habit_from_another_language(line, mend):
+    [error] = errors(model(line))
+    assert mend in error.help
+
+
 def test_each_mixture_keeps_its_own_location():
     [kernel] = lowered(model(SECOND, kernel="y ~ Normal(G.mu, exp(H.mu))")).kernels
     owners = [{variable.mixture for variable in each.sources("variable")} for each in kernel.law.arguments]
