@@ -66,10 +66,12 @@ def _by_level(process: Process, node: tree.Node, scope: Scope) -> Process:
 def _cells(process: Process, node: tree.Node, scope: Scope) -> Cells:
     order = scope.lookup(node) if isinstance(node, tree.Name) else None
     if not isinstance(order, Order):
-        raise scope.type_error("expected the name of an order", node, "", "`order name on group { a <= b }`")
+        note = "an order is declared by its own statement"
+        raise scope.type_error("expected the name of an order", node, note, "`order name on group { a <= b }`")
     if set(order.inputs) != set(process.inputs):
         mend = f"write `{process.name}({', '.join(order.names)})`"
-        raise scope.type_error(f"`{order.name}` orders other columns", node, "", mend)
+        note = "a process has one value for each cell of its order"
+        raise scope.type_error(f"`{order.name}` orders other columns", node, note, mend)
     return Cells(order.inputs, order.names, order)
 
 
@@ -95,7 +97,8 @@ def _truncated(process: Process, node: tree.Call, scope: Scope) -> Process:
     cells, base = _cells(process, given["order"], scope), lower_law(given["dist"], scope)
     if len(given) > 2 or not isinstance(base, Normal | MvNormal):
         mend = "use `Ordered(name, start = ..., step = ...)` for other laws"
-        raise scope.type_error("only a plain `Normal` or `MvNormal` can be cut to an order", node, "", mend)
+        note = "cutting to an order cannot be combined with other laws or with bounds"
+        raise scope.type_error("only a plain `Normal` or `MvNormal` can be cut to an order", node, note, mend)
     if not all(argument.known and not argument.sources("column") for argument in base.arguments):
         note = "the chance that a free draw obeys the order is unknown, so it must not vary"
         mend = "use numbers, constants and summaries, or use `Ordered`"
@@ -110,26 +113,31 @@ def _truncated(process: Process, node: tree.Call, scope: Scope) -> Process:
 def _whole_number(node: tree.Node, scope: Scope, what: str, low: int, high: int) -> int:
     value = scalar(node, scope).value
     if value is None or value % 1 or not low <= value <= high:
-        raise scope.type_error(f"{what} must be a whole number from {low} to {high}", node, "", "write it out")
+        note = "it sets the size of the model, so it cannot be a `const`"
+        raise scope.type_error(f"{what} must be a whole number from {low} to {high}", node, note, "write it out")
     return int(value)
 
 
 def _knots(process: Process, given: dict[str, tree.Node], scope: Scope, degree: int, direction: int) -> Knots:
     node = given["knots"]
     if len(process.names) != 1 or any(each.op == "column" and each.data.type == "group" for each in process.inputs):
-        raise scope.type_error("a spline takes one numeric column", node, "", "declare it as `real`")
+        note = "its knots lie along one axis"
+        raise scope.type_error("a spline takes one numeric column", node, note, "declare it as `real`")
     if "degree" in given:
         degree = _whole_number(given["degree"], scope, "`degree`", 1, 3)
     listed = lower(node, scope)
     if not isinstance(listed, tuple):
         if not process.inputs:
-            raise scope.type_error("a function of an index needs listed knots", node, "", "`knots = [-3, 0, 3]`")
+            note = "an index has no data at whose quantiles they could lie"
+            raise scope.type_error("a function of an index needs listed knots", node, note, "`knots = [-3, 0, 3]`")
         count = _whole_number(node, scope, "a count of knots", 2, MAX_KNOTS)
         return Knots(process.inputs, process.names, count, degree, direction)
     if len(listed) > MAX_KNOTS:
-        raise model_error("limit", f"there are more than {MAX_KNOTS} knots", node.span, "", "use fewer")
+        note = "each knot adds a parameter to every component"
+        raise model_error("limit", f"there are more than {MAX_KNOTS} knots", node.span, note, "use fewer")
     if len(listed) < 2 or not all(isinstance(k, Expr) and k.known and not k.sources("column") for k in listed):
-        raise scope.type_error("`knots` lists two or more fixed numbers", node, "", "include both ends")
+        note = "the basis is worked out once, before sampling"
+        raise scope.type_error("`knots` lists two or more fixed numbers", node, note, "include both ends")
     for left, right in zip(listed, listed[1:], strict=False):
         scope.require(right - left, POSITIVE, "the gap from each knot to the next", node.span)
     return Knots(process.inputs, process.names, listed, degree, direction)
@@ -146,9 +154,11 @@ def _monotone(process: Process, node: tree.Call, scope: Scope) -> Process:
     given = arguments_of(node, scope, ["direction", "knots", "degree", "start", "step"], ["degree"])
     direction = {"increasing": 1, "decreasing": -1}.get(given["direction"].span.text)
     if direction is None:
-        raise scope.type_error("expected a direction", given["direction"], "", "`increasing` or `decreasing`")
+        note = "a monotone function rises or falls"
+        raise scope.type_error("expected a direction", given["direction"], note, "`increasing` or `decreasing`")
     if not process.inputs and scope.mixture is not None:
-        raise scope.type_error("a function of an index must be shared", node, "", "move it to the top level")
+        note = "it is one function, read at a random index"
+        raise scope.type_error("a function of an index must be shared", node, note, "move it to the top level")
     monotone = _climbing(process, _knots(process, given, scope, 2, direction), given, scope)
     return replace(monotone, ordered=bool(process.inputs))
 

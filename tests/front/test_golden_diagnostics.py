@@ -43,4 +43,4 @@ def test_every_code_has_a_golden_file_and_is_documented():
 
 def test_no_error_lacks_its_reason_or_its_mend():
     lacking = [place for place, arguments in calls("model_error", "type_error", "Diagnostic") if "" in arguments]
-    assert [place for place in lacking if not place.startswith("processes.py")] == []
+    assert lacking == []
