@@ -16,6 +16,7 @@ from ddplang.run.sampler import Sampler
 from ddplang.run.samples import Samples
 
 _STRETCH_SECONDS = 0.1
+_STRETCHES_A_BLOCK = 20
 
 # Called with a chain's number, the phase, and how many of how many are done.
 Progress = Callable[[int, str, int, int], None]
@@ -44,20 +45,34 @@ class Chains:
         self.tracks = [Track(sampler, number) for number, sampler in enumerate(samplers)]
         self.cores, self.progress, self.deadline = min(cores, len(samplers)), progress, deadline
         self.seconds = {"warmup": 0.0, "sample": 0.0}
+        self.on_level: Callable[[int], None] | None = None  # told how far all chains are, whenever they are level
 
-    def warm_up(self, sweeps: int) -> None:
+    def resume(self, samples: Samples) -> None:
+        """Starts from the draws of an earlier run, given chain after chain."""
+        size = len(samples) // len(self.tracks)
+        for track in self.tracks:
+            track.parts, track.done = [samples.select(slice(track.number * size, (track.number + 1) * size))], size
+
+    def warm_up(self, sweeps: int, done: int = 0) -> None:
         def work(track: Track, count: int) -> None:
             if track.done == 0:
                 track.sampler.start(track.number)
             track.sampler.warm_up(count, sweeps)
 
-        self._run("warmup", work, sweeps, 1)
         for track in self.tracks:
-            track.done = 0
+            track.done = done
+        self._in_blocks("warmup", work, sweeps, 1)
+        for track in self.tracks:
+            track.done = sum(map(len, track.parts))
 
     def sample(self, draws: int, thin: int) -> None:
         """Brings every chain to this many kept draws."""
-        self._run("sample", lambda track, count: track.parts.append(track.sampler.draw(count, thin)), draws, thin)
+
+        def work(track: Track, count: int) -> None:
+            track.parts.append(track.sampler.draw(count, thin))
+
+        if self.kept < draws:
+            self._in_blocks("sample", work, draws, thin)
 
     def keep(self, draws: slice) -> None:
         for track in self.tracks:
@@ -73,7 +88,20 @@ class Chains:
         kept = self.kept
         return Samples.joined([track.samples.select(slice(first, kept)) for track in self.tracks])
 
-    def _run(self, phase: str, work: Callable[[Track, int], None], target: int, thin: int) -> None:
+    def _in_blocks(self, phase: str, work: Callable[[Track, int], None], total: int, thin: int) -> None:
+        """For a checkpoint, the chains wait for each other every few seconds."""
+        while self.on_level:
+            pace = min(track.sweeps_a_stretch for track in self.tracks)
+            level = self.tracks[0].done + max(1, int(pace * _STRETCHES_A_BLOCK / thin))
+            if level >= total:
+                break
+            self._run(phase, work, level, thin, total)
+            self.on_level(level)
+            if time.perf_counter() > self.deadline:
+                raise Stopped("budget")
+        self._run(phase, work, total, thin, total)
+
+    def _run(self, phase: str, work: Callable[[Track, int], None], target: int, thin: int, total: int) -> None:
         def stretch(track: Track) -> Track:
             count = min(target - track.done, max(1, int(track.sweeps_a_stretch / thin)))
             began = time.perf_counter()
@@ -94,7 +122,7 @@ class Chains:
                         running.add(pool.submit(stretch, waiting.popleft()))
                     finished, running = wait(running, return_when=FIRST_COMPLETED)
                     for track in (future.result() for future in finished):
-                        self.progress(track.number, phase, track.done, target)
+                        self.progress(track.number, phase, track.done, total)
                         if track.done < target:
                             waiting.append(track)
                     if waiting and time.perf_counter() > self.deadline:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ddplang.run.convergence import Convergence, array_stats
 from ddplang.run.engine import places_for
 from ddplang.run.limits import core_count, require_memory
 from ddplang.run.posterior_sampler import PosteriorSampler
+from ddplang.run.restore import State, restore_all
 from ddplang.run.sampler import Problem, Sampler
 from ddplang.run.samples import Samples
 from ddplang.run.ties import Ties, find_ties, refuse_collapse
@@ -52,9 +54,18 @@ class Settings:
             raise UsageError(f"`budget` must be a positive number of seconds, not {self.budget!r}")
 
 
+class Position(NamedTuple):
+    """How far a run has got, besides its draws."""
+
+    warmed: int | None = 0  # sweeps of warm-up so far; None once it is over
+    wanted: int = 0  # the kept draws at which convergence is next judged
+    made: int = 0  # by then, counted at the first thinning
+    cost: int = 1  # of a kept draw, in draws at the first thinning
+
+
 @dataclass
 class Run:
-    """`stopped_by` is one of converged, draws, max_draws, budget and interrupt."""
+    """`stopped_by` is one of converged, draws, max_draws, budget, interrupt and checkpoint."""
 
     samples: Samples
     samplers: list[Sampler]
@@ -64,9 +75,23 @@ class Run:
     stopped_by: str
     timings: dict[str, float]
     convergence: Convergence | None = None
+    states: list[State] = field(default_factory=list)
+    position: Position = Position(warmed=None)
 
 
-def run(problem: Problem, settings: Settings, monitor: Monitor, progress: Progress) -> Run:
+# Called every few seconds with a function that gives the run so far.
+Checkpoint = Callable[[Callable[[], Run]], None]
+
+
+def run(
+    problem: Problem,
+    settings: Settings,
+    monitor: Monitor,
+    progress: Progress,
+    earlier: Run | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Run:
+    """Goes on from an `earlier` run if there is one; `settings.draws` then includes its draws."""
     began = time.perf_counter()
     rows = len(problem.design.sampled_rows)
     # Sweeps of a short table cost less than keeping their results, so it gets more of them.
@@ -85,47 +110,71 @@ def run(problem: Problem, settings: Settings, monitor: Monitor, progress: Progre
     seed = int(np.random.SeedSequence().generate_state(1)[0]) if settings.seed is None else int(settings.seed)
     ties = [] if settings.prior_only else find_ties(problem)
     kind = Sampler if settings.prior_only else PosteriorSampler
-    samplers = [kind(problem, each) for each in np.random.SeedSequence(seed).spawn(settings.chains)]
+    rounds = _Rounds(ties, thin, 0 if settings.prior_only else warmup)
+    if earlier:
+        seed, rounds = earlier.seed, _Rounds(ties, earlier.thin, earlier.warmup, earlier.position)
+    # Chains that start afresh after earlier draws must not repeat the random numbers of those.
+    root = np.random.SeedSequence(seed, spawn_key=(len(earlier.samples),) if earlier and len(earlier.samples) else ())
+    samplers = [kind(problem, each) for each in root.spawn(settings.chains)]
+    if earlier and not restore_all(samplers, earlier.states):
+        rounds.position = rounds.position._replace(warmed=0)
     compiled = time.perf_counter()
     if settings.draws is None:
         threading.Thread(target=array_stats).start()
     chains = Chains(samplers, settings.cores or core_count(), progress, compiled + (settings.budget or np.inf))
-    rounds = _Rounds(chains, ties, thin, 0 if settings.prior_only else warmup)
+    chains.resume(earlier.samples if earlier else samplers[0].draw(0, 1))
+
+    def so_far(stopped_by: str) -> Run:
+        spent = {"compile": compiled - began, **chains.seconds}
+        timings = {name: seconds + (earlier.timings.get(name, 0) if earlier else 0) for name, seconds in spent.items()}
+        made = Run(chains.joined(), samplers, seed, rounds.warmup, rounds.thin, stopped_by, timings, rounds.convergence)
+        made.states, made.position = [sampler.state() for sampler in samplers], rounds.position
+        return made
+
+    def on_level(done: int) -> None:
+        if rounds.position.warmed is not None:
+            rounds.position = rounds.position._replace(warmed=done)
+        if checkpoint:
+            checkpoint(lambda: so_far("checkpoint"))
+
+    chains.on_level = on_level if checkpoint else None
     try:
-        chains.warm_up(rounds.warmup)
-        refuse_collapse(ties if rounds.warmup else (), samplers)
+        if rounds.position.warmed is not None:
+            chains.warm_up(rounds.warmup, rounds.position.warmed)
+            refuse_collapse(ties if rounds.warmup else (), samplers)
+            rounds.position = rounds.position._replace(warmed=None)
         if settings.draws or settings.prior_only:
-            chains.sample(settings.draws or _FIRST_DRAWS, thin)
+            chains.sample(settings.draws or _FIRST_DRAWS, rounds.thin)
             stopped_by = "draws"
         else:
-            stopped_by = rounds.until_converged(monitor, settings)
+            stopped_by = rounds.until_converged(chains, monitor, settings)
     except (Stopped, KeyboardInterrupt) as stop:
         stopped_by, rounds.convergence = str(stop) or "interrupt", None
-        if chains.kept == 0:
+        if chains.kept == 0 or rounds.position.warmed is not None:
             if stopped_by == "interrupt":
                 raise KeyboardInterrupt from None
             raise SamplingError(
                 "the budget ran out before every chain had a draw; raise it, or shorten `warmup`"
             ) from None
     refuse_collapse(ties, samplers)
-    timings = {"compile": compiled - began, **chains.seconds}
-    return Run(chains.joined(), samplers, seed, rounds.warmup, rounds.thin, stopped_by, timings, rounds.convergence)
+    return so_far(stopped_by)
 
 
 @dataclass
 class _Rounds:
-    chains: Chains
     ties: Sequence[Ties]
     thin: int
     warmup: int
+    position: Position = Position()
     convergence: Convergence | None = None
 
-    def until_converged(self, monitor: Monitor, settings: Settings) -> str:
+    def until_converged(self, chains: Chains, monitor: Monitor, settings: Settings) -> str:
         """Doubles the run each round. Beyond a few thousand draws it thins instead of keeping more."""
-        chains, limit = self.chains, settings.max_draws or MAX_DRAWS
-        made = wanted = min(_FIRST_DRAWS, limit)
-        cost = 1  # of a kept draw, in draws at the first thinning
+        limit, (_, wanted, made, cost) = settings.max_draws or MAX_DRAWS, self.position
+        if not wanted:
+            made = wanted = max(min(_FIRST_DRAWS, limit), chains.kept)
         while True:
+            self.position = Position(None, wanted, made, cost)
             chains.sample(wanted, self.thin)
             self.convergence = Convergence.of(monitor(chains.joined()))
             if not self.convergence.reached and wanted > _FIRST_DRAWS:
