@@ -4,10 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ddplang.api.model import Model, check, compile
-from ddplang.diagnostics import DataError, DdpError, DdpWarning, Diagnostic, ModelError, SamplingError, UsageError
+from ddplang.diagnostics import (
+    DataError,
+    DdpError,
+    DdpWarning,
+    Diagnostic,
+    FileError,
+    ModelError,
+    SamplingError,
+    UsageError,
+)
 
 if TYPE_CHECKING:
-    from ddplang.api.fit import Fit
+    from ddplang.api.fit import Fit, compare, load
     from ddplang.posterior.results import Draws, Table
 
 __version__ = "0.1.0"
@@ -17,6 +26,7 @@ __all__ = [
     "DdpWarning",
     "Diagnostic",
     "Draws",
+    "FileError",
     "Fit",
     "Model",
     "ModelError",
@@ -24,11 +34,13 @@ __all__ = [
     "Table",
     "UsageError",
     "check",
+    "compare",
     "compile",
+    "load",
 ]
 
 # Checking a model must not import Numba, so what needs it is imported on first use.
-_LAZY = {"Fit": "api.fit", "Draws": "posterior.results", "Table": "posterior.results"}
+_LAZY = dict.fromkeys(("Fit", "compare", "load"), "api.fit") | dict.fromkeys(("Draws", "Table"), "posterior.results")
 
 
 def __getattr__(name: str) -> Any:

@@ -84,6 +84,10 @@ class DataError(DdpError):
     """The data do not suit the model."""
 
 
+class FileError(DdpError):
+    """A file cannot be written, or is not a fit that can be read."""
+
+
 class UsageError(DdpError, ValueError):
     """A call asks for something that cannot be done."""
 
@@ -100,6 +104,10 @@ class SamplingError(DdpError):
 
 class DdpWarning(UserWarning):
     """Something that a user should know before trusting a result."""
+
+
+class NotSaved(DdpWarning):
+    """A run ended well, but could not write its `output`."""
 
 
 def model_error(code: str, message: str, span: Span | None, note: str, help: str) -> ModelError:

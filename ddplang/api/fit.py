@@ -9,26 +9,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ddplang.api.progress import progress_display
-from ddplang.design.design import Design
-from ddplang.diagnostics import DdpWarning, UnknownQuantity, suggestion
+from ddplang.api.plotting import Plotting
+from ddplang.api.sampling import continued, monitored
+from ddplang.diagnostics import DdpWarning, FileError, UnknownQuantity, UsageError, suggestion
 from ddplang.plan.explain import Explanation, explain
-from ddplang.posterior import functionals, hypotheses, moments, predict
+from ddplang.posterior import comparison, functionals, hypotheses, likelihood, moments, partitions, predict
 from ddplang.posterior.benchmark import BenchmarkDose, benchmark_dose
 from ddplang.posterior.classes import classes
-from ddplang.posterior.conflict import warn_of_order_conflicts
 from ddplang.posterior.distances import Compared, distances
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response
 from ddplang.posterior.results import Draws, Table
 from ddplang.run.chains import Progress
 from ddplang.run.convergence import MAX_R_HAT, MIN_ESS, Convergence, Mixing
-from ddplang.run.limits import core_count
-from ddplang.run.prior_scale import warn_of_distant_priors
-from ddplang.run.run import Run, Settings, run
-from ddplang.run.sampler import Problem
+from ddplang.run.run import Settings
+from ddplang.storage.record import Record, data_hash
+from ddplang.writing import FilePath, write_atomically
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    from xarray import DataTree
+
     from ddplang.api.model import Model
 
 _STOPPED = {
@@ -37,50 +39,34 @@ _STOPPED = {
     "max_draws": "stopped at `max_draws`",
     "budget": "stopped when its time budget ran out",
     "interrupt": "was interrupted",
+    "checkpoint": "had not finished when it was saved",
 }
 
 
-def monitored(fitted: Fitted) -> dict[str, np.ndarray]:
-    """Only quantities that do not depend on the labels of components."""
-    found = fitted.scalars(declared_only=True) | {"log likelihood": fitted.log_likelihood}
-    for tested in hypotheses.hypotheses(fitted.design):
-        for (a, b), draws in zip(tested.labels, tested.distances(fitted).T, strict=True):
-            found[f"distance({tested.compared.name}, {a}, {b}) by {tested.by}"] = fitted.by_chain(draws)
-    return found
-
-
-def fit_model(
-    model: Model, design: Design, settings: Settings, headers: dict[str, str], progress: bool | Progress | None
-) -> Fit:
-    problem = Problem(model.sampler_plan, model.module, design)
-    cores = settings.cores or core_count()
-    hypotheses.hypotheses(design)  # a test that cannot be made should fail before the wait
-    with progress_display(progress, [f"chain {number + 1}" for number in range(settings.chains)]) as report:
-        result = run(
-            problem, settings, lambda samples: monitored(Fitted(problem, samples, settings.chains, cores)), report
-        )
-    fit = Fit(model, Fitted(problem, result.samples, settings.chains, cores, headers), result, settings)
-    if not settings.prior_only:
-        warn_of_distant_priors(result.samplers)
-        warn_of_order_conflicts(fit.fitted)
-    if result.stopped_by not in ("converged", "draws") and not fit.converged:
-        warnings.warn(fit.status, DdpWarning, stacklevel=3)
-    return fit
-
-
-class Fit:
+class Fit(Plotting):
     """Posterior draws. Draw s is the same random distribution in every call, so results can be combined."""
 
-    def __init__(self, model: Model, fitted: Fitted, result: Run, settings: Settings) -> None:
-        self.model, self.fitted, self.settings, self._run = model, fitted, settings, result
-        self.seed, self.warmup, self.thin = result.seed, result.warmup, result.thin
-        self.stopped_by, self.timings = result.stopped_by, result.timings
-        self.chains, self.draws = fitted.chains, len(fitted.samples) // fitted.chains
+    def __init__(self, model: Model, record: Record) -> None:
+        self.model, self.record, self.fitted, self.settings = model, record, record.fitted, record.settings
+        run = record.run
+        self.seed, self.warmup, self.thin = run.seed, run.warmup, run.thin
+        self.stopped_by, self.timings, self.versions = run.stopped_by, run.timings, record.versions
+        self.chains, self.draws = self.fitted.chains, len(self.fitted.samples) // self.fitted.chains
+        self.cautions = list(record.cautions)
         self._priors: dict[str, Fitted] = {}
+
+    @property
+    def data_hash(self) -> str:
+        return data_hash(self.fitted.design.columns)
+
+    @cached_property
+    def monitored(self) -> dict[str, np.ndarray]:
+        """The draws by which convergence is judged."""
+        return monitored(self.fitted)
 
     @cached_property
     def convergence(self) -> Convergence:
-        return self._run.convergence or Convergence.of(monitored(self.fitted))
+        return self.record.run.convergence or Convergence.of(self.monitored)
 
     @property
     def converged(self) -> bool:
@@ -102,6 +88,15 @@ class Fit:
 
     def __repr__(self) -> str:
         return f"<ddplang.Fit of {self.model.program.source.name}>\n{self.status}\n{self.summary()}"
+
+    def _repr_html_(self) -> str:
+        from ddplang.api.pages import fit_card
+
+        return fit_card(self)
+
+    def warn_if_cut_short(self) -> None:
+        if self.stopped_by not in ("converged", "draws") and not self.converged:
+            warnings.warn(self.status, DdpWarning, stacklevel=3)
 
     @cached_property
     def _quantities(self) -> dict[str, Draws]:
@@ -206,7 +201,7 @@ class Fit:
     def distance(
         self, name: str, a: Any, b: Any, by: str | None = None, at: object = None, response: str | None = None
     ) -> Draws:
-        """The mass of the components in which a process differs between two cells; `by="cdf"`, the largest gap in cdf."""
+        """The mass of the components in which a process differs between two cells; `by="cdf"`, the widest cdf gap."""
         found = distances(self.fitted, Compared.named(self.model.program, name), [(a, b)], by or "mass", at, response)
         return Draws.of(self.fitted.by_chain(found[:, 0]))
 
@@ -244,3 +239,87 @@ class Fit:
     ) -> BenchmarkDose:
         """Draws of the dose at which the risk first exceeds that at the lowest dose by `bmr`."""
         return benchmark_dose(self.fitted, column, bmr, risk, cutoff, p0, adverse, at, response)
+
+    def clusters(self, mixture: str | None = None) -> Table:
+        """The cluster of each row or unit, in the partition with the least expected variation of information."""
+        return partitions.clusters(self.fitted, mixture)
+
+    def similarity(self, mixture: str | None = None) -> np.ndarray:
+        """The probability that each two rows or units share a component, in the order of `clusters`."""
+        return partitions.similarity(self.fitted, mixture)
+
+    def log_likelihood(self) -> Draws:
+        """Of each row or unit, with its allocation summed out."""
+        return likelihood.log_likelihood(self.fitted)
+
+    @cached_property
+    def _loo(self) -> comparison.Loo:
+        return comparison.loo(self.fitted)
+
+    def loo(self) -> comparison.Loo:
+        """Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
+        self._loo.warn_if_unreliable()
+        return self._loo
+
+    def to_arviz(self, log_likelihood: bool = True) -> DataTree:
+        """The named quantities, the data and the pointwise log likelihood, as ArviZ takes them."""
+        from ddplang.storage.labelled import arviz_tree
+
+        return arviz_tree(self.fitted, log_likelihood and not self.settings.prior_only)
+
+    def report(self, path: FilePath) -> Path:
+        """Writes one self-contained HTML file."""
+        from ddplang.api.pages import report_page
+
+        return write_atomically(path, report_page(self))
+
+    def save(self, path: FilePath) -> Path:
+        """Writes a netCDF file for `ddplang.load`. If that fails, an earlier file is left as it was."""
+        from ddplang.storage.netcdf import save
+
+        return save(self.record, path)
+
+    def extend(
+        self,
+        draws: int | None = None,
+        cores: int | None = None,
+        max_draws: int | None = None,
+        budget: float | None = None,
+        progress: bool | Progress | None = None,
+        output: FilePath | None = None,
+    ) -> Fit:
+        """A new fit with `draws` more in each chain, or by default with as many as it takes to converge."""
+        asked = Settings(draws=draws, cores=cores, max_draws=max_draws, budget=budget)
+        if draws is None and self.settings.prior_only:
+            raise UsageError("draws from the prior have nothing to converge, so say how many more are wanted")
+        longer = Fit(self.model, continued(self.record, asked, progress, output))
+        longer.warn_if_cut_short()
+        return longer
+
+
+def load(path: FilePath) -> Fit:
+    """Opens a saved fit. It needs no other file, and runs no code from this one."""
+    from ddplang.api.model import Model
+    from ddplang.storage import netcdf
+
+    model, record = netcdf.load(path, Model)
+    if not len(record.fitted.samples):
+        raise FileError(f"{path} is a checkpoint from before the first draw; repeat the run to go on from it")
+    fit = Fit(model, record)
+    if fit.stopped_by == "checkpoint":
+        warnings.warn(f"{path} is a checkpoint of an unfinished run; `extend` finishes it", DdpWarning, stacklevel=2)
+    return fit
+
+
+def compare(*fits: Fit | Mapping[str, Fit] | Sequence[Fit], **named: Fit) -> Table:
+    """Ranks fits of the same responses by leave-one-out prediction. Name them with keywords or a mapping."""
+    given: Any = fits[0] if len(fits) == 1 and isinstance(fits[0], Mapping | Sequence) else fits
+    chosen = (
+        dict(given if isinstance(given, Mapping) else {f"model {k}": fit for k, fit in enumerate(given, 1)}) | named
+    )
+    if len(chosen) < 2 or not all(isinstance(fit, Fit) for fit in chosen.values()):
+        raise UsageError("`compare` takes two or more fits, as in `compare(linear=a, monotone=b)`")
+    for name, fit in chosen.items():
+        if not fit.converged:
+            warnings.warn(f"`{name}` has not converged, so its rank may be wrong", DdpWarning, stacklevel=2)
+    return comparison.compare({name: (fit.fitted, fit.loo) for name, fit in chosen.items()})

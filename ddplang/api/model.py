@@ -13,6 +13,7 @@ from ddplang.check import Verdict, validate
 from ddplang.codegen.layout import Inputs
 from ddplang.codegen.module import Module
 from ddplang.design.bind import bind, data_findings
+from ddplang.design.design import Design
 from ddplang.diagnostics import DataError, DdpWarning, Diagnostic, ModelError, Source, UsageError
 from ddplang.ir.lower import lower_source
 from ddplang.ir.model import Program
@@ -23,6 +24,8 @@ from ddplang.syntax.parser import read_source
 if TYPE_CHECKING:
     from ddplang.api.fit import Fit
     from ddplang.posterior.simulate import Simulation
+    from ddplang.run.sampler import Problem
+    from ddplang.writing import FilePath
 
 
 def _source_of(source: str | os.PathLike[str] | Source) -> Source:
@@ -107,6 +110,16 @@ class Model:
     def __repr__(self) -> str:
         return f"<ddplang.Model {self.program.source.name}>\n{self.source.strip()}"
 
+    def _repr_html_(self) -> str:
+        from ddplang.api.pages import model_card
+
+        return model_card(self)
+
+    def problem(self, design: Design) -> Problem:
+        from ddplang.run.sampler import Problem
+
+        return Problem(self.sampler_plan, self.module, design)
+
     def sample(
         self,
         data: object,
@@ -122,16 +135,23 @@ class Model:
         budget: float | None = None,
         prior_only: bool = False,
         progress: bool | Callable[[int, str, int, int], None] | None = None,
+        output: FilePath | None = None,
     ) -> Fit:
-        """Draws from the posterior: `draws` for each chain, or by default until the chains have converged."""
-        from ddplang.api.fit import fit_model
+        """Draws from the posterior: `draws` for each chain, or by default until the chains have converged.
+
+        With `output` the fit is saved there, also while it runs, and an unfinished run in that file is resumed.
+        """
+        from ddplang.api.fit import Fit
+        from ddplang.api.sampling import sampled
         from ddplang.run.run import Settings
 
         settings = Settings(chains, draws, warmup, thin, seed, cores, max_draws, budget, prior_only)
         design = bind(self.program, data, constants, columns, needs_responses=not prior_only)
         for finding in data_findings(design):
             warnings.warn(f"{finding.message}: {finding.note}", DdpWarning, stacklevel=2)
-        return fit_model(self, design, settings, dict(columns or {}), progress)
+        fit = Fit(self, sampled(self, design, settings, dict(columns or {}), progress, output))
+        fit.warn_if_cut_short()
+        return fit
 
     def simulate(
         self,
@@ -140,10 +160,11 @@ class Model:
         constants: Mapping[str, float] | None = None,
         fix: Mapping[str, Any] | None = None,
         reference: object = None,
+        columns: Mapping[str, str] | None = None,
     ) -> Simulation:
         """Data from the prior at the rows of `design`, which may be a number of rows, and their parameters."""
         from ddplang.posterior.simulate import prior_design, simulate
         from ddplang.run.run import Settings
 
-        rows = prior_design(self.program, design, constants, reference)
+        rows = prior_design(self.program, design, constants, reference, columns)
         return simulate(self.sampler_plan, self.module, rows, Settings(seed=seed).seed, fix or {})

@@ -32,7 +32,7 @@ _ELEMENTWISE: dict[str, tuple[Callable[[Expr], Expr], Interval | None]] = {
     "logit": (lambda x: sym.log(x) - sym.log1m(x), OPEN_UNIT),
 }
 _SUMMARIES = ("mean", "sd", "var", "median", "min", "max")
-_FUNCTIONS = [*_ELEMENTWISE, *_SUMMARIES, "diag", "even_odds"]
+FUNCTIONS = [*_ELEMENTWISE, *_SUMMARIES, "diag", "even_odds"]
 _ARITHMETIC = {"+": sym.add, "-": sym.sub, "*": sym.mul, "/": sym.div, "^": sym.power}
 _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": Expr.__lt__,
@@ -301,12 +301,12 @@ def _call(node: tree.Call, scope: Scope) -> Value:
     name = node.callee.span.text
     entry = scope.find(name)
     # A variable may be called `sd` without hiding the function, even in its own prior.
-    if name not in _FUNCTIONS or (entry and entry.is_process):
+    if name not in FUNCTIONS or (entry and entry.is_process):
         if not entry and name in LAW_NAMES:
             note, mend = "a distribution is not a value", f"draw from it first: `x ~ {name}(...)`"
             raise scope.type_error(f"`{name}` cannot stand here", node, note, mend)
         if not entry and isinstance(node.callee, tree.Name):
-            raise unknown(node.callee, "function or process", [*scope.process_names(), *_FUNCTIONS])
+            raise unknown(node.callee, "function or process", [*scope.process_names(), *FUNCTIONS])
         return _read(scope.lookup(node.callee), [lower(each, scope) for each in node.arguments], node, scope)
     if name == "even_odds":
         return _even_odds(node, scope)

@@ -24,7 +24,7 @@ from ddplang.symbolic.interval import OPEN_UNIT, POSITIVE, Interval
 from ddplang.syntax import tree
 from ddplang.syntax.parser import parse
 
-_TYPES = ["real", "positive", "count", "flag", "group"]
+COLUMN_TYPES = ["real", "positive", "count", "flag", "group"]
 
 
 def lower_source(source: Source, stored_imports: Mapping[str, Source] | None = None) -> Program:
@@ -109,8 +109,8 @@ def _declare_top_level(node: tree.Node, top: Scope) -> None:
 
 
 def _column(name: tree.Name, node: tree.Data, scope: Scope) -> Expr:
-    if node.type.text not in _TYPES:
-        raise unknown(node.type, "column type", _TYPES)
+    if node.type.text not in COLUMN_TYPES:
+        raise unknown(node.type, "column type", COLUMN_TYPES)
     if node.header and len(node.names) > 1:
         note = "several columns would all read the same values"
         raise scope.type_error("`from` names one header", node.header, note, "declare each column on its own line")

@@ -94,7 +94,7 @@ def benchmark_dose(
         raise UsageError("`bmr` and `p0` must lie strictly between 0 and 1")
     doses, others = _doses(fitted, columns[name]), dict(at or {})
     curve = Response.of(fitted, response, others | {name: doses}, True)
-    law, low = curve.law, adverse == "low" if adverse else _order_falls(fitted, columns[name], doses)
+    law, low = curve.law, adverse == "low" if adverse else order_falls(fitted, columns[name], doses)
     if cutoff is None and p0 is None and isinstance(law, Bernoulli | Binomial | BetaBinomial):
         one = law if isinstance(law, Bernoulli) else type(law)(ONE, *law.arguments[1:])
         risks = over_points(fitted, curve.points, 1 - one.mean() if low else one.mean(), MEAN)[:, :, 0]
@@ -116,7 +116,7 @@ def benchmark_dose(
     return BenchmarkDose.of(fitted.by_chain(np.where(reached.any(axis=1), found, np.inf)))
 
 
-def _order_falls(fitted: Fitted, column: Column, doses: np.ndarray) -> bool:
+def order_falls(fitted: Fitted, column: Column, doses: np.ndarray) -> bool:
     """Whether the model says that the response falls with the dose, which makes low responses the adverse ones."""
     design = fitted.design.at(Columns(2, {column.name: doses[[0, -1]]}, {}, str))
     for process in fitted.program.processes:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import csv
 import html
+import io
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
-from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
 from ddplang.data.cells import ANY_NUMBER, level_label
 from ddplang.diagnostics import UnknownQuantity, UsageError
+from ddplang.writing import write_atomically
 
 # For one axis after chain and draw: the columns that label its positions.
 Axis = Mapping[str, Sequence[Any]]
@@ -71,11 +72,12 @@ class Table(list[dict[str, Any]]):
 
     def to_csv(self, target: str | os.PathLike[str] | TextIO) -> None:
         if isinstance(target, str | os.PathLike):
-            with Path(target).open("w", newline="", encoding="utf-8") as file:
-                return self.to_csv(file)
+            self.to_csv(text := io.StringIO())
+            write_atomically(target, text.getvalue())
+            return
         columns = self.columns
         rows = [columns, *([row.get(name) for name in columns] for row in self)]
-        return csv.writer(target, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
+        csv.writer(target, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
 
 
 def quantiles(values: np.ndarray, levels: Sequence[float]) -> np.ndarray:

@@ -47,7 +47,13 @@ class _Referenced(Design):
         return super().from_data(node)
 
 
-def prior_design(program: Program, table: object, constants: Mapping[str, float] | None, reference: object) -> Design:
+def prior_design(
+    program: Program,
+    table: object,
+    constants: Mapping[str, float] | None,
+    reference: object,
+    renamed: Mapping[str, str] | None = None,
+) -> Design:
     values, needed = checked_constants(program, constants), predictors(program)
     if isinstance(table, int):
         if needed or table < 1:
@@ -56,10 +62,10 @@ def prior_design(program: Program, table: object, constants: Mapping[str, float]
         require_memory(10 * table, f"{table:,} rows", "ask for fewer")
         columns = Columns(table, {}, {}, str)
     else:
-        columns = read_columns(program, table, needed, set(program.columns) - program.responses, fitting=True)
+        columns = read_columns(program, table, needed, set(program.columns) - program.responses, renamed, fitting=True)
     design = _Referenced(program, columns, values)
     if reference is not None:
-        design.reference = Design(program, read_columns(program, reference, (), summarised(program)), values)
+        design.reference = Design(program, read_columns(program, reference, (), summarised(program), renamed), values)
     check_design(design, needed)
     return design
 

@@ -5,11 +5,21 @@ from __future__ import annotations
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import ddplang
 from ddplang.api.model import examine
-from ddplang.shell.display import Display, for_json
+from ddplang.diagnostics import UsageError
+from ddplang.shell import templates
+from ddplang.shell.display import Display, for_json, plain
+from ddplang.writing import as_path, require_writable, write_atomically
+
+if TYPE_CHECKING:
+    from ddplang.api.fit import Fit
+    from ddplang.posterior.results import Table
 
 DONE, WRONG_INPUT, WRONG_USAGE, NOT_CONVERGED = 0, 1, 2, 3
 
@@ -26,11 +36,9 @@ def check(options: Namespace, display: Display) -> int:
             )
         )
         return WRONG_INPUT if verdict.errors else DONE
-    display.findings(verdict.findings, display.out)
+    display.verdict(verdict)
     if verdict.errors:
         return WRONG_INPUT
-    for proof in verdict.proofs:
-        display.line(f"proved: {proof}")
     display.line(f"{options.model} is valid" + f", and {options.data} suits it" * bool(options.data), "green")
     return DONE
 
@@ -44,32 +52,149 @@ def explain(options: Namespace, display: Display) -> int:
     return DONE
 
 
-def run(options: Namespace, display: Display) -> int:
+def _check_outputs(options: Namespace, inputs: Sequence[object], *flags: str) -> None:
+    """Before the work starts: each output can be written, and is neither an input nor another output."""
+    taken = [as_path(str(each)) for each in inputs if each]
+    for path in (as_path(getattr(options, flag)) for flag in flags if getattr(options, flag)):
+        for other in taken:
+            if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
+                raise UsageError(f"writing {path} would overwrite a file that this command uses; choose another name")
+        require_writable(path)
+        taken.append(path)
+    if getattr(options, "figure", None):
+        from ddplang.plots.figures import image_format
+
+        image_format(options.figure)
+
+
+def _finish(fit: Fit, options: Namespace, display: Display) -> int:
     from ddplang.shell.results import as_json, show_fit
 
-    model = ddplang.compile(options.model)
-    display.findings(model.diagnostics, display.err)
-    names = ("chains", "draws", "warmup", "thin", "seed", "cores", "max_draws", "budget", "prior_only")
-    settings = {name: getattr(options, name) for name in names}
-    fit = model.sample(options.data, constants=dict(options.set), columns=dict(options.column), **settings)
     if options.json:
         print(json.dumps(as_json(fit), indent=2))
     else:
-        show_fit(fit, display)
+        show_fit(fit, display, with_plot=not options.no_plot)
     if fit.stopped_by == "draws" and not fit.converged and options.json:
         display.problem("warning", fit.status)
+    if options.report:
+        fit.report(options.report)
+    if options.figure:
+        fit.plot(path=options.figure)
+    if display.failed_to_save:
+        return WRONG_INPUT
     return DONE if fit.converged or fit.stopped_by == "draws" else NOT_CONVERGED
+
+
+def run(options: Namespace, display: Display) -> int:
+    model = ddplang.compile(options.model)
+    _check_outputs(options, [options.model, options.data, *model.program.imports], "output", "report", "figure")
+    display.findings(model.diagnostics, display.err)
+    names = ("chains", "draws", "warmup", "thin", "seed", "cores", "max_draws", "budget", "prior_only", "output")
+    settings = {name: getattr(options, name) for name in names}
+    fit = model.sample(options.data, constants=dict(options.set), columns=dict(options.column), **settings)
+    return _finish(fit, options, display)
+
+
+def extend(options: Namespace, display: Display) -> int:
+    _check_outputs(options, [options.fit, options.output], "report", "figure")
+    limits = {name: getattr(options, name) for name in ("draws", "cores", "max_draws", "budget")}
+    return _finish(ddplang.load(options.fit).extend(**limits, output=options.output or options.fit), options, display)
+
+
+def _opened(path: Path, display: Display) -> Fit:
+    fit = ddplang.load(path)
+    if not fit.converged:
+        display.problem("warning", fit.status)
+    return fit
+
+
+def report(options: Namespace, display: Display) -> int:
+    fit = _opened(options.fit, display)
+    options.output = options.output or options.fit.with_suffix(".html")
+    _check_outputs(options, [options.fit], "output")
+    display.err.print(plain(f"wrote {fit.report(options.output)}"))
+    return DONE
+
+
+def plot(options: Namespace, display: Display) -> int:
+    from ddplang.shell.plotting import draw
+
+    _check_outputs(options, [options.fit], "figure")
+    draw(_opened(options.fit, display), options.words, options.figure, display)
+    return DONE
+
+
+def _write_table(table: Table, options: Namespace) -> None:
+    if not options.json:
+        table.to_csv(options.output or sys.stdout)
+    else:
+        _write_text(json.dumps(for_json(table), indent=2) + "\n", options.output)
+
+
+def _write_text(text: str, path: Path | None) -> None:
+    if path:
+        write_atomically(path, text)
+    else:
+        sys.stdout.write(text)
+
+
+def predict(options: Namespace, display: Display) -> int:
+    _check_outputs(options, [options.fit, options.data], "output")
+    fit = _opened(options.fit, display)
+    if options.column:
+        headers = fit.fitted.headers | dict(options.column)
+        fit = ddplang.Fit(fit.model, replace(fit.record, fitted=replace(fit.fitted, headers=headers)))
+    draws = fit.predict(_table_or_size(options.data), not options.no_noise, options.response, options.seed or 0)
+    _write_table(draws.summary(options.level), options)
+    return DONE
+
+
+def compare(options: Namespace, display: Display) -> int:
+    table = ddplang.compare({str(path): ddplang.load(path) for path in options.fits})
+    if options.json:
+        print(json.dumps(for_json(table), indent=2))
+    else:
+        display.table(table, "Leave-one-out prediction, the best model first")
+    return DONE
+
+
+def new(options: Namespace, display: Display) -> int:
+    if options.template is None:
+        for name, purpose in templates.purposes().items():
+            display.line(f"{name:<16}{purpose}")
+        return DONE
+    if options.output and options.output.exists():
+        raise UsageError(f"{options.output} exists already; choose another name, or delete it")
+    _write_text(
+        templates.starter(options.template, dict(options.column), options.levels, options.decreasing), options.output
+    )
+    return DONE
+
+
+def repl(options: Namespace, display: Display) -> int:
+    from ddplang.shell.repl.loop import interact
+
+    return DONE if interact(display, options.model, options.data) else WRONG_INPUT
+
+
+def _table_or_size(argument: str) -> str | int:
+    return int(argument) if argument.isdecimal() and not Path(argument).exists() else argument
 
 
 def simulate(options: Namespace, display: Display) -> int:
     from ddplang.posterior.results import Table
 
-    design = int(options.design) if options.design.isdecimal() and not Path(options.design).exists() else options.design
+    _check_outputs(options, [options.model, options.design, options.reference], "output")
     data, parameters = ddplang.compile(options.model).simulate(
-        design, options.seed, dict(options.set), dict(options.fix), options.reference
+        _table_or_size(options.design),
+        options.seed,
+        dict(options.set),
+        dict(options.fix),
+        options.reference,
+        dict(options.column),
     )
     if options.json:
-        print(json.dumps(for_json({"data": data, "parameters": parameters})))
+        _write_text(json.dumps(for_json({"data": data, "parameters": parameters})) + "\n", options.output)
     else:
         Table.from_columns(data).to_csv(options.output or sys.stdout)
     return DONE

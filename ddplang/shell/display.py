@@ -12,9 +12,10 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from ddplang.diagnostics import Diagnostic, ModelError
+from ddplang.diagnostics import Diagnostic, ModelError, NotSaved
 
 if TYPE_CHECKING:
+    from ddplang.check import Verdict
     from ddplang.posterior.results import Table
 
 _COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan", "help": "bold green"}
@@ -32,6 +33,7 @@ class Display:
     def __init__(self) -> None:
         options: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False, "soft_wrap": True}
         self.out, self.err = Console(**options), Console(stderr=True, **options)
+        self.failed_to_save = False
 
     def line(self, text: object = "", style: str = "") -> None:
         self.out.print(plain(text, style))
@@ -39,9 +41,16 @@ class Display:
     def problem(self, severity: str, message: object) -> None:
         self.err.print(Text.assemble((f"{severity}: ", _COLOURS[severity]), plain(message)))
 
+    def warning(self, message: Warning | str, *_: object, **__: object) -> None:
+        """Stands in for `warnings.showwarning`."""
+        self.failed_to_save |= isinstance(message, NotSaved)
+        self.problem("warning", message)
+
     def error(self, error: Exception) -> None:
         if isinstance(error, ModelError):
             self.findings(error.diagnostics, self.err)
+        elif isinstance(error, OSError):
+            self.problem("error", f"{error.filename or 'a file'}: {error.strerror}")
         else:
             self.problem("error", error)
 
@@ -52,6 +61,11 @@ class Display:
                 text.highlight_regex(rf"(?m)^{word}(\[[\w-]+\])?(?=:)", style)
             text.highlight_regex(r"(?m)\^+$", _COLOURS[finding.severity])
             console.print(text, end="\n\n")
+
+    def verdict(self, verdict: Verdict) -> None:
+        self.findings(verdict.findings, self.out)
+        for proof in () if verdict.errors else verdict.proofs:
+            self.line(f"proved: {proof}")
 
     def table(self, table: Table, title: str = "") -> None:
         if not table:

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import groupby
 from typing import Any
 
 import ddplang
+from ddplang.api.charts import headline_chart
 from ddplang.api.fit import Fit
-from ddplang.posterior.hypotheses import GLOBAL
-from ddplang.posterior.results import Table, cell_text
+from ddplang.api.tables import readable_tests
+from ddplang.diagnostics import DdpError
+from ddplang.plots.marks import Chart, Network
+from ddplang.plots.ordering import by_test, without_global
+from ddplang.posterior.results import Table
 from ddplang.shell.display import Display, for_json
+from ddplang.shell.sketch import sketch
+
+Edge = tuple[str, str, float]
+
+_ASCII = str.maketrans("─▶◀└├│", "-><`||")
 
 
 def as_json(fit: Fit) -> dict[str, Any]:
@@ -32,15 +40,25 @@ def as_json(fit: Fit) -> dict[str, Any]:
                     "timings",
                 )
             },
+            "data_sha256": fit.data_hash,
             "summary": fit.summary(),
             "tests": fit.tests(),
         }
     )
 
 
-def show_fit(fit: Fit, display: Display) -> None:
+def show_fit(fit: Fit, display: Display, with_plot: bool = True) -> None:
+    if with_plot:
+        try:
+            show_chart(headline_chart(fit), display)
+        except DdpError as error:
+            display.problem("note", f"there is no plot: {error}")
     display.table(fit.summary())
     show_tests(fit.tests(), display)
+    show_status(fit, display)
+
+
+def show_status(fit: Fit, display: Display) -> None:
     display.line(fit.status, "green" if fit.converged else "bold red")
     times = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in fit.timings.items())
     display.line(
@@ -49,45 +67,40 @@ def show_fit(fit: Fit, display: Display) -> None:
 
 
 def show_tests(tests: Table, display: Display) -> None:
-    for (name, by, within), group in groupby(tests, key=lambda row: (row["process"], row["by"], row["within"])):
-        rows = list(group)
-        shown = Table(
-            {
-                **{key: row[key] for key in ("a", "b")},
-                "d": _short(row["mean"]),
-                "95% band": f"{_short(row['lower'])} to {_short(row['upper'])}",
-                "prior H0": row["prior_bound"] + _short(row["prior_null"]),
-                "P(H0)": row["p_bound"] + _short(row["p_null"]),
-                "mcse": _short(row["mcse"]),
-                "BF10": row["factor_bound"] + cell_text(float(f"{row['bayes_factor']:.3g}")),
-            }
-            for row in rows
-        )
-        display.table(shown, f"Tests of {name}. H0: the distance d, by {by}, is at most {within:g}")
-        display.line("Each edge, with the probability that its ends differ:", "italic")
-        for line in graph_lines([row for row in rows if (row["a"], row["b"]) != (GLOBAL, GLOBAL)]):
-            display.line(line)
-        display.line()
+    for (title, shown), rows in zip(readable_tests(tests), by_test(tests), strict=True):
+        display.table(shown, title)
+        _show_edges([(row["a"], row["b"], 1 - row["p_null"]) for row in without_global(rows)], display)
 
 
-def _short(probability: float) -> str:
-    return f"{probability:.4f}" if min(probability, 1 - probability) < 0.01 else f"{probability:.3f}"
+def _show_edges(edges: list[Edge], display: Display) -> None:
+    display.line("Each edge, with the probability that its ends differ:", "italic")
+    for line in graph_lines(edges):
+        display.line(line.translate(_ASCII) if display.out.options.ascii_only else line)
+    display.line()
 
 
-def graph_lines(edges: list[dict[str, Any]]) -> Iterator[str]:
+def show_chart(chart: Chart, display: Display) -> None:
+    display.line(chart.title, "bold")
+    for panel in chart.panels:
+        if graphs := [mark for mark in panel.marks if isinstance(mark, Network)]:
+            _show_edges(graphs[0].edges, display)
+        else:
+            display.out.print(sketch(panel, display.out))
+            display.line()
+
+
+def graph_lines(edges: list[Edge]) -> Iterator[str]:
     """A tree of arrows from each smaller cell to the larger; a cell that was already drawn is only named."""
     pending = list(edges)
 
     def branches(cell: str, indent: str) -> Iterator[str]:
-        own = [edge for edge in pending if cell in (edge["a"], edge["b"])]
+        own = [edge for edge in pending if cell in edge[:2]]
         pending[:] = [edge for edge in pending if edge not in own]
-        for edge in own:
-            rising, last = edge["a"] == cell, edge is own[-1]
-            other = edge["b"] if rising else edge["a"]
-            chance = f"{1 - edge['p_null']:.2f}"
-            yield f"{indent}{'└' if last else '├'}{f'──{chance}─▶' if rising else f'◀─{chance}──'} {other}"
+        for position, (low, high, chance) in enumerate(own, 1):
+            last, (other, arrow) = position == len(own), (high, "──{:.2f}─▶") if low == cell else (low, "◀─{:.2f}──")
+            yield f"{indent}{'└' if last else '├'}{arrow.format(chance)} {other}"
             yield from branches(other, indent + ("  " if last else "│ "))
 
     while pending:
-        yield pending[0]["a"]
-        yield from branches(pending[0]["a"], "")
+        yield pending[0][0]
+        yield from branches(pending[0][0], "")

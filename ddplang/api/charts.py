@@ -1,0 +1,145 @@
+"""Every kind of plot by name, and which of them suit a fit."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ddplang.diagnostics import UsageError, suggestion
+from ddplang.ir.likelihood import marginal
+from ddplang.plots import along, checks, components, distributions, ordering
+from ddplang.plots.cases import By
+from ddplang.plots.marks import Chart
+from ddplang.plots.subject import Subject
+from ddplang.posterior.functionals import response_names
+
+if TYPE_CHECKING:
+    from ddplang.api.fit import Fit
+
+_TRACES, _HEADLINE_DRAWS = 6, 200
+
+Choice = tuple[str, dict[str, Any]]
+
+
+def _tests(fit: Fit, *, name: str | None = None, within: float | None = None, by: str | None = None) -> Chart:
+    return ordering.tests_chart(fit.fitted, fit.tests(name=name, within=within, by=by))
+
+
+def _trace(fit: Fit, *, names: str | Sequence[str] | None = None) -> Chart:
+    """By default, of the monitored quantities that mixed worst."""
+    mixing = fit.convergence.mixing
+    worst = sorted(mixing, key=lambda name: -mixing[name].shortfall)[:_TRACES]
+    chosen = names or [name for name in mixing if name in worst]
+    return checks.trace_chart(
+        fit.fitted.scalars() | fit.monitored, chosen if isinstance(chosen, list | tuple) else [str(chosen)]
+    )
+
+
+def _predictive(source: str, fit: Fit, *, by: By = (), response: str | None = None, draws: int = 40) -> Chart:
+    fitted = fit.fitted
+    if fit.settings.prior_only:
+        source = "prior"
+    elif source == "prior":
+        fitted = fitted.prior(len(Subject.of(fitted, response, draws).fitted.samples))
+    return checks.predictive_chart(source, fitted, by=by, response=response, draws=draws)
+
+
+_OF_DRAWS: dict[str, Callable[..., Chart]] = {
+    **{kind: partial(distributions.distribution_chart, kind) for kind in ("density", "cdf", "survival", "hazard")},
+    "joint": distributions.joint_chart,
+    "curve": along.curve_chart,
+    "risk": along.risk_chart,
+    "map": along.map_chart,
+    "classes": components.classes_chart,
+    "clusters": components.clusters_chart,
+    "similarity": components.similarity_chart,
+}
+_OF_FIT: dict[str, Callable[..., Chart]] = {
+    "tests": _tests,
+    "trace": _trace,
+    "predictive": partial(_predictive, "posterior"),
+    "prior": partial(_predictive, "prior"),
+}
+KINDS = _OF_DRAWS | _OF_FIT
+
+
+def options_of(kind: str) -> list[str]:
+    return list(inspect.signature(KINDS[kind]).parameters)[1:]
+
+
+def chart(fit: Fit, kind: str | None, options: dict[str, Any]) -> Chart:
+    if kind is None:
+        kind, usual = headline(fit)
+        options = usual | options
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise UsageError(
+            f"there is no plot `{kind}`; {suggestion(str(kind), KINDS) or 'choose from ' + ', '.join(KINDS)}"
+        )
+    for name in options.keys() - set(options_of(kind)):
+        raise UsageError(f"the plot `{kind}` has no option `{name}`; it takes {', '.join(options_of(kind))}")
+    drawn = KINDS[kind](fit if kind in _OF_FIT else fit.fitted, **options)
+    if fit.settings.prior_only:
+        drawn.caption = drawn.caption.replace("Posterior", "Prior").replace("posterior", "prior")
+    return drawn
+
+
+def _subjects(fit: Fit) -> list[Subject]:
+    kernels = fit.model.program.kernels
+    return [Subject.of(fit.fitted, name, 2) for kernel in kernels for name in kernel.names if marginal(kernel, name)]
+
+
+def _views(subject: Subject) -> Iterator[Choice]:
+    """The most telling one first."""
+    if subject.kernel.how == "right":
+        yield from (("survival", {}), ("hazard", {}))
+    for column in subject.numeric[:3]:
+        yield "curve", {"x": column.name}
+    if subject.is_proportion and subject.groups and not subject.numeric:
+        yield "risk", {}
+    yield "density", {}
+    if subject.numeric and not subject.is_proportion:
+        yield "density", {"by": subject.numeric[0].name}
+        if np.isfinite(subject.recorded[0]).any() and subject.kernel.how != "right":
+            yield "risk", {}
+    if subject.groups and subject.kernel.how != "right":
+        yield "cdf", {}
+    if subject.coordinates:
+        yield "map", {}
+        units = [mixture.per.name for mixture in subject.fitted.program.mixtures if mixture.per]
+        if units:
+            yield "map", {"at": {units[0]: subject.design.columns.text(units[0], 0)}}
+
+
+def headline(fit: Fit) -> Choice:
+    subject = next(iter(_subjects(fit)), None) or Subject.of(fit.fitted, None, 2)
+    kind, options = next(_views(subject))
+    return kind, options | {"response": subject.name}
+
+
+def headline_chart(fit: Fit) -> Chart:
+    """One panel from few draws, so that it adds little to a run."""
+    kind, options = headline(fit)
+    options["draws"] = _HEADLINE_DRAWS // (4 if Subject.of(fit.fitted, None, None).is_costly else 1)
+    drawn = chart(fit, kind, options | ({"overlay": True} if kind == "density" else {}))
+    return replace(drawn, panels=drawn.panels[:1])
+
+
+def suited(fit: Fit) -> dict[str, list[Choice]]:
+    """What a report shows, by section."""
+    program, subjects, has_data = fit.model.program, _subjects(fit)[:4], not fit.settings.prior_only
+    results = [(kind, options | {"response": each.name}) for each in subjects for kind, options in _views(each)]
+    if len(response_names(program)) == len(subjects) == 2:
+        results.insert(0, ("joint", {}))
+    results += [("classes", {"mixture": each.name}) for each in program.mixtures if each.head and has_data]
+    results += [("clusters", {})] * bool(program.mixtures)
+    kinds = ("predictive", "prior") if has_data else ("prior",)
+    return {
+        "results": results,
+        "checks": [(kind, {"response": each.name}) for each in subjects for kind in kinds],
+        "convergence": [("trace", {})] if has_data else [],
+    }

@@ -1,0 +1,106 @@
+"""HTML: the report, and how models and fits show in a notebook. The templates escape all that they are given."""
+
+from __future__ import annotations
+
+import base64
+import shlex
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+
+from ddplang.design.bind import data_findings
+from ddplang.diagnostics import DdpError, DdpWarning
+from ddplang.highlight import DdpLexer
+
+if TYPE_CHECKING:
+    from ddplang.api.fit import Fit
+    from ddplang.api.model import Model
+    from ddplang.plots.marks import Chart
+
+
+def _highlighted(source: str) -> Markup:
+    return Markup(highlight(source, DdpLexer(), HtmlFormatter(noclasses=True, nobackground=True, style="tango")))
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("ddplang.api", "html"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    templates.filters["highlighted"] = _highlighted
+    return templates
+
+
+def model_card(model: Model) -> str:
+    return _templates().get_template("model.html").render(model=model)
+
+
+def fit_card(fit: Fit) -> str:
+    from ddplang.api.tables import readable_tests
+
+    return _templates().get_template("fit.html").render(fit=fit, tests=list(readable_tests(fit.tests())))
+
+
+def _figure(make: Callable[[], Chart], what: str) -> dict[str, Any]:
+    """A plot that cannot be made is replaced by the reason, and the rest of the report stands."""
+    from ddplang.plots.figures import figure_of, rendered
+
+    try:
+        chart = make()
+    except DdpError as error:
+        return {"problem": f"The {what} plot could not be made: {error}"}
+    figure = figure_of(chart)
+    image = base64.b64encode(rendered(figure, "png", 125)).decode()
+    return {"title": chart.title, "caption": chart.caption, "image": image, "width": int(96 * figure.get_figwidth())}
+
+
+def _flags(settings: Mapping[str, Any]) -> list[str]:
+    given = {name: value for name, value in settings.items() if value is not None and value is not False}
+    return [
+        word for name, value in given.items() for word in (f"--{name.replace('_', '-')}", str(value)) if word != "True"
+    ]
+
+
+def _commands(fit: Fit) -> list[str]:
+    first, *later = fit.record.requests
+    words = ["ddplang", "run", "model.ddp", "DATA", *_flags(asdict(first) | {"seed": fit.seed, "cores": None})]
+    for flag, pairs in (("--set", fit.fitted.design.constants), ("--column", fit.fitted.headers)):
+        words += [word for name, value in pairs.items() for word in (flag, f"{name}={value}")]
+    limits = [{name: getattr(each, name) for name in ("draws", "max_draws", "budget")} for each in later]
+    extensions = [["ddplang", "extend", "fit.nc", *_flags(each)] for each in limits]
+    return list(map(shlex.join, [[*words, "-o", "fit.nc"], *extensions]))
+
+
+def report_page(fit: Fit) -> str:
+    from ddplang.api import charts
+    from ddplang.api.tables import convergence_table, readable_tests
+    from ddplang.plots.ordering import by_test, tests_chart
+    from ddplang.posterior.results import Table
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DdpWarning)
+        tests = fit.tests()
+        figures = {
+            section: [_figure(partial(charts.chart, fit, kind, options), kind) for kind, options in choices]
+            for section, choices in charts.suited(fit).items()
+        }
+        figures["tests"] = [_figure(partial(tests_chart, fit.fitted, Table(rows)), "tests") for rows in by_test(tests)]
+    page = _templates().get_template("report.html")
+    return page.render(
+        fit=fit,
+        model=fit.model,
+        design=fit.fitted.design,
+        tests=list(readable_tests(tests)),
+        figures=figures,
+        findings=list(data_findings(fit.fitted.design)),
+        cautions=list(dict.fromkeys(str(each.message) for each in caught if issubclass(each.category, DdpWarning))),
+        convergence=convergence_table(fit.convergence) if not fit.settings.prior_only else None,
+        commands=_commands(fit),
+    )

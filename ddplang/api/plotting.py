@@ -1,0 +1,47 @@
+"""A fit's figures. docs/python.md lists the options of each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from ddplang.writing import FilePath
+
+
+def _plot_of(kind: str, purpose: str) -> Callable[..., Figure]:
+    def plot(self: Plotting, **options: Any) -> Figure:
+        return self.plot(kind, **options)
+
+    plot.__name__, plot.__doc__ = f"plot_{kind}", purpose
+    return plot
+
+
+class Plotting:
+    def plot(self: Any, kind: str | None = None, *, path: FilePath | None = None, **options: Any) -> Figure:
+        """A Matplotlib figure, by default the one that says most about this model. `path` also saves it."""
+        from ddplang.api.charts import chart
+        from ddplang.plots.figures import figure_of, save_figure
+
+        figure = figure_of(chart(self, kind, options))
+        if path is not None:
+            save_figure(figure, path)
+        return figure
+
+    plot_density = _plot_of("density", "Densities `by` group or `at` values of covariates, over histograms.")
+    plot_cdf = _plot_of("cdf", "Distribution functions `by` group, over the empirical ones.")
+    plot_survival = _plot_of("survival", "Survival curves `by` group, over Kaplan-Meier estimates.")
+    plot_hazard = _plot_of("hazard", "Hazards `by` group.")
+    plot_joint = _plot_of("joint", "The joint density of two responses.")
+    plot_curve = _plot_of("curve", "The median and outer quantiles along the column `x`; for counts, the mean.")
+    plot_risk = _plot_of("risk", "The probability of an event, or of passing `cutoff`, along the column `x`.")
+    plot_map = _plot_of("map", "The mean and sd of a surface; `at` may name a fitted unit.")
+    plot_tests = _plot_of("tests", "The order's graph with each edge's probability, or local tests along a column.")
+    plot_classes = _plot_of("classes", "Each row's probability of each head component and of the tail.")
+    plot_clusters = _plot_of("clusters", "The posterior of the number of occupied components.")
+    plot_similarity = _plot_of("similarity", "The probability that each pair of rows shares a component.")
+    plot_trace = _plot_of("trace", "Traces and ranks of `names`, by default of what mixed worst.")
+    plot_predictive = _plot_of("predictive", "The data against data sets drawn from the posterior.")
+    plot_prior = _plot_of("prior", "The data against data sets drawn from the prior.")

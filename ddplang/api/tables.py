@@ -1,0 +1,40 @@
+"""Results rounded and headed for reading. The terminal, the notebook and the report share them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from ddplang.plots.ordering import by_test
+from ddplang.posterior.results import Table, cell_text
+from ddplang.run.convergence import Convergence
+
+
+def _short(probability: float) -> str:
+    return f"{probability:.4f}" if min(probability, 1 - probability) < 0.01 else f"{probability:.3f}"
+
+
+def readable_tests(tests: Table) -> Iterator[tuple[str, Table]]:
+    """A title and a table for each `test` statement."""
+    for rows in by_test(tests):
+        title = "Tests of {process}. H0: the distance d, by {by}, is at most {within:g}".format(**rows[0])
+        shown = (
+            {
+                **{key: row[key] for key in ("a", "b")},
+                "d": _short(row["mean"]),
+                "95% band": f"{_short(row['lower'])} to {_short(row['upper'])}",
+                "prior H0": row["prior_bound"] + _short(row["prior_null"]),
+                "P(H0)": row["p_bound"] + _short(row["p_null"]),
+                "mcse": _short(row["mcse"]),
+                "BF10": row["factor_bound"] + cell_text(float(f"{row['bayes_factor']:.3g}")),
+            }
+            for row in rows
+        )
+        yield title, Table(shown)
+
+
+def convergence_table(convergence: Convergence) -> Table:
+    return Table(
+        {"monitored": name, **asdict(mixing), "enough": "yes" if mixing.shortfall <= 1 else "NO"}
+        for name, mixing in convergence.mixing.items()
+    )

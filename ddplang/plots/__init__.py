@@ -1,0 +1,1 @@
+"""Charts of a fit, as plain data that Matplotlib and the terminal both draw."""

@@ -1,0 +1,223 @@
+"""How a response changes along a covariate, or over a map."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ddplang.data.cells import POINT_NUMBER
+from ddplang.diagnostics import UsageError
+from ddplang.families.discrete import Bernoulli
+from ddplang.ir.model import Column
+from ddplang.plots.cases import By, Case, arranged, averaging_words, case_title, cases_of, in_case, levels_of
+from ddplang.plots.distributions import typical_row
+from ddplang.plots.marks import Chart, Dots, Field, Line, Panel, Series, banded
+from ddplang.plots.subject import Subject
+from ddplang.posterior.benchmark import order_falls
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.functionals import Response, numbers
+from ddplang.posterior.predict import predict
+from ddplang.symbolic.expr import ONE
+
+_POINTS, _MAP_POINTS, _DRAWS, _AVERAGED_ROWS = 40, 20, 500, 8
+_MOST_DOTS, _BINS = 3000, 10
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """The `values` of a column at which a curve is found, where they are drawn, and where each fitted row is."""
+
+    column: Column
+    values: Any
+    places: np.ndarray
+    rows: np.ndarray
+    ticks: list[str] | None = None
+
+    @staticmethod
+    def of(subject: Subject, name: str | None) -> _Axis:
+        if not (options := [subject.column(name)] if name else subject.numeric + subject.groups):
+            raise UsageError(f"`{subject.name}` depends on no covariate to plot along; plot its density")
+        column, seen = options[0], subject.values(options[0])
+        if column not in subject.covariates:
+            raise UsageError(f"`{subject.name}` does not depend on `{column.name}`")
+        if not subject.has_levels(column):
+            # Doses are often spaced by ratios, so some of the grid follows the data.
+            spread = np.quantile(seen, np.linspace(0, 1, _POINTS // 3), method="nearest")
+            grid = np.union1d(np.linspace(seen.min(), seen.max(), _POINTS), spread)
+            grid = np.unique(grid.round()) if column.type == "count" else grid
+            return _Axis(column, grid, grid, seen)
+        levels, distinct = levels_of(subject, column), subject.design.distinct((column.leaf,))
+        if all(map(POINT_NUMBER.fullmatch, levels)):
+            levels.sort(key=float)
+        rows = np.array([levels.index(cell[0]) for cell in distinct.cells])[distinct.positions]
+        return _Axis(column, levels, np.arange(len(levels)), rows, levels)
+
+
+def _chart_along(
+    subject: Subject,
+    axis: _Axis,
+    y_label: str,
+    by: By,
+    at: Mapping[str, Any] | None,
+    marks: Callable[[Case, str, int, bool], list[Series]],
+) -> tuple[list[Panel], str]:
+    """The panels, and what was averaged over. `marks` is told whether its case has a panel to itself."""
+    cases, panels = cases_of(subject, by, at, without=[axis.column]), []
+    for title, legend, members in arranged(subject, cases, overlay=True):
+        panel = Panel(subject.label(axis.column.name), y_label, [], title, axis.ticks, legend_title=legend)
+        for position, (label, colour, case) in enumerate(members):
+            dodge = 0.6 * ((position + 0.5) / len(members) - 0.5) * bool(axis.ticks)
+            panel.marks += [replace(mark, x=mark.x + dodge) for mark in marks(case, label, colour, len(members) == 1)]
+        panels.append(panel)
+    return panels, averaging_words(subject, cases, [axis.column, *subject.trials])
+
+
+def _proportion(curve: Response) -> np.ndarray:
+    law = curve.law
+    return replace(curve, law=law if isinstance(law, Bernoulli) else type(law)(ONE, *law.arguments[1:])).mean()  # type: ignore[call-arg]
+
+
+def curve_chart(
+    fitted: Fitted,
+    *,
+    x: str | None = None,
+    by: By = None,
+    at: Mapping[str, Any] | None = None,
+    response: str | None = None,
+    level: float = 0.95,
+    draws: int | None = None,
+    rows: int | None = None,
+) -> Chart:
+    subject = Subject.of(fitted, response, draws, _DRAWS, rows)
+    if subject.is_proportion:
+        return risk_chart(fitted, x=x, by=by, at=at, response=response, level=level, draws=draws, rows=rows)
+    axis, (recorded, limits) = _Axis.of(subject, x), subject.recorded
+    along, shape = {axis.column.name: axis.values}, Dots if axis.ticks else Line
+    centre = "mean" if subject.law.discrete else "median"  # a median always exists, but a count's moves in jumps
+
+    def marks(case: Case, label: str, colour: int, alone: bool) -> list[Series]:
+        rows = case.data_rows[~limits[case.data_rows]]
+        rows = rows[:: 1 + len(rows) // _MOST_DOTS]
+        jitter = np.random.default_rng(0).uniform(-0.05, 0.05, len(rows)) * bool(axis.ticks)
+        found: list[Series] = []
+        if np.isfinite(recorded[rows]).any():
+            found = [
+                Dots(axis.rows[rows] + jitter, recorded[rows], "data" * alone, None if alone else colour, faint=True)
+            ]
+        if subject.law.discrete:
+            values = in_case(subject, case, Response.mean, _AVERAGED_ROWS, along)[..., None]
+        else:
+            shares = [0.5, 0.1, 0.9][: 3 if alone and shape is Line else 1]
+            values = in_case(subject, case, lambda curve: curve.quantile(shares), _AVERAGED_ROWS, along)
+        found.append(banded(axis.places, values[..., 0], level, label or centre, colour, shape))
+        for k in range(1, values.shape[-1]):
+            found.append(banded(axis.places, values[..., k], level, "10% and 90% quantiles" * (k == 1), 1))
+        return found
+
+    panels, averaged = _chart_along(subject, axis, subject.label(subject.name), by, at, marks)
+    censored = " Censored rows are not drawn." * bool(limits.any())
+    title = f"{centre.capitalize()} of {panels[0].y_label} along {panels[0].x_label}"
+    return Chart(title, f"{subject.band_words(level)}.{averaged}{censored}", panels, alike=True)
+
+
+def _shares(places: np.ndarray, events: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The observed risk at each value, or in bins of about equal size where there are many values."""
+    distinct, bins = np.unique(places, return_inverse=True)
+    if len(distinct) > 2 * _BINS:
+        edges = np.quantile(places, np.linspace(0, 1, _BINS + 1)[1:-1])
+        bins = np.unique(np.searchsorted(edges, places), return_inverse=True)[1]
+    with np.errstate(all="ignore"):
+        return np.bincount(bins, places) / np.bincount(bins), np.bincount(bins, events) / np.bincount(bins, trials)
+
+
+def _adverse_limit(subject: Subject, axis: _Axis, cutoff: float | None, adverse: str | None) -> tuple[float, bool]:
+    """By default the data's extreme tenth, on the side towards which an order moves them."""
+    if adverse not in (None, "high", "low"):
+        raise UsageError('`adverse` is "high" or "low"')
+    low = adverse == "low"
+    if adverse is None and all(map(POINT_NUMBER.fullmatch, axis.ticks or [])):
+        low = order_falls(subject.fitted, axis.column, np.array(axis.values, float))
+    if cutoff is not None:
+        return float(numbers(cutoff, "cutoff").ravel()[0]), low
+    if not np.isfinite(subject.recorded[0]).any():
+        raise UsageError("give a `cutoff`: the fit has no responses to take one from")
+    return float(f"{np.nanquantile(subject.recorded[0], 0.1 if low else 0.9):.3g}"), low
+
+
+def risk_chart(
+    fitted: Fitted,
+    *,
+    x: str | None = None,
+    cutoff: float | None = None,
+    adverse: str | None = None,
+    by: By = None,
+    at: Mapping[str, Any] | None = None,
+    response: str | None = None,
+    level: float = 0.95,
+    draws: int | None = None,
+    rows: int | None = None,
+) -> Chart:
+    subject = Subject.of(fitted, response, draws, _DRAWS, rows)
+    axis, (events, limits), name = _Axis.of(subject, x), subject.recorded, subject.label(subject.name)
+    trials, seen = np.ones(subject.design.size), ~np.isnan(events) & ~limits.any()
+    measure: Callable[[Response], np.ndarray] = _proportion
+    if subject.is_proportion and cutoff is None:
+        y_label, size = f"risk of {name}", ONE if isinstance(subject.law, Bernoulli) else subject.law.arguments[0]
+        trials, seen = (subject.design.by_row(size), seen) if size.known else (trials, seen & False)
+    else:
+        limit, low = _adverse_limit(subject, axis, cutoff, adverse)
+        y_label, events = f"P({name} {'≤' if low else '>'} {limit:g})", 1.0 * ((events <= limit) == low)
+        measure = (lambda curve: curve.cdf(limit)) if low else (lambda curve: curve.survival(limit))
+
+    def marks(case: Case, label: str, colour: int, alone: bool) -> list[Series]:
+        values = in_case(subject, case, measure, _AVERAGED_ROWS, {axis.column.name: axis.values})
+        found = [banded(axis.places, values, level, label or "model", colour, Dots if axis.ticks else Line)]
+        if (rows := case.data_rows[seen[case.data_rows]]).size:
+            places, shares = _shares(axis.rows[rows], events[rows], trials[rows])
+            beside = places + 0.08 * bool(axis.ticks)
+            found.append(Dots(beside, shares, "observed" * alone, None if alone else colour, faint=not alone))
+        return found
+
+    panels, averaged = _chart_along(subject, axis, y_label, by, at, marks)
+    observed = ", with the observed shares as dots" * bool(seen.any())
+    return Chart(
+        f"Risk along {panels[0].x_label}", f"{subject.band_words(level)}{observed}.{averaged}", panels, alike=True
+    )
+
+
+def map_chart(
+    fitted: Fitted, *, at: Mapping[str, Any] | None = None, response: str | None = None, draws: int | None = None
+) -> Chart:
+    subject = Subject.of(fitted, response, draws)
+    if not subject.coordinates:
+        raise UsageError(f"a map needs `{subject.name}` to depend on a process of two numeric columns")
+    if at is not None and (not isinstance(at, Mapping) or any(np.ndim(each) for each in at.values())):
+        raise UsageError("here `at` gives one value for each column")
+    given = {subject.column(name).name: value for name, value in (at or {}).items()}
+    names, sites = [column.name for column in subject.coordinates], list(map(subject.values, subject.coordinates))
+    held = {name: value for name, value in (typical_row(subject) | given).items() if name not in names}
+    x, y = (_padded(values, column) for values, column in zip(sites, subject.coordinates, strict=True))
+    table = {name: [value] * (len(x) * len(y)) for name, value in held.items()}
+    table |= {name: each.ravel() for name, each in zip(names, np.meshgrid(x, y), strict=True)}
+    by_name = replace(subject.fitted, headers={name: name for name in table})
+    surfaces = np.asarray(predict(by_name, table, False, subject.name, 0)).reshape(-1, len(y), len(x))
+    distinct = np.unique(np.column_stack(sites), axis=0)
+    dots = Dots(distinct[:, 0], distinct[:, 1], colour=None)
+    label, (x_label, y_label) = subject.label(subject.name), map(subject.label, names)
+    sd = surfaces.std(axis=0, ddof=len(surfaces) > 1)
+    # A scale from 0 keeps Monte Carlo error in a nearly even sd from looking like structure.
+    fields = Field(x, y, surfaces.mean(axis=0), f"mean of {label}"), Field(x, y, sd, f"sd of {label}", (0, sd.max()))
+    panels = [Panel(x_label, y_label, [field, dots], to_scale=True) for field in fields]
+    new = [subject.label(each.per.name) for each in fitted.program.mixtures if each.per and each.per.name not in given]
+    where = ", ".join(filter(None, [case_title(subject, held), *(f"a new {name}" for name in new)]))
+    caption = "Posterior mean and sd of the surface, without the kernel's noise. Dots mark the fitted sites."
+    return Chart(f"Map of {label}" + f" for {where}" * bool(where), caption, panels, panel_height=4.2)
+
+
+def _padded(values: np.ndarray, column: Column) -> np.ndarray:
+    margin = 0.06 * (np.ptp(values) or 1) * (column.type == "real")
+    grid = np.linspace(values.min() - margin, values.max() + margin, _MAP_POINTS)
+    return np.unique(grid.round()) if column.type == "count" else grid

@@ -1,0 +1,102 @@
+"""Densities, cdfs, survival and hazards, by group."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ddplang.diagnostics import UsageError
+from ddplang.plots.cases import By, arranged, averaging_words, cases_of, in_case
+from ddplang.plots.marks import PROBABILITY, Chart, Dots, Field, Line, Panel, banded
+from ddplang.plots.subject import Subject
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.functionals import joint_density, response_names
+from ddplang.posterior.points import axis_of
+
+_NAMES = {"density": "Density", "cdf": "Distribution function", "survival": "Survival", "hazard": "Hazard"}
+_Y_LABELS = {"cdf": "cumulative probability", "survival": "probability of survival"}
+_MOST_DOTS = 40
+
+
+def distribution_chart(
+    kind: str,
+    fitted: Fitted,
+    *,
+    by: By = None,
+    at: Mapping[str, Any] | None = None,
+    y: object = None,
+    overlay: bool | None = None,
+    response: str | None = None,
+    level: float = 0.95,
+    draws: int | None = None,
+    rows: int | None = None,
+) -> Chart:
+    subject = Subject.of(fitted, response, draws, rows=rows)
+    cases, grid = cases_of(subject, by, at), subject.grid(y, padding=0.1 * (kind in ("density", "cdf")))
+    if kind == "hazard" and y is None and np.isfinite(subject.recorded[0]).sum() >= 20:
+        grid = np.union1d(grid[grid <= np.nanquantile(subject.recorded[0], 0.95)], grid[:2])  # few are at risk beyond
+    if overlay is None:
+        has_histograms = kind == "density" and cases[0].has_data and not subject.recorded[1].any()
+        overlay = len(cases) <= 2 or not has_histograms
+    shape = Dots if subject.law.discrete and len(grid) <= _MOST_DOTS else Line
+    y_label = "probability" if kind == "density" and subject.law.discrete else _Y_LABELS.get(kind, kind)
+    limits = PROBABILITY if kind in _Y_LABELS else (0, None)
+    panels, most = [], int(np.clip(64 // len(cases), 8, 32)) * max(1, 100 // len(grid))
+    for title, legend, members in arranged(subject, cases, overlay):
+        panel = Panel(subject.label(subject.name), y_label, [], title, None, limits, subject.law.discrete)
+        for position, (label, colour, case) in enumerate(members):
+            tint = colour if label else None
+            if kind == "density":
+                panel.marks += subject.histogram(case.data_rows, grid, tint)
+            elif kind != "hazard":
+                panel.marks += subject.empirical(case.data_rows, tint, survival=kind == "survival")
+            values = in_case(subject, case, lambda curve: getattr(curve, kind)(grid), most)[:, 0]
+            dodge = 0.5 * ((position + 0.5) / len(members) - 0.5) * (shape is Dots)
+            panel.marks.append(banded(grid + dodge, values, level, label or "model", colour, shape))
+        panel.legend_title = legend
+        panels.append(panel)
+    shows_data = any(len(panel.marks) > len(cases) / len(panels) for panel in panels)
+    drawn_as = "histograms" if kind == "density" else "Kaplan-Meier steps" if subject.recorded[1].any() else "steps"
+    caption = (
+        subject.band_words(level)
+        + f", over the data as {drawn_as}" * shows_data
+        + "."
+        + averaging_words(subject, cases)
+    )
+    varying = [subject.label(name) for name in cases[0].values if len({case.values[name] for case in cases}) > 1]
+    title = f"{_NAMES[kind]} of {subject.label(subject.name)}" + f" by {' and '.join(varying)}" * bool(varying)
+    return Chart(title, caption, panels, alike=True)
+
+
+def joint_chart(fitted: Fitted, *, at: Mapping[str, Any] | None = None, draws: int = 200) -> Chart:
+    names = response_names(fitted.program)
+    if len(names) != 2:
+        raise UsageError(f"a joint density is drawn for two responses, and the model has {len(names)}")
+    first, second = (Subject.of(fitted, name, draws) for name in names)
+    x, y = (each[:: 1 + len(each) // 60] for each in (first.grid(), second.grid()))
+    given = dict(at or {})
+    held = {name: value for name, value in typical_row(first, second).items() if name not in given}
+    pairs = np.column_stack([each.ravel() for each in np.meshgrid(x, y)])
+    density = np.asarray(joint_density(first.fitted, pairs, held | given, False)).reshape(-1, len(y), len(x))
+    panel = Panel(
+        first.label(names[0]), first.label(names[1]), [Field(x, y, density.mean(axis=0), "density", pale=True)]
+    )
+    if not held and not given:
+        panel.marks.append(Dots(first.recorded[0], second.recorded[0], "data", None))
+    caption = "Posterior mean density" + (f" at {held | given}." if held or given else ", under the data.")
+    return Chart(f"Joint density of {panel.x_label} and {panel.y_label}", caption, [panel], panel_height=4.8)
+
+
+def typical_row(*subjects: Subject) -> dict[str, Any]:
+    """The median of each numeric covariate, and the commonest level of the others."""
+    found = {}
+    for subject in subjects:
+        for column in subject.covariates:
+            values = subject.values(column)
+            _, firsts, counts = np.unique(values, return_index=True, return_counts=True)
+            row = firsts[counts.argmax()] if subject.has_levels(column) else np.argsort(values)[len(values) // 2]
+            [value] = axis_of(subject.design.columns.take(np.array([row])))[column.name]
+            found[column.name] = np.asarray(value).item()
+    return found

@@ -1,0 +1,224 @@
+"""The parts that columns play for one response, and what the data recorded of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+
+import numpy as np
+
+from ddplang.design.bind import columns_in, covariates
+from ddplang.design.design import Design
+from ddplang.diagnostics import UsageError, suggestion
+from ddplang.families.base import Distribution
+from ddplang.families.discrete import Bernoulli, BetaBinomial, Binomial
+from ddplang.ir.domains import Cells, Levels
+from ddplang.ir.likelihood import marginal, presence, record
+from ddplang.ir.model import Column, Kernel
+from ddplang.plots.marks import Bars, Line
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.functionals import kernel_of, numbers, response_names
+from ddplang.posterior.predict import predict
+
+_GRID, _COARSE_GRID = 150, 60
+# Components that a functional adds to a stored draw; and how many in all make it slow, or very slow.
+_UNSTORED, _MANY, _VERY_MANY = 15, 40, 400
+
+
+def _whole(name: str, value: object, least: int) -> int:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise UsageError(f"`{name}` must be a whole number from {least}, not {value!r}")
+    return int(value)
+
+
+def _components(fitted: Fitted) -> float:
+    """Roughly how many terms a functional sums in each draw: one for each choice of a component from each mixture."""
+    return float(np.prod([len(each) / len(fitted.samples) + _UNSTORED for each in fitted.samples.components]))
+
+
+def thinned(fitted: Fitted, most: int) -> Fitted:
+    return replace(fitted, samples=fitted.samples.select(slice(None, None, -(-len(fitted.samples) // most))), chains=1)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`fitted` is thinned to one short chain. `rows` is the most rows to average over, if the user has said."""
+
+    fitted: Fitted
+    kernel: Kernel
+    name: str
+    rows: int | None = None
+
+    @staticmethod
+    def of(
+        fitted: Fitted, response: str | None, draws: int | None, usual_draws: int = 1000, rows: int | None = None
+    ) -> Subject:
+        """Left to itself, it uses fewer draws of a model that has many components."""
+        kernel, name = kernel_of(fitted.program, response_names(fitted.program)[0] if response is None else response)
+        if draws is None:
+            draws = int(np.clip(usual_draws * _MANY / _components(fitted), 100, usual_draws))
+        return Subject(
+            thinned(fitted, _whole("draws", draws, 2)), kernel, name, rows if rows is None else _whole("rows", rows, 1)
+        )
+
+    @cached_property
+    def is_costly(self) -> bool:
+        return _components(self.fitted) > _VERY_MANY
+
+    def band_words(self, level: float) -> str:
+        return f"Posterior mean and pointwise {100 * level:g}% band from {len(self.fitted.samples):,} draws"
+
+    @property
+    def design(self) -> Design:
+        return self.fitted.design
+
+    @cached_property
+    def law(self) -> Distribution:
+        if (law := marginal(self.kernel, self.name)) is None:
+            raise UsageError(f"the law of `{self.name}` alone has no closed form, so it cannot be plotted")
+        return law
+
+    def column(self, name: object) -> Column:
+        known = {each.name: each for each in self.fitted.program.columns if each.name in self.design.columns.values}
+        if not isinstance(name, str) or name not in known:
+            hint = suggestion(str(name), known) or f"it has {', '.join(known)}"
+            raise UsageError(f"the fit has no column `{name}`; {hint}")
+        return known[name]
+
+    def label(self, name: str) -> str:
+        """The header in the user's own table."""
+        headers = {column.name: column.header for column in self.fitted.program.columns} | self.fitted.headers
+        return headers.get(name, name)
+
+    def values(self, column: Column) -> np.ndarray:
+        return self.design.columns.values[column.name]
+
+    @cached_property
+    def covariates(self) -> list[Column]:
+        """The ordered ones first, then those of other processes."""
+        program, needed = self.fitted.program, covariates(self.fitted.program, [self.kernel])
+        processes = sorted(program.processes, key=lambda process: not process.ordered)
+        inputs = [columns_in([each]) for process in processes for each in process.inputs]
+        ranked = [column for found in (*inputs, needed) for column in program.columns if column in found & needed]
+        return list(dict.fromkeys(ranked))
+
+    @property
+    def is_proportion(self) -> bool:
+        return isinstance(self.law, Bernoulli | Binomial | BetaBinomial)
+
+    @property
+    def trials(self) -> set[Column]:
+        return columns_in(self.law.arguments[:1]) if isinstance(self.law, Binomial | BetaBinomial) else set()
+
+    def has_levels(self, column: Column) -> bool:
+        domains = [process.domain for process in self.fitted.program.processes]
+        by_level = columns_in(
+            each for domain in domains if isinstance(domain, Levels | Cells) for each in domain.inputs
+        )
+        return column.type in ("group", "flag") or column in by_level
+
+    @property
+    def groups(self) -> list[Column]:
+        return [column for column in self.covariates if self.has_levels(column) and column not in self.trials]
+
+    @property
+    def coordinates(self) -> list[Column]:
+        """The two numeric columns of a surface, if there is one."""
+        for process in self.fitted.program.processes:
+            used = [column for column in self.covariates if column in columns_in(process.inputs)]
+            if len(used) == len(process.inputs) == 2 and not any(map(self.has_levels, used)):
+                return used
+        return []
+
+    @property
+    def numeric(self) -> list[Column]:
+        taken = {*self.groups, *self.trials, *self.coordinates}
+        return [column for column in self.covariates if column not in taken and np.ptp(self.values(column)) > 0]
+
+    @cached_property
+    def recorded(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's value, NaN if it has none; and whether that is only a limit. An interval gives its middle."""
+        design, kernel = self.design, self.kernel
+        if not design.has(*presence(kernel)):
+            return np.full(design.size, np.nan), np.zeros(design.size, bool)
+        if kernel.how in ("exact", "rounded"):
+            return design.columns.values[self.name], np.zeros(design.size, bool)
+        seen = record(kernel)
+        limits = design.by_row(seen.exact) == 0
+        if kernel.how != "between":
+            return design.by_row(seen.value), limits
+        low, high = (np.nan_to_num(design.by_row(each), posinf=np.nan, neginf=np.nan) for each in (seen.low, seen.high))
+        return (np.fmin(low, high) + np.fmax(low, high)) / 2, limits
+
+    @cached_property
+    def extent(self) -> tuple[float, float]:
+        """Of the data, or else of predictions; a far outlier must not flatten everything else."""
+        values = self.recorded[0][np.isfinite(self.recorded[0])]
+        if not values.size:
+            drawn = np.asarray(predict(thinned(self.fitted, 50), None, True, self.name, 0))
+            values = np.quantile(drawn[np.isfinite(drawn)], [0.02, 0.98])
+        first, low, high, last = np.quantile(values, [0, 0.05, 0.95, 1])
+        reach = 3 * (high - low) or np.inf
+        return max(first, low - reach), min(last, high + reach)
+
+    def grid(self, given: object = None, padding: float = 0.1) -> np.ndarray:
+        if given is not None:
+            return np.unique(numbers(given, "y"))
+        low, high = self.extent
+        span = high - low or abs(high) or 1.0
+        bottom, top = (
+            pick(self.design.by_row(bound)) if bound.known else pick([-np.inf, np.inf])
+            for bound, pick in zip(self.law.bounds, (np.min, np.max), strict=True)
+        )
+        inset = 0 if self.law.discrete else 1e-3 * span  # a density may be infinite at a bound
+        grid = np.linspace(
+            max(low - padding * span, bottom + inset),
+            min(high + padding * span, top - inset),
+            _COARSE_GRID if self.is_costly else _GRID,
+        )
+        return np.unique(np.round(grid)) if self.law.discrete else grid
+
+    def _seen(self, rows: Sequence[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, limits = (each[rows] for each in self.recorded)
+        return values[~np.isnan(values)], limits[~np.isnan(values)]
+
+    def histogram(self, rows: np.ndarray, grid: np.ndarray, colour: int | None) -> list[Bars]:
+        """None where values are censored, as the limits do not follow the density."""
+        values, limits = self._seen(rows)
+        if not values.size or limits.any() or len(grid) < 2:
+            return []
+        count = int(np.clip(3 * len(values) ** (1 / 3) + 6, 8, 60))
+        edges = np.linspace(grid[0], grid[-1], count + 1)
+        # Bins that hold unequal numbers of possible values would show a false comb.
+        distinct = np.unique(values)
+        unit = 1.0 if self.law.discrete else np.diff(distinct).min(initial=np.inf)
+        if edges[1] - edges[0] < 8 * unit < np.inf and (self.law.discrete or len(distinct) < len(values) / 2):
+            width = unit * max(1, round((edges[1] - edges[0]) / unit))
+            edges = np.arange(max(distinct[0], np.floor(grid[0])) - unit / 2, grid[-1] + width, width)
+        heights = np.histogram(values, edges)[0] / len(values) / np.diff(edges)
+        return [Bars(edges, heights, "data" if colour is None else "", colour, faint=True)]
+
+    def empirical(self, rows: np.ndarray, colour: int | None, survival: bool = False) -> list[Line]:
+        """The empirical cdf, by Kaplan and Meier's method under censoring on one side."""
+        values, limits = self._seen(rows)
+        if not values.size or (limits.any() and self.kernel.how == "between"):
+            return []
+        x, below = step_cdf(values)
+        if limits.any():
+            from scipy import stats  # slow to import
+
+            sign = 1 if self.kernel.how == "right" else -1
+            found = stats.ecdf(stats.CensoredData.right_censored(sign * values, limits)).sf
+            x, beyond = (sign * found.quantiles)[::sign], np.append(1, found.probabilities)[::sign]
+            x, below = np.append(x[0], x), 1 - beyond if sign > 0 else beyond
+        label = ("Kaplan-Meier" if limits.any() else "data") if colour is None else ""
+        return [Line(x, 1 - below if survival else below, label, colour, faint=colour is not None, steps=True)]
+
+
+def step_cdf(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of an empirical cdf, at most a thousand or so."""
+    ranks = np.unique(np.linspace(1, len(values), 1000).round().astype(int))
+    x = np.sort(values)[ranks - 1]
+    return np.append(x[0], x), np.append(0, ranks / len(values))

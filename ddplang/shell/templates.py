@@ -1,0 +1,54 @@
+"""Starter models, adapted to a user's headers and levels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from ddplang.diagnostics import UsageError, suggestion
+from ddplang.resources import resource_folder
+
+_COLUMN = re.compile(r"^data (\w+): \w+", re.MULTILINE)
+_TREND = "{ increasing }"
+
+
+def _sources() -> dict[str, str]:
+    files = sorted((resource_folder("stdlib") / "templates").glob("*.ddp"))
+    return {path.stem: path.read_text(encoding="utf-8") for path in files}
+
+
+def purposes() -> dict[str, str]:
+    """Each template opens with a line that says what it is for."""
+    return {name: text.partition("\n")[0].removeprefix("# ") for name, text in _sources().items()}
+
+
+def _quoted(text: str) -> str:
+    if '"' in text or "\n" in text:
+        raise UsageError(f"a model cannot spell {text!r}, which holds a quote or a line break")
+    return f'"{text}"'
+
+
+def starter(name: str, headers: Mapping[str, str], levels: str | None = None, decreasing: bool = False) -> str:
+    sources = _sources()
+    if name not in sources:
+        raise UsageError(
+            f"there is no template `{name}`; {suggestion(name, sources) or 'choose from ' + ', '.join(sources)}"
+        )
+    text = sources[name]
+    columns = _COLUMN.findall(text)
+    for column in headers.keys() - set(columns):
+        raise UsageError(f"`{name}` has no column `{column}`; it has {', '.join(columns)}")
+    if levels is not None and _TREND not in text:
+        raise UsageError(f"`{name}` has no ordered groups for `--levels` to name")
+    if decreasing and "increasing" not in text:
+        raise UsageError(f"`{name}` has no direction for `--decreasing` to reverse")
+    if levels is not None:
+        listed = [level.strip() for level in levels.split(",")]
+        if len(listed) < 2 or not all(listed) or len(set(listed)) < len(listed):
+            raise UsageError("`--levels` lists two or more different groups, as in control,low,high")
+        text = text.replace(_TREND, "{ " + (" >= " if decreasing else " <= ").join(map(_quoted, listed)) + " }")
+    elif decreasing:
+        text = text.replace("increasing", "decreasing")
+    return _COLUMN.sub(
+        lambda line: line[0] + (f" from {_quoted(headers[line[1]])}" if line[1] in headers else ""), text
+    )

@@ -1,0 +1,1 @@
+"""Fits as netCDF files. docs/stored-fits.md describes the format."""

@@ -1,0 +1,95 @@
+"""The random distributions of a fit, to and from labelled groups."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from ddplang.plan.planner import MixturePlan
+from ddplang.plan.sites import INDEX, KIND
+from ddplang.posterior.fitted import Fitted
+from ddplang.run.sampler import Problem
+from ddplang.run.samples import Samples
+from ddplang.runtime.driver import CLUSTERS, LOG_REST, SLOTS, SUMMARY
+from ddplang.storage.labelled import BY_DRAW, axis_labels, by_name
+from ddplang.storage.variables import in_order, read_blocks, variables_group
+
+_BY_DRAW = {"clusters": (CLUSTERS, int), "components": (SLOTS, int), "log_rest": (LOG_REST, float)}
+_BY_COMPONENT = {"kind": KIND, "stick": INDEX}
+
+
+def mixture_path(plan: MixturePlan) -> str:
+    """A model with no mixture is sampled as one with a single, nameless component."""
+    return f"mixtures/{plan.mixture.name or '(none)'}"
+
+
+def _tracked_rows(problem: Problem, index: int) -> list[int]:
+    """A unit is named by its first row."""
+    units = problem.units[index]
+    return (units.rows[units.starts[units.tracked]] + 1).tolist()
+
+
+def sample_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
+    problem, samples = fitted.problem, fitted.samples
+    trace = fitted.by_chain(samples.trace)
+    shared = variables_group(problem, None, trace[..., samples.layout.shared], BY_DRAW)
+    groups = {"shared": shared.assign(key=(BY_DRAW, fitted.by_chain(samples.keys)))}
+    for index, plan in enumerate(problem.plan.mixtures):
+        rows, summary = samples.components[index], trace[..., samples.layout.summaries[index] :]
+        group = variables_group(problem, index, rows[:, 1:], ("component",)).assign(
+            {name: (BY_DRAW, summary[..., place].astype(kind)) for name, (place, kind) in _BY_DRAW.items()}
+        )
+        group = group.assign({name: ("component", rows[:, 1 + at].astype(int)) for name, at in _BY_COMPONENT.items()})
+        group = group.assign(log_mass=("component", rows[:, 0]))
+        if tracked := _tracked_rows(problem, index):
+            positions = summary[..., SUMMARY : SUMMARY + len(tracked)].astype(int)
+            group = group.assign(allocation=((*BY_DRAW, "unit"), positions)).assign_coords(unit=tracked)
+        groups[mixture_path(plan)] = group.assign_attrs(masses="sticks" if plan.has_sticks else "listed")
+    return groups
+
+
+def read_samples(problem: Problem, groups: Mapping[str, xr.Dataset]) -> Samples:
+    """Raises KeyError or ValueError where the groups do not hold whole draws of this problem."""
+    layout, keys = problem.layout, np.array(groups["shared"]["key"].values, np.int64).ravel()
+    trace, components = np.zeros((len(keys), layout.width)), []
+    trace[:, 0] = groups["sample_stats"]["total_log_likelihood"].values.ravel()
+    trace[:, layout.shared] = read_blocks(problem, None, groups["shared"], len(keys))
+    for index, plan in enumerate(problem.plan.mixtures):
+        group, summary = groups[mixture_path(plan)], trace[:, layout.summaries[index] :]
+        for name, (place, _) in _BY_DRAW.items():
+            summary[:, place] = group[name].values.ravel()
+        blocks = read_blocks(problem, index, group, group.sizes["component"])
+        for name, place in _BY_COMPONENT.items():
+            blocks[:, place] = group[name].values
+        tracked = _tracked_rows(problem, index)
+        positions = summary[:, SUMMARY : SUMMARY + len(tracked)]
+        if tracked:
+            positions[:] = in_order(group["allocation"], tracked).reshape(positions.shape)
+        _require_consistent(plan, summary[:, SLOTS], positions, blocks[:, KIND])
+        components.append(np.column_stack([group["log_mass"].values, blocks]))
+    samples = Samples(layout, trace, keys, tuple(components))
+    _read_quantities(Fitted(problem, samples, 1), groups["posterior"])
+    return samples
+
+
+def _require_consistent(plan: MixturePlan, slots: np.ndarray, positions: np.ndarray, kinds: np.ndarray) -> None:
+    """Compiled code trusts these numbers as indices."""
+    if not (
+        slots.sum() == len(kinds)
+        and ((slots >= len(plan.mixture.head) + plan.has_null) & (slots % 1 == 0)).all()
+        and ((positions >= 0) & (positions < slots[:, None])).all()
+        and np.isin(kinds, np.arange(len(plan.mixture.head) + 1)).all()
+    ):
+        raise ValueError("its components do not add up")
+
+
+def _read_quantities(fitted: Fitted, posterior: xr.Dataset) -> None:
+    stored, samples = by_name(posterior), fitted.samples
+    blanks = replace(fitted, samples=samples.select(slice(1))).quantities()
+    for name, places in samples.layout.quantities.items():
+        axes = blanks[name].axes
+        values = in_order(stored[name], axis_labels(axes[-1]).tolist()) if axes else stored[name].values
+        samples.trace[:, places] = values.reshape(len(samples), places.stop - places.start)

@@ -1,0 +1,94 @@
+"""Draws and data as labelled arrays, under the group names that ArviZ expects."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import xarray as xr
+
+from ddplang.data.files import Origin
+from ddplang.design.design import Columns
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.functionals import response_names
+from ddplang.posterior.likelihood import log_likelihood
+from ddplang.posterior.results import Axis, Draws
+
+BY_DRAW = ("chain", "draw")
+
+
+def unused(name: str, taken: Collection[str]) -> str:
+    """A model may call its own things `draw` or `row`."""
+    return unused(f"{name}_", taken) if name in taken else name
+
+
+def axis_labels(axis: Axis) -> np.ndarray:
+    columns = list(axis.values())
+    if len(columns) == 1:
+        return np.asarray(columns[0])
+    return np.array([json.dumps(list(map(str, cell)), ensure_ascii=False) for cell in zip(*columns, strict=True)])
+
+
+def draws_group(fitted: Fitted, named: Mapping[str, Draws]) -> xr.Dataset:
+    chains, draws = fitted.chains, len(fitted.samples) // fitted.chains
+    variables: dict[str, xr.Variable] = {}
+    coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
+    for name, values in named.items():
+        dims = []
+        for axis in values.axes:
+            dims.append(unused("_".join([name, *axis]), [*named, *coords]))
+            coords[dims[-1]] = axis_labels(axis)
+        key = unused(name, [*BY_DRAW, *variables])
+        variables[key] = xr.Variable((*BY_DRAW, *dims), np.asarray(values), {"name": name})
+    return xr.Dataset(variables, coords, {"inference_library": "ddplang"})
+
+
+def by_name(group: xr.Dataset) -> dict[str, xr.DataArray]:
+    return {each.attrs["name"]: each for each in group.data_vars.values()}
+
+
+def _data_group(fitted: Fitted, responses: bool) -> xr.Dataset:
+    program, columns = fitted.program, fitted.design.columns
+    row, variables = unused("row", columns.values), {}
+    for column in program.columns:
+        if column.name in columns.values and (column in program.responses) == responses:
+            values = columns.values[column.name]
+            attrs = {"name": column.name, "type": column.type, "header": fitted.headers.get(column.name, column.header)}
+            if (labels := columns.labels.get(column.name)) is not None:
+                values = np.array([*labels, ""], object)[np.nan_to_num(values, nan=-1).astype(int)]
+                attrs["levels"] = json.dumps(labels, ensure_ascii=False)
+            variables[column.name] = xr.Variable(row, values, attrs)
+    return xr.Dataset(variables, {row: np.arange(1, columns.size + 1)})
+
+
+def arviz_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
+    return {
+        "posterior": draws_group(fitted, fitted.quantities()),
+        "sample_stats": draws_group(fitted, {"total_log_likelihood": Draws.of(fitted.log_likelihood)}),
+        "observed_data": _data_group(fitted, responses=True),
+        "constant_data": _data_group(fitted, responses=False),
+    }
+
+
+def arviz_tree(fitted: Fitted, with_likelihood: bool) -> xr.DataTree:
+    groups = arviz_groups(fitted)
+    if with_likelihood:
+        groups["log_likelihood"] = draws_group(
+            fitted, {"_".join(response_names(fitted.program)): log_likelihood(fitted)}
+        )
+    return xr.DataTree.from_dict(groups)
+
+
+def read_columns(groups: Mapping[str, xr.Dataset]) -> Columns:
+    values, labels = {}, {}
+    [size] = groups["constant_data"].sizes.values()
+    for name, column in (by_name(groups["observed_data"]) | by_name(groups["constant_data"])).items():
+        if "levels" in column.attrs:
+            labels[name] = json.loads(column.attrs["levels"])
+            codes = {"": np.nan} | {label: code for code, label in enumerate(labels[name])}
+            values[name] = np.array([codes[label] for label in column.values], float)
+        else:
+            values[name] = np.array(column.values, float).reshape(size)
+    numbers = np.arange(1, size + 1)
+    return Columns(size, values, labels, lambda rows: Origin().describe(numbers[rows].tolist()))

@@ -1,0 +1,89 @@
+"""Stores each variable by its name, scale and labels, so that no file depends on a release's memory layout."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.special import expit, logit
+
+from ddplang.design.design import Design
+from ddplang.families.multivariate import InvWishart
+from ddplang.ir.domains import Cell, Knots, Starts, Steps
+from ddplang.ir.model import Variable
+from ddplang.run.engine import places_for
+from ddplang.run.sampler import Problem
+from ddplang.storage.labelled import unused
+
+# From a stored number to the value, and back.
+_SCALES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "identity": (np.asarray, np.asarray),
+    "log": (np.exp, np.log),
+    "logit": (expit, logit),
+}
+
+
+def _cell_label(cell: Cell) -> str:
+    return cell[0] if len(cell) == 1 else json.dumps(cell, ensure_ascii=False)
+
+
+def _element_labels(variable: Variable, design: Design) -> list[str]:
+    domain = variable.domain
+    if isinstance(variable.law, InvWishart):
+        return [f"{i + 1},{j + 1}" for i, j in zip(*np.tril_indices(len(variable.law.scale)), strict=True)]
+    if domain is None:
+        return [str(i + 1) for i in range(variable.size)]
+    if not isinstance(domain, Starts | Steps):
+        return list(map(_cell_label, design.cells(domain)))
+    # A start or a step is named after the cell that it leads to, of which each has its own.
+    cells, climb = design.cells(domain.of), design.climb(domain.of)
+    if isinstance(domain, Starts):
+        return [_cell_label(cells[cell]) for cell in climb.first_cells]
+    reached = {link.step: link.cell for link in climb.links}
+    return [_cell_label(cells[reached[step]]) for step in range(climb.step_count)]
+
+
+def _owned(problem: Problem, owner: int | None) -> Iterator[tuple[str, Variable]]:
+    """A masses block may reuse a location's name, and a spike within a spike its indicator's."""
+    names: list[str] = []
+    for variable in problem.plan.variables:
+        if variable.mixture == owner:
+            names.append(unused("masses." * (variable.in_masses and owner is not None) + variable.name, names))
+            yield names[-1], variable
+
+
+def variables_group(problem: Problem, owner: int | None, blocks: np.ndarray, dims: tuple[str, ...]) -> xr.Dataset:
+    """The last axis of `blocks` is laid out as in memory, and `dims` names the others."""
+    places, variables, coords = places_for(problem.plan, problem.design), {}, {}
+    for name, variable in _owned(problem, owner):
+        values, attrs = blocks[..., places.of(variable)], {"name": name, "scale": variable.scale}
+        spanned = variable.domain.of if isinstance(variable.domain, Starts | Steps) else variable.domain
+        if isinstance(spanned, Knots):
+            attrs["knots"] = json.dumps(problem.design.knots(spanned).tolist())
+        if variable.is_array:
+            coords[f"{name}:element"] = np.array(_element_labels(variable, problem.design), object)
+            variables[f"{name}:value"] = xr.Variable((*dims, f"{name}:element"), values, attrs)
+        else:
+            variables[f"{name}:value"] = xr.Variable(dims, values[..., 0], attrs)
+    return xr.Dataset(variables, coords)
+
+
+def in_order(stored: xr.DataArray, wanted: list[Any]) -> np.ndarray:
+    """With its last axis in the order of the wanted labels."""
+    position = {label: k for k, label in enumerate(stored[stored.dims[-1]].values.tolist())}
+    return stored.values[..., [position[label] for label in wanted]]
+
+
+def read_blocks(problem: Problem, owner: int | None, group: xr.Dataset, count: int) -> np.ndarray:
+    places = places_for(problem.plan, problem.design)
+    blocks = np.zeros((count, places.width[owner]))
+    for name, variable in _owned(problem, owner):
+        stored = group[f"{name}:value"]
+        values = in_order(stored, _element_labels(variable, problem.design)) if variable.is_array else stored.values
+        if stored.attrs["scale"] != variable.scale:
+            values = _SCALES[variable.scale][1](_SCALES[stored.attrs["scale"]][0](values))
+        blocks[:, places.of(variable)] = values.reshape(count, places.length[variable])
+    return blocks

@@ -1,0 +1,67 @@
+"""Writes files so that a failure leaves the earlier one as it was."""
+
+from __future__ import annotations
+
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ddplang.diagnostics import FileError, UsageError
+
+FilePath = str | os.PathLike[str]
+
+
+def as_path(path: FilePath) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise UsageError(f"expected the path of a file, not {path!r}")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib raises for an unknown user
+
+
+@contextmanager
+def _draft_beside(path: Path) -> Iterator[Path]:
+    draft = path.resolve().parent / f".ddplang-{secrets.token_hex(6)}.part"
+    try:
+        if path.is_dir():
+            raise OSError(errno.EISDIR, "it is a folder")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise OSError(errno.EACCES, "it is read-only")
+        yield draft
+    except OSError as error:
+        reason = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
+        raise FileError(f"cannot write {path}: {reason}") from None
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device must be written to, never replaced."""
+    return path.is_fifo() or path.is_char_device()
+
+
+def require_writable(path: FilePath) -> None:
+    """Fails now, rather than after a long run."""
+    with _draft_beside(target := as_path(path)) as draft:
+        if not _is_stream(target):
+            draft.touch()
+
+
+def write_atomically(path: FilePath, content: str | bytes | memoryview) -> Path:
+    target = as_path(path)
+    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+    with _draft_beside(target) as draft:
+        if _is_stream(target):
+            target.write_bytes(data)
+            return target
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target.resolve())
+    return target
