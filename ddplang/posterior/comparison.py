@@ -12,7 +12,7 @@ from ddplang.diagnostics import DdpWarning, UsageError
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.likelihood import conditioning, log_likelihood
 from ddplang.posterior.results import Table
-from ddplang.run.convergence import array_stats
+from ddplang.run.arviz_arrays import array_stats
 
 _LEAST_DRAWS = 100
 

@@ -5,18 +5,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any
 
 import numpy as np
 
+from ddplang.run.arviz_arrays import array_stats
+
 MAX_R_HAT = 1.01
 MIN_ESS = 400
-
-
-def array_stats() -> Any:
-    """Slow to import, so a run starts importing it while the chains work."""
-    return import_module("arviz_stats.base").array_stats
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ddplang.diagnostics import SamplingError, UsageError
+from ddplang.run.arviz_arrays import array_stats
 from ddplang.run.chains import Chains, Progress, Stopped
-from ddplang.run.convergence import Convergence, array_stats
+from ddplang.run.convergence import Convergence
 from ddplang.run.engine import places_for
 from ddplang.run.limits import core_count, require_memory
 from ddplang.run.posterior_sampler import PosteriorSampler
