@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 
 from ddplang.diagnostics import UsageError
-from ddplang.plots.marks import PALETTE, Bars, Chart, Dots, Field, Line, Network, Panel, Series
+from ddplang.plots.marks import PALETTE, Bars, Chart, Dots, Field, Line, Network, Panel, Series, chance_text
 from ddplang.writing import FilePath, as_path, write_atomically
 
 FORMATS = ("png", "pdf", "svg", "eps", "jpg", "jpeg", "tif", "tiff")
@@ -177,11 +177,13 @@ def _draw_network(axes: Axes, graph: Network) -> None:
             "connectionstyle": f"arc3,rad={bend}",
         }
         drawn = axes.annotate("", tuple(end), tuple(start), arrowprops=arrow, zorder=4)
-        text = ">0.99" if chance > 0.995 else "<0.01" if chance < 0.005 else f"{chance:.2f}"
+        text = chance_text(chance)
         ground = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none"}
         axes.annotate(
             text, (0, 0), xycoords=_middle_of(drawn.arrow_patch), bbox=ground, zorder=5, fontsize=9, **centred
         )
+    for artist in axes.texts:
+        artist.set_in_layout(False)
     x, y = np.array(list(graph.places.values())).T
     axes.set(xlim=(x.min() - 0.45, x.max() + 0.45), ylim=(y.min() - 0.45, y.max() + 0.45))
     axes.set_axis_off()

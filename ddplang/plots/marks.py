@@ -99,3 +99,8 @@ def banded(
     with np.errstate(all="ignore"):
         lower, _, upper = quantiles(draws, band_levels(level))
         return kind(x, draws.mean(axis=0), label, colour, (lower, upper))
+
+
+def chance_text(chance: float) -> str:
+    """Draws never show that something is certain."""
+    return ">0.99" if chance > 0.995 else "<0.01" if chance < 0.005 else f"{chance:.2f}"

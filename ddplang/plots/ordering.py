@@ -71,7 +71,7 @@ def _graph_chart(fitted: Fitted, rows: Rows) -> Chart:
         "Each arrow points to the stochastically larger cell, and shows the posterior probability that "
         f"{_hypothesis_words(rows)}. It is dashed where that is under one half."
     )
-    height = 1.8 + 1.1 * np.ptp([y for _, y in graph.places.values()])
+    height = 1.0 + 1.2 * np.ptp([y for _, y in graph.places.values()])
     return Chart(f"Which cells of {columns} differ", caption, [Panel("", "", [graph])], panel_height=height)
 
 

@@ -10,7 +10,7 @@ from ddplang.api.charts import headline_chart
 from ddplang.api.fit import Fit
 from ddplang.api.tables import readable_tests
 from ddplang.diagnostics import DdpError
-from ddplang.plots.marks import Chart, Network
+from ddplang.plots.marks import Chart, Network, chance_text
 from ddplang.plots.ordering import by_test, without_global
 from ddplang.posterior.results import Table
 from ddplang.shell.display import Display, for_json
@@ -97,8 +97,8 @@ def graph_lines(edges: list[Edge]) -> Iterator[str]:
         own = [edge for edge in pending if cell in edge[:2]]
         pending[:] = [edge for edge in pending if edge not in own]
         for position, (low, high, chance) in enumerate(own, 1):
-            last, (other, arrow) = position == len(own), (high, "──{:.2f}─▶") if low == cell else (low, "◀─{:.2f}──")
-            yield f"{indent}{'└' if last else '├'}{arrow.format(chance)} {other}"
+            last, (other, arrow) = position == len(own), (high, "──{}─▶") if low == cell else (low, "◀─{}──")
+            yield f"{indent}{'└' if last else '├'}{arrow.format(chance_text(chance))} {other}"
             yield from branches(other, indent + ("  " if last else "│ "))
 
     while pending:
