@@ -87,7 +87,9 @@ class Design(Evaluator):
         self.program, self.columns, self.size = program, columns, columns.size
         self.fitted = fitted or self
         self._distinct: dict[tuple[Expr, ...], Distinct] = {}
-        self._bases: dict[Points, Basis] = {}
+        # A stored fit fills these in, as the release that made it may have chosen otherwise.
+        self.bases: dict[Points, Basis] = {}
+        self.stored_knots: dict[Knots, np.ndarray] = {}
         self._climbs: dict[Domain, graph.Climb] = {}
 
     def at(self, columns: Columns) -> Design:
@@ -201,6 +203,8 @@ class Design(Evaluator):
         return self.fitted._climbs[domain]
 
     def knots(self, domain: Knots) -> np.ndarray:
+        if domain in self.fitted.stored_knots:
+            return self.fitted.stored_knots[domain]
         if isinstance(domain.knots, int):
             return place_knots(self.fitted.by_row(domain.inputs[0]), domain.knots, domain.names[0])
         return np.array([self.evaluate(knot) for knot in domain.knots], float)
@@ -220,9 +224,9 @@ class Design(Evaluator):
         return np.column_stack([self.by_row(each)[examples] for each in domain.inputs])
 
     def basis(self, domain: Points) -> Basis:
-        if domain not in self._bases:
-            self._bases[domain] = choose_basis(domain, self.coordinates(domain), self)
-        return self._bases[domain]
+        if domain not in self.bases:
+            self.bases[domain] = choose_basis(domain, self.coordinates(domain), self)
+        return self.bases[domain]
 
     def field_points(self, domain: Points) -> np.ndarray:
         """Where the process has a value: at the knots, and in a design for prediction then at its other points."""

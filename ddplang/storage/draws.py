@@ -15,7 +15,7 @@ from ddplang.run.sampler import Problem
 from ddplang.run.samples import Samples
 from ddplang.runtime.driver import CLUSTERS, LOG_REST, SLOTS, SUMMARY
 from ddplang.storage.labelled import BY_DRAW, axis_labels, by_name
-from ddplang.storage.variables import in_order, read_blocks, variables_group
+from ddplang.storage.variables import in_order, read_blocks, restore_knots, variables_group
 
 _BY_DRAW = {"clusters": (CLUSTERS, int), "components": (SLOTS, int), "log_rest": (LOG_REST, float)}
 _BY_COMPONENT = {"kind": KIND, "stick": INDEX}
@@ -53,6 +53,9 @@ def sample_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
 
 def read_samples(problem: Problem, groups: Mapping[str, xr.Dataset]) -> Samples:
     """Raises KeyError or ValueError where the groups do not hold whole draws of this problem."""
+    restore_knots(problem, None, groups["shared"])
+    for index, plan in enumerate(problem.plan.mixtures):
+        restore_knots(problem, index, groups[mixture_path(plan)])
     layout, keys = problem.layout, np.array(groups["shared"]["key"].values, np.int64).ravel()
     trace, components = np.zeros((len(keys), layout.width)), []
     trace[:, 0] = groups["sample_stats"]["total_log_likelihood"].values.ravel()

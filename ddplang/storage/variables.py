@@ -11,8 +11,9 @@ import xarray as xr
 from scipy.special import expit, logit
 
 from ddplang.design.design import Design
+from ddplang.design.fields import Basis
 from ddplang.families.multivariate import InvWishart
-from ddplang.ir.domains import Cell, Knots, Starts, Steps
+from ddplang.ir.domains import Cell, Domain, Knots, Points, Starts, Steps
 from ddplang.ir.model import Variable
 from ddplang.run.engine import places_for
 from ddplang.run.sampler import Problem
@@ -55,13 +56,59 @@ def _owned(problem: Problem, owner: int | None) -> Iterator[tuple[str, Variable]
             yield names[-1], variable
 
 
+def _spanned(variable: Variable) -> Domain | None:
+    return variable.domain.of if isinstance(variable.domain, Starts | Steps) else variable.domain
+
+
+def _point_labels(domain: Points, design: Design) -> list[str]:
+    return list(map(_cell_label, design.distinct(domain.inputs).cells))
+
+
+def _basis_arrays(name: str, domain: Points, design: Design) -> dict[str, xr.Variable]:
+    """How a process that is kept at knots gets its value at each point of the data."""
+    basis, dims = design.basis(domain), (f"{name}:tap", f"{name}:point")
+    if basis.neighbours is None or basis.weights is None or basis.ranges is None:
+        return {}
+    return {
+        dims[1]: xr.Variable(dims[1], np.array(_point_labels(domain, design), object)),
+        f"{name}:neighbour": xr.Variable(dims, basis.neighbours.T),
+        f"{name}:weight": xr.Variable(dims, basis.weights.T),
+        f"{name}:error": xr.Variable(dims[1], basis.errors, {"ranges": json.dumps(basis.ranges.tolist())}),
+    }
+
+
+def _stored_basis(name: str, domain: Points, design: Design, group: xr.Dataset) -> Basis:
+    points = _point_labels(domain, design)
+    if f"{name}:point" not in group:
+        return Basis(np.arange(len(points)))
+    position = {label: k for k, label in enumerate(points)}
+    knots = np.array([position[label] for label in group[f"{name}:element"].values.tolist()])
+    neighbours, weights, errors = (
+        np.ascontiguousarray(in_order(group[f"{name}:{part}"], points).T) for part in ("neighbour", "weight", "error")
+    )
+    if neighbours.shape != weights.shape or not np.isin(neighbours, np.arange(len(knots))).all():
+        raise ValueError(f"the knots of `{name}` do not add up")
+    return Basis(knots, neighbours, weights, np.array(json.loads(group[f"{name}:error"].attrs["ranges"])), errors)
+
+
+def restore_knots(problem: Problem, owner: int | None, group: xr.Dataset) -> None:
+    """The draws mean something only with the knots that they were made with, wherever this release would put them."""
+    for name, variable in _owned(problem, owner):
+        if isinstance(spanned := _spanned(variable), Knots):
+            problem.design.stored_knots[spanned] = np.array(json.loads(group[f"{name}:value"].attrs["knots"]), float)
+        elif isinstance(spanned, Points):
+            problem.design.bases[spanned] = _stored_basis(name, spanned, problem.design, group)
+
+
 def variables_group(problem: Problem, owner: int | None, blocks: np.ndarray, dims: tuple[str, ...]) -> xr.Dataset:
     """The last axis of `blocks` is laid out as in memory, and `dims` names the others."""
-    places, variables, coords = places_for(problem.plan, problem.design), {}, {}
+    places, coords = places_for(problem.plan, problem.design), {}
+    variables: dict[str, xr.Variable] = {}
     for name, variable in _owned(problem, owner):
         values, attrs = blocks[..., places.of(variable)], {"name": name, "scale": variable.scale}
-        spanned = variable.domain.of if isinstance(variable.domain, Starts | Steps) else variable.domain
-        if isinstance(spanned, Knots):
+        if isinstance(variable.domain, Points):
+            variables |= _basis_arrays(name, variable.domain, problem.design)
+        if isinstance(spanned := _spanned(variable), Knots):
             attrs["knots"] = json.dumps(problem.design.knots(spanned).tolist())
         if variable.is_array:
             coords[f"{name}:element"] = np.array(_element_labels(variable, problem.design), object)
