@@ -1,0 +1,188 @@
+import base64
+import io
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.text import Text
+from rich.console import Console
+from workbench_tables import SHORT, TABLES, table
+
+import ddplang
+from ddplang.api.charts import KINDS, chart, suited
+from ddplang.design.bind import bind
+from ddplang.plots.marks import Bars, Dots, Field, Line, Network
+from ddplang.plots.subject import Subject
+from ddplang.shell.display import Display
+from ddplang.shell.results import show_chart
+from ddplang.shell.templates import starter
+
+
+def marks(drawn, kind, panel=0):
+    return [mark for mark in drawn.panels[panel].marks if isinstance(mark, kind)]
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("density", ["density", "clusters"]),
+        ("ordered-groups", ["density", "cdf", "clusters"]),
+        ("dose-response", ["curve", "density", "density", "risk", "clusters"]),
+        ("binomial", ["curve", "density", "clusters"]),
+        ("survival", ["survival", "hazard", "density", "clusters"]),
+        ("spatial", ["density", "map", "map", "clusters"]),
+        ("head-tail", ["density", "classes", "clusters"]),
+    ],
+)
+def test_the_plots_of_a_report_suit_the_model(fit_of, template, expected):
+    assert [kind for kind, _ in suited(fit_of(template))["results"]] == expected
+
+
+@pytest.mark.parametrize("template", TABLES)
+def test_every_kind_is_labelled_and_sketched_or_says_why_not(fit_of, template, capsys):
+    fit, made = fit_of(template), set()
+    wanted = {kind for choices in suited(fit).values() for kind, _ in choices}
+    for kind in wanted | {"joint", "map", "classes", "tests", "similarity", "curve"}:
+        try:
+            drawn = chart(fit, kind, {})
+        except ddplang.UsageError:
+            continue
+        made.add(kind)
+        assert all((panel.x_label and panel.y_label) or marks(drawn, Network) for panel in drawn.panels)
+        show_chart(drawn, Display())
+        assert drawn.title in capsys.readouterr().out
+    assert wanted <= made <= set(KINDS)
+
+
+def test_a_curve_is_the_mean_and_band_of_the_fits_own_draws(fit_of):
+    fit = fit_of("ordered-groups")
+    line = [each for each in marks(chart(fit, "cdf", {"level": 0.8}), Line) if each.band][-1]
+    expected = fit.cdf(line.x, at={"group": 50}).summary(0.8)
+    assert line.label == "50"
+    np.testing.assert_allclose([line.y, *line.band], [expected[key] for key in ("mean", "lower", "upper")])
+
+
+def test_a_histogram_holds_all_of_its_group(fit_of):
+    drawn = chart(fit_of("ordered-groups"), "density", {})
+    assert [panel.title for panel in drawn.panels] == ["Arm = 0", "Arm = 5", "Arm = 50"]
+    [bars] = marks(drawn, Bars, 2)
+    assert bars.y @ np.diff(bars.x) == pytest.approx(1)
+    assert bars.x[bars.y.argmax()] == pytest.approx(26, abs=1.5)
+
+
+def test_the_order_graph_shows_the_tests(fit_of):
+    fit = fit_of("ordered-groups")
+    [graph] = marks(chart(fit, "tests", {}), Network)
+    assert graph.edges == [(row["a"], row["b"], 1 - row["p_null"]) for row in fit.tests()[:2]]
+    assert graph.edges[0][2] < 0.5 < graph.edges[1][2]
+
+
+def test_local_tests_have_a_bar_for_each_knot_interval(fit_of):
+    fit = fit_of("dose-response")
+    [bars] = marks(chart(fit, "tests", {}), Bars)
+    np.testing.assert_allclose(bars.x, np.quantile(table("dose-response")["mg/kg"], np.linspace(0, 1, 6)), rtol=1e-5)
+    np.testing.assert_allclose(bars.y, 1 - fit.tests()["p_null"][:5])
+
+
+def test_a_binomial_risk_is_for_one_trial(fit_of):
+    fit, data = fit_of("binomial"), table("binomial")
+    drawn = chart(fit, "risk", {})
+    [line], [seen] = marks(drawn, Line), marks(drawn, Dots)
+    assert line.y[-1] == pytest.approx(fit.mean(at={"dose": 50, "trials": 1}).mean())
+    assert seen.y[-1] == pytest.approx(data["Dead"][60:].sum() / data["Pups"][60:].sum())
+
+
+@pytest.mark.parametrize(("side", "expected"), [("right", [0, 0.25, 0.25, 0.625, 1]), ("left", [0, 0.5, 0.5, 0.75, 1])])
+def test_censored_data_are_drawn_by_kaplan_and_meier(fit_of, side, expected):
+    model = ddplang.compile(
+        f"data y: real\ndata c: flag\nm ~ Normal(0, 1)\nkernel y ~ Normal(m, 1) censored {side} if c"
+    )
+    design = bind(model.program, {"y": [1, 2, 3, 4], "c": [0, 1, 0, 0]})
+    fitted = replace(fit_of("density").fitted, problem=model.problem(design))
+    [steps] = Subject(fitted, model.program.kernels[0], "y").empirical(np.arange(4), None)
+    np.testing.assert_allclose([steps.x, steps.y], [[1, 1, 2, 3, 4], expected])
+
+
+def test_a_map_of_a_fitted_unit_follows_its_data_and_is_surer_than_a_new_one(fit_of):
+    known, new = (chart(fit_of("spatial"), "map", {"at": at}) for at in ({"replicate": "day 3"}, None))
+    [mean] = marks(known, Field)
+    assert mean.values[:, -2].mean() > mean.values[:, 1].mean() + 3
+    assert marks(known, Field, 1)[0].values.min() < marks(new, Field, 1)[0].values.min()
+
+
+def test_draws_from_the_prior_alone_are_plotted_as_such(sample):
+    drawn = chart(sample("ordered-groups", prior_only=True), "cdf", {})
+    assert drawn.caption.startswith("Prior mean")
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "message"),
+    [
+        ("densty", {}, "did you mean `density`"),
+        ("density", {"colour": "red"}, "it takes by, at"),
+        ("density", {"by": "grop"}, "did you mean `group`"),
+        ("density", {"at": {"group": 7}}, "no such cell"),
+        ("density", {"level": 95}, "between 0 and 1"),
+        ("density", {"draws": 0}, "whole number"),
+        ("trace", {"names": "M"}, "no trace of `M`"),
+        ("density", {"path": "figure.doc"}, "must end in"),
+    ],
+)
+def test_a_wrong_option_is_explained(fit_of, kind, options, message):
+    with pytest.raises(ddplang.DdpError, match=message):
+        fit_of("ordered-groups").plot(kind, **options)
+
+
+ODD = ["_<b>x</b>", r"$\frac$", "[red]=1\x1b[2J"]
+
+
+@pytest.fixture(scope="module")
+def odd_fit():
+    model = ddplang.compile("# </pre><script>alert(1)</script>\n" + starter("ordered-groups", {}, ",".join(ODD)))
+    data = {"$<i>$": table("ordered-groups")["Weight"], "group": np.repeat(ODD, 30)}
+    return model.sample(data, columns={"y": "$<i>$"}, **SHORT)
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+@pytest.mark.parametrize("kind", ["cdf", "curve", "tests"])
+def test_a_users_text_stays_text_in_figures(odd_fit, kind):
+    figure = odd_fit.plot(kind)
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    texts = [each for each in figure.findobj(Text) if each.get_text() in ODD]
+    assert {each.get_text() for each in texts} == set(ODD)
+    assert not any(each.get_parse_math() for each in texts)
+
+
+def test_a_users_text_stays_text_in_the_terminal(odd_fit):
+    display = Display()
+    display.out = Console(file=io.StringIO(), force_terminal=True, width=100)
+    show_chart(chart(odd_fit, "cdf", {}), display)
+    assert r"[red]=1\x1b[2J" in display.out.file.getvalue()
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_a_report_is_whole_self_contained_and_escaped(odd_fit, tmp_path):
+    page = odd_fit.report(tmp_path / "report.html").read_text(encoding="utf-8")
+    for html in (page, odd_fit._repr_html_(), odd_fit.model._repr_html_()):
+        assert "&lt;b&gt;x" in html
+        assert not re.search("<(b|i|script)>", html)
+    for expected in (
+        "NOT converged",
+        "Proved: the masses of G sum to 1",
+        "split-merge",
+        "--seed 1",
+        odd_fit.data_hash,
+        "BF10",
+    ):
+        assert expected in page
+    links = re.findall(r'(?:src|href)="([^"]*)"', page)
+    images = [base64.b64decode(link.partition(",")[2]) for link in links if not link.startswith("#")]
+    assert len(images) == 7
+    assert all(image.startswith(b"\x89PNG") for image in images)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("template", TABLES)
+def test_each_starter_model_gives_a_report_with_every_plot(fit_of, template, tmp_path):
+    assert "could not be made" not in fit_of(template).report(tmp_path / "report.html").read_text(encoding="utf-8")
