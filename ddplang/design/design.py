@@ -125,7 +125,7 @@ class Design(Evaluator):
                 return self._positions(node.data).astype(float)
             case "basis":
                 return self._basis(node.data[0])[1][:, node.data[1]]
-            case "level_key":
+            case "level_key" if self.has(node):
                 distinct = self.distinct(node.args)
                 return np.array([_hashed(cell) for cell in distinct.cells], float)[distinct.positions]
             case "first_in_unit":

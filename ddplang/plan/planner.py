@@ -123,6 +123,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
     elif mixture.tail:
         logs = (Put(0, log(mixture.tail.stick)), Put(1, log1m(mixture.tail.stick)))
         routines["log_sticks"] = Routine(f"log_sticks_{name}", "log(V) and log(1 - V) in each row.", index, logs)
+        routines["sticks"] = Routine(f"sticks_{name}", "V in each row.", index, (Put(0, mixture.tail.stick),))
         routines["log_stick_prior"] = summed("log_stick_prior", "Of a stick's variables.", sites.STICKS)
         routines["log_won"] = summed("log_won", "Of rows that a stick took.", sites.WON)
         routines["log_lost"] = summed("log_lost", "Of rows that passed a stick by.", sites.LOST)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ddplang.analysis.evaluate import NeedsData
 from ddplang.codegen.layout import Inputs, Places, place
 from ddplang.codegen.module import Module
 from ddplang.design.design import Design
@@ -29,10 +28,7 @@ def places_for(plan: Plan, design: Design) -> Places:
 
 def known_value(design: Design, node: Expr) -> np.ndarray:
     """NaN where it takes a column that this design lacks, or is filled in later."""
-    try:
-        return np.asarray(design.evaluate(node) if node.known else np.nan, float)
-    except NeedsData:
-        return np.asarray(np.nan)
+    return np.asarray(design.evaluate(node) if node.known and design.has(node) else np.nan, float)
 
 
 def table_of(design: Design, nodes: Sequence[Expr], rows: np.ndarray) -> np.ndarray:

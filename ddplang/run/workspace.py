@@ -53,7 +53,7 @@ def workspace_for(engine: Engine, mix: Mixture, plan: MixturePlan) -> Workspace:
         stick_places=in_stick,
         stick_place_count=len(in_stick),
         stick_scales=np.full(room * len(in_stick) + 1, 0.3),
-        repeats=1 if plan.has_sticks else int(min(1.6 * mix.units**0.38, 60)) + 1,
+        repeats=2 if plan.has_sticks else int(min(1.6 * mix.units**0.38, 60)) + 1,
         shares=np.array([1 - local.sum(), *local]),
         attempts=np.zeros(KINDS),
         successes=np.zeros(KINDS),

@@ -161,6 +161,7 @@ class Mixture(Struct):
     log_prior: int
     log_stick_prior: int
     log_sticks: int  # by row, log V and then log(1 - V)
+    sticks: int
     log_won: int
     log_lost: int
     urn: int

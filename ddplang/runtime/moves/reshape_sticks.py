@@ -9,10 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.plan.sites import INDEX, TILE
-from ddplang.runtime.jit import Entry, helper, shifted, stack
-from ddplang.runtime.matrices import fill
+from ddplang.runtime.jit import Entry, helper, invoke, shifted, stack
 from ddplang.runtime.moves.gibbs import MAX_MOVABLE
-from ddplang.runtime.moves.sticks import exchange, redraw_part, stick_count, unit_sticks
+from ddplang.runtime.moves.sticks import exchange, redraw_part, stick_count
 from ddplang.runtime.moves.summed import displace, draw_step, factor_spread, fill_density, log_product
 from ddplang.runtime.moves.tiles import FLOOR, exponentiate, raise_tops
 from ddplang.runtime.special import INF
@@ -31,6 +30,7 @@ from ddplang.runtime.state import (
 from ddplang.runtime.structs import Singles
 
 _WINS, _PASSES, _AFTER, ARRAYS_A_STICK = 0, 1, 2, 3
+_FEW = 60
 
 
 @helper
@@ -40,13 +40,13 @@ def _array(mix: Mixture, k: int, which: int) -> Singles:
 
 @helper
 def _fill_stick(mix: Mixture, slot: int, k: int) -> None:
-    logs, zeros = stack(2 * TILE), stack(TILE)
-    fill(zeros, TILE, 0.0)
+    values = stack(TILE)
     for start in range(0, mix.units, TILE):
         size = min(TILE, mix.units - start)
-        unit_sticks(mix, slot, start, start + size, logs)
-        exponentiate(logs, 0.0, zeros, shifted(_array(mix, k, _WINS), start), 0, size)
-        exponentiate(shifted(logs, TILE), 0.0, zeros, shifted(_array(mix, k, _PASSES), start), 0, size)
+        invoke(mix.sticks, mix.chain.memory, mix.offset[slot], mix.data.table, start, start + size, values)
+        wins, passes = shifted(_array(mix, k, _WINS), start), shifted(_array(mix, k, _PASSES), start)
+        for i in range(size):
+            wins[i], passes[i] = values[i], 1 - values[i]
 
 
 @helper
@@ -156,6 +156,14 @@ def _swap_with_next(mix: Mixture, k: int, current: float) -> float:
     return proposed
 
 
+@helper
+def _total(mix: Mixture, first: Singles, second: Singles) -> float:
+    total = np.float32(0)
+    for i in range(mix.units):
+        total += first[i] * second[i]
+    return float(total)
+
+
 @Entry
 def reshape_sticks(move: Move) -> float:
     mix = move.mixture
@@ -169,16 +177,18 @@ def reshape_sticks(move: Move) -> float:
     for k in range(count if current > -INF else 0):
         if k + 1 < count and not mix.sticks_indexed:
             current = _swap_with_next(mix, k, current)
-        for coordinate in range(-1, space.stick_place_count):
+        # A prior draw is only worth trying on what few units depend on.
+        for coordinate in range(
+            -1 if _total(mix, left, left) < _FEW or not space.stick_place_count else 0, space.stick_place_count
+        ):
             current = _move_stick(mix, k, coordinate, current)
-        wins, passes, expected = _array(mix, k, _WINS), _array(mix, k, _PASSES), np.float32(1)
-        for i in range(mix.units):
-            expected += left[i] * wins[i]
-        for _ in range(space.repeats):
+        wins, passes = _array(mix, k, _WINS), _array(mix, k, _PASSES)
+        expected = 1 + _total(mix, left, wins)
+        if expected < _FEW:
             current = _move_atom(mix, k, 0.0, current)
-            if can_move:
-                scale = np.exp(1.5 * uniform(chain)) * 2 / np.sqrt(space.movable_count * expected)
-                current = _move_atom(mix, k, scale, current)
+        for _ in range(space.repeats if can_move else 0):
+            scale = np.exp(1.5 * uniform(chain)) * 2 / np.sqrt(space.movable_count * expected)
+            current = _move_atom(mix, k, scale, current)
         density = space.densities[k]
         for i in range(mix.units):
             before[i] += left[i] * wins[i] * density[i]
