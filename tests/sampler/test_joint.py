@@ -14,23 +14,25 @@ def test_the_compiled_cases_use_every_choice():
         assert {case.choices[name] for case in pairwise_cases(COMPILED)} >= set(options)
 
 
-def check(case, specialised):
+def check(case, specialised, replicates):
     model = case.model(specialised)
-    scores, sampler = joint_test(model, TABLE)
+    scores, sampler = joint_test(model, TABLE, replicates)
     assert not failures(scores), case.source
     run_from_scratch(model, sampler.design, warmup=100, draws=20)
 
 
 @pytest.mark.parametrize("case", pairwise_cases(COMPILED), ids=str)
 def test_pairwise_program(case):
-    check(case, specialised=case.number % 4 != 3)
+    # Incomplete beta and gamma functions make a sweep up to thirty times dearer.
+    is_cheap = all(each.vectorised for each in case.model().sampler_plan.mixtures)
+    check(case, specialised=case.number % 4 != 3, replicates=1200 if is_cheap else 300)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("specialised", [True, False])
 @pytest.mark.parametrize("case", map(random_case, range(300)), ids=str)
 def test_random_program(case, specialised):
-    check(case, specialised)
+    check(case, specialised, replicates=3000)
 
 
 _SMOKE = """

@@ -110,13 +110,15 @@ def test_each_kind_of_reshaping_alone(kind):
     assert not wrong and sampler.mixtures[0].workspace.successes[kind] > 8000
 
 
-@pytest.mark.parametrize(("name", "kernel"), [("normal field", "collapsed"), ("count field", "whitened")])
+@pytest.mark.parametrize(
+    ("name", "kernel"), [("normal field", "collapsed"), ("count field", "whitened"), ("count field", "shift_together")]
+)
 def test_walks_that_carry_a_process_along(name, kernel):
     def choose(sampler, mix):
         pairs = zip(sampler.plan.updates, sampler.chain.updates, strict=True)
         sampler.chain.updates = [built for planned, built in pairs if planned.kernel == kernel]
         sampler.chain.update_count, mix.update_count = len(sampler.chain.updates), 0
-        assert sampler.chain.update_count >= 2
+        assert sampler.chain.updates
 
     assert not run_only(name, "updates", choose)[0]
 
