@@ -6,7 +6,7 @@ from joint import failures, joint_test
 from programs import CHOICES, TABLE, pairwise_cases, random_case
 from whole import run_from_scratch
 
-COMPILED, INTERPRETED, BATCHES = 28, 40, 4
+COMPILED, INTERPRETED, BATCHES = 29, 40, 4
 
 
 def test_the_compiled_cases_use_every_choice():

@@ -6,15 +6,13 @@ import numpy as np
 from joint import joint_test
 from programs import TABLE
 
-from ddplang.api.fit import fit_model
 from ddplang.diagnostics import DdpWarning
-from ddplang.run.run import Settings
 
 
 def run_from_scratch(model, design, warmup, draws, chains=4):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DdpWarning)
-        fit = fit_model(model, design, Settings(chains, draws, warmup, thin=1, seed=1, cores=1), {}, False)
+        fit = model.sample(design.columns.values | TABLE, chains, draws, warmup, thin=1, seed=1, cores=1)
     assert np.isfinite(fit.fitted.samples.trace).all()
     return fit
 
