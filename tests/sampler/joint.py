@@ -36,7 +36,8 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None):
     unlabelled = {name: [None] * len(each) if name in labels else each for name, each in table.items()}
     prior = Problem(model.sampler_plan, model.module, prior_design(program, unlabelled, None, None), "tracked")
     source = Sampler(prior, seeds[0])
-    before = _agreeing_with_labels(prior, source.draw(replicates * (3 if labels else 1), 1), table)
+    candidates = source.draw(max(3 * replicates, 40) if labels else replicates, 1)
+    before = _agreeing_with_labels(prior, candidates, table).select(slice(replicates))
     truth = _responses(prior, before, salt=0)
     recorded = _recorded(prior.design, dict(zip(response_names(program), np.moveaxis(truth, 2, 0), strict=True)))
 
