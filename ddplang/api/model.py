@@ -102,6 +102,10 @@ class Model:
         """Which update each variable gets, and why."""
         return explain(self.sampler_plan)
 
+    def explain(self, data: object, constants: Mapping[str, float] | None = None) -> Explanation:
+        """The plan, with how these data have each Gaussian process kept."""
+        return explain(self.sampler_plan, bind(self.program, data, constants, needs_responses=False))
+
     @property
     def code(self) -> str:
         """The generated module."""

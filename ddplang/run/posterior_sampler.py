@@ -9,7 +9,7 @@ from ddplang.ir.domains import Points
 from ddplang.plan import update as planned
 from ddplang.plan.planner import MixturePlan
 from ddplang.plan.sites import KIND, TILE
-from ddplang.run.rates import UrnMoves
+from ddplang.run.rates import SHORT_TABLE, UrnMoves
 from ddplang.run.sampler import Sampler
 from ddplang.run.samples import Samples
 from ddplang.run.starting import start_chain
@@ -52,8 +52,12 @@ class PosteriorSampler(Sampler):
         refresh = [move(gibbs.read_other_mixtures, mix)] if len(self.mixtures) > 1 else []
         allocation, atoms = self._allocation(mix, plan), [move(gibbs.sort_units, mix), move(gibbs.update_atoms, mix)]
         if plan.has_sticks:
-            reshape = [move(reshape_sticks, mix, 0.5)] if summed else []
-            given = [move(each, mix) for each in (sticks.update_sticks, sticks.swap_labels, sticks.reorder)]
+            long = mix.units >= SHORT_TABLE
+            reshape = [move(reshape_sticks, mix, 2 if long else 0.5)] if summed else []
+            # On a long table the summed-out moves take the sticks further than their own updates do.
+            own_rate = 0.5 if long and summed and mix.workspace.stick_place_count else 1
+            given = [move(sticks.update_sticks, mix, own_rate), move(sticks.swap_labels, mix)]
+            given.append(move(sticks.reorder, mix, 4 if long else 1))
             return [*refresh, *reshape, *allocation, *atoms, *given], [move(sticks.redraw_unoccupied, mix)]
         if not plan.has_urn:
             return [*refresh, *allocation, *atoms], []

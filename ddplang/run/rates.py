@@ -9,7 +9,7 @@ import numpy as np
 from ddplang.plan.sites import TILE
 from ddplang.runtime.state import Mixture, Move
 
-_SHORT_TABLE = 500
+SHORT_TABLE = 500
 _FACTORING_A_SWEEP = 2 * 500**3
 _SPLIT_UPDATES, _TRANSFER_UPDATES = 10, 4
 
@@ -59,7 +59,7 @@ class UrnMoves:
             self._set(splits * (0.7 * clusters if mix.grouped else 1), transfers * 0.4 * clusters)
             return
         # These moves end by allocating too, and on a short table they do it for less.
-        short = mix.units < _SHORT_TABLE and not mix.heads
+        short = mix.units < SHORT_TABLE and not mix.heads
         self.allocation.rate, self.reshape.rate = (1 / 3, 1.0) if short else (1.0, 0.5)
         self._set(0.02 if short else 0.03, 0)
         useful = np.minimum(1, 0.05 + (space.successes + 1) / (space.attempts + 10) / 0.08)

@@ -48,7 +48,7 @@ def explain(options: Namespace, display: Display) -> int:
     if options.code:
         sys.stdout.write(model.code)
     else:
-        display.line(model.plan)
+        display.line(model.explain(options.data) if options.data else model.plan)
     return DONE
 
 

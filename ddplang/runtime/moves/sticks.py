@@ -217,10 +217,15 @@ def _copy_pair(mix: Mixture, source: int, target: int) -> None:
 def reorder(move: Move) -> float:
     """Two neighbours change places and get sticks that suit their new ones, so that large clusters can too."""
     mix = move.mixture
-    count = min(mix.leading, stick_count(mix))
+    count = min(mix.leading + 2, mix.window, stick_count(mix))
     if count < 2 or not reserve(mix, 4):
         return 0.0
     position, old, new = mix.heads + below(mix.chain, count - 1), mix.used, mix.used + 2
+    facing = 0  # the same after the move, so it may decide how often the cost is paid
+    for later in range(position, mix.used):
+        facing += mix.count[mix.order[later]]
+    if facing == 0 or below(mix.chain, facing) >= mix.units / 15 + _MANY_UNITS:
+        return 0.0
     _copy_pair(mix, position, old)
     log_ratio = -_stick_evidence(mix, position)
     exchange(mix, position, False)
@@ -257,12 +262,12 @@ def redraw_unoccupied(move: Move) -> float:
         if mix.count[mix.order[position]] == 0:
             redraw_part(mix, mix.order[position], False)
     if mix.chain.adapting:
-        mix.window = max(in_play - mix.heads + 1, 2, mix.window - int(mix.chain.sweeps % 8 == 0))
+        mix.window = max(in_play - mix.heads + 1, 2, mix.window - int(mix.chain.sweeps % 100 == 0))
         later, position = 0, mix.used
         while position > mix.heads and later < _MANY_UNITS:
             position -= 1
             later += mix.count[mix.order[position]]
-        mix.leading = min(mix.window, max(position - mix.heads + 1, 2, mix.leading - int(mix.chain.sweeps % 8 == 0)))
+        mix.leading = min(mix.window, max(position - mix.heads + 1, 2, mix.leading - int(mix.chain.sweeps % 100 == 0)))
     while stick_count(mix) < min(mix.window, mix.limit) and append_stick(mix, next_key(mix.chain)):
         pass
     return 1.0
