@@ -45,8 +45,9 @@ class _Axis:
             raise UsageError(f"`{subject.name}` does not depend on `{column.name}`")
         if not subject.has_levels(column):
             # Doses are often spaced by ratios, so some of the grid follows the data.
-            spread = np.quantile(seen, np.linspace(0, 1, _POINTS // 3), method="nearest")
-            grid = np.union1d(np.linspace(seen.min(), seen.max(), _POINTS), spread)
+            count = _POINTS // 3 if subject.is_costly else _POINTS
+            spread = np.quantile(seen, np.linspace(0, 1, count // 3), method="nearest")
+            grid = np.union1d(np.linspace(seen.min(), seen.max(), count), spread)
             grid = np.unique(grid.round()) if column.type == "count" else grid
             return _Axis(column, grid, grid, seen)
         levels, distinct = levels_of(subject, column), subject.design.distinct((column.leaf,))
@@ -110,7 +111,7 @@ def curve_chart(
         if subject.law.discrete:
             values = in_case(subject, case, Response.mean, _AVERAGED_ROWS, along)[..., None]
         else:
-            shares = [0.5, 0.1, 0.9][: 3 if alone and shape is Line else 1]
+            shares = [0.5, 0.1, 0.9][: 3 if alone and shape is Line and not subject.is_costly else 1]
             values = in_case(subject, case, lambda curve: curve.quantile(shares), _AVERAGED_ROWS, along)
         found.append(banded(axis.places, values[..., 0], level, label or centre, colour, shape))
         for k in range(1, values.shape[-1]):

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 
 from ddplang.diagnostics import UsageError
-from ddplang.plots.marks import PALETTE, Bars, Chart, Dots, Field, Line, Network, Panel, Series, chance_text
+from ddplang.plots.marks import PALETTE, Bars, Chart, Dots, Field, Line, Network, Panel, Series
 from ddplang.writing import FilePath, as_path, write_atomically
 
 FORMATS = ("png", "pdf", "svg", "eps", "jpg", "jpeg", "tif", "tiff")
@@ -164,7 +164,7 @@ def _draw_network(axes: Axes, graph: Network) -> None:
     box = {"boxstyle": "round,pad=0.4", "facecolor": "#EEF3F8", "edgecolor": _GREY}
     centred: dict[str, Any] = {"ha": "center", "va": "center"}
     nodes = {name: axes.text(*place, name, bbox=box, zorder=3, **centred) for name, place in graph.places.items()}
-    for low, high, chance in graph.edges:
+    for low, high, chance, text in graph.edges:
         start, end = np.array(graph.places[low]), np.array(graph.places[high])
         bend = 0.3 * (abs(end - start).max() > 1)  # around the cells in between
         arrow = {
@@ -177,7 +177,6 @@ def _draw_network(axes: Axes, graph: Network) -> None:
             "connectionstyle": f"arc3,rad={bend}",
         }
         drawn = axes.annotate("", tuple(end), tuple(start), arrowprops=arrow, zorder=4)
-        text = chance_text(chance)
         ground = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none"}
         axes.annotate(
             text, (0, 0), xycoords=_middle_of(drawn.arrow_patch), bbox=ground, zorder=5, fontsize=9, **centred

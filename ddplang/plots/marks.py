@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,12 +54,19 @@ class Field:
     smooth: bool = True
 
 
+class Edge(NamedTuple):
+    """From the smaller cell to the larger, with the share of draws in which they differ, and that in words."""
+
+    low: str
+    high: str
+    chance: float
+    text: str
+
+
 @dataclass(frozen=True)
 class Network:
-    """Each edge runs from the smaller cell to the larger, with the probability that they differ."""
-
     places: dict[str, tuple[float, float]]
-    edges: list[tuple[str, str, float]]
+    edges: list[Edge]
 
 
 Mark = Series | Field | Network
@@ -99,8 +107,3 @@ def banded(
     with np.errstate(all="ignore"):
         lower, _, upper = quantiles(draws, band_levels(level))
         return kind(x, draws.mean(axis=0), label, colour, (lower, upper))
-
-
-def chance_text(chance: float) -> str:
-    """Draws never show that something is certain."""
-    return ">0.99" if chance > 0.995 else "<0.01" if chance < 0.005 else f"{chance:.2f}"

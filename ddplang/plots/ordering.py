@@ -10,7 +10,7 @@ import numpy as np
 from ddplang.diagnostics import UsageError
 from ddplang.ir.domains import Cells, Knots
 from ddplang.ir.graph import sorted_upwards
-from ddplang.plots.marks import PROBABILITY, Bars, Chart, Dots, Line, Network, Panel
+from ddplang.plots.marks import PROBABILITY, Bars, Chart, Dots, Edge, Line, Network, Panel
 from ddplang.plots.subject import Subject
 from ddplang.posterior.distances import Compared
 from ddplang.posterior.fitted import Fitted
@@ -26,6 +26,19 @@ def by_test(tests: Table) -> list[Rows]:
 
 def without_global(rows: Rows) -> Rows:
     return [row for row in rows if (row["a"], row["b"]) != (GLOBAL, GLOBAL)]
+
+
+def _share_differing(row: dict[str, Any]) -> float:
+    """Where every draw fell on one side, the table has a bound in place of the share."""
+    return {"<": 1.0, ">": 0.0}.get(row["p_bound"], 1 - row["p_null"])
+
+
+def edges_of(rows: Rows) -> list[Edge]:
+    def text(row: dict[str, Any]) -> str:
+        chance, bound = 1 - row["p_null"], {"<": ">", ">": "<"}.get(row["p_bound"], "")
+        return ">0.99" if chance > 0.99 else "<0.01" if chance < 0.01 else f"{bound}{chance:.2f}"
+
+    return [Edge(row["a"], row["b"], _share_differing(row), text(row)) for row in without_global(rows)]
 
 
 def is_along(fitted: Fitted, rows: Rows) -> bool:
@@ -50,7 +63,7 @@ def _layers(names: list[str], edges: list[tuple[int, int]]) -> list[tuple[float,
 
 
 def network(fitted: Fitted, rows: Rows) -> Network:
-    edges = [(row["a"], row["b"], 1 - row["p_null"]) for row in without_global(rows)]
+    edges = edges_of(rows)
     names = list(dict.fromkeys(name for edge in edges for name in edge[:2]))
     domain = Compared.named(fitted.program, rows[0]["process"]).process.domain
     if isinstance(domain, Cells) and len(domain.inputs) == 2:
@@ -58,9 +71,9 @@ def network(fitted: Fitted, rows: Rows) -> Network:
         across, down = (list(dict.fromkeys(levels)) for levels in zip(*cells.values(), strict=True))
         grid = {name: (float(across.index(a)), -float(down.index(b))) for name, (a, b) in cells.items()}
         # On a grid an edge that skips a cell would run through it.
-        if set(names) <= set(grid) and all(abs(np.subtract(grid[a], grid[b])).max() == 1 for a, b, _ in edges):
+        if set(names) <= set(grid) and all(abs(np.subtract(grid[a], grid[b])).max() == 1 for a, b, *_ in edges):
             return Network(grid, edges)
-    places = _layers(names, [(names.index(a), names.index(b)) for a, b, _ in edges])
+    places = _layers(names, [(names.index(a), names.index(b)) for a, b, *_ in edges])
     return Network(dict(zip(names, places, strict=True)), edges)
 
 
@@ -84,7 +97,7 @@ def _local_chart(fitted: Fitted, rows: Rows) -> Chart:
     ends = np.array([float(row["b"]) for row in ranges])
 
     def differ(chosen: Rows, key: str) -> np.ndarray:
-        return np.array([1 - row[key] for row in chosen])
+        return np.array([_share_differing(row) if key == "p_null" else 1 - row[key] for row in chosen])
 
     prior = differ(steps, "prior_null")
     local = Panel(label, "probability of a change", title="Within each interval", y_limits=PROBABILITY)

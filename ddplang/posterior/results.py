@@ -76,7 +76,7 @@ class Table(list[dict[str, Any]]):
             write_atomically(target, text.getvalue())
             return
         columns = self.columns
-        rows = [columns, *([row.get(name) for name in columns] for row in self)]
+        rows: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in self)]
         csv.writer(target, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
 
 

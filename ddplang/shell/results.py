@@ -10,13 +10,11 @@ from ddplang.api.charts import headline_chart
 from ddplang.api.fit import Fit
 from ddplang.api.tables import readable_tests
 from ddplang.diagnostics import DdpError
-from ddplang.plots.marks import Chart, Network, chance_text
-from ddplang.plots.ordering import by_test, without_global
+from ddplang.plots.marks import Chart, Edge, Network
+from ddplang.plots.ordering import by_test, edges_of
 from ddplang.posterior.results import Table
 from ddplang.shell.display import Display, for_json
 from ddplang.shell.sketch import sketch
-
-Edge = tuple[str, str, float]
 
 _ASCII = str.maketrans("─▶◀└├│", "-><`||")
 
@@ -69,7 +67,7 @@ def show_status(fit: Fit, display: Display) -> None:
 def show_tests(tests: Table, display: Display) -> None:
     for (title, shown), rows in zip(readable_tests(tests), by_test(tests), strict=True):
         display.table(shown, title)
-        _show_edges([(row["a"], row["b"], 1 - row["p_null"]) for row in without_global(rows)], display)
+        _show_edges(edges_of(rows), display)
 
 
 def _show_edges(edges: list[Edge], display: Display) -> None:
@@ -96,9 +94,9 @@ def graph_lines(edges: list[Edge]) -> Iterator[str]:
     def branches(cell: str, indent: str) -> Iterator[str]:
         own = [edge for edge in pending if cell in edge[:2]]
         pending[:] = [edge for edge in pending if edge not in own]
-        for position, (low, high, chance) in enumerate(own, 1):
+        for position, (low, high, _, chance) in enumerate(own, 1):
             last, (other, arrow) = position == len(own), (high, "──{}─▶") if low == cell else (low, "◀─{}──")
-            yield f"{indent}{'└' if last else '├'}{arrow.format(chance_text(chance))} {other}"
+            yield f"{indent}{'└' if last else '├'}{arrow.format(chance)} {other}"
             yield from branches(other, indent + ("  " if last else "│ "))
 
     while pending:

@@ -14,6 +14,7 @@ from ddplang.api.charts import KINDS, chart, suited
 from ddplang.design.bind import bind
 from ddplang.plots.marks import Bars, Dots, Field, Line, Network
 from ddplang.plots.subject import Subject
+from ddplang.posterior.hypotheses import hypotheses
 from ddplang.shell.display import Display
 from ddplang.shell.results import show_chart
 from ddplang.shell.templates import starter
@@ -74,15 +75,17 @@ def test_a_histogram_holds_all_of_its_group(fit_of):
 def test_the_order_graph_shows_the_tests(fit_of):
     fit = fit_of("ordered-groups")
     [graph] = marks(chart(fit, "tests", {}), Network)
-    assert graph.edges == [(row["a"], row["b"], 1 - row["p_null"]) for row in fit.tests()[:2]]
-    assert graph.edges[0][2] < 0.5 < graph.edges[1][2]
+    alike, apart = fit.tests()[:2]
+    assert graph.edges[0][:3] == ("0", "5", 1 - alike["p_null"])
+    assert graph.edges[1] == ("5", "50", 1, f">{1 - apart['p_null']:.2f}")
 
 
 def test_local_tests_have_a_bar_for_each_knot_interval(fit_of):
     fit = fit_of("dose-response")
     [bars] = marks(chart(fit, "tests", {}), Bars)
     np.testing.assert_allclose(bars.x, np.quantile(table("dose-response")["mg/kg"], np.linspace(0, 1, 6)), rtol=1e-5)
-    np.testing.assert_allclose(bars.y, 1 - fit.tests()["p_null"][:5])
+    [tested] = hypotheses(fit.fitted.design)
+    np.testing.assert_allclose(bars.y, [(fit.distance("mu", *pair) > 0.05).mean() for pair in tested.pairs[:5]])
 
 
 def test_a_binomial_risk_is_for_one_trial(fit_of):
