@@ -55,8 +55,9 @@ class Basis:
         error = np.mean(1 - 2 * (weights * across).sum(axis=1) + np.einsum("pi,pij,pj->p", weights, among, weights))
         if error > 2 * TOLERATED:
             raise SamplingError(
-                f"the range of `{domain.process}` has fallen to {parameters[:-1].min():.3g}, where its {len(self.knots)} knots "
-                f"miss {error:.0%} of its variance; give the range a prior that expects such values, and more are used"
+                f"the range of `{domain.process}` has fallen to {parameters[:-1].min():.3g}, where its "
+                f"{len(self.knots)} knots miss {error:.0%} of its variance; give the range a prior that expects such "
+                "values, and more knots are used"
             )
 
     def __str__(self) -> str:

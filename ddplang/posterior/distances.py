@@ -18,7 +18,8 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response
 from ddplang.posterior.points import Points, points_at
 from ddplang.posterior.reader import over_points
-from ddplang.runtime.reading import LOG_MEAN, MEAN, UNMIXED, solve_quantiles
+from ddplang.runtime.quantiles import solve_quantiles
+from ddplang.runtime.reading import LOG_MEAN, MEAN, UNMIXED
 from ddplang.symbolic.expr import ARGUMENT, ONE, ZERO, Expr, equal, item, walk, where
 
 _QUANTILES, _REFINEMENTS, _FINE_POINTS = 31, 2, 9

@@ -20,7 +20,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, pinned_units
 from ddplang.run.engine import Engine, places_for, table_of
 from ddplang.run.limits import require_memory
-from ddplang.runtime import reading
+from ddplang.runtime import quantiles, reading
 from ddplang.runtime.jit import Entry
 from ddplang.runtime.state import Batch
 from ddplang.symbolic.expr import ARGUMENT, Expr
@@ -102,9 +102,10 @@ class Reader:
             shared_sources=self._sources(engine.places, None),
             keys=samples.keys,
             rows=len(self.rows),
+            columns=len(table),
             argument=table[self.nodes.index(ARGUMENT)] if ARGUMENT in self.nodes else np.zeros(len(self.rows)),
             results=np.zeros(len(self.rows)),
-            work=np.zeros(max(reading.QUANTILE_WORK * len(self.rows), most_slots)),
+            work=np.zeros(max(quantiles.WORK * len(self.rows), most_slots)),
             **self.fields,
         )
 

@@ -142,8 +142,8 @@ class Engine:
     def raise_if_halted(self) -> None:
         if self.chain.halted == SLOW_STICKS:
             raise SamplingError(
-                f"the sticks decay too slowly: after {MAX_COMPONENTS:,} of them, more than {STICK_TOLERANCE:g} rows are "
-                "still expected further on, and stopping there would bias the result. Use larger sticks, or "
+                f"the sticks decay too slowly: after {MAX_COMPONENTS:,} of them, more than {STICK_TOLERANCE:g} rows "
+                "are still expected further on, and stopping there would bias the result. Use larger sticks, or "
                 "`pitman_yor`, which needs no cut-off; or make a finite model with `components` and `null`. "
                 "When predicting, keep to covariates at which the sticks are not all tiny."
             )

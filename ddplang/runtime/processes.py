@@ -1,4 +1,7 @@
-"""Orders, splines and Gaussian processes, for generated code to call. Their descriptions are float arrays made by the design."""
+"""Orders, splines and Gaussian processes, for generated code to call.
+
+The descriptions of the first two are float arrays made by the design.
+"""
 
 from __future__ import annotations
 

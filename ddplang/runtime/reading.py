@@ -15,7 +15,7 @@ from ddplang.runtime.jit import Entry, choose, helper, invoke, shifted, stack
 from ddplang.runtime.matrices import copy, fill
 from ddplang.runtime.moves.sticks import append_stick, stick_count, unit_sticks
 from ddplang.runtime.random import draw_log_odds, draw_uniform, fold
-from ddplang.runtime.special import INF, NAN, exp, log, midpoint, ndtri, scaled, softplus
+from ddplang.runtime.special import INF, NAN, exp, log, scaled, softplus
 from ddplang.runtime.state import (
     Chain,
     Mixture,
@@ -63,6 +63,7 @@ class Request(Struct):
     keys: Ints
     salt: int
     rows: int
+    columns: int
     group: int
     row_weights: Floats
     argument: Floats  # the column of the table that `arguments` are written to
@@ -113,7 +114,7 @@ def _complete_urn(mix: Mixture, key: int, log_rest: float) -> None:
 
 
 @helper
-def _load(request: Request, draw: int) -> None:
+def load_draw(request: Request, draw: int) -> None:
     """Here a stored component's slot is its stored position."""
     chain, row = request.chain, shifted(request.trace, draw * request.trace_width)
     chain.memory.draw_key = fold(request.keys[draw], 1 << 20)
@@ -232,19 +233,20 @@ def _mix_tile(request: Request, first: int, last: int, only: int, out: Floats) -
 
 
 @helper
-def _outputs(request: Request, arguments: Floats, out: Floats) -> None:
+def evaluate_outputs(request: Request, count: int, arguments: Floats, out: Floats) -> None:
+    """The first `count` outputs, for the draw that is loaded."""
     group, results = request.group, request.results if request.group > 1 else out
-    for output in range(request.rows // group):
+    for output in range(count):
         for row in range(output * group, (output + 1) * group):
             request.argument[row] = arguments[output]
-    for first in range(0, request.rows, TILE):
-        last, table = min(first + TILE, request.rows), request.chain.mixtures[0].data.table
+    for first in range(0, count * group, TILE):
+        last, table = min(first + TILE, count * group), request.chain.mixtures[0].data.table
         if request.mode == UNMIXED:
             invoke(request.routine, request.chain.memory, 0, table, first, last, shifted(results, first))
         else:
             _weigh_all(request, first, last)
             _mix_tile(request, first, last, -1, shifted(results, first))
-    for output in range(request.rows // group if group > 1 else 0):
+    for output in range(count if group > 1 else 0):
         rows, top, total = shifted(results, output * group), -1e308, 0.0
         if request.mode == LOG_MEAN:
             for i in range(group):
@@ -260,9 +262,12 @@ def _outputs(request: Request, arguments: Floats, out: Floats) -> None:
 def evaluate_draws(request: Request, first: int, last: int, out: Floats) -> float:
     outputs = request.rows // request.group
     for draw in range(first, last):
-        _load(request, draw)
-        _outputs(
-            request, shifted(request.arguments, draw * request.argument_stride), shifted(out, (draw - first) * outputs)
+        load_draw(request, draw)
+        evaluate_outputs(
+            request,
+            outputs,
+            shifted(request.arguments, draw * request.argument_stride),
+            shifted(out, (draw - first) * outputs),
         )
         if request.chain.halted:
             return 0.0
@@ -289,7 +294,7 @@ def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
     mix, starts, sums, logs = request.chain.mixtures[request.target], request.unit_starts, request.work, stack(TILE)
     done = 0
     for draw in range(first, last):
-        _load(request, draw)
+        load_draw(request, draw)
         unit, count = 0, 0
         for start in range(0, request.rows, TILE):
             size, owner = min(TILE, request.rows - start), unit
@@ -314,81 +319,13 @@ def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
     return 1.0
 
 
-QUANTILE_WORK = 8
-
-
-@Entry
-def solve_quantiles(request: Request, first: int, last: int, out: Floats) -> float:
-    """The least y whose cdf reaches each argument. The routine gives the log cdf.
-
-    The search starts from the previous draw's answer. On the probit scale a cdf is nearly straight, so secant
-    steps close in quickly; bisection takes over where they do not, and ends exactly on a jump.
-    """
-    outputs = request.rows // request.group
-    low, high, trial, found = (
-        request.work,
-        shifted(request.work, outputs),
-        shifted(request.work, 2 * outputs),
-        shifted(request.work, 3 * outputs),
-    )
-    previous, previous_error = shifted(request.work, 4 * outputs), shifted(request.work, 5 * outputs)
-    slope, guess = shifted(request.work, 6 * outputs), shifted(request.work, 7 * outputs)
-    fill(slope, outputs, 1.0)
-    fill(guess, outputs, 0.0)
-    for draw in range(first, last):
-        _load(request, draw)
-        levels = shifted(request.arguments, draw * request.argument_stride)
-        for j in range(outputs):
-            low[j], high[j], trial[j], previous[j] = -INF, INF, guess[j], NAN
-        for attempt in range(200):
-            _outputs(request, trial, found)
-            pending = 0
-            for j in range(outputs):
-                if low[j] == high[j]:
-                    continue
-                error = ndtri(min(max(np.exp(found[j]), 1e-300), 1 - 1e-16)) - ndtri(levels[j])
-                low[j], high[j] = (low[j], trial[j]) if error >= 0 else (trial[j], high[j])
-                secant = (error - previous_error[j]) / (trial[j] - previous[j])
-                slope[j] = secant if 0 < secant < INF else slope[j] if attempt == 0 else slope[j] / 8
-                previous[j], previous_error[j] = trial[j], error
-                step = trial[j] - error / slope[j]
-                if request.whole:
-                    step = min(max(np.floor(step + 0.5), low[j] + 1), high[j] - 1)
-                if not low[j] < step < high[j] or attempt >= 12 and attempt % 3:
-                    step = midpoint(low[j], high[j]) if attempt >= 12 else (low[j] + high[j]) / 2
-                    step = min(max(np.floor(step), low[j] + 1), high[j] - 1) if request.whole else step
-                if (
-                    not request.whole
-                    and abs(error) < 1e-7
-                    and low[j] <= trial[j] - error / slope[j] <= high[j]
-                    and attempt
-                ):
-                    low[j] = high[j] = trial[j] - error / slope[j]
-                elif abs(step) == INF:
-                    trial[j], pending = midpoint(low[j], high[j]), pending + 1
-                    trial[j] = np.floor(trial[j]) if request.whole else trial[j]
-                elif low[j] < step < high[j]:
-                    trial[j], pending = step, pending + 1
-                else:
-                    low[j] = high[j]
-            if pending == 0:
-                break
-        for j in range(outputs):
-            out[(draw - first) * outputs + j] = high[j]
-            guess[j] = high[j] if abs(high[j]) < INF else 0.0
-            slope[j] = slope[j] if 1e-100 < slope[j] < 1e100 else 1.0
-        if request.chain.halted:
-            return 0.0
-    return 1.0
-
-
 @Entry
 def predict_draws(request: Request, first: int, last: int, out: Floats) -> float:
     """Picks a component for each unit, and runs the routine there."""
     chain, values, chosen = request.chain, stack(request.channels * TILE), stack(TILE)
     table = chain.mixtures[0].data.table
     for draw in range(first, last):
-        _load(request, draw)
+        load_draw(request, draw)
         key = fold(fold(request.keys[draw], 1), request.salt)
         for start in range(0, request.rows, TILE):
             size = min(TILE, request.rows - start)

@@ -329,8 +329,8 @@ def copy_slot(mix: Mixture, source: int, target: int) -> None:
 
 
 @helper
-def swap(order: Ints, a: int, b: int) -> None:
-    order[a], order[b] = order[b], order[a]
+def swap(array: Ints | Floats, a: int, b: int) -> None:
+    array[a], array[b] = array[b], array[a]
 
 
 @helper

@@ -100,6 +100,7 @@ def make_parser() -> ArgumentParser:
     compare.add_argument("fits", nargs="+", **_SHARED["fit"])
 
     explain = command("explain", "show how a model is sampled", "model")
+    explain.add_argument("data", nargs="?", help="a table, which decides how Gaussian processes are kept")
     explain.add_argument("--code", **_switch("print the generated module instead"))
 
     shared = ("model", "--set", "--fix", "--column", "--seed", "--json")
