@@ -105,7 +105,7 @@ class Design(Evaluator):
         if not self.has(*seen):
             return np.arange(self.size)
         seen += [1 - call("missing", each.labels.leaf) for each in self.program.mixtures if each.labels]
-        return np.flatnonzero(self.by_row(total(filter(self.has, seen))))
+        return np.flatnonzero(self.by_row(total(each for each in seen if self.has(each))))
 
     def by_row(self, node: Expr) -> np.ndarray:
         return np.broadcast_to(self.evaluate(node), self.size)

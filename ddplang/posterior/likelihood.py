@@ -45,7 +45,7 @@ def log_likelihood(fitted: Fitted) -> Draws:
     units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
     firsts = units.rows[units.starts[:-1]]
     axis = {per.name: [design.columns.text(per.name, row) for row in firsts]} if per else {"row": firsts + 1}
-    return Draws.of(fitted.by_chain(_over_units(fitted, index, LOG_MEAN)), [axis])  # type: ignore[list-item]
+    return Draws.of(fitted.by_chain(_over_units(fitted, index, LOG_MEAN)), [axis])
 
 
 def conditioning(fitted: Fitted) -> str:

@@ -6,7 +6,7 @@ import csv
 import html
 import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, TextIO
 
@@ -17,7 +17,7 @@ from ddplang.diagnostics import UnknownQuantity, UsageError
 from ddplang.writing import write_atomically
 
 # For one axis after chain and draw: the columns that label its positions.
-Axis = Mapping[str, Sequence[Any]]
+Axis = Mapping[str, Collection[Any]]
 
 
 def cell_text(value: object) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def table_of(design: Design, nodes: Sequence[Expr], rows: np.ndarray) -> np.ndar
 
 
 def _memory(inputs: Inputs, design: Design, places: Places) -> Memory:
-    tables = []
+    tables: list[Any] = []
     for domain in inputs.domains:
         rows = design.element_rows(domain)
         tables.append([] if rows is None else table_of(design, inputs.columns.get(domain, []), rows))

@@ -101,7 +101,7 @@ def _build(engine: Engine, update: planned.Update, size: int) -> Update:
         apply=getattr(module, update.kernel).address,
         exact=update.exact,
         period=_period(engine, update),
-        field=field,  # type: ignore[arg-type]
+        field=field,
         terms=_terms(engine, update.terms),
         term_count=len(update.terms),
         extras=_terms(engine, update.extras),

@@ -18,13 +18,13 @@ from numba import types
 from numba.extending import intrinsic, overload, register_jitable
 
 from ddplang.runtime.cache import cache_folder
-from ddplang.runtime.structs import JIT, address_of, numba_type
+from ddplang.runtime.structs import JIT, SETTINGS, address_of, numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN and infinity keep their meaning. Sums may be reordered, which lets loops vectorise.
-_FAST = {"fastmath": {"contract", "nsz", "arcp", "reassoc"}, "error_model": "numpy"}
-_ORDERED = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+_FAST: Any = {"fastmath": {"contract", "nsz", "arcp", "reassoc"}, "error_model": "numpy"}
+_ORDERED: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
 _compiling = threading.RLock()
 _uncompiled: list[Callable[..., Any]] = []
@@ -85,11 +85,11 @@ class Entry:
 
     def _compile(self, cache: bool) -> Any:
         signature = types.float64(*map(numba_type, self.parameters))
-        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, self._folder
+        usual, SETTINGS.CACHE_DIR = SETTINGS.CACHE_DIR, self._folder
         try:
             return numba.cfunc(signature, cache=cache, **_FAST)(self.function)
         finally:
-            numba.config.CACHE_DIR = usual
+            SETTINGS.CACHE_DIR = usual
 
     @cached_property
     def _foreign(self) -> Any:

@@ -20,7 +20,7 @@ _OUTPUT, _TARGET, _LOW, _HIGH, _TRIAL, _LAST, _LAST_ERROR, _SLOPE, _SEARCH = ran
 WORK = _SEARCH + 2
 
 _SECANT_STEPS, _MAX_STEPS = 12, 200
-_CLOSE = 1e-7  # then one more secant step is exact to about the square of this
+_CLOSE = 1e-7  # on the probit scale; one more secant step then gains a few digits
 
 
 @helper

@@ -7,6 +7,8 @@ Keys come from the SplitMix64 generator of Steele, Lea and Flood. Every function
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ddplang.runtime.jit import helper, inline
@@ -17,8 +19,8 @@ _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
 @inline
-def fold(key: int, tag: int) -> int:
-    """An independent key for each tag."""
+def fold(key: int, tag: Any) -> Any:
+    """An independent key for each tag. Python may pass an array of tags."""
     z = np.uint64(key) + _GOLDEN * np.uint64(tag + 1)
     z = (z ^ (z >> np.uint64(30))) * _FIRST
     z = (z ^ (z >> np.uint64(27))) * _SECOND

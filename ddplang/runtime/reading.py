@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ddplang.ir.blocks import MAX_COMPONENTS
 from ddplang.plan.sites import TILE
 from ddplang.runtime.driver import LOG_REST, SLOTS, SUMMARY
 from ddplang.runtime.jit import Entry, choose, helper, invoke, shifted, stack
@@ -138,7 +139,7 @@ def load_draw(request: Request, draw: int) -> None:
                 fill_blanks(mix, slot, fold(stored.key, slot))
         stored.sticks = stick_count(mix)
         # Sticks that never use up the mass must end somewhere; the fit showed that the later ones are negligible.
-        stored.reach = min(mix.limit, 4 * stored.sticks + _NULL_REACH) if mix.has_null else mix.limit
+        stored.reach = 4 * stored.sticks + _NULL_REACH if mix.has_null and mix.limit > MAX_COMPONENTS else mix.limit
         if mix.has_urn:
             _complete_urn(mix, stored.key, summary[LOG_REST])
 

@@ -39,7 +39,7 @@ _stirling_series = polynomial([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, 
 
 def _fitted(function: Callable[[np.ndarray], np.ndarray], degree: int, low: float, high: float) -> Any:
     series = np.polynomial.Chebyshev.interpolate(function, degree, [low, high])
-    return polynomial(series.convert(kind=np.polynomial.Polynomial).coef.tolist())
+    return polynomial([float(each) for each in series.convert(kind=np.polynomial.Polynomial).coef])
 
 
 # 2 atanh(s) / s in s^2; and exp(z^2) erfc(z) / t in 2 t - 1, where t = 2 / (2 + z).

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
@@ -13,13 +13,15 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, lower_getattr_generic, lower_setattr_generic, models, register_model
 from numpy.typing import NDArray
 
-JIT = not numba.config.DISABLE_JIT
+# Numba makes its settings at run time, where a type checker cannot see them.
+SETTINGS: Any = numba.config
+JIT = not SETTINGS.DISABLE_JIT
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 
-_ELEMENTS = {"Floats": np.float64, "Singles": np.float32, "Ints": np.int64}
+_ELEMENTS: dict[str, Any] = {"Floats": np.float64, "Singles": np.float32, "Ints": np.int64}
 _SCALARS = {"int": types.int64, "float": types.float64}
 _FIELDS: dict[str, dict[str, str]] = {}
 
@@ -45,7 +47,7 @@ def numba_type(annotation: str) -> types.Type:
 class _FieldTypes(AttributeTemplate):
     key = StructType
 
-    def generic_resolve(self, struct: StructType, name: str) -> types.Type | None:
+    def generic_resolve(self, struct: StructType, name: str) -> types.Type | None:  # type: ignore[override]
         return numba_type(_FIELDS[struct.struct][name]) if name in _FIELDS[struct.struct] else None
 
 
@@ -80,7 +82,6 @@ def address_of(value: Any, annotation: str, owned: list[Any]) -> int:
     return int(value.__array_interface__["data"][0])
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False)
 class Struct:
     """Each annotated field takes one word. Fields start as 0 or null."""
 

@@ -11,6 +11,7 @@ from scipy.special import betaln, gammaln
 
 from ddplang.api.model import Model
 from ddplang.diagnostics import SamplingError
+from ddplang.posterior.functionals import Response
 
 Y = np.array([-2.1, -1.6, 0.2, 2.4, 3.0])
 NEW = np.array([-2.0, 0.5, 6.0])
@@ -163,3 +164,17 @@ def test_sticks_that_decay_too_slowly_are_refused():
     model = Model(compiled(NORMALS).program, ["urn"])
     with pytest.raises(SamplingError, match="decay too slowly"):
         model.sample({"y": Y}, chains=1, draws=5, warmup=5, seed=1, constants={"d": 0.75})
+
+
+def test_a_null_component_gets_only_what_all_the_sticks_leave():
+    source = _WITH_MASSES.format("", "masses { V ~ Beta(1, 50) }; components 150; null")
+    # These draws store no sticks. The variance of the cdf is that of one component times the squared masses.
+    fitted = prior(source, {"y": [0.0]}, draws=10).fitted.prior(4000)
+    kept = 50 / 52
+    squares = 2 / (51 * 52) * (1 - kept**150) / (1 - kept) + kept**150
+    assert_mean(np.asarray(Response.of(fitted, None, None, False).cdf(0) - 0.5) ** 2, squares * _cdf_variance())
+
+
+def _cdf_variance():
+    """Of one component's cdf at 0, where mu / sd is Normal(0, var = 5)."""
+    return np.arcsin(5 / 6) / (2 * np.pi)
