@@ -120,7 +120,7 @@ def run(
     if earlier and not restore_all(samplers, earlier.states):
         rounds.position = rounds.position._replace(warmed=0)
     compiled = time.perf_counter()
-    if settings.draws is None:
+    if not settings.prior_only:
         threading.Thread(target=array_stats).start()
     chains = Chains(samplers, settings.cores or core_count(), progress, compiled + (settings.budget or np.inf))
     chains.resume(earlier.samples if earlier else samplers[0].draw(0, 1))
