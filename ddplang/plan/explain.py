@@ -86,6 +86,10 @@ def _mixture_steps(plan: MixturePlan) -> Iterator[Step]:
     if plan.has_urn and mixture.per:
         why = "a unit shapes its cluster's locations, so given them it would never leave"
         yield Step(f"single units of {name}", "transfer, with both clusters' locations redrawn", why)
+    if crossed := plan.crossed:
+        how = f"with {crossed.own.name} and {crossed.other.name} integrated out, if there are few units and points"
+        why = f"{crossed.other.name} absorbs what a unit's own component leaves over"
+        yield Step(f"the partition of {name}", how, why, (), (crossed.routine,))
     yield from (_step(update, f"each component of {name}") for update in plan.updates)
     yield from (_step(update, f"each stick of {name}") for update in plan.stick_updates)
     if plan.has_sticks:

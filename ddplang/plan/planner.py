@@ -12,6 +12,7 @@ from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.likelihood import Piece, head_pieces, label_pieces, row_pieces
 from ddplang.ir.model import Mixture, Program, Variable, flattened
 from ddplang.plan import sites
+from ddplang.plan.crossed import Crossed, crossed_fields
 from ddplang.plan.factors import Posterior, piece_of_kind
 from ddplang.plan.fields import carried_updates, gaussian_field
 from ddplang.plan.linear import Member, linear_block, member_for
@@ -35,6 +36,7 @@ class MixturePlan:
     routines: dict[str, Routine]
     updates: tuple[Update, ...]
     stick_updates: tuple[Update, ...]
+    crossed: Crossed | None
 
     @property
     def has_sticks(self) -> bool:
@@ -71,6 +73,7 @@ class Plan:
         updates = list(self.updates)
         for each in self.mixtures:
             yield from (*each.log_likelihoods, *each.log_shares, *each.labelled_log_shares, *each.routines.values())
+            yield from [each.crossed.routine] if each.crossed else ()
             updates += each.updates + each.stick_updates
         for update in updates:
             updates += update.when_large
@@ -131,8 +134,9 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
         _plan_updates([variable for variable in variables if variable.in_masses == side], posterior, without)
         for side in (False, True)
     )
+    crossed = None if {LINEAR, CARRIED} & set(without) else crossed_fields(mixture, posterior)
     return MixturePlan(
-        mixture, bool(urn), tuple(likelihoods), tuple(shares), tuple(labelled_shares), routines, atoms, sticks
+        mixture, bool(urn), tuple(likelihoods), tuple(shares), tuple(labelled_shares), routines, atoms, sticks, crossed
     )
 
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from ddplang.diagnostics import SamplingError
 from ddplang.ir.domains import Points
+from ddplang.ir.model import Variable
 from ddplang.plan import update as planned
 from ddplang.plan.planner import MixturePlan
 from ddplang.plan.sites import KIND, TILE
+from ddplang.run.crossed import CrossedMove, suits
 from ddplang.run.rates import SHORT_TABLE, UrnMoves
 from ddplang.run.sampler import Sampler
 from ddplang.run.samples import Samples
@@ -29,6 +31,7 @@ class PosteriorSampler(Sampler):
     def _prepare(self) -> None:
         chain = self.chain
         self._built: dict[planned.Update, Update] = {}
+        self._crossed: list[CrossedMove] = []
         self._urn_moves: list[UrnMoves] = []
         before: list[Move] = []
         after: list[Move] = []
@@ -66,6 +69,9 @@ class PosteriorSampler(Sampler):
         self._urn_moves.append(UrnMoves(mix, allocation[0], split, (*reshapes, Move())[0], (*transfers, Move())[0]))
         self._urn_moves[-1].search()
         masses = [move(urn.draw_urn_masses, mix), *(refresh if summed else []), *reshapes]
+        if plan.crossed and suits(self, plan.crossed, mix):
+            self._crossed.append(CrossedMove(self, plan.crossed, mix))
+            transfers = [*transfers, Move(apply=self._crossed[-1].callback.address, mixture=mix, rate=0.2)]
         return [*refresh, *allocation, split, *transfers, *atoms], masses
 
     def _equip(self, mix: Mixture, plan: MixturePlan, units: Units) -> None:
@@ -116,17 +122,19 @@ class PosteriorSampler(Sampler):
         samples = super().draw(count, thin)
         if not (samples.trace[-1:, 0] > -1e99).all():
             self._check_possible()
-        for update, built in self._built.items():
-            if isinstance(domain := update.variables[0].domain, Points):
-                self.design.basis(domain).require_accurate(domain, self.design.coordinates(domain), self._ranges(built))
+        for variable in self.plan.variables:
+            if isinstance(domain := variable.domain, Points) and self.design.basis(domain).weights is not None:
+                points, parameters = self.design.coordinates(domain), self.field_parameters(variable)[1:]
+                self.design.basis(domain).require_accurate(domain, points, parameters)
         return samples
 
-    def _ranges(self, update: Update) -> np.ndarray:
-        """The present ranges and period of a Gaussian process; in its largest component if each has its own."""
+    def field_parameters(self, variable: Variable) -> np.ndarray:
+        """A Gaussian process's present sd, ranges and period; in its largest component if each has its own."""
+        [update] = [built for each, built in self._built.items() if variable in each.variables]
         [term], found = update.extras, np.zeros(update.field.columns + 2)
         at = term.mixture.offset[term.mixture.heads + term.mixture.count[term.mixture.heads :].argmax()]
         call_routine(term.routine, self.chain.memory, int(at), term.mixture.data.table, found)
-        return found[1:]
+        return found
 
     def _check_possible(self) -> None:
         mix, memory, out = self.mixtures[-1], self.chain.memory, np.zeros(TILE)

@@ -10,7 +10,6 @@ from ddplang.plan.sites import TILE
 from ddplang.runtime.state import Mixture, Move
 
 SHORT_TABLE = 500
-_FEW_UNITS = 30
 _FACTORING_A_SWEEP = 2 * 500**3
 _SPLIT_UPDATES, _TRANSFER_UPDATES = 10, 4
 
@@ -31,9 +30,6 @@ class UrnMoves:
         return min(wanted, _FACTORING_A_SWEEP / (1 + updates * factoring))
 
     def _set(self, splits: float, transfers: float) -> None:
-        if self.mix.grouped and self.mix.units <= _FEW_UNITS:
-            # Then the partition changes only in rare, large steps, and everything else waits for it.
-            splits, transfers = max(splits, min(self.mix.units, 12)), max(transfers, min(2 * self.mix.units, 24))
         self.split.rate = self._affordable(_SPLIT_UPDATES, splits)
         self.transfer.rate = self._affordable(_TRANSFER_UPDATES, transfers)
         for move in (self.split, self.reshape, self.transfer):

@@ -1,5 +1,7 @@
 """Gaussian processes against linear algebra, quadrature and importance sampling."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from fitting import assert_mean, compiled, prior, sample
@@ -13,6 +15,8 @@ from ddplang.api.model import Model
 from ddplang.design.bind import bind
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.covariances import CORRELATIONS
+from ddplang.runtime.driver import CLUSTERS, SUMMARY
+from ddplang.runtime.moves.gibbs import read_other_mixtures
 from ddplang.symbolic.expr import number
 
 CURVE = """
@@ -189,3 +193,36 @@ def test_too_rough_a_process_on_too_many_points_is_refused():
 )
 def test_variances(name, arguments, law):
     assert Evaluator().evaluate(SCALAR_FAMILIES[name](*map(number, arguments)).variance()) == pytest.approx(law.var())
+
+
+@pytest.mark.parametrize("alone", [True, False], ids=["that move alone", "a whole sweep"])
+def test_crossed_mixtures_against_a_sum_over_pairs_of_partitions(alone):
+    source = """
+    data x, t, y: real; data day, site: group
+    mixture Days per day { locations { f(x) ~ GP(Matern12(0.7, 2)) }; masses dirichlet(1) }
+    mixture Sites per site { locations { g(t) ~ GP(Matern12(0.5, 3)) }; masses pitman_yor(0.2, 1) }
+    kernel y ~ Normal(f(x) + 2 * g(t), 0.4)
+    """
+    day, site = np.divmod(np.arange(8), 4)
+    y = np.array([0.1, 0.4, 1.5, -0.9, 0.7, 0.6, 2.1, -0.2])
+    weights, values = [], []
+    for days, sites in product(partitions(2), partitions(4)):
+        of_f = 0.49 * np.exp(-abs(site[:, None] - site) / 2) * (days[day][:, None] == days[day])
+        of_g = np.exp(-abs(day[:, None] - day) / 3) * (sites[site][:, None] == sites[site])
+        cov = of_f + of_g + 0.16 * np.eye(8)
+        weights.append(stats.multivariate_normal(cov=cov).pdf(y) * pitman_yor(days, 1) * pitman_yor(sites, 1, 0.2))
+        values.append(
+            [days.max() + 1, sites.max() + 1, of_f[2] @ np.linalg.solve(cov, y), of_g[2] @ np.linalg.solve(cov, y) / 2]
+        )
+    fit = sample(source, {"x": site, "t": day, "y": y, "day": day, "site": site}, chains=1, draws=1)
+    [sampler] = fit.record.run.samplers
+    crossed = {each.callback.address for each in sampler._crossed}
+    assert len(crossed) == 2
+    for move in sampler.chain.moves:
+        move.rate *= not alone or move.apply in crossed | {read_other_mixtures.address}
+    samples, draws = sampler.draw(2000, 4), []
+    for index, (variable, unit, point) in enumerate(zip(sampler.plan.variables, (0, 2), (2, 0), strict=True)):
+        summary = samples.trace[:, samples.layout.summaries[index] :].astype(int)
+        rows = samples.components[index][samples.firsts[index][:-1] + summary[:, SUMMARY + unit]]
+        draws += [summary[:, CLUSTERS], rows[:, 1 + sampler.places.offset[variable] + point]]
+    assert_mean(np.stack(draws, axis=-1)[None, :, [0, 2, 1, 3]], np.array(weights) @ values / sum(weights))

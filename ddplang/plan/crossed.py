@@ -1,0 +1,53 @@
+"""Finds a mixture whose one location is a Gaussian process that adds to another mixture's under a normal kernel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ddplang.ir.joint import GaussianProcess
+from ddplang.ir.model import Mixture, Variable
+from ddplang.plan.factors import Posterior
+from ddplang.plan.linear import Member, quadratic_parts
+from ddplang.plan.routines import Put, Routine
+from ddplang.plan.update import Declined, alone
+from ddplang.symbolic.expr import ONE
+
+
+@dataclass(frozen=True)
+class Crossed:
+    """The routine gives each row's precision, its residual, and the residual's slopes in `own` and `other`."""
+
+    own: Variable
+    other: Variable
+    routine: Routine
+
+
+def _is_plain_field(variable: Variable, posterior: Posterior) -> bool:
+    """A location with shared hyperparameters, which enters only its prior and one kernel."""
+    return (
+        isinstance(variable.law, GaussianProcess)
+        and variable.mixture is not None
+        and not posterior.mixtures[variable.mixture].head
+        and all(parent.mixture is None for each in variable.law.arguments for parent in each.sources("variable"))
+        and [factor.is_kernel for factor in posterior.touching([variable])] == [False, True]
+    )
+
+
+def crossed_fields(mixture: Mixture, posterior: Posterior) -> Crossed | None:
+    owned = [variable for variable in posterior.variables if variable.mixture == mixture.index]
+    if not (mixture.per and posterior.urns[mixture.index] and len(owned) == 1 and _is_plain_field(owned[0], posterior)):
+        return None
+    _, kernel = posterior.touching(owned)
+    for other in posterior.variables:
+        if other.mixture == mixture.index or not _is_plain_field(other, posterior) or kernel.only_if is not ONE:
+            continue
+        try:
+            parts = list(quadratic_parts(kernel, [Member(alone(each)[0]) for each in (owned[0], other)]))
+        except Declined:
+            continue
+        if len(parts) == 1 and (residual := parts[0][1]) and len(parts[0][2]) == 2:
+            slopes = [slope for _, slope in sorted(parts[0][2].items(), key=lambda item: item[0][0])]
+            puts = tuple(Put(channel, value) for channel, value in enumerate([-2 * parts[0][0], residual, *slopes]))
+            purpose = "The precision, the residual, and its slopes in two processes."
+            return Crossed(owned[0], other, Routine(f"crossed_{mixture.name}", purpose, mixture.index, puts))
+    return None
