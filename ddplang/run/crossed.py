@@ -140,7 +140,7 @@ class CrossedMove:
         slots, values = mix.order[: len(locations)], mix.chain.memory.values
         mix.z[:], mix.used = slots[labels], len(slots)
         mix.count[:] = np.bincount(mix.z, minlength=mix.capacity)
-        values[mix.offset[slots, None] + [KIND, INDEX]] = 0
+        values[mix.offset[slots, None] + np.array([KIND, INDEX], int)] = 0
         values[mix.offset[slots, None] + np.array(self.sampler.places.of(self.crossed.own), int)] = locations
 
 
