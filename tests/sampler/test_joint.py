@@ -30,7 +30,7 @@ def test_pairwise_program(case):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("specialised", [True, False])
-@pytest.mark.parametrize("case", map(random_case, range(300)), ids=str)
+@pytest.mark.parametrize("case", [random_case(seed) for seed in range(300)], ids=str)
 def test_random_program(case, specialised):
     check(case, specialised, replicates=3000)
 
