@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 from ddplang.analysis.ranges import Ranges, law_of
 from ddplang.families.base import Distribution
-from ddplang.families.continuous import Beta, Exponential, Gamma, HalfNormal, Normal, Uniform
+from ddplang.families.bounded import Beta, Uniform
 from ddplang.families.discrete import Bernoulli
+from ddplang.families.positive import Exponential, Gamma, HalfNormal
+from ddplang.families.symmetric import Normal
 from ddplang.ir.model import Variable
 from ddplang.symbolic.algebra import slopes
 from ddplang.symbolic.expr import ONE, STICK_INDEX, ZERO, Expr, log, walk

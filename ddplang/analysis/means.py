@@ -18,8 +18,10 @@ from ddplang.analysis.growth import (
 )
 from ddplang.analysis.ranges import Ranges, law_of
 from ddplang.analysis.reach import can_be_positive, independent
-from ddplang.families.continuous import Beta, Exponential, Gamma, Normal, Uniform
+from ddplang.families.bounded import Beta, Uniform
 from ddplang.families.discrete import Bernoulli
+from ddplang.families.positive import Exponential, Gamma
+from ddplang.families.symmetric import Normal
 from ddplang.symbolic.algebra import slopes
 from ddplang.symbolic.expr import ONE, STICK_INDEX, ZERO, Expr, call, walk
 from ddplang.symbolic.interval import Interval

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ddplang.analysis.growth import changes_with_index, with_priors
 from ddplang.analysis.ranges import Ranges
-from ddplang.families.continuous import Beta
+from ddplang.families.bounded import Beta
 from ddplang.ir.model import Tail
 from ddplang.symbolic.algebra import polynomial, slopes
 from ddplang.symbolic.expr import ONE, STICK_INDEX, ZERO, Expr, walk

@@ -1,11 +1,13 @@
 """Every distribution, written once as expressions. A new family needs one class here and a test."""
 
-from ddplang.families import continuous, discrete
+from dataclasses import fields
+
+from ddplang.families import bounded, discrete, positive, symmetric
 from ddplang.families.base import Family
 
 SCALAR_FAMILIES: dict[str, type[Family]] = {
     name: family
-    for module in (continuous, discrete)
+    for module in (symmetric, positive, bounded, discrete)
     for name, family in vars(module).items()
-    if isinstance(family, type) and family.__module__ == module.__name__ and not name.startswith("_")
+    if isinstance(family, type) and issubclass(family, Family) and fields(family)  # bases have no parameters
 }

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ddplang.families.base import Family, parameter
-from ddplang.families.continuous import Beta, Gamma, log_beta
+from ddplang.families.bounded import Beta, log_beta
+from ddplang.families.positive import Gamma
 from ddplang.symbolic.expr import INF, ONE, ZERO, Expr, call, exp, fold, lgamma, log, log1m, scaled, where
 from ddplang.symbolic.interval import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY
 

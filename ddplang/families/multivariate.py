@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from ddplang.families.continuous import LOG_ROOT_2PI
+from ddplang.families.symmetric import LOG_ROOT_2PI
 from ddplang.symbolic.expr import ZERO, Expr, call, exp, fold, item, lgamma, log, total, where
 
 Vector = tuple[Expr, ...]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ddplang.diagnostics import model_error
-from ddplang.families.continuous import Beta
+from ddplang.families.bounded import Beta
 from ddplang.families.multivariate import Dirichlet
 from ddplang.ir.domains import Order
 from ddplang.ir.expressions import arguments_of, lower, settled

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ddplang.families.continuous import LOG_ROOT_2PI, Normal
 from ddplang.families.multivariate import MvNormal
+from ddplang.families.symmetric import LOG_ROOT_2PI, Normal
 from ddplang.ir.domains import Cells, Domain, Points
 from ddplang.symbolic.expr import Expr, log
 

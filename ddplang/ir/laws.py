@@ -9,10 +9,11 @@ from typing import Any
 
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.base import Distribution, Family
-from ddplang.families.continuous import Gamma, Uniform
+from ddplang.families.bounded import Uniform
 from ddplang.families.discrete import Bernoulli
 from ddplang.families.modifiers import Spike, Truncated, truncate
 from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal, shares, symmetric
+from ddplang.families.positive import Gamma
 from ddplang.ir.domains import Domain, Levels
 from ddplang.ir.expressions import LAW_NAMES, arguments_of, matrix, numeric, scalar, vector
 from ddplang.ir.joint import JointLaw

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ddplang.families.base import Distribution
-from ddplang.families.continuous import Beta, InvGamma, Normal
+from ddplang.families.bounded import Beta
 from ddplang.families.multivariate import Dirichlet, MvNormal, Vector
+from ddplang.families.positive import InvGamma
+from ddplang.families.symmetric import Normal
 from ddplang.ir.model import Kernel, Mixture, Program
 from ddplang.symbolic.expr import INF, NEG_INF, ONE, ZERO, Expr, call, equal, maximum, total, where
 

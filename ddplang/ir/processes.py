@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ddplang.diagnostics import model_error
-from ddplang.families.continuous import Normal
 from ddplang.families.covariances import CORRELATIONS
 from ddplang.families.multivariate import MvNormal
+from ddplang.families.symmetric import Normal
 from ddplang.ir.domains import Cells, Knots, Levels, Order, Points, Starts, Steps
 from ddplang.ir.expressions import arguments_of, is_group, lower, numeric, scalar
 from ddplang.ir.joint import GaussianProcess, OrderedNormal, links_of
