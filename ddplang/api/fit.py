@@ -17,7 +17,6 @@ from ddplang.posterior import comparison, functionals, hypotheses, likelihood, m
 from ddplang.posterior.benchmark import BenchmarkDose, benchmark_dose
 from ddplang.posterior.classes import classes
 from ddplang.posterior.distances import Compared, distances
-from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response
 from ddplang.posterior.results import Draws, Table
 from ddplang.run.chains import Progress
@@ -53,7 +52,7 @@ class Fit(Plotting):
         self.stopped_by, self.timings, self.versions = run.stopped_by, run.timings, record.versions
         self.chains, self.draws = self.fitted.chains, len(self.fitted.samples) // self.fitted.chains
         self.cautions = list(record.cautions)
-        self._priors: dict[str, Fitted] = {}
+        self._distances = hypotheses.Distances(self.fitted)
 
     @property
     def data_hash(self) -> str:
@@ -62,7 +61,7 @@ class Fit(Plotting):
     @cached_property
     def monitored(self) -> dict[str, np.ndarray]:
         """The draws by which convergence is judged."""
-        return monitored(self.fitted)
+        return monitored(self.fitted, self._distances)
 
     @cached_property
     def convergence(self) -> Convergence:
@@ -217,12 +216,8 @@ class Fit(Plotting):
         """The model's tests, or those of other `pairs`. A Bayes factor above 1 is evidence of a difference."""
         table = Table()
         for tested in hypotheses.hypotheses(self.fitted.design, name, pairs, within, by, at):
-            posterior = tested.distances(self.fitted)
-            if tested.by not in self._priors:
-                self._priors[tested.by] = self.fitted.prior(hypotheses.PRIOR_DRAWS[tested.by])
-            table += hypotheses.test_table(
-                self.fitted, tested, posterior, tested.distances(self._priors[tested.by]), level
-            )
+            posterior, prior = self._distances.posterior(tested), self._distances.prior(tested)
+            table += hypotheses.test_table(self.fitted, tested, posterior, prior, level)
         hypotheses.warn_of_lopsided_priors(table)
         return table
 

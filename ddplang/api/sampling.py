@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,7 +23,7 @@ from ddplang.run.prior_scale import warn_of_distant_priors
 from ddplang.run.run import Position, Run, Settings, run
 from ddplang.run.sampler import Problem
 from ddplang.run.samples import Samples
-from ddplang.storage.record import Record, data_hash
+from ddplang.storage.record import Record, current_versions, data_hash
 from ddplang.writing import FilePath, as_path, require_writable
 
 if TYPE_CHECKING:
@@ -31,13 +32,16 @@ if TYPE_CHECKING:
 CHECKPOINT_SECONDS = 15.0
 _MOST_TIME_SAVING = 0.05
 
+versions = cache(current_versions)  # reading them takes a twentieth of a short fit
 
-def monitored(fitted: Fitted) -> dict[str, np.ndarray]:
+
+def monitored(fitted: Fitted, distances: hypotheses.Distances | None = None) -> dict[str, np.ndarray]:
     """Only quantities that do not depend on the labels of components."""
     found = fitted.scalars(declared_only=True) | {"log likelihood": fitted.log_likelihood}
+    distances = distances or hypotheses.Distances(fitted)
     for tested in hypotheses.hypotheses(fitted.design):
-        for (a, b), draws in zip(tested.labels, tested.distances(fitted).T, strict=True):
-            found[f"distance({tested.compared.name}, {a}, {b}) by {tested.by}"] = fitted.by_chain(draws)
+        for (a, b), draws in zip(tested.labels, distances.posterior(tested).T, strict=True):
+            found[f"distance({tested.compared.name}, {a}, {b}) by {tested.by}"] = fitted.by_chain(draws.copy())
     return found
 
 
@@ -78,7 +82,7 @@ def _recorded_run(
         return Fitted(problem, samples, settings.chains, settings.cores or core_count(), headers)
 
     def record(made: Run) -> Record:
-        return Record(fitted(made.samples), made, settings, requests)
+        return Record(fitted(made.samples), made, settings, requests, dict(versions()))
 
     saver = None if output is None else _Saver(output, record)
     with progress_display(progress, [f"chain {number + 1}" for number in range(settings.chains)]) as report:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ddplang.codegen.module import Module
 from ddplang.data.cells import level_label
 from ddplang.design.design import Columns, Design
 from ddplang.diagnostics import DdpWarning, UsageError
@@ -16,13 +18,18 @@ from ddplang.ir.domains import Cells, Knots
 from ddplang.ir.orders import cell_name
 from ddplang.posterior.distances import Compared, distances
 from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.prior_inputs import prior_inputs
 from ddplang.posterior.results import Table, band_levels, quantiles
-from ddplang.run.convergence import Mixing
+from ddplang.run.convergence import mixing_figures
 from ddplang.symbolic.expr import Expr
 
 PRIOR_DRAWS = {"mass": 20_000, "cdf": 4000}
 GLOBAL = "all"
 _BALANCED = (0.1, 0.9)
+_MOST_SHARED = 8
+
+# For each model, the prior distances that its fits used last.
+_shared_priors: WeakKeyDictionary[Module, dict[Hashable, np.ndarray]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,44 @@ class Hypotheses:
 
     def distances(self, fitted: Fitted) -> np.ndarray:
         return distances(fitted, self.compared, self.pairs, self.by, self.at)
+
+    @property
+    def key(self) -> Hashable | None:
+        """Equal for hypotheses about the same distances; None where that is not worth finding out."""
+        cells = [cell if isinstance(cell, tuple | list) else [cell] for pair in self.pairs for cell in pair]
+        return (self.compared.name, self.by, repr(cells)) if self.at is None else None
+
+
+class Distances:
+    """One fit's draws of the tested distances. Each is worked out once, and a prior's once for all fits that agree."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted = fitted
+        self._posteriors: dict[Hashable, np.ndarray] = {}
+        self._priors: dict[str, Fitted] = {}
+
+    def posterior(self, tested: Hypotheses) -> np.ndarray:
+        if tested.key is None:
+            return tested.distances(self.fitted)
+        if tested.key not in self._posteriors:
+            self._posteriors[tested.key] = tested.distances(self.fitted)
+        return self._posteriors[tested.key]
+
+    def prior(self, tested: Hypotheses) -> np.ndarray:
+        inputs = tested.key and prior_inputs(self.fitted.design, tested.compared, tested.by)
+        if inputs is None:
+            return self._draw_prior(tested)
+        shared, key = _shared_priors.setdefault(self.fitted.problem.module, {}), (tested.key, inputs)
+        found = shared.pop(key, None)
+        shared[key] = found = self._draw_prior(tested) if found is None else found
+        for oldest in list(shared)[:-_MOST_SHARED]:
+            shared.pop(oldest, None)
+        return found
+
+    def _draw_prior(self, tested: Hypotheses) -> np.ndarray:
+        if tested.by not in self._priors:
+            self._priors[tested.by] = self.fitted.prior(PRIOR_DRAWS[tested.by])
+        return tested.distances(self._priors[tested.by])
 
 
 def column_values(design: Design, compared: Compared, targets: np.ndarray) -> np.ndarray:
@@ -142,8 +187,12 @@ def test_table(
     table = Table()
     for (a, b), after, before in zip(labels, posterior.T, prior.T, strict=True):
         holds = after <= tested.within
-        mixing = Mixing.of(fitted.by_chain(1.0 * holds if 0 < holds.mean() < 1 else after))
-        p_null, bound = _probability(holds, max(np.nan_to_num(mixing.ess_bulk, nan=len(after)), 1))
+        effective = float(len(after))
+        if holds.all() or not holds.any():
+            [ess] = mixing_figures(fitted.by_chain(after), "ess_bulk")
+            effective = effective if np.isnan(ess) else max(ess, 1)
+        p_null, bound = _probability(holds, effective)
+        [mcse] = [min(p_null, 1 - p_null)] if bound else mixing_figures(fitted.by_chain(1.0 * holds), "mcse")
         p_prior, prior_bound = _probability(before <= tested.within, len(before))
         flipped = {"<": ">", ">": "<", "": ""}[bound]
         factor_bound = "?" if flipped and prior_bound and flipped != prior_bound else flipped or prior_bound
@@ -162,7 +211,7 @@ def test_table(
                 "prior_bound": prior_bound,
                 "p_null": p_null,
                 "p_bound": bound,
-                "mcse": p_null if bound == "<" else 1 - p_null if bound else mixing.mcse,
+                "mcse": mcse,
                 "bayes_factor": np.nan if factor_bound == "?" else (1 - p_null) / p_null * p_prior / (1 - p_prior),
                 "factor_bound": factor_bound.strip("?"),
             }

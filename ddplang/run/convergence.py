@@ -14,6 +14,28 @@ MAX_R_HAT = 1.01
 MIN_ESS = 400
 
 
+def mixing_figures(draws: np.ndarray, *names: str) -> list[float]:
+    """Those fields of `Mixing` that are wanted, as each is slow beside a short fit."""
+    if draws.shape[1] < 8 or np.isnan(draws).any():
+        return [{"r_hat": np.inf, "mcse": np.nan}.get(name, 0.0) for name in names]
+    if draws.min() == draws.max():
+        return [0.0 if name == "mcse" else np.nan for name in names]
+    stats, half = array_stats(), draws.shape[1] // 2
+    draws = np.nan_to_num(draws, posinf=1e150, neginf=-1e150)
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        # The library takes a range under 1e-15 for a constant, whatever the units.
+        scale = np.ptp(draws)
+        unit = (draws - np.median(draws)) / scale
+        figures = {
+            "r_hat": lambda: stats.rhat(unit if len(draws) > 1 else unit[:, : 2 * half].reshape(2, half)),
+            "ess_bulk": lambda: stats.ess(unit, method="bulk"),
+            "ess_tail": lambda: stats.ess(unit, method="tail", prob=(0.05, 0.95)),
+            "mcse": lambda: stats.mcse(unit) * scale,
+        }
+        return [float(figures[name]()) for name in names]
+
+
 @dataclass(frozen=True)
 class Mixing:
     """Each figure is NaN for a quantity that never changes, which has nothing to converge."""
@@ -25,22 +47,7 @@ class Mixing:
 
     @staticmethod
     def of(draws: np.ndarray) -> Mixing:
-        if draws.shape[1] < 8 or np.isnan(draws).any():
-            return Mixing(np.inf, 0.0, 0.0, np.nan)
-        if draws.min() == draws.max():
-            return Mixing(np.nan, np.nan, np.nan, 0.0)
-        stats, half = array_stats(), draws.shape[1] // 2
-        draws = np.nan_to_num(draws, posinf=1e150, neginf=-1e150)
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
-            # The library takes a range under 1e-15 for a constant, whatever the units.
-            scale = np.ptp(draws)
-            unit = (draws - np.median(draws)) / scale
-            r_hat = stats.rhat(unit if len(draws) > 1 else unit[:, : 2 * half].reshape(2, half))
-            tail = stats.ess(unit, method="tail", prob=(0.05, 0.95))
-            return Mixing(
-                float(r_hat), float(stats.ess(unit, method="bulk")), float(tail), float(stats.mcse(unit) * scale)
-            )
+        return Mixing(*mixing_figures(draws, "r_hat", "ess_bulk", "ess_tail", "mcse"))
 
     @property
     def shortfall(self) -> float:
