@@ -16,11 +16,13 @@ from ddplang.diagnostics import (
 )
 
 if TYPE_CHECKING:
+    from ddplang.api.batch.table import Batch
     from ddplang.api.fit import Fit, compare, load
     from ddplang.posterior.results import Draws, Table
 
 __version__ = "0.1.0"
 __all__ = [
+    "Batch",
     "DataError",
     "DdpError",
     "DdpWarning",
@@ -41,6 +43,7 @@ __all__ = [
 
 # Checking a model must not import Numba, so what needs it is imported on first use.
 _LAZY = dict.fromkeys(("Fit", "compare", "load"), "api.fit") | dict.fromkeys(("Draws", "Table"), "posterior.results")
+_LAZY["Batch"] = "api.batch.table"
 
 
 def __getattr__(name: str) -> Any:

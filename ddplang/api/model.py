@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,7 @@ from ddplang.plan.planner import Plan, make_plan
 from ddplang.syntax.parser import read_source
 
 if TYPE_CHECKING:
+    from ddplang.api.batch.table import Batch
     from ddplang.api.fit import Fit
     from ddplang.posterior.simulate import Simulation
     from ddplang.run.sampler import Problem
@@ -82,7 +83,7 @@ class Model:
         if verdict.errors:
             raise ModelError(*verdict.errors)
         self.program, self.diagnostics, self.proofs = program, verdict.findings, verdict.proofs
-        self._without_rules = without_rules
+        self.without_rules = without_rules
 
     @property
     def source(self) -> str:
@@ -90,7 +91,7 @@ class Model:
 
     @cached_property
     def sampler_plan(self) -> Plan:
-        return make_plan(self.program, self._without_rules)
+        return make_plan(self.program, self.without_rules)
 
     @cached_property
     def module(self) -> Module:
@@ -156,6 +157,44 @@ class Model:
         fit = Fit(self, sampled(self, design, settings, dict(columns or {}), progress, output))
         fit.warn_if_cut_short()
         return fit
+
+    def sample_each(
+        self,
+        data: object,
+        by: str | Sequence[str] | None = None,
+        responses: str | Sequence[str] | None = None,
+        executor: object = None,
+        *,
+        chains: int = 4,
+        draws: int | None = None,
+        warmup: int | None = None,
+        thin: int | None = None,
+        seed: int | None = None,
+        cores: int | None = None,
+        constants: Mapping[str, float] | None = None,
+        columns: Mapping[str, str] | None = None,
+        max_draws: int | None = None,
+        budget: float | None = None,
+        prior_only: bool = False,
+        level: float = 0.95,
+        progress: bool | Callable[[int, int], None] | None = None,
+        output: FilePath | None = None,
+    ) -> Batch:
+        """A fit for each level of the columns `by`, or each of the columns `responses`, as one table.
+
+        They run on the local cores, or on `executor`: one of `concurrent.futures`, or a Dask client. With `output`
+        the table is written there as CSV, and an unfinished batch of that name is resumed.
+        """
+        from ddplang.api.batch.job import Job
+        from ddplang.api.batch.running import check_output, run_batch
+        from ddplang.api.batch.split import Split
+        from ddplang.run.run import Settings
+
+        settings = Settings(chains, draws, warmup, thin, seed, cores, max_draws, budget, prior_only)
+        job = Job.of(self, settings, constants, level)
+        if output is not None:
+            check_output(output, data)
+        return run_batch(job, Split.of(self.program, data, by, responses, columns), executor, progress, output)
 
     def simulate(
         self,

@@ -12,7 +12,9 @@ _PHASES = {"warmup": "warming up", "sample": "sampling"}
 
 
 @contextmanager
-def progress_display(wanted: bool | Progress | None, tasks: list[str]) -> Iterator[Progress]:
+def progress_display(
+    wanted: bool | Progress | None, tasks: list[str], with_forecast: bool = False
+) -> Iterator[Progress]:
     """By default it shows on a terminal and in a notebook."""
     if callable(wanted):
         yield wanted
@@ -29,6 +31,7 @@ def progress_display(wanted: bool | Progress | None, tasks: list[str]) -> Iterat
         progress.MofNCompleteColumn(),
         progress.TextColumn("{task.fields[phase]}"),
         progress.TimeElapsedColumn(),
+        *[progress.TimeRemainingColumn()] * with_forecast,
     )
     console = Console(stderr=True)
     with progress.Progress(*columns, console=console, transient=console.is_terminal, redirect_stdout=False) as bars:

@@ -4,33 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import Any
 
 from ddplang.plots.ordering import by_test
 from ddplang.posterior.results import Table, cell_text
 from ddplang.run.convergence import Convergence
 
 
-def _short(probability: float) -> str:
+def short(probability: float) -> str:
     return f"{probability:.4f}" if min(probability, 1 - probability) < 0.01 else f"{probability:.3f}"
+
+
+def readable_test(row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        **{key: row[key] for key in ("a", "b")},
+        "d": short(row["mean"]),
+        "95% band": f"{short(row['lower'])} to {short(row['upper'])}",
+        "prior H0": row["prior_bound"] + short(row["prior_null"]),
+        "P(H0)": row["p_bound"] + short(row["p_null"]),
+        "mcse": short(row["mcse"]),
+        "BF10": row["factor_bound"] + cell_text(float(f"{row['bayes_factor']:.3g}")),
+    }
+
+
+def tests_title(row: dict[str, Any]) -> str:
+    return "Tests of {process}. H0: the distance d, by {by}, is at most {within:g}".format(**row)
 
 
 def readable_tests(tests: Table) -> Iterator[tuple[str, Table]]:
     """A title and a table for each `test` statement."""
     for rows in by_test(tests):
-        title = "Tests of {process}. H0: the distance d, by {by}, is at most {within:g}".format(**rows[0])
-        shown = (
-            {
-                **{key: row[key] for key in ("a", "b")},
-                "d": _short(row["mean"]),
-                "95% band": f"{_short(row['lower'])} to {_short(row['upper'])}",
-                "prior H0": row["prior_bound"] + _short(row["prior_null"]),
-                "P(H0)": row["p_bound"] + _short(row["p_null"]),
-                "mcse": _short(row["mcse"]),
-                "BF10": row["factor_bound"] + cell_text(float(f"{row['bayes_factor']:.3g}")),
-            }
-            for row in rows
-        )
-        yield title, Table(shown)
+        yield tests_title(rows[0]), Table(map(readable_test, rows))
 
 
 def convergence_table(convergence: Convergence) -> Table:

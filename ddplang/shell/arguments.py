@@ -71,7 +71,7 @@ def make_parser() -> ArgumentParser:
     check = command("check", "check a model, and its data if given", "model", "--set", "--column", "--json")
     check.add_argument("data", nargs="?", metavar="DATA", help="a table")
 
-    saving = "save the fit here, also on the way; a killed run resumes from it"
+    saving = "save the fit here, or the table of many fits as CSV; a killed run resumes"
     run = command("run", "fit a model", "model", "--set", "--column", "--seed", *_OF_A_RUN, output=saving)
     run.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel or Parquet file")
     run.add_argument("--chains", type=int, default=4, help="how many chains (4)")
@@ -79,6 +79,12 @@ def make_parser() -> ArgumentParser:
     run.add_argument("--warmup", type=int, help="sweeps before the first draw")
     run.add_argument("--thin", type=int, help="sweeps for each draw")
     run.add_argument("--prior-only", **_switch("ignore the responses"))
+    many = run.add_argument_group("many fits, as one table")
+    many.add_argument("--by", action="append", metavar="HEADER", help="a fit for each level of this column; repeatable")
+    several: dict[str, Any] = {"action": "extend", "nargs": "+"}
+    many.add_argument("--responses", **several, metavar="HEADER", help="a fit for each of these columns; * matches any")
+    many.add_argument("--only", **several, metavar="LABEL", help="make just this one of the fits, in full")
+    many.add_argument("--scheduler", metavar="ADDRESS", help="run them on this Dask cluster (on the local cores)")
 
     extend = command("extend", "add draws to a saved fit", "fit", *_OF_A_RUN, output="save it here (in place)")
     extend.add_argument("--draws", type=int, help="draws to add to each chain (until converged)")

@@ -13,8 +13,6 @@ from ddplang.shell import commands
 from ddplang.shell.arguments import parse_arguments
 from ddplang.shell.display import Display
 
-INTERRUPTED = 130
-
 
 def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
@@ -30,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return commands.WRONG_USAGE if isinstance(error, UsageError) else commands.WRONG_INPUT
         except KeyboardInterrupt:
             display.problem("error", "interrupted")
-            return INTERRUPTED
+            return commands.INTERRUPTED
         except BrokenPipeError:  # the reader has seen enough, and Python must not try to flush again
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return commands.DONE

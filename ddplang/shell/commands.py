@@ -8,10 +8,10 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import ddplang
-from ddplang.api.model import examine
+from ddplang.api.model import Model, examine
 from ddplang.diagnostics import UsageError
 from ddplang.shell import templates
 from ddplang.shell.display import Display, for_json, plain
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ddplang.api.fit import Fit
     from ddplang.posterior.results import Table
 
-DONE, WRONG_INPUT, WRONG_USAGE, NOT_CONVERGED = 0, 1, 2, 3
+DONE, WRONG_INPUT, WRONG_USAGE, NOT_CONVERGED, SOME_FAILED, INTERRUPTED = 0, 1, 2, 3, 4, 130
 
 
 def check(options: Namespace, display: Display) -> int:
@@ -89,10 +89,35 @@ def run(options: Namespace, display: Display) -> int:
     model = ddplang.compile(options.model)
     _check_outputs(options, [options.model, options.data, *model.program.imports], "output", "report", "figure")
     display.findings(model.diagnostics, display.err)
-    names = ("chains", "draws", "warmup", "thin", "seed", "cores", "max_draws", "budget", "prior_only", "output")
+    names = ("chains", "draws", "warmup", "thin", "seed", "cores", "max_draws", "budget", "prior_only")
     settings = {name: getattr(options, name) for name in names}
-    fit = model.sample(options.data, constants=dict(options.set), columns=dict(options.column), **settings)
-    return _finish(fit, options, display)
+    if options.by or options.responses:
+        return _run_each(model, options, settings, display)
+    if options.only or options.scheduler:
+        raise UsageError("`--only` and `--scheduler` are for many fits, so give `--by` or `--responses`")
+    settings |= {"constants": dict(options.set), "columns": dict(options.column), "output": options.output}
+    return _finish(model.sample(options.data, **settings), options, display)
+
+
+def _run_each(model: Model, options: Namespace, settings: dict[str, Any], display: Display) -> int:
+    from ddplang.api.batch.job import FAILED, NOT_RUN, UNCONVERGED
+    from ddplang.shell import batches
+
+    if options.only:
+        return _finish(batches.fit_only(model, options, settings), options, display)
+    batch = batches.fit_each(model, options, settings)
+    counts = batch.counts
+    if options.json:
+        batches.print_json(batch, model)
+    elif counts[NOT_RUN] and options.output:
+        display.line(batch.status, "bold red")
+    else:
+        batches.show_batch(batch, display, is_saved=bool(options.output) and not display.failed_to_save)
+    if counts[NOT_RUN]:
+        return INTERRUPTED if "interrupted" in batch["reason"] else WRONG_INPUT
+    if display.failed_to_save or counts[FAILED] == sum(counts.values()):
+        return WRONG_INPUT
+    return SOME_FAILED if counts[FAILED] else NOT_CONVERGED if counts[UNCONVERGED] and not options.draws else DONE
 
 
 def extend(options: Namespace, display: Display) -> int:

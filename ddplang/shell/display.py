@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ddplang.posterior.results import Table
 
 _COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan", "help": "bold green"}
+_MOST_LAID_OUT = 500  # rows; rich takes some milliseconds for each
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -69,6 +70,9 @@ class Display:
 
     def table(self, table: Table, title: str = "") -> None:
         if not table:
+            return
+        if len(table) > _MOST_LAID_OUT:
+            self.line(f"{title}\n{table}\n".removeprefix("\n"))
             return
         head, *rows = table.texts()
         shown = RichTable(

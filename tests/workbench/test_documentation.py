@@ -15,7 +15,7 @@ from ddplang.shell.repl.session import COMMANDS
 from ddplang.shell.templates import starter
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = ["tutorial", "priors", "from-jags-and-nimble", "python", "command-line", "repl", "stored-fits"]
+PAGES = ["tutorial", "priors", "from-jags-and-nimble", "python", "command-line", "repl", "stored-fits", "many-fits"]
 
 
 def text_of(page):

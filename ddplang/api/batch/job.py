@@ -1,0 +1,124 @@
+"""One fit of a batch, as any process can make it. What goes there and what comes back are plain data."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+import ddplang
+from ddplang.analysis.evaluate import Evaluator
+from ddplang.api.batch.split import Label, Piece
+from ddplang.api.batch.turns import TURNS
+from ddplang.api.fit import Fit
+from ddplang.api.model import Model
+from ddplang.check import validate
+from ddplang.data.cells import level_label
+from ddplang.design.bind import checked_constants
+from ddplang.diagnostics import DdpError, DdpWarning, ModelError, Source, UsageError
+from ddplang.ir.lower import lower_source
+from ddplang.posterior.results import band_levels
+from ddplang.run.run import Settings
+
+CONVERGED, UNCONVERGED, FAILED, NOT_RUN = "converged", "not converged", "failed", "not run"
+FIGURES = ("mean", "sd", "lower", "median", "upper", "mcse")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that is kept of a fit. `summary` has the `FIGURES` of each quantity."""
+
+    status: str
+    reason: str = ""
+    warnings: str = ""
+    mixing: dict[str, float] = field(default_factory=dict)
+    tests: list[dict[str, Any]] = field(default_factory=list)
+    summary: dict[str, list[float]] = field(default_factory=dict)
+
+    @staticmethod
+    def of_failure(error: BaseException) -> Outcome:
+        if isinstance(error, ModelError):
+            return Outcome(FAILED, "; ".join(f"{e.message} (line {e.line}): {e.note}" for e in error.diagnostics))
+        text = " ".join(str(error).split())
+        return Outcome(FAILED, text if isinstance(error, DdpError) else f"{type(error).__name__}: {text}")
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the fits of a batch have in common."""
+
+    source: Source
+    imports: tuple[tuple[str, Source], ...]
+    without_rules: tuple[str, ...]
+    settings: Settings
+    constants: dict[str, float]
+    level: float
+    version: str
+
+    @staticmethod
+    def of(model: Model, settings: Settings, constants: Mapping[str, float] | None, level: float) -> Job:
+        program, constants = model.program, checked_constants(model.program, constants)
+        if errors := validate(program, Evaluator(constants)).errors:
+            raise ModelError(*errors)
+        band_levels(level)
+        imports, rules = tuple(program.imports.items()), tuple(model.without_rules)
+        return Job(program.source, imports, rules, settings, constants, level, ddplang.__version__)
+
+    @property
+    def model(self) -> Model:
+        return _model(self.source, self.imports, self.without_rules)
+
+    def changed(self, **settings: Any) -> Job:
+        return replace(self, settings=replace(self.settings, **settings))
+
+    def seed_of(self, label: Label) -> int:
+        """Of 48 bits, which a spreadsheet and JSON both hold exactly."""
+        text = json.dumps([int(self.settings.seed or 0), *map(level_label, label)])
+        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6])
+
+    def fit(self, piece: Piece, **options: Any) -> Fit:
+        settings: dict[str, Any] = asdict(self.settings) | {"seed": self.seed_of(piece.label)} | options
+        return self.model.sample(piece.data, constants=self.constants, columns=piece.columns, **settings)
+
+    def outcome(self, piece: Piece) -> Outcome:
+        with TURNS.take() as threads, warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", DdpWarning)
+            try:
+                if ddplang.__version__ != self.version:
+                    raise UsageError(f"the worker has ddplang {ddplang.__version__}, and not {self.version}")
+                fit = self.fit(piece, cores=max(self.settings.cores or 1, threads), progress=TURNS.check)
+                if fit.stopped_by == "interrupt":  # its draws so far must not pass for the fit
+                    raise KeyboardInterrupt
+                # What `tests` has to say of the priors is said once, of the whole table.
+                said = [str(each.message) for each in caught if issubclass(each.category, DdpWarning)]
+                return _outcome_of(fit, self.level, said)
+            except Exception as error:
+                return Outcome.of_failure(error)
+
+
+def _outcome_of(fit: Fit, level: float, said: list[str]) -> Outcome:
+    mixing = [] if fit.settings.prior_only else fit.convergence.mixing.values()
+
+    def worst(pick: np.ufunc, name: str) -> float:
+        return float(pick.reduce([np.nan, *(getattr(each, name) for each in mixing)]))
+
+    figures = {"r_hat": worst(np.fmax, "r_hat")} | {name: worst(np.fmin, name) for name in ("ess_bulk", "ess_tail")}
+    return Outcome(
+        CONVERGED if fit.converged else UNCONVERGED,
+        "" if fit.converged else fit.convergence.worst(),
+        "\n".join(message for message in dict.fromkeys(said) if message != fit.status),
+        figures | {"draws": fit.draws},
+        list(fit.tests(level=level)),
+        {row["name"]: [row[name] for name in FIGURES] for row in fit.summary(level)},
+    )
+
+
+@lru_cache(maxsize=4)
+def _model(source: Source, imports: tuple[tuple[str, Source], ...], without_rules: tuple[str, ...]) -> Model:
+    return Model(lower_source(source, dict(imports)), without_rules)

@@ -1,0 +1,118 @@
+"""How a table is divided among fits, and how their outcomes become one table. Nothing here samples."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ddplang
+from ddplang.api.batch.job import CONVERGED, FAILED, UNCONVERGED, Job, Outcome
+from ddplang.api.batch.split import Split
+from ddplang.posterior.discoveries import q_values
+from ddplang.run.run import Settings
+
+DATA = {"gene": ["a", "a", "b", "b"], "group": [0, 1, 0, 1], "y": [1.0, 2, 3, 5], "z": [1.0, 3, 2, 4]}
+
+
+@pytest.fixture
+def model(model_of):
+    return model_of("ordered-groups")
+
+
+def batch_of(model, outcomes, by="gene"):
+    split = Split.of(model.program, {by: range(len(outcomes)), "y": range(len(outcomes))}, by, None, None)
+    return ddplang.Batch(Job.of(model, Settings(seed=1), None, 0.95), split, outcomes)
+
+
+def with_tests(*p_null, status=CONVERGED):
+    common = {"process": "mu", "a": "0", "by": "mass", "within": 0.05, "prior_null": 0.5}
+    return Outcome(status, tests=[common | {"b": str(k), "p_null": p} for k, p in enumerate(p_null, 1)])
+
+
+def said_by(batch):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        batch.warn()
+    return "\n".join(str(each.message) for each in caught)
+
+
+def test_q_values_by_hand():
+    # Sorted: 0.01, 0.05, 0.05, 0.29, 0.9, whose running sums are 0.01, 0.06, 0.11, 0.4 and 1.3. Ties enter together.
+    found = q_values(np.array([0.29, 0.05, 0.9, 0.01, 0.05]))
+    assert found == pytest.approx([0.4 / 4, 0.11 / 3, 1.3 / 5, 0.01, 0.11 / 3])
+
+
+def test_q_values_are_of_one_hypothesis_in_the_converged_fits(model):
+    outcomes = [with_tests(0.3, 0.2), with_tests(0.001, 0.001, status=UNCONVERGED), Outcome(FAILED, "why")]
+    batch = batch_of(model, [*outcomes, with_tests(0.1, 0.8)])
+    assert batch["gene"].tolist() == ["0", "0", "1", "1", "2", "3", "3"]
+    assert batch["q_value"] == pytest.approx([0.2, 0.2, np.nan, np.nan, np.nan, 0.1, 0.5], nan_ok=True)
+    assert batch.status == "4 fits: 2 converged, 1 not converged, 1 failed."
+    assert "1 of 4 fits failed, such as 2: why" in said_by(batch)
+    assert "1 of 4 fits did NOT converge, and get no q-value" in said_by(batch)
+
+
+def test_a_prior_that_expects_too_few_nulls_is_reported(model):
+    assert said_by(batch_of(model, [with_tests(0.9), with_tests(0.1)] * 50)) == ""
+    assert "P(H0) averages 0.82 and its prior is 0.50" in said_by(
+        batch_of(model, [with_tests(0.9)] * 90 + [with_tests(0.1)] * 10)
+    )
+
+
+def test_columns_neither_clash_nor_multiply(model):
+    outcomes = [Outcome(CONVERGED, summary={"s": [1.0] * 6, f"u[{k}]": [2.0] * 6}) for k in range(20)]
+    batch = batch_of(model, outcomes, by="status")
+    assert batch.columns[:2] == ["status_", "status"]
+    assert [name for name in batch.columns if name.endswith(".mean")] == ["s.mean"]
+    assert "leaves out 20 quantities" in said_by(batch)
+
+
+def test_labels_keep_their_spelling_and_seeds_follow_their_value(model):
+    data = DATA | {"gene": ["2310009E13", "007", "2310009E13", "007"], "day": [2.0, 1, 1, 1]}
+    split = Split.of(model.program, pd.DataFrame(data), ["gene", "day"], "z", None)
+    assert split.labels == [("007", "1", "z"), ("2310009E13", "1", "z"), ("2310009E13", "2", "z")]
+    assert split.piece(split.number_of([7, 1.0, "z"])).data.numbers("z", "real").tolist() == [3, 4]
+    job = Job.of(model, Settings(seed=1), None, 0.95)
+    assert job.seed_of(("007",)) == job.seed_of(("7.0",)) != job.seed_of(("8",))
+    assert job.seed_of(("7",)) != job.changed(seed=2).seed_of(("7",))
+
+
+def test_a_pattern_passes_over_the_columns_that_the_model_reads(model):
+    assert Split.of(model.program, DATA, "gene", "*", None).responses == ["y", "z"]
+
+
+def test_a_part_reads_its_numbers_as_the_whole_file_does(model, tmp_path):
+    def second_part(text):
+        (tmp_path / "data.csv").write_text("gene;group;y\n" + text)
+        return Split.of(model.program, tmp_path / "data.csv", "gene", None, None).piece(1).data.numbers("y", "real")
+
+    assert second_part("a;0;1.5\nb;0;1.234\n").tolist() == [1.234]
+    assert second_part("a;0;1,5\nb;0;1,234\n").tolist() == [1.234]
+    with pytest.raises(ddplang.DataError, match="line 3 of data.csv.*decimals or thousands"):
+        second_part("a;0;1.5\nb;0;1,234\n")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"by": None}, "give `by`"),
+        ({"by": 3}, "must be a column's header"),
+        ({"by": "gen"}, "did you mean `gene`"),
+        ({"by": "gap"}, "`gap` is missing on row 2"),
+        ({"responses": "w*"}, r"no column `w\*`"),
+        ({"responses": ["z", "group"]}, "`group` cannot be one of the responses"),
+        ({"responses": "z", "columns": {"y": "z"}}, "do not also give it a header"),
+        ({"columns": {"y": "weight"}}, "no column `weight`; it has `gene`"),
+        ({"columns": {"w": "z"}}, "the model has no column `w`"),
+        ({"constants": {"N": 1}}, "no constant `N`"),
+        ({"constants": {"M": -1}}, "must be"),
+        ({"level": 95}, "`level` must"),
+        ({"chains": 0}, "`chains` must"),
+        ({"executor": "localhost"}, "`executor` must"),
+        ({"output": "fit.nc"}, "name a .csv file"),
+    ],
+)
+def test_a_mistake_in_the_call_is_raised_before_any_fit(model, options, message):
+    with pytest.raises(ddplang.DdpError, match=message):
+        model.sample_each(DATA | {"gap": ["a", None, "b", "b"]}, **{"by": "gene"} | options)
