@@ -1,5 +1,8 @@
 """Table 1 of Pati's slides on the restricted DDP: 600 fits from one compile."""
 
+import warnings
+from itertools import product
+
 import numpy as np
 from truths import two_arms
 
@@ -22,6 +25,7 @@ mixture G {
 kernel response ~ Normal(mean(response) + sd(response) * level(arm), var = var(response) / precision)
 """
 TOLERANCES = (0.01, 0.05, 0.1)
+REPLICATES = 100
 # For each case and size: the mean of d, and of the probability that it is below each tolerance.
 PUBLISHED = {
     (1, 10): (0.140, 0.67, 0.72, 0.75),
@@ -33,21 +37,34 @@ PUBLISHED = {
 }
 
 
+def simulated() -> dict[str, np.ndarray]:
+    """All the data sets, one below the other."""
+    tables = []
+    for (case, size), replicate in product(PUBLISHED, range(REPLICATES)):
+        labels = {"case": case, "size": size, "replicate": replicate}
+        data = two_arms(np.random.default_rng(replicate), size, shifted=case == 2)
+        tables.append(data | {name: np.full(2 * size, value) for name, value in labels.items()})
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
 def main() -> None:
-    model, rows, gap = ddplang.compile(MODEL), ddplang.Table(), 0.0
+    model = ddplang.compile(MODEL + "".join(f"test level within {tolerance}\n" for tolerance in TOLERANCES))
+    # Each fit is too short to be read alone, but a figure is the mean of a hundred.
+    warnings.filterwarnings("ignore", ".* did NOT converge")
+    fits = model.sample_each(
+        simulated(), ["case", "size", "replicate"], chains=2, draws=500, thin=4, warmup=400, seed=1
+    )
+    # Where no draw fell on one side, the table has a bound in place of the share of draws.
+    shares = np.select([fits["p_bound"] == "<", fits["p_bound"] == ">"], [0, 1], fits["p_null"])
+    rows, gap = ddplang.Table(), 0.0
     for (case, size), published in PUBLISHED.items():
-        figures = []
-        for seed in range(100):
-            data = two_arms(np.random.default_rng(seed), size, shifted=case == 2)
-            fit = model.sample(data, chains=2, draws=500, thin=4, warmup=400, seed=seed, progress=False)
-            d = np.asarray(fit.distance("level", "control", "treated"))
-            figures.append([d.mean(), *((d < tolerance).mean() for tolerance in TOLERANCES)])
-        found = np.mean(figures, axis=0)
-        gap = max(gap, abs(found - published).max())
+        own = (fits["case"] == str(case)) & (fits["size"] == str(size))
+        found = [fits["mean"][own].mean(), *(shares[own & (fits["within"] == each)].mean() for each in TOLERANCES)]
+        gap = max(gap, abs(np.array(found) - published).max())
         cells = [f"{ours:.3f} ({theirs:.2f})" for ours, theirs in zip(found, published, strict=True)]
         names = ["d", *(f"P(d < {tolerance})" for tolerance in TOLERANCES)]
         rows.append({"case": case, "size": size} | dict(zip(names, cells, strict=True)))
-    print(f"{rows}\nThe slides' figures are in brackets. The largest gap is {gap:.3f}.")
+    print(f"{rows}\nThe slides' figures are in brackets. The largest gap is {gap:.3f}.\n{fits.status}")
 
 
 if __name__ == "__main__":
