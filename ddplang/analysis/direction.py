@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from ddplang.analysis.ranges import Ranges
+from ddplang.analysis.tight import tight
 from ddplang.families.base import Distribution, Family
 from ddplang.families.modifiers import Spike, Truncated
 from ddplang.families.multivariate import MvNormal
@@ -60,7 +61,7 @@ def _slopes(node: Expr, ranges: Ranges) -> list[Direction]:
         case "less" | "at_most":
             return [-1, 1]
         case "where":
-            return [_sign(ranges.tight(node.args[1] - node.args[2])), 1, 1]
+            return [_sign(tight(node.args[1] - node.args[2], ranges)), 1, 1]
         case "spline_at":
             return [None, None, node.data.domain.direction]
         case "power":

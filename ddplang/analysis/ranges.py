@@ -6,20 +6,19 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
+from ddplang.analysis.atoms import Atoms
 from ddplang.analysis.evaluate import Evaluator, NeedsData
 from ddplang.families.base import Distribution
 from ddplang.families.discrete import Bernoulli
 from ddplang.families.modifiers import Spike
 from ddplang.families.multivariate import InvWishart
 from ddplang.ir.graph import climb
-from ddplang.ir.model import Variable
-from ddplang.symbolic.algebra import factored, slopes
-from ddplang.symbolic.expr import ONE, STICK_INDEX, ZERO, Expr, summands, walk
+from ddplang.ir.model import Variable, spline_coefficients
+from ddplang.symbolic.expr import ONE, STICK_INDEX, Expr, summands, walk
 from ddplang.symbolic.interval import COUNT, FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, REAL, Interval
 from ddplang.symbolic.operators import NUMPY
 
@@ -37,9 +36,6 @@ _FIXED = {
     "log_Phi": -POSITIVE,
     "stick_index": Interval(1.0, has_low=True, whole=True),
 }
-_ARITHMETIC = {"add", "sub", "neg", "mul", "div"}
-_MAX_LINEAR_TERMS = 6
-_MAX_REARRANGED_NODES = 150
 
 # Each `if` doubles the cases to look at. Past these, its branches are bounded without using its condition.
 _MAX_ASSUMPTIONS = 16
@@ -82,6 +78,7 @@ class Ranges:
         self.evaluator, self.by_type, self.hopeful = evaluator, by_type, hopeful
         self._assumed = dict(assumed or {})
         self._found: dict[Expr, Interval] = {}
+        self.atoms = Atoms(self)
         self._depth = 0
         self._spent = [0]  # shared with every narrowing of these ranges
         self._sober = Ranges(evaluator, by_type=by_type) if hopeful else None
@@ -92,7 +89,7 @@ class Ranges:
 
     def with_assumed(self, more: Mapping[Expr, Interval]) -> Ranges:
         narrowed = copy(self)
-        narrowed._found, narrowed._depth = {}, self._depth + 1
+        narrowed._found, narrowed.atoms, narrowed._depth = {}, Atoms(narrowed), self._depth + 1
         narrowed._assumed = self._assumed | {
             node: interval & self._assumed[node] if node in self._assumed else interval
             for node, interval in more.items()
@@ -140,19 +137,6 @@ class Ranges:
                 interval = self._observed(node) or self._derived(node)
                 found[node] = interval & self._assumed[node] if node in self._assumed else interval
         return found[root]
-
-    def tight(self, root: Expr) -> Interval:
-        """Also cancels like terms, and puts each bounded term in which the expression is linear at its two ends."""
-        if len(list(walk(root))) > _MAX_REARRANGED_NODES:
-            return self(root)
-        interval = self(root) & self(factored(root))
-        terms = [node for node in walk(root, stop=lambda node: node.op not in _ARITHMETIC) if node.leaves]
-        for term in [node for node in terms if node.op not in _ARITHMETIC][:_MAX_LINEAR_TERMS]:
-            ends = [end for end, _ in self(term).ends]
-            if all(map(math.isfinite, ends)) and (line := slopes(root, [term])):
-                low, high = (self(factored(line.get(ONE, ZERO) + line.get(term, ZERO) * end)) for end in ends)
-                interval &= replace(low | high, whole=False)
-        return interval
 
     def _observed(self, node: Expr) -> Interval | None:
         by_row = bool(node.sources("column"))
@@ -211,13 +195,13 @@ class Ranges:
             case "neg":
                 return -x
             case "mul" | "scaled":
-                return _power(x, Interval.point(2)) if args[0] is args[1] else x * y
+                return self._off_zero(args[0], _power(x, Interval.point(2))) if args[0] is args[1] else x * y
             case "div":
                 return self._quotient(node, x, y)
             case "power":
-                return _power(x, y)
+                return self._off_zero(args[0], _power(x, y))
             case "abs":
-                return abs(x)
+                return self._off_zero(args[0], abs(x))
             case "min" | "max":
                 return _larger(x, y) if op == "max" else -_larger(-x, -y)
             case "Phi":
@@ -258,14 +242,15 @@ class Ranges:
 
     def _spline(self, node: Expr) -> Interval | None:
         """A spline is a weighted mean of its coefficients."""
-        last = node.args[1]
-        if last.op != "mul" or last.args[1].op != "basis":
-            return None
-        domain, terms = last.args[1].data[0], summands(node)
-        weights = [domain.basis(offset) for offset in range(domain.degree + 1)]
-        if [term.args[1] if term.op == "mul" else None for term in terms] != weights:
-            return None
-        return Interval.spanning([end for term in terms for end in self(term.args[0]).ends])
+        ends = [end for coefficient in spline_coefficients(node) for end in self(coefficient).ends]
+        return Interval.spanning(ends) if ends else None
+
+    def _off_zero(self, operand: Expr, interval: Interval) -> Interval:
+        """Opens an end at 0 that has no chance of being reached, as that of abs(z)."""
+        if self.by_type and operand.sources("column"):  # abs(x - z) is 0 at some x, though surely at no given one
+            return interval
+        at_zero = (0, True) in interval.ends and interval.low < interval.high
+        return _without(interval, Interval.point(0)) if at_zero and self.atoms.never_zero(operand) else interval
 
     def can_be(self, condition: Expr, holds: bool) -> bool:
         return self(condition).has(float(holds))

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from ddplang.analysis.evaluate import Evaluator, NeedsData
 from ddplang.analysis.matrices import is_covariance, multiple_of
-from ddplang.analysis.ranges import Ranges, law_of
+from ddplang.analysis.ranges import Ranges
+from ddplang.analysis.tight import tight
 from ddplang.diagnostics import Diagnostic
 from ddplang.families.base import Distribution, Family
 from ddplang.families.multivariate import InvWishart, Matrix, symmetric
 from ddplang.ir.model import Kernel, Program, Requirement, flattened
 from ddplang.symbolic.algebra import polynomial, slopes
-from ddplang.symbolic.expr import ONE, ZERO, Expr, substitute, total, walk
+from ddplang.symbolic.expr import ONE, STICK_INDEX, ZERO, Expr, substitute, total
 from ddplang.symbolic.interval import FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, Interval
 
 _MAX_MATRIX_CASES = 200
@@ -30,7 +32,7 @@ _MENDS = {
 
 def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
     ranges, hopeful = Ranges(evaluator), Ranges(evaluator, hopeful=True)
-    for requirement in program.requirements:
+    for requirement in (_up_to_last_stick(each, program) for each in program.requirements):
         if not requirement.by_row and not _met(requirement, ranges):
             # What rests on a summary is settled when the data arrive.
             deferred = requirement.known and requirement.code != "type" and _needs_data(requirement, evaluator)
@@ -38,6 +40,13 @@ def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
                 yield _unmet(requirement, ranges)
     for kernel in program.kernels:
         yield from _check_kernel(kernel, program)
+
+
+def _up_to_last_stick(requirement: Requirement, program: Program) -> Requirement:
+    tail = None if requirement.masses_of is None else program.mixtures[requirement.masses_of].tail
+    if tail is None or tail.limit is None or requirement.known:
+        return requirement
+    return replace(requirement, guard=requirement.guard * (tail.limit >= STICK_INDEX))
 
 
 def _needs_data(requirement: Requirement, evaluator: Evaluator) -> bool:
@@ -57,31 +66,8 @@ def _met(requirement: Requirement, ranges: Ranges) -> bool:
     if np.isnan(ranges.evaluator.number(subject) or 0):
         return False
     if requirement.domain is None:
-        return not _can_be_zero(subject, ranges)
-    return ranges(subject).within(requirement.domain) or ranges.tight(subject).within(requirement.domain)
-
-
-def _can_be_zero(subject: Expr, ranges: Ranges) -> bool:
-    """Whether it has a chance of being exactly zero. A continuous draw passes through zero without stopping there."""
-    found: dict[Expr, bool] = {}
-    for node in walk(subject, stop=lambda node: not ranges(node).has(0)):
-        if not ranges(node).has(0) or (law_of(node) and not ranges(node).whole):
-            found[node] = False
-        elif node.op in ("add", "sub"):
-            found[node] = not any(_is_continuous(arg, ranges) for arg in node.args) or not polynomial(node)
-        elif node.op in ("mul", "neg", "abs", "div", "power", "climb") or (node.op == "item" and node.args[0].args):
-            found[node] = any(found[arg] for arg in node.args[: 2 if node.op == "mul" else 1])
-        else:
-            found[node] = not _is_continuous(node, ranges)
-    return found[subject]
-
-
-def _is_continuous(root: Expr, ranges: Ranges) -> bool:
-    """Whether it is random, with nothing in it that can hold it at one value."""
-    nodes = walk(root, stop=lambda node: node.known)
-    return not root.known and not any(
-        node.op in ("where", "min", "max") or (ranges(node).whole and not node.known) for node in nodes
-    )
+        return ranges.atoms.never_zero(subject)
+    return ranges(subject).within(requirement.domain) or tight(subject, ranges).within(requirement.domain)
 
 
 def _unmet(requirement: Requirement, ranges: Ranges) -> Diagnostic:
@@ -96,7 +82,7 @@ def _unmet(requirement: Requirement, ranges: Ranges) -> Diagnostic:
         message, note = f"{requirement.what} can be zero", "the result would be infinite or undefined"
         mend = "guard it with `if`, or use a value that is never zero, such as a `positive` column"
     else:
-        found = ranges.assuming(requirement.guard).tight(subject)
+        found = tight(subject, ranges.assuming(requirement.guard))
         value = ranges.evaluator.number(subject)
         message = f"{requirement.what} must be {domain}"
         note = f"it is {value:g}" if value is not None else f"as far as can be proved, it is {_anything(found)}"
@@ -141,14 +127,14 @@ def _plainly_positive_definite(matrix: Matrix, ranges: Ranges) -> bool:
     if any(polynomial(matrix[i][j] - matrix[j][i]) for i, j in pairs):
         return False
     if all(matrix[i][j].value == 0 for i, j in pairs):
-        return all(ranges.tight(matrix[i][i]).within(POSITIVE) for i in range(size))
+        return all(tight(matrix[i][i], ranges).within(POSITIVE) for i in range(size))
     for variable in matrix[0][0].sources("variable"):
         if isinstance(variable.law, InvWishart) and len(variable.law.scale) == size:
             split = multiple_of(matrix, symmetric(variable.leaf, size))
             if split and ranges(split[0]).within(POSITIVE):
                 return all(entry is ZERO for entry in flattened(split[1])) or _positive_definite(split[1], ranges)
     minors = (_determinant(tuple(row[:k] for row in matrix[:k])) for k in range(1, size + 1))
-    if size <= 3 and all(ranges.tight(minor).within(POSITIVE) for minor in minors):
+    if size <= 3 and all(tight(minor, ranges).within(POSITIVE) for minor in minors):
         return True
     # A positive number times a fixed matrix.
     corner = matrix[0][0]

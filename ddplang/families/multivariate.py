@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from ddplang.families.symmetric import LOG_ROOT_2PI
-from ddplang.symbolic.expr import ZERO, Expr, call, exp, fold, item, lgamma, log, total, where
+from ddplang.symbolic.expr import ZERO, Expr, call, exp, fold, item, lgamma, log, total, walk, where
 
 Vector = tuple[Expr, ...]
 Matrix = tuple[Vector, ...]
@@ -135,3 +135,11 @@ def shares(logs: Vector) -> Vector:
     for each in logs[1:]:
         log_sum = call("logaddexp", log_sum, each)
     return tuple(exp(call("min", each - log_sum, 0)) for each in logs)
+
+
+def shares_beside(node: Expr) -> Vector:
+    """All of the `shares` that the node is one of; empty if it is none."""
+    sums = [each for each in walk(node, stop=lambda each: each.op == "logaddexp") if each.op == "logaddexp"]
+    parts = walk(*sums[:1], stop=lambda each: each.op != "logaddexp")
+    logs = tuple(each for each in parts if each.op != "logaddexp")
+    return shares(logs) if logs and node in shares(logs) else ()

@@ -10,7 +10,7 @@ from ddplang.families.base import Distribution, Scale
 from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal
 from ddplang.ir.domains import Domain, Indexed, Order
 from ddplang.ir.joint import JointLaw
-from ddplang.symbolic.expr import ELEMENT, ONE, Expr, call, exp, item, log, log1m, total
+from ddplang.symbolic.expr import ELEMENT, ONE, Expr, call, exp, item, log, log1m, summands, total
 from ddplang.symbolic.interval import Interval
 
 VectorLaw = MvNormal | InvWishart | Dirichlet
@@ -123,6 +123,7 @@ class Requirement:
     span: Span
     guard: Expr = ONE
     code: str = "support"
+    masses_of: int | None = None  # the mixture in whose masses it arose
 
     @property
     def known(self) -> bool:
@@ -251,3 +252,14 @@ def flattened(value: Value) -> list[Expr]:
 
 def shape_of(value: Value) -> tuple[int, ...]:
     return () if isinstance(value, Expr) else (len(value), *shape_of(value[0]))
+
+
+def spline_coefficients(node: Expr) -> list[Expr]:
+    """Those that a row reads, if the node is a spline's value."""
+    last = node.args[1] if node.op == "add" else node
+    if last is node or last.op != "mul" or last.args[1].op != "basis":
+        return []
+    domain, terms = last.args[1].data[0], summands(node)
+    weights = [domain.basis(offset) for offset in range(domain.degree + 1)]
+    matches = [term.args[1] if term.op == "mul" else None for term in terms] == weights
+    return [term.args[0] for term in terms] if matches else []

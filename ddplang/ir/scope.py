@@ -167,7 +167,9 @@ class Scope:
     def require(
         self, subject: Expr | Matrix, domain: Interval | None, what: str, span: Span, code: str = "support"
     ) -> None:
-        self.collector.requirements.append(Requirement(subject, domain, what, self.blame(span), self.guard, code))
+        masses_of = self.mixture if self.in_masses else None
+        requirement = Requirement(subject, domain, what, self.blame(span), self.guard, code, masses_of)
+        self.collector.requirements.append(requirement)
 
     def type_error(self, message: str, node: tree.Node, note: str, help: str) -> ModelError:
         return model_error("type", message, self.blame(node.span), note, help)

@@ -1,6 +1,8 @@
 import pytest
 from front_models import codes, model
 
+from ddplang.api.model import examine
+
 SHARED = """
 z ~ Normal(0, 1); s ~ Gamma(2, 2); r ~ HalfNormal(1); p ~ Beta(1, 1); rho ~ Uniform(-1, 1); j ~ Poisson(2)
 maybe ~ Spike(0, 0.5, HalfNormal(1)); above ~ Truncated(Normal(0, 1), lower = z); shares ~ Dirichlet(1, 1, 1)
@@ -30,6 +32,18 @@ VALID = [
     "y ~ Normal(z ^ 3 + k ^ s, 1)",
     "y ~ Normal(log(x), 1)",
     "y ~ Normal(logit(shares[1]) + (if j > 0 then sqrt(j - 1) else 0), 1)",
+    "y ~ Normal(0, abs(z))",
+    "y ~ Normal(0, var = z * z)",
+    "y ~ Normal(0, var = (z - x) ^ 2 + k)",
+    "y ~ Normal(log(abs(z - above)), abs(w * z + j))",
+    "y ~ Normal(0, abs(curve(x) - 1))",
+    "y ~ Normal(0, abs(if f then z else rho))",
+    "y ~ Normal(1 / (z * z - 1) + 1 / (z + s * z ^ 3 + x) + 1 / (S[1][1] - S[2][2]), 1)",
+    "y ~ Normal(1 / (exp(z * w) - 1), 1)",
+    "y ~ Normal(0, 2 * above - 2 * z + maybe)",
+    "y ~ Normal(0, 1 - shares[1] - shares[2])",
+    "f ~ Bernoulli(shares[1] + shares[2])",
+    "f ~ Bernoulli(shares[1] * p + shares[2] * logistic(z) + shares[3] / 2)",
     "y ~ Uniform(z - s, z + s)",
     "y ~ Uniform(z, above)",
     "y ~ Truncated(Normal(0, 1), lower = z, upper = above)",
@@ -79,6 +93,28 @@ INVALID = [
     "y ~ Normal(0, if z > 0 or x > 0 then z else 1)",
     "y ~ Normal(0, curve(x) - 1)",
     "y ~ Normal(0, -1 + curve(x))",
+    "y ~ Normal(0, abs(z * x))",
+    "y ~ Normal(0, abs(z * j))",
+    "y ~ Normal(0, abs(z - z))",
+    "y ~ Normal(0, abs(z) - z)",
+    "y ~ Normal(0, abs(abs(z) - z))",
+    "y ~ Normal(0, abs(max(z, 0)))",
+    "y ~ Normal(0, abs(min(z, rho) - z))",
+    "y ~ Normal(0, abs(maybe))",
+    "y ~ Normal(0, (j - 1) ^ 2)",
+    "y ~ Normal(0, abs(z * x + z * k))",
+    "y ~ Normal(0, abs(s ^ x - 1))",
+    "y ~ Normal(0, abs(w ^ z - 1))",
+    "y ~ Normal(0, above - 2 * z)",
+    "y ~ Normal(0, 1 - shares[1] - shares[2] - shares[3])",
+    "y ~ Normal(1 / (abs(z) + z), 1)",
+    "y ~ Normal(1 / (exp(z * x) - 1), 1)",
+    "y ~ Normal(1 / sin(z * k), 1)",
+    "y ~ Normal(1 / (S[1][2] - S[2][1]), 1)",
+    "f ~ Bernoulli(shares[1] + 2 * shares[2])",
+    "f ~ Bernoulli(shares[1] + shares[1])",
+    "f ~ Bernoulli(shares[1] - shares[2])",
+    "f ~ Bernoulli(shares[1] + p)",
     "y ~ Normal(log(z), 1)",
     "y ~ Normal(sqrt(z), 1)",
     "y ~ Normal(z ^ 0.5, 1)",
@@ -140,3 +176,30 @@ def test_a_condition_that_guards_a_value_still_does_so_with_data():
 def test_what_was_hoped_of_a_summary_is_checked_on_the_data():
     source = source_of("y ~ Normal(0, s * mean(x))")
     assert [codes(source, {"y": [1], "x": [x]}) for x in (3, -3)] == ["", "support"]
+
+
+@pytest.mark.parametrize(
+    ("shared", "masses", "rest", "found"),
+    [
+        ("const K = 5", "V ~ Beta(1, K - h + 1)", "components K; null", ""),
+        ("", "V ~ Beta(1, 6 - h)", "components 5; null", ""),
+        ("const K = 5", "V = 1 / (K - h + 1)", "components K", ""),
+        ("const K = 5", "V ~ Uniform(0, h / K)", "components K; null", ""),
+        ("const K = 5", "V ~ Beta(1, K - h)", "components K; null", "support"),
+        ("const K = 5", "V ~ Beta(1, K - h + 1)", "components K + 1; null", "support"),
+        ("const K = 5", "V ~ Beta(1, K - h + 1)", "null", "support"),
+        ("d ~ Beta(1, 2); M ~ Truncated(Normal(0, 1), lower = -d)", "V ~ Beta(1 - d, M + h * d)", "", ""),
+        ("d ~ Beta(1, 2); M ~ Uniform(-d, 3)", "V ~ Beta(1 - d, M + h * d)", "", ""),
+        ("d ~ Beta(1, 2); M ~ Uniform(-2 * d, 3)", "V ~ Beta(1 - d, M + h * d)", "", "support"),
+        ("d ~ Beta(1, 2); M ~ Uniform(-d, 3)", "V ~ Beta(1, M)", "", "support"),
+        ("d ~ Beta(1, 2); M ~ Truncated(Normal(0, 1), upper = -d)", "V ~ Beta(1 - d, M + h * d)", "null", "support"),
+    ],
+)
+def test_sticks_whose_arguments_are_bounded_by_each_other(shared, masses, rest, found):
+    assert codes(model(shared, masses=masses, rest=rest)) == found
+
+
+def test_the_last_stick_is_that_of_the_runs_constants():
+    source = model("const K = 5", masses="V ~ Beta(1, 6 - h)", rest="components K; null")
+    found = [examine(source, {"y": [1]}, {"K": count}).errors for count in (5, 6)]
+    assert [[error.code for error in errors] for errors in found] == [[], ["support"]]

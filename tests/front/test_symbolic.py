@@ -10,6 +10,7 @@ from front_models import lowered
 from ddplang.analysis.direction import direction
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.ranges import Ranges
+from ddplang.analysis.tight import tight
 from ddplang.symbolic import expr as sym
 from ddplang.symbolic.algebra import expand, factored, slopes
 from ddplang.symbolic.expr import ONE, call, number, substitute, summands, total, walk
@@ -106,7 +107,7 @@ def test_simplifying_keeps_the_value(seed):
 @seeds
 def test_ranges_lose_no_value(seed):
     for _, node, value, defined in cases(seed):
-        interval = Ranges(Evaluator()).tight(node)
+        interval = tight(node, Ranges(Evaluator()))
         for x in value[defined]:
             rounded = any(math.isclose(x, end, abs_tol=1e-9) and x != end for end, _ in interval.ends)
             saturated = any(part.op in ("logistic", "exp") for part in walk(node)) and x in (
