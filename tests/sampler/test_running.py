@@ -1,15 +1,25 @@
 """Seeds, stopping rules and the cache."""
 
+import errno
 import itertools
+import os
+import sys
+import tempfile
+from contextlib import nullcontext
+from unittest.mock import Mock
 
+import numba
 import numpy as np
 import pytest
 from fitting import NORMALS, finished, python, sample
 from numpy.testing import assert_array_equal
 
+from ddplang.design import fields
 from ddplang.diagnostics import DdpWarning, SamplingError, UsageError
+from ddplang.plan import sites
 from ddplang.run import chains, convergence
 from ddplang.run.convergence import Convergence
+from ddplang.runtime import cache
 
 DATA = {"y": np.random.default_rng(0).normal(np.repeat([-3, 3], 20))}
 
@@ -120,6 +130,33 @@ def test_the_cache_survives_a_race_and_damage(tmp_path):
         for path in tmp_path.rglob(pattern):
             path.write_bytes(path.read_bytes()[:40])
         run_with_cache(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [(sys, "version"), (numba, "__version__"), (np, "__version__"), (sites, "TILE"), (fields, "JITTER")],
+)
+def test_another_version_has_a_cache_of_its_own(monkeypatch, tmp_path, module, name):
+    """Numba would not notice that a constant which it froze into the code has changed."""
+    monkeypatch.setenv("DDPLANG_CACHE_DIR", str(tmp_path))
+    usual = cache.cache_folder.__wrapped__()
+    assert cache.cache_folder.__wrapped__() == usual
+    monkeypatch.setattr(module, name, getattr(module, name) * 2)
+    assert cache.cache_folder.__wrapped__() != usual
+
+
+@pytest.mark.parametrize("code", [errno.EROFS, errno.ENOSPC])
+def test_a_read_only_or_full_cache_is_passed_over(monkeypatch, tmp_path, code):
+    def refuse(*_, **__):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setenv("DDPLANG_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(
+        tempfile, "TemporaryFile", refuse if code == errno.EROFS else lambda **_: nullcontext(Mock(write=refuse))
+    )
+    with pytest.warns(DdpWarning, match=os.strerror(code)):
+        folder = cache.cache_folder.__wrapped__()
+    assert folder.is_dir() and tmp_path not in folder.parents
 
 
 def test_a_cache_that_cannot_be_written_is_only_a_warning(tmp_path):
