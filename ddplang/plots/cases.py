@@ -15,6 +15,7 @@ from ddplang.ir.model import Column
 from ddplang.plots.subject import Subject
 from ddplang.posterior.functionals import Response
 from ddplang.posterior.points import Points, axis_of, points_at
+from ddplang.posterior.spanning import spanning_rows
 
 MAX_CASES = 30
 _FEW_ROWS = 8
@@ -109,18 +110,6 @@ def cases_of(subject: Subject, by: By, at: Mapping[str, Any] | None, without: Se
     return cases
 
 
-def _spanning_rows(subject: Subject, rows: np.ndarray, columns: list[Column], most: int) -> tuple[np.ndarray, ...]:
-    """At most `most` of the rows, evenly spaced through their sorted covariates, and the share of each."""
-    if not columns:
-        return rows[:1], np.ones(1)
-    distinct = subject.design.distinct(tuple(column.leaf for column in columns))
-    positions = np.sort(distinct.positions[rows])
-    if len(np.unique(positions)) > most:
-        positions = positions[((np.arange(most) + 0.5) / most * len(positions)).astype(int)]
-    kept, counts = np.unique(positions, return_counts=True)
-    return distinct.examples[kept], counts / counts.sum()
-
-
 def averaged_columns(subject: Subject, case: Case) -> list[Column]:
     return [column for column in subject.covariates if column.name not in case.values]
 
@@ -137,7 +126,7 @@ def in_case(
     count = max(map(len, along.values()), default=1)
     others = [column for column in averaged_columns(subject, case) if column.name not in along]
     most = subject.rows or (min(most, _FEW_ROWS) if subject.is_costly else most)
-    rows, weights = _spanning_rows(subject, case.rows, others, most)
+    rows, weights = spanning_rows(subject.design, others, case.rows, most)
     examples = axis_of(subject.design.columns.take(np.tile(rows, count)))
     at: dict[str, Any] = {column.name: examples[column.name] for column in others}
     at |= {name: [value] * (count * len(rows)) for name, value in case.values.items()}

@@ -11,19 +11,18 @@ import numpy as np
 from ddplang.design.bind import columns_in
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError, suggestion
-from ddplang.families.base import Distribution
 from ddplang.ir.domains import Knots
 from ddplang.ir.model import Column, Process, Program
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response
-from ddplang.posterior.points import Points, points_at
+from ddplang.posterior.points import points_at
 from ddplang.posterior.reader import over_points
-from ddplang.runtime.quantiles import solve_quantiles
-from ddplang.runtime.reading import LOG_MEAN, MEAN, UNMIXED
+from ddplang.runtime.reading import MEAN, UNMIXED
 from ddplang.symbolic.expr import ARGUMENT, ONE, ZERO, Expr, equal, item, walk, where
 
 _QUANTILES, _REFINEMENTS, _FINE_POINTS = 31, 2, 9
-_ROWS_FOR_CDF = 16
+_EXACT_ROWS, _FIRST_ROWS, _MORE_ROWS = 64, 8, 3
+_ABSOLUTE_ERROR, _RELATIVE_ERROR = 5e-4, 5e-3
 
 
 @dataclass(frozen=True)
@@ -93,8 +92,7 @@ def distances(
             k for k in fitted.program.kernels if any(p and p.value in walk(*k.law.arguments) for p in compared.options)
         ]
         response = moved[0].names[0] if len(moved) == 1 and len(moved[0].names) == 1 else None
-    first, second = (Response.of(fitted, response, side, True, _ROWS_FOR_CDF) for side in sides)
-    return _by_cdf(fitted, first.law, first.points, second.points)
+    return _by_cdf(fitted, response, sides)
 
 
 def _span(process: Process, design: Design) -> tuple[np.ndarray, np.ndarray]:
@@ -152,23 +150,57 @@ def _differ(process: Process, low: Expr, high: Expr) -> Expr:
     return ONE
 
 
-def _by_cdf(fitted: Fitted, law: Distribution, first: Points, second: Points) -> np.ndarray:
+def _by_cdf(fitted: Fitted, response: str | None, sides: list[dict[str, Any]]) -> np.ndarray:
+    """Where the other columns take many values, each draw is averaged over more and more of them until it settles."""
+
+    def cells(most: int, pair: int | None = None) -> list[Response]:
+        chosen = sides if pair is None else [_one_pair(side, pair) for side in sides]
+        return [Response.of(fitted, response, side, True, most) for side in chosen]
+
+    first, second = cells(_EXACT_ROWS + 1)
+    if len(first.points.weights) <= _EXACT_ROWS:
+        return _gaps_by_row(first, second, np.arange(len(fitted.samples)))[0]
+    found = np.full((len(fitted.samples), first.points.count), np.inf)
+    for pair, column in enumerate(found.T):
+        pending, most = np.arange(len(column)), _FIRST_ROWS
+        while pending.size:
+            first, second = cells(most, pair)
+            before, (means, spreads) = column[pending], _gaps_by_row(first, second, pending)[..., 0]
+            # Averages of a few rows can agree by chance, so they count only if the rows themselves agree.
+            errors = np.minimum(spreads, abs(means - before)) if most > _EXACT_ROWS else spreads
+            is_exact, column[pending] = len(first.points.weights) < most, means
+            pending = pending[(errors > _ABSOLUTE_ERROR + _RELATIVE_ERROR * means) & (not is_exact)]
+            most *= _MORE_ROWS
+    return found
+
+
+def _one_pair(side: dict[str, Any], pair: int) -> dict[str, Any]:
+    return {name: values[pair] if isinstance(values, list) else values for name, values in side.items()}
+
+
+def _gaps_by_row(first: Response, second: Response, draws: np.ndarray) -> np.ndarray:
+    """The mean and the range, over the rows of each point, of their largest gaps; with shape (2, draw, point)."""
+    weights, size, results = first.points.weights, first.points.design.size, []
+    for part in np.array_split(draws, min(len(draws), 1 + len(draws) * size * _QUANTILES // 2_000_000)):
+        fitted = replace(first.fitted, samples=first.fitted.samples.select(part), chains=1)
+        rows = (
+            replace(each, fitted=fitted, points=replace(each.points, count=size, weights=np.ones(1)))
+            for each in (first, second)
+        )
+        gaps = _largest_gaps(*rows).reshape(len(part), -1, len(weights))
+        results.append([gaps @ weights, np.ptp(gaps, axis=-1)])
+    return np.concatenate(results, axis=1)
+
+
+def _largest_gaps(first: Response, second: Response) -> np.ndarray:
     """Looks at each draw's own quantiles, which bounds the error, then closes in on the largest gap."""
-    weights, log_cdf = first.weights, law.log_cdf(ARGUMENT)
-    first, second = (replace(each, count=each.design.size, weights=np.ones(1)) for each in (first, second))
-    total, count = len(fitted.samples), max(1, 2_000_000 // (first.count * _QUANTILES))
-    levels = (np.arange(_QUANTILES) + 0.5).reshape(1, 1, -1) / _QUANTILES
-    results = []
-    for start in range(0, total, count):
-        part = replace(fitted, samples=fitted.samples.select(slice(start, start + count)), chains=1)
-        y = over_points(part, first, log_cdf, LOG_MEAN, levels, None, solve_quantiles, law.discrete)
-        beyond = y[..., [0, -1]] + (y[..., [0, -1]] - y[..., [3, -4]]) + np.array([-1, 1]) * law.discrete
-        y, largest = np.concatenate([beyond[..., :1], y, beyond[..., 1:]], axis=-1), np.zeros(y.shape[:2])
-        for _ in range(1 + _REFINEMENTS):
-            a, b = (np.exp(over_points(part, each, log_cdf, LOG_MEAN, y)) for each in (first, second))
-            gaps = abs(a - b)
-            best, largest = gaps.argmax(axis=-1)[..., None], np.maximum(largest, gaps.max(axis=-1))
-            low, high = (np.take_along_axis(y, np.clip(best + side, 0, y.shape[-1] - 1), -1) for side in (-1, 1))
-            y = low + (high - low) * np.linspace(0, 1, _FINE_POINTS)
-        results.append(largest.reshape(len(largest), -1, len(weights)) @ weights)
-    return np.concatenate(results)
+    law, log_cdf = first.law, first.law.log_cdf(ARGUMENT)
+    y = first.probabilities(log_cdf, (np.arange(_QUANTILES) + 0.5).reshape(1, 1, -1) / _QUANTILES, inverse=True)
+    beyond = y[..., [0, -1]] + (y[..., [0, -1]] - y[..., [3, -4]]) + np.array([-1, 1]) * law.discrete
+    y, largest = np.concatenate([beyond[..., :1], y, beyond[..., 1:]], axis=-1), np.zeros(y.shape[:2])
+    for _ in range(1 + _REFINEMENTS):
+        gaps = abs(first.probabilities(log_cdf, y) - second.probabilities(log_cdf, y))
+        best, largest = gaps.argmax(axis=-1)[..., None], np.maximum(largest, gaps.max(axis=-1))
+        low, high = (np.take_along_axis(y, np.clip(best + side, 0, y.shape[-1] - 1), -1) for side in (-1, 1))
+        y = low + (high - low) * np.linspace(0, 1, _FINE_POINTS)
+    return largest

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ddplang.analysis.integrable import has_mean
 from ddplang.design.bind import columns_in, covariates
 from ddplang.diagnostics import DdpWarning, UsageError, suggestion
 from ddplang.families.base import Distribution
@@ -21,10 +21,11 @@ from ddplang.posterior.points import Points, points_at
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import Axis, Draws
 from ddplang.runtime.quantiles import solve_quantiles
-from ddplang.runtime.reading import LOG_MEAN, MEAN, UNMIXED
-from ddplang.symbolic.expr import ARGUMENT, INF, NEG_INF, Expr, call, where
+from ddplang.runtime.reading import LOG_MEAN, MEAN, UNMIXED, evaluate_draws
+from ddplang.symbolic.expr import ARGUMENT, INF, NEG_INF, Expr, call, equal, exp, where
 
 _PRIOR_DRAWS, _TAIL_DRAWS, _HEAVY_TAIL = 10_000, 100, 0.75
+_UNDERFLOW = 1e-100  # below this, a ratio is worked out in logs
 
 
 def response_names(program: Program) -> list[str]:
@@ -62,12 +63,12 @@ class Response:
     points: Points
 
     @staticmethod
-    def of(fitted: Fitted, response: str | None, at: object, average: bool, at_most: int | None = None) -> Response:
+    def of(fitted: Fitted, response: str | None, at: object, average: bool, most: int | None = None) -> Response:
         kernel, name = kernel_of(fitted.program, response)
         if (law := marginal(kernel, name)) is None:
             raise UsageError(f"the law of `{name}` alone has no closed form; use `predict`")
         needed = columns_in([*law.arguments, *(stick for each in fitted.program.mixtures for stick in each.sticks)])
-        return Response(fitted, name, law, points_at(fitted, at, needed, average, at_most))
+        return Response(fitted, name, law, points_at(fitted, at, needed, average, most))
 
     def _arguments(self, values: object, what: str) -> tuple[np.ndarray, Axis | None]:
         """The values with shape (draw, point, value), and their own axis if they have one."""
@@ -85,37 +86,59 @@ class Response:
         axis = (axes[-1] if axes else {f"{what}_index": range(int(np.prod(own)))}) if own else None
         return array.reshape(len(array), array.shape[1] if paired else 1, -1), axis
 
-    def at_values(self, value: Expr, values: object, finish: Callable[[np.ndarray], np.ndarray] = np.exp) -> Draws:
+    def _mixed(self, value: Expr, values: object, mode: int = MEAN) -> Draws:
         arguments, axis = self._arguments(values, self.name)
-        return shaped(
-            self.fitted, self.points, finish(over_points(self.fitted, self.points, value, LOG_MEAN, arguments)), axis
-        )
+        return shaped(self.fitted, self.points, over_points(self.fitted, self.points, value, mode, arguments), axis)
+
+    def probabilities(self, log_value: Expr, arguments: np.ndarray, inverse: bool = False) -> np.ndarray:
+        """A cdf or a survival function, or with `inverse` the quantiles of a cdf; as `over_points` shapes them."""
+        entry, whole = solve_quantiles if inverse else evaluate_draws, self.law.discrete
+        value = _exponential(log_value)
+        found = over_points(self.fitted, self.points, value, MEAN, arguments, None, entry, whole)
+        if np.isnan(found).any():
+            message = (
+                f"in some draws an empty component's parameters overflow, so half of its mass is put at each end of "
+                f"`{self.name}`; a prior is far too vague, as `InvGamma(0.001, 0.001)` is, so give it the data's scale"
+            )
+            warnings.warn(message, DdpWarning, stacklevel=5)
+            found = over_points(self.fitted, self.points, _or(value, 0.5), MEAN, arguments, None, entry, whole)
+        return found if inverse else np.minimum(found, 1)
+
+    def _tail(self, log_value: Expr, y: object, at_infinity: Expr) -> Draws:
+        arguments, axis = self._arguments(y, self.name)
+        finite = np.isfinite(arguments)
+        found = self.probabilities(log_value, np.where(finite, arguments, 0))
+        return shaped(self.fitted, self.points, np.where(finite, found, arguments == at_infinity.value), axis)
 
     @property
     def log_density(self) -> Expr:
         return where(call("abs", ARGUMENT) < INF, self.law.log_density(ARGUMENT), NEG_INF)
 
     def density(self, y: object) -> Draws:
-        return self.at_values(self.log_density, y)
+        return self._mixed(_or(exp(self.log_density), 0), y)
 
     def cdf(self, y: object) -> Draws:
-        return self.at_values(self.law.log_cdf(ARGUMENT), y, _probability)
+        return self._tail(self.law.log_cdf(ARGUMENT), y, INF)
 
     def survival(self, y: object) -> Draws:
-        return self.at_values(self.law.log_survival(ARGUMENT), y, _probability)
+        return self._tail(self.law.log_survival(ARGUMENT), y, NEG_INF)
 
     def hazard(self, y: object) -> Draws:
-        at_risk = self.at_values(self.law.log_mass(ARGUMENT, INF), y, np.asarray)
+        log_at_risk = self.law.log_mass(ARGUMENT, INF)
+        at_risk = self._tail(log_at_risk, y, NEG_INF)
+        if at_risk.min() > _UNDERFLOW:
+            density = self.density(y)
+            density /= at_risk
+            return density
+        logs = [self._mixed(each, y, LOG_MEAN) for each in (self.log_density, log_at_risk)]
         with np.errstate(all="ignore"):
-            return np.exp(self.at_values(self.log_density, y, np.asarray) - at_risk)
+            return np.exp(logs[0] - logs[1])
 
     def quantile(self, q: object) -> Draws:
         arguments, axis = self._arguments(q, "q")
         if not ((arguments > 0) & (arguments < 1)).all():
             raise UsageError("`q` must lie strictly between 0 and 1")
-        value, whole = self.law.log_cdf(ARGUMENT), self.law.discrete
-        found = over_points(self.fitted, self.points, value, LOG_MEAN, arguments, None, solve_quantiles, whole)
-        return shaped(self.fitted, self.points, found, axis)
+        return shaped(self.fitted, self.points, self.probabilities(self.law.log_cdf(ARGUMENT), arguments, True), axis)
 
     def mean(self, upper: object = None) -> Draws:
         if upper is not None:
@@ -135,7 +158,8 @@ class Response:
 
     def _prior_mean_is_wild(self) -> bool:
         """Unoccupied components follow the prior whatever the data; Hill's estimate says if their mean exists."""
-        if not any(variable.mixture is not None for variable in self.law.mean().sources("variable")):
+        mean = self.law.mean()
+        if all(each.mixture is None for each in mean.sources("variable")) or has_mean(mean, self.points.design):
             return False
         fitted = replace(
             self.fitted, samples=self.fitted.samples.without_tails(self.fitted.problem.plan, _PRIOR_DRAWS), chains=1
@@ -151,8 +175,16 @@ class Response:
             )
 
 
-def _probability(logs: np.ndarray) -> np.ndarray:
-    return np.exp(np.minimum(logs, 0))
+def _exponential(node: Expr) -> Expr:
+    """exp(node), without the logs that it would only undo."""
+    if node.op == "where":
+        return where(node.args[0], *map(_exponential, node.args[1:]))
+    return call("Phi", *node.args) if node.op == "log_Phi" else node.args[0] if node.op == "log" else exp(node)
+
+
+def _or(value: Expr, otherwise: float) -> Expr:
+    """The value, unless it is NaN."""
+    return where(equal(value, value), value, otherwise)
 
 
 def shaped(fitted: Fitted, points: Points, values: np.ndarray, axis: Axis | None) -> Draws:

@@ -16,6 +16,7 @@ from ddplang.ir.model import Column
 from ddplang.ir.orders import cell_name
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.results import Axis
+from ddplang.posterior.spanning import spanning_rows
 from ddplang.run.limits import require_memory
 
 
@@ -57,10 +58,8 @@ def axis_of(columns: Columns) -> Axis:
     }
 
 
-def points_at(
-    fitted: Fitted, at: object, needed: Collection[Column], average: bool, at_most: int | None = None
-) -> Points:
-    """With `average`, what `at` leaves out ranges over the fitted rows, or over `at_most` that span them."""
+def points_at(fitted: Fitted, at: object, needed: Collection[Column], average: bool, most: int | None = None) -> Points:
+    """With `average`, what `at` leaves out ranges over the fitted rows, or over `most` that span them."""
     given, is_scalar = _given_columns(fitted, at)
     others = [column for column in fitted.program.columns if column in needed and column.name not in given.values]
     if others and not average:
@@ -68,16 +67,12 @@ def points_at(
         raise UsageError(f"this depends on columns that are not given: pass `at={{{example}}}`, or `average=True`")
     columns, weights = given, np.ones(1)
     if others:
-        distinct = fitted.design.distinct(tuple(column.leaf for column in others))
-        positions = np.sort(distinct.positions)
-        if at_most and len(distinct.cells) > at_most:
-            positions = positions[((np.arange(at_most) + 0.5) / at_most * len(positions)).astype(int)]
-        kept, counts = np.unique(positions, return_counts=True)
+        kept, weights = spanning_rows(fitted.design, others, most=most)
         require_memory(given.size * len(kept) * 4 * len(needed), "this average", "ask for fewer points at a time")
-        base, weights = fitted.design.columns, counts / counts.sum()
+        base = fitted.design.columns
         columns = given.take(np.repeat(np.arange(given.size), len(kept)))
         for column in others:
-            columns.values[column.name] = np.tile(base.values[column.name][distinct.examples[kept]], given.size)
+            columns.values[column.name] = np.tile(base.values[column.name][kept], given.size)
         labels = given.labels | {
             column.name: base.labels[column.name] for column in others if column.name in base.labels
         }

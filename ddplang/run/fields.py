@@ -56,7 +56,7 @@ def field_for(design: Design, domain: Points) -> Field:
         factor=np.zeros(knots * knots),
         inverse=np.zeros(knots * knots),
         cross=np.zeros(new * knots),
-        waves=list(np.zeros((2 * BANDS, size * bool(new)))),
+        waves=np.zeros(2 * BANDS * size * bool(new)),
         frequencies=frequencies,
         amplitudes=amplitudes,
         tag=[variable.domain for variable in design.program.variables].index(domain),

@@ -13,9 +13,9 @@ import numpy as np
 
 from ddplang.design.fields import JITTER
 from ddplang.runtime.blas import factor_in_place, invert_from_factor
-from ddplang.runtime.jit import Entry, helper, inline, polynomial, shifted
+from ddplang.runtime.jit import Entry, helper, inline, polynomial, shifted, stack
 from ddplang.runtime.matrices import copy, dot, fill, solve_square, solve_transposed
-from ddplang.runtime.random import draw_normal, draw_uniform, fold
+from ddplang.runtime.random import draw_normal, draw_normals, draw_uniform, fold
 from ddplang.runtime.special import NAN, exp
 from ddplang.runtime.state import Field
 from ddplang.runtime.structs import Floats
@@ -33,12 +33,11 @@ def _sine_of_turns(turns: float) -> float:
 
 
 @helper
-def _correlations(field: Field, point: int, count: int, out: Floats) -> None:
-    """Between one point and the first `count`."""
+def _correlations(field: Field, point: int, first: int, count: int, out: Floats) -> None:
+    """Between one point and `count` others from `first` on."""
     fill(out, count, 0.0)
     for axis in range(field.axes):
-        coordinates = field.embedded[axis]
-        own = coordinates[point]
+        own, coordinates = field.embedded[axis][point], shifted(field.embedded[axis], first)
         for j in range(count):
             out[j] += (coordinates[j] - own) ** 2
     scale, linear, quadratic = field.scale, field.linear, field.quadratic
@@ -61,7 +60,7 @@ def factorise(field: Field) -> float:
                 field.embedded[column][i] = _sine_of_turns(turns + 0.25) / reach
                 field.embedded[field.columns + column][i] = _sine_of_turns(turns) / reach
     for i in range(knots):
-        _correlations(field, i, i, shifted(field.factor, i * knots))
+        _correlations(field, i, 0, i, shifted(field.factor, i * knots))
         field.factor[i * knots + i] = 1 + JITTER
     field.log_determinant = NAN if factor_in_place(field.factor, knots) else 0.0
     for i in range(knots):
@@ -95,7 +94,7 @@ def draw_at_knots(field: Field, values: Floats, key: int, sd: float) -> None:
 
 @helper
 def _draw_waves(field: Field, key: int) -> None:
-    direction = field.work
+    direction, size = field.work, field.size
     for band in range(BANDS):
         band_key, length = fold(key, band), 0.0
         for axis in range(field.axes):
@@ -103,38 +102,51 @@ def _draw_waves(field: Field, key: int) -> None:
             length += direction[axis] ** 2
         choice = band * FINE + int(draw_uniform(band_key) * FINE)
         amplitude, turns = field.amplitudes[choice], field.frequencies[choice] / (2 * np.pi * np.sqrt(length))
-        sines, cosines = field.waves[2 * band], field.waves[2 * band + 1]
-        fill(sines, field.size, 0.0)
+        sines, cosines = shifted(field.waves, 2 * band * size), shifted(field.waves, (2 * band + 1) * size)
+        fill(sines, size, 0.0)
         for axis in range(field.axes):
             coordinates, step = field.embedded[axis], turns * direction[axis]
-            for i in range(field.size):
+            for i in range(size):
                 sines[i] += step * coordinates[i]
-        for i in range(field.size):
+        for i in range(size):
             cosines[i] = amplitude * _sine_of_turns(sines[i] + 0.25)
             sines[i] = amplitude * _sine_of_turns(sines[i])
 
 
 @helper
+def _add_rows(out: Floats, size: int, rows: Floats, multiples: Floats, count: int) -> None:
+    """Four rows at a time, since storing the sums is what takes the time."""
+    whole = count - count % 4
+    for k in range(0, whole, 4):
+        a, b, c, d = multiples[k], multiples[k + 1], multiples[k + 2], multiples[k + 3]
+        p, q = shifted(rows, k * size), shifted(rows, (k + 1) * size)
+        r, s = shifted(rows, (k + 2) * size), shifted(rows, (k + 3) * size)
+        for i in range(size):
+            out[i] += a * p[i] + b * q[i] + c * r[i] + d * s[i]
+    for k in range(whole, count):
+        a, p = multiples[k], shifted(rows, k * size)
+        for i in range(size):
+            out[i] += a * p[i]
+
+
+@helper
 def _extend(field: Field, values: Floats, key: int, sd: float, draw_key: int) -> None:
-    knots, size, path = field.knots, field.size, field.work
+    knots, size, path, normals = field.knots, field.size, field.work, stack(2 * BANDS)
     if field.cross_version != field.version:
-        for point in range(knots, size):
-            _correlations(field, point, knots, shifted(field.cross, (point - knots) * knots))
+        for knot in range(knots):
+            _correlations(field, knot, knots, size - knots, shifted(field.cross, knot * (size - knots)))
     if field.cross_version != field.version or field.waves_key != draw_key:
         _draw_waves(field, fold(draw_key, field.tag))
     field.cross_version, field.waves_key = field.version, draw_key
+    draw_normals(normals, 2 * BANDS, key, sd)
     fill(path, size, 0.0)
-    for wave in range(0, 2 * BANDS, 2):
-        a, b = sd * draw_normal(fold(key, wave)), sd * draw_normal(fold(key, wave + 1))
-        sines, cosines = field.waves[wave], field.waves[wave + 1]
-        for i in range(size):
-            path[i] += a * sines[i] + b * cosines[i]
+    _add_rows(path, size, field.waves, normals, 2 * BANDS)
     for i in range(knots):
         path[i] = values[i] - path[i]
     solve_square(field.factor, path, knots)
     solve_transposed(field.factor, path, knots)
-    for point in range(knots, size):
-        values[point] = path[point] + dot(shifted(field.cross, (point - knots) * knots), path, knots)
+    _add_rows(shifted(path, knots), size - knots, field.cross, path, knots)
+    copy(shifted(path, knots), shifted(values, knots), size - knots)
 
 
 @Entry

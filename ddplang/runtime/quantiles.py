@@ -2,13 +2,14 @@
 
 A search starts from the previous draw's answer. On the probit scale a cdf is nearly straight, so secant steps
 close in quickly; bisection takes over where they do not, and ends exactly on a jump. Finished searches move
-to the end of the table, so that the few slow ones do not keep the rest working.
+to the end of their tile, so that the few slow ones do not keep the rest working.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
+from ddplang.plan.sites import TILE
 from ddplang.runtime.jit import Entry, helper, shifted
 from ddplang.runtime.reading import Request, evaluate_outputs, load_draw
 from ddplang.runtime.special import INF, NAN, midpoint, ndtri
@@ -24,10 +25,13 @@ _CLOSE = 1e-7  # on the probit scale; one more secant step then gains a few digi
 
 
 @helper
-def _advance(search: Floats, log_cdf: float, attempt: int, whole: int) -> bool:
+def _advance(search: Floats, cdf: float, attempt: int, whole: int) -> bool:
     """Takes in the cdf at the trial and sets the next. Once it returns True, the answer is the upper end."""
     trial = search[_TRIAL]
-    error = ndtri(min(max(np.exp(log_cdf), 1e-300), 1 - 1e-16)) - search[_TARGET]
+    if np.isnan(cdf):
+        search[_HIGH] = NAN
+        return True
+    error = ndtri(min(max(cdf, 1e-300), 1 - 1e-16)) - search[_TARGET]
     search[_HIGH if error >= 0 else _LOW] = trial
     low, high = search[_LOW], search[_HIGH]
     secant = (error - search[_LAST_ERROR]) / (trial - search[_LAST])
@@ -59,11 +63,33 @@ def _exchange(request: Request, a: int, b: int) -> None:
             swap(request.stored[index].pinned, first, second)
 
 
+@helper
+def _solve_tile(request: Request, start: int, stop: int) -> None:
+    """The masses do not change with the trials, so they are kept where the rows fit one tile."""
+    chain, searches, group, outputs = request.chain, request.work, request.group, request.rows // request.group
+    trials, found = shifted(searches, _SEARCH * outputs), shifted(searches, (_SEARCH + 1) * outputs)
+    attempt, keeps = 0, group <= TILE
+    while stop > start and attempt < _MAX_STEPS:
+        for j in range(start, stop):
+            trials[j] = searches[j * _SEARCH + _TRIAL]
+        evaluate_outputs(request, start, stop, trials, found, keeps and attempt > 0)
+        for j in range(stop - 1, start - 1, -1):
+            if _advance(shifted(searches, j * _SEARCH), found[j], attempt, request.whole):
+                stop -= 1
+                _exchange(request, j, stop)
+                for index in range(chain.mixture_count if j < stop else 0):
+                    mix = chain.mixtures[index]
+                    for slot in range(mix.used):
+                        terms = mix.terms[slot]
+                        for row in range(group):
+                            terms[(j - start) * group + row] = terms[(stop - start) * group + row]
+        attempt += 1
+
+
 @Entry
 def solve_quantiles(request: Request, first: int, last: int, out: Floats) -> float:
-    """The least y whose cdf reaches each argument. The routine gives the log cdf."""
-    outputs, searches = request.rows // request.group, request.work
-    trials, found = shifted(searches, _SEARCH * outputs), shifted(searches, (_SEARCH + 1) * outputs)
+    """The least y whose cdf reaches each argument. The routine gives the cdf."""
+    outputs, searches, step = request.rows // request.group, request.work, max(TILE // request.group, 1)
     for j in range(outputs):
         searches[j * _SEARCH + _OUTPUT], searches[j * _SEARCH + _HIGH], searches[j * _SEARCH + _SLOPE] = j, 0.0, 1.0
     for draw in range(first, last):
@@ -74,16 +100,8 @@ def solve_quantiles(request: Request, first: int, last: int, out: Floats) -> flo
             search[_TRIAL] = search[_HIGH] if abs(search[_HIGH]) < INF else 0.0
             search[_SLOPE] = search[_SLOPE] if 1e-100 < search[_SLOPE] < 1e100 else 1.0
             search[_LOW], search[_HIGH], search[_LAST] = -INF, INF, NAN
-        pending, attempt = outputs, 0
-        while pending and attempt < _MAX_STEPS:
-            for j in range(pending):
-                trials[j] = searches[j * _SEARCH + _TRIAL]
-            evaluate_outputs(request, pending, trials, found)
-            for j in range(pending - 1, -1, -1):
-                if _advance(shifted(searches, j * _SEARCH), found[j], attempt, request.whole):
-                    pending -= 1
-                    _exchange(request, j, pending)
-            attempt += 1
+        for start in range(0, outputs, step):
+            _solve_tile(request, start, min(start + step, outputs))
         for j in range(outputs):
             out[(draw - first) * outputs + int(searches[j * _SEARCH + _OUTPUT])] = searches[j * _SEARCH + _HIGH]
         if request.chain.halted:

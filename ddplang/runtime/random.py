@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from ddplang.runtime.jit import helper, inline
-from ddplang.runtime.special import NAN, log1mexp, log_Phi, logaddexp, ndtri, ndtri_exp
+from ddplang.runtime.special import NAN, central_ndtri, log1mexp, log_Phi, logaddexp, ndtri, ndtri_exp
+from ddplang.runtime.structs import Floats
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
@@ -36,6 +37,18 @@ def draw_uniform(key: int) -> float:
 @helper
 def draw_normal(key: int) -> float:
     return ndtri(draw_uniform(key))
+
+
+@helper
+def draw_normals(out: Floats, count: int, key: int, sd: float) -> None:
+    """What `draw_normal` gives for the key's first tags, in loops that vectorise."""
+    for i in range(count):
+        out[i] = draw_uniform(fold(key, i))
+    for i in range(count):
+        out[i] = sd * central_ndtri(out[i])
+    for i in range(count):
+        if np.isnan(out[i]):
+            out[i] = sd * draw_normal(fold(key, i))
 
 
 @helper

@@ -10,10 +10,10 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.ir.blocks import MAX_COMPONENTS
-from ddplang.plan.sites import TILE
+from ddplang.plan.sites import KIND, TILE
 from ddplang.runtime.driver import LOG_REST, SLOTS, SUMMARY
 from ddplang.runtime.jit import Entry, choose, helper, invoke, shifted, stack
-from ddplang.runtime.matrices import copy, fill
+from ddplang.runtime.matrices import copy, dot, fill
 from ddplang.runtime.moves.sticks import append_stick, stick_count, unit_sticks
 from ddplang.runtime.random import draw_log_odds, draw_uniform, fold
 from ddplang.runtime.special import INF, NAN, exp, log, scaled, softplus
@@ -34,6 +34,8 @@ LOG_MEAN, MEAN, UNMIXED, ALLOCATION = 0, 1, 2, 3
 _LOG_NEGLIGIBLE = np.log(1e-6)
 _MAX_BROKEN, _MAX_SPREAD = 64, 128
 _NULL_REACH = 64
+# What a slot lacks, kept in its count. An urn's masses do not need its locations, so those wait until they are read.
+_NOTHING, _BLANKS, _EVERYTHING = 0, 1, 2
 
 
 class Stored(Struct):
@@ -89,10 +91,19 @@ def _unpack(stored: Floats, sources: Ints, values: Floats, size: int) -> bool:
 
 
 @helper
-def _add_component(mix: Mixture, key: int, log_weight: float) -> None:
+def _draw_lacking(mix: Mixture, stored: Stored, slot: int) -> None:
+    if mix.count[slot] == _EVERYTHING:
+        draw_slot(mix, slot, 0, fold(stored.key, slot))
+    elif mix.count[slot] == _BLANKS:
+        fill_blanks(mix, slot, fold(stored.key, slot))
+    mix.count[slot] = _NOTHING
+
+
+@helper
+def _add_component(mix: Mixture, log_weight: float) -> None:
     if reserve(mix, 1):
-        draw_slot(mix, mix.used, 0, fold(key, mix.used))
-        mix.log_weight[mix.used] = log_weight
+        slot_values(mix, mix.used)[KIND] = mix.heads
+        mix.log_weight[mix.used], mix.count[mix.used] = log_weight, _EVERYTHING
         mix.used += 1
 
 
@@ -106,12 +117,12 @@ def _complete_urn(mix: Mixture, key: int, log_rest: float) -> None:
         log_odds = draw_log_odds(
             fold(fold(key, mix.used), 1 << 20), 1 - discount, mass + (mix.used - mix.heads + 1) * discount
         )
-        _add_component(mix, key, log_rest - softplus(-log_odds))
+        _add_component(mix, log_rest - softplus(-log_odds))
         log_rest -= softplus(log_odds)
     matched = (mass + (mix.used - mix.heads) * discount + 1) / (1 - discount)
     count = 1 if log_rest < _LOG_NEGLIGIBLE else int(min(matched + 0.5, _MAX_SPREAD))
     for _ in range(count):
-        _add_component(mix, key, log_rest - np.log(count))
+        _add_component(mix, log_rest - np.log(count))
 
 
 @helper
@@ -135,8 +146,10 @@ def load_draw(request: Request, draw: int) -> None:
         for slot in range(mix.used):
             component = shifted(stored.components, (stored.firsts[draw] + slot) * (1 + stored.width))
             mix.log_weight[slot] = component[0]
-            if _unpack(shifted(component, 1), stored.sources, slot_values(mix, slot), mix.width) and slot >= mix.heads:
-                fill_blanks(mix, slot, fold(stored.key, slot))
+            blanks = _unpack(shifted(component, 1), stored.sources, slot_values(mix, slot), mix.width)
+            mix.count[slot] = _BLANKS if blanks and slot >= mix.heads else _NOTHING
+            if not mix.has_urn:
+                _draw_lacking(mix, stored, slot)
         stored.sticks = stick_count(mix)
         # Sticks that never use up the mass must end somewhere; the fit showed that the later ones are negligible.
         stored.reach = 4 * stored.sticks + _NULL_REACH if mix.has_null and mix.limit > MAX_COMPONENTS else mix.limit
@@ -188,40 +201,58 @@ def _weigh(mix: Mixture, stored: Stored, first: int, last: int) -> None:
 
 
 @helper
+def _exponentiate(terms: Floats, size: int) -> None:
+    first, unlike = terms[0], 0
+    for i in range(size):
+        unlike += terms[i] != first
+    if not unlike:
+        fill(terms, size, exp(first))
+    for i in range(size if unlike else 0):
+        terms[i] = exp(terms[i])
+
+
+@helper
 def _weigh_all(request: Request, first: int, last: int) -> None:
+    """A plain mean gets the masses themselves, and the other modes their logs."""
     for index in range(request.chain.mixture_count):
-        _weigh(request.chain.mixtures[index], request.stored[index], first, last)
+        mix = request.chain.mixtures[index]
+        _weigh(mix, request.stored[index], first, last)
+        for slot in range(mix.used if request.mode == MEAN else 0):
+            _exponentiate(mix.terms[slot], last - first)
 
 
 @helper
 def _mix_tile(request: Request, first: int, last: int, only: int, out: Floats) -> None:
     """Sums over every choice of one component from each mixture; with `only`, that slot of the target's."""
-    chain, size = request.chain, last - first
-    weights, values, tops = stack(TILE), stack(TILE), stack(TILE)
-    table, combinations, at = chain.mixtures[0].data.table, 1, 0
+    chain, size, plain = request.chain, last - first, request.mode == MEAN
+    joint, values, tops = stack(TILE), stack(TILE), stack(TILE)
+    table, combinations, at, nothing = chain.mixtures[0].data.table, 1, 0, 0.0 if plain else -INF
     for index in range(chain.mixture_count):
         combinations *= 1 if only >= 0 and index == request.target else chain.mixtures[index].used
     fill(out, size, 0.0)
     fill(tops, size, -1e308)
     for combination in range(combinations):
-        fill(weights, size, 0.0)
-        rest, live = combination, 0
+        rest, live, weights = combination, 0, joint
         for index in range(chain.mixture_count):
             mix = chain.mixtures[index]
             slot, rest = (only, rest) if only >= 0 and index == request.target else (rest % mix.used, rest // mix.used)
-            at, terms = mix.offset[slot], mix.terms[slot]
-            for i in range(size):
-                weights[i] += terms[i]
+            at, terms, live = mix.offset[slot], mix.terms[slot], 0
+            for i in range(size if index else 0):
+                joint[i] = choose(plain, weights[i] * terms[i], weights[i] + terms[i])
+            weights = joint if index else terms
+            while live < size and weights[live] == nothing:
+                live += 1
+            if live == size:
+                break
+            _draw_lacking(mix, request.stored[index], slot)
             if chain.mixture_count > 1:
                 fill(shifted(table[index], first), size, at)
-        for i in range(size):
-            live += weights[i] > -INF
-        if live == 0:
+        if live == size:
             continue
         invoke(request.routine, chain.memory, at, table, first, last, values)
-        if request.mode == MEAN:
+        if plain:
             for i in range(size):
-                out[i] += scaled(exp(weights[i]), values[i])
+                out[i] += scaled(weights[i], values[i])
             continue
         for i in range(size):
             term = weights[i] + values[i]
@@ -229,33 +260,33 @@ def _mix_tile(request: Request, first: int, last: int, only: int, out: Floats) -
             ratio = exp(-abs(gap))
             out[i] = choose(gap > 0, out[i] * ratio + 1, out[i] + ratio)
             tops[i] = choose(gap > 0, min(term, 1e308), tops[i])
-    for i in range(0 if request.mode == MEAN else size):
+    for i in range(0 if plain else size):
         out[i] = log(out[i]) + tops[i]
 
 
 @helper
-def evaluate_outputs(request: Request, count: int, arguments: Floats, out: Floats) -> None:
-    """The first `count` outputs, for the draw that is loaded."""
+def evaluate_outputs(request: Request, start: int, stop: int, arguments: Floats, out: Floats, weighed: bool) -> None:
+    """Some outputs, for the draw that is loaded. Where they are one tile, its masses may be `weighed` already."""
     group, results = request.group, request.results if request.group > 1 else out
-    for output in range(count):
+    for output in range(start, stop):
         for row in range(output * group, (output + 1) * group):
             request.argument[row] = arguments[output]
-    for first in range(0, count * group, TILE):
-        last, table = min(first + TILE, count * group), request.chain.mixtures[0].data.table
+    for first in range(start * group, stop * group, TILE):
+        last, table = min(first + TILE, stop * group), request.chain.mixtures[0].data.table
         if request.mode == UNMIXED:
             invoke(request.routine, request.chain.memory, 0, table, first, last, shifted(results, first))
-        else:
+            continue
+        if not weighed:
             _weigh_all(request, first, last)
-            _mix_tile(request, first, last, -1, shifted(results, first))
-    for output in range(count if group > 1 else 0):
-        rows, top, total = shifted(results, output * group), -1e308, 0.0
+        _mix_tile(request, first, last, -1, shifted(results, first))
+    for output in range(start, stop if group > 1 else 0):
+        rows, top = shifted(results, output * group), -1e308
         if request.mode == LOG_MEAN:
             for i in range(group):
                 top = max(top, rows[i])
             for i in range(group):
                 rows[i] = exp(rows[i] - top)
-        for i in range(group):
-            total += request.row_weights[i] * rows[i]
+        total = dot(request.row_weights, rows, group)
         out[output] = np.log(total) + top if request.mode == LOG_MEAN else total
 
 
@@ -264,12 +295,8 @@ def evaluate_draws(request: Request, first: int, last: int, out: Floats) -> floa
     outputs = request.rows // request.group
     for draw in range(first, last):
         load_draw(request, draw)
-        evaluate_outputs(
-            request,
-            outputs,
-            shifted(request.arguments, draw * request.argument_stride),
-            shifted(out, (draw - first) * outputs),
-        )
+        arguments = shifted(request.arguments, draw * request.argument_stride)
+        evaluate_outputs(request, 0, outputs, arguments, shifted(out, (draw - first) * outputs), False)
         if request.chain.halted:
             return 0.0
     return 1.0
@@ -333,14 +360,17 @@ def predict_draws(request: Request, first: int, last: int, out: Floats) -> float
             for index in range(chain.mixture_count):
                 mix, stored = chain.mixtures[index], request.stored[index]
                 _weigh(mix, stored, start, start + size)
+                for slot in range(mix.used):
+                    _exponentiate(mix.terms[slot], size)
                 for i in range(size):
                     left, slot = draw_uniform(fold(fold(key, 1 + index), stored.unit_keys[start + i])), 0
                     for position in range(mix.used):
-                        weight = np.exp(mix.terms[mix.order[position]][i])
+                        weight = mix.terms[mix.order[position]][i]
                         slot = mix.order[position] if weight > 0 else slot
                         left -= weight
                         if left <= 0:
                             break
+                    _draw_lacking(mix, stored, slot)
                     chosen[i] = mix.offset[slot]
                     if chain.mixture_count > 1:
                         table[index][start + i] = chosen[i]

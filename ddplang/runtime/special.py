@@ -45,6 +45,8 @@ def _fitted(function: Callable[[np.ndarray], np.ndarray], degree: int, low: floa
 # 2 atanh(s) / s in s^2; and exp(z^2) erfc(z) / t in 2 t - 1, where t = 2 / (2 + z).
 _atanh_series = _fitted(lambda square: 2 * np.arctanh(np.sqrt(square)) / np.sqrt(square), 9, 0, 1 / 9)
 _erfc_series = _fitted(lambda u: scipy.special.erfcx(4 / (u + 1) - 2) * 2 / (u + 1), 23, -1, 1)
+# The normal quantile over 2 u - 1, in -log(4 u (1 - u)) from 0 to 6, as in Giles (2011).
+_probit_series = _fitted(lambda t: scipy.special.erfinv(s := np.sqrt(-np.expm1(-3 * (t + 1)))) * 2**0.5 / s, 23, -1, 1)
 
 gammainc, gammaincc = from_scipy("gammainc", 2), from_scipy("gammaincc", 2)
 betainc, stdtr = from_scipy("betainc", 3), from_scipy("stdtr", 2)
@@ -170,6 +172,13 @@ def log_Phi(x: float) -> float:
     tail = factor * exp(-0.5 * x * x)
     rest = 1.0 - tail
     return log(choose(x < 0.0, factor, rest)) + choose(x < 0.0, -0.5 * x * x, (1.0 - rest) - tail)
+
+
+@compiled_as(scipy.special.ndtri)
+def central_ndtri(u: float) -> float:
+    """NaN in the outer 0.06% on either side."""
+    t = log(4.0 * u * (1.0 - u)) * (-1 / 3) - 1.0
+    return choose(t < 1.0, (2.0 * u - 1.0) * _probit_series(t), NAN)
 
 
 # SciPy's incomplete functions underflow below 1e-308. There the leading terms of their series take over.

@@ -46,9 +46,9 @@ class Field(Struct):
     inverse_version: int
     conditioned_version: int
     conditioned_sd: float
-    cross: Floats  # correlations of the new points with the knots
+    cross: Floats  # correlations of each knot with the new points
     cross_version: int
-    waves: list[Floats]
+    waves: Floats
     waves_key: int
     frequencies: Floats
     amplitudes: Floats

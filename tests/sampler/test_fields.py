@@ -78,6 +78,9 @@ def test_new_points_have_the_prior_covariance(covariance):
     if "Periodic" in covariance:
         expected = np.exp(-2 * ((np.sin(np.pi * gaps / 5) / [1, 3]) ** 2).sum(axis=-1))
     assert_mean(draws[..., None] * draws[..., None, :], expected)
+    # A sum of random waves is only nearly normal, also in the small difference between close points.
+    close = (draws[..., 2] - draws[..., 1]) / np.sqrt(2 - 2 * expected[1, 2])
+    assert_mean(abs(np.dstack([draws, close])) < stats.norm.ppf(0.975), 0.95)
     assert_mean((draws[..., 1] - draws[..., 2]) ** 2, 2 - 2 * expected[1, 2])
     assert stats.kstest(draws[0, :, 3], "norm").pvalue > 1e-4
 

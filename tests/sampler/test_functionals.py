@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from ddplang.diagnostics import DataError, DdpWarning, UsageError
+from ddplang.run import limits
 
 TWO_CLASSES = """
 data y, x: real; data known: group
@@ -98,11 +99,26 @@ def test_draws_serve_as_y(fit):
         lambda fit: fit.cdf(np.nan, at={"x": 0}),
         lambda fit: fit.quantile(1, at={"x": 0}),
         lambda fit: fit.mean(at={"z": 0}),
-        lambda fit: fit.density(np.zeros(10**6), at={"x": np.zeros(10**4)}),
     ],
 )
 def test_impossible_requests_are_refused(fit, call):
     with pytest.raises(UsageError):
+        call(fit)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda fit: fit.density(np.zeros(10**6), at={"x": np.zeros(10**4)}),
+        lambda fit: fit.quantile(np.full(10**4, 0.5), at={"x": AT}),
+        lambda fit: fit.predict({"x": np.zeros(10**5)}),
+        lambda fit: compiled(NORMALS).simulate(10**12),
+        lambda fit: fit.extend(10**10),
+    ],
+)
+def test_what_cannot_fit_in_memory_is_refused_with_its_size_and_the_way_out(fit, call, monkeypatch):
+    monkeypatch.setattr(limits, "available_bytes", lambda: 2**29)
+    with pytest.raises(UsageError, match=r"would need [\d,.]+ GiB, and 0.5 GiB is free; .*fewer"):
         call(fit)
 
 
@@ -148,6 +164,21 @@ def test_masses_that_change_with_a_covariate_sum_to_one_anywhere():
     together = np.asarray(fit.cdf([0, np.inf], at={"x": [-6, 0, 9]}))
     assert_allclose(together[..., 1], 1, atol=1e-9)
     assert_allclose(fit.cdf(0, at={"x": 0}), together[:, :, 1, 0], rtol=1e-12)
+    # Searches end at different steps and fill several tiles, and each must keep its own row's masses.
+    for at, average in (({"x": np.linspace(-3, 3, 99)}, False), (None, True)):
+        levels = np.linspace(0.01, 0.99, 3 if at else 20)
+        reached = fit.cdf(fit.quantile(levels, at, average), at, average)
+        assert_allclose(reached, np.broadcast_to(levels, reached.shape), rtol=1e-6)
+
+
+def test_empty_components_that_overflow_lose_no_mass():
+    """Half of the draws of InvGamma(0.001, 0.001) are beyond the largest float."""
+    with warnings.catch_warnings(action="ignore", category=DdpWarning):
+        fit = sample(NORMALS, {"y": Y}, constants={"a": 0.001, "b": 0.001})
+    with pytest.warns(DdpWarning, match="overflow"):
+        assert_allclose(fit.cdf(GRID) + fit.survival(GRID), 1)
+        assert_allclose(fit.cdf(fit.quantile(0.5)), 0.5, rtol=1e-6)
+    assert np.isfinite(fit.density(GRID)).all()
 
 
 def test_quantiles_of_counts_are_the_least_that_reach_the_level():

@@ -97,6 +97,12 @@ def test_draws_have_their_law(function, cases):
         assert abs(np.corrcoef(levels[1:], levels[:-1])[0, 1]) < 5.5 / np.sqrt(len(x))
 
 
+def test_many_normals_at_once_are_those_drawn_one_by_one():
+    drawn = np.empty(len(KEYS))
+    numba.njit(**_FAST)(lambda out: random.draw_normals(out, len(out), 12345, 2.0))(drawn)
+    np.testing.assert_allclose(drawn, 2 * special.ndtri(((KEYS >> 11) + 0.5) * 2.0**-52), rtol=1e-11)
+
+
 def test_inverse_wishart_draws_and_density():
     scale, lower = np.array([[2, 0.8, -0.3], [0.8, 1, 0.2], [-0.3, 0.2, 3]]), np.tril_indices(3)
 

@@ -93,6 +93,27 @@ def test_the_distance_by_cdf_is_the_largest_gap():
     assert (found <= np.asarray(fit.distance("mu", "low", "high")) + 1e-9).all()
 
 
+@pytest.mark.parametrize(("rows", "tolerance"), [(60, 0), (1000, 0.01)])
+def test_the_distance_by_cdf_is_averaged_over_every_fitted_row(rows, tolerance):
+    """The gap changes fivefold with a rare level, and with each of two numbers."""
+    source = """
+    data y, u, v: real; data arm: group; data rare: flag
+    order rising on arm { low <= high }
+    mu(arm) ~ Ordered(rising, start = Normal(0, 1), step = HalfNormal(1))
+    kernel y ~ Normal(mu(arm), exp(u - v) * (5 - 4 * rare))
+    """
+    u, v = np.random.default_rng(0).normal(0, 0.5, (2, rows))
+    rare = np.arange(rows) % 50 == 0
+    fit = prior(source, {"u": u, "v": v, "rare": rare, "arm": ["low", "high"] * (rows // 2)}, draws=100)
+    step = np.diff(np.asarray(fit["mu"]))
+    by_row = [fit.distance("mu", "low", "high", "cdf", {"u": u[k], "v": v[k], "rare": rare[k]}) for k in (0, 1)]
+    expected = 2 * stats.norm.cdf(step / 2 / np.exp(u - v) / (5 - 4 * rare)) - 1
+    assert_allclose(np.stack(by_row, axis=-1), expected[..., :2], atol=1e-4)
+    assert_allclose(
+        fit.distance("mu", "low", "high", by="cdf"), expected.mean(axis=-1), rtol=tolerance, atol=1e-4 + tolerance / 10
+    )
+
+
 def test_data_far_against_the_order_give_finite_draws_and_a_warning():
     with pytest.warns(DdpWarning, match="conflict with the order.*is (low|mid) than where it is high"):
         fit = sample(ORDERED, arms([20, 20, -20], size=12))

@@ -1,0 +1,67 @@
+"""A few weighted rows that stand for many."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Sequence
+
+import numpy as np
+
+from ddplang.design.design import Design
+from ddplang.ir.model import Column
+
+_MOST_INDICATORS = 50
+
+
+def spanning_rows(
+    design: Design, columns: Sequence[Column], rows: np.ndarray | None = None, most: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """One row for each distinct value of the columns, and its share of `rows`.
+
+    Past `most` of them, the rows are cut into that many compact sets, and each is stood for by its most central row.
+    """
+    if not columns:
+        return np.zeros(1, int), np.ones(1)
+    distinct = design.distinct(tuple(column.leaf for column in columns))
+    kept, counts = np.unique(distinct.positions if rows is None else distinct.positions[rows], return_counts=True)
+    examples, shares = distinct.examples[kept], counts / counts.sum()
+    if most is None or len(kept) <= most:
+        return examples, shares
+    points = np.column_stack([_coordinates(design, column, examples, shares) for column in columns])
+    sets = _compact_sets(points, shares, most)
+    central = [each[(_centred(points[each], shares[each]) ** 2).sum(axis=1).argmin()] for each in sets]
+    return examples[central], np.array([shares[each].sum() for each in sets])
+
+
+def _centred(points: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    return points - np.average(points, axis=0, weights=shares)
+
+
+def _coordinates(design: Design, column: Column, examples: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Standardised. Levels have no distances, so each is an indicator of its own."""
+    values = design.columns.values[column.name][examples, None]
+    if column.type == "group" and len(levels := np.unique(values)) <= _MOST_INDICATORS:
+        values = 1.0 * (values == levels)
+    values = _centred(values, shares)
+    spread = np.sqrt(shares @ values**2)
+    return values / np.where(spread > 0, spread, 1)
+
+
+def _compact_sets(points: np.ndarray, shares: np.ndarray, count: int) -> list[np.ndarray]:
+    """Again and again, the set with the largest sum of squares along some axis is cut at its mean there."""
+
+    def entry(members: np.ndarray) -> tuple[float, int, np.ndarray, np.ndarray]:
+        gaps = _centred(points[members], shares[members])
+        squares = shares[members] @ gaps**2
+        return -squares.max(), members[0], members, gaps[:, squares.argmax()] > 0
+
+    heap = [entry(np.arange(len(points)))]
+    whole: list[np.ndarray] = []
+    while heap and len(heap) + len(whole) < count:
+        _, _, members, above = heapq.heappop(heap)
+        if above.all() or not above.any():
+            whole.append(members)
+            continue
+        for part in (members[above], members[~above]):
+            heapq.heappush(heap, entry(part))
+    return whole + [members for _, _, members, _ in heap]
