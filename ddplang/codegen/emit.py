@@ -14,17 +14,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
 
-from ddplang.codegen.layout import Inputs, numbered
+from ddplang.codegen.layout import COPIES, Inputs, numbered
 from ddplang.codegen.spelling import ARRAY_OPS, CHEAP, identifier, spell
+from ddplang.codegen.tiled import by_tiles
 from ddplang.families.base import Distribution
 from ddplang.ir.domains import Starts, Steps
 from ddplang.ir.model import Variable
-from ddplang.plan.routines import SCALAR_ONLY, Add, Draw, Put, Routine, Scope
+from ddplang.plan.routines import SCALAR_ONLY, TILED, Add, Draw, Put, Routine, Scope
 from ddplang.plan.sites import INDEX, KIND, TILE
 from ddplang.symbolic.expr import ELEMENT, ONE, PROBE, ZERO, Expr, total, walk, where
 
 SIGNATURE = "m: Memory, at: int, table: list[Floats], start: int, stop: int, out: Floats"
-_BY_ROW = {"column", "element", "argument", "row"}
+_BY_ROW = {"column", "element", "argument", "row", "copies"}
 
 
 class Emitter:
@@ -91,6 +92,11 @@ class Emitter:
             return "1" if scope is None else self._pointer("stop - start", "size")
         return self._pointer(f"m.sizes[{numbered(self.inputs.domains, scope)}]", "size")
 
+    def _rows(self) -> str:
+        """Their number, counting every copy."""
+        copies = f"shifted(table[{self.inputs.copies_column}], start)"
+        return self._pointer(f"sum_of({copies}, stop - start) if m.merged else stop - start", "rows")
+
     @contextmanager
     def _loop(self, scope: Scope, roots: Sequence[Expr]) -> Iterator[None]:
         for node in self._frontier(roots, lambda node: not self._varies(node)):
@@ -126,7 +132,8 @@ class Emitter:
 
     def _vectorises(self, *roots: Expr) -> bool:
         nodes = walk(*roots, stop=lambda node: self._is_input(node) or not self._varies(node))
-        return not any(node.op in SCALAR_ONLY and self._varies(node) and not self._is_input(node) for node in nodes)
+        scalar = SCALAR_ONLY | TILED
+        return not any(node.op in scalar and self._varies(node) and not self._is_input(node) for node in nodes)
 
     def _is_gather(self, node: Expr) -> bool:
         if node.op in ("item", "interpolate"):
@@ -147,15 +154,30 @@ class Emitter:
             self.value(node)
         if self._vectorises(*roots):
             self._stage(self._frontier(roots, self._is_gather))
+        for node in list(walk(*roots, stop=self._is_opaque)):
+            if node.op == "tiled" and node not in self.names:
+                self._call_on_tile(node)
+
+    def _call_on_tile(self, node: Expr) -> None:
+        arguments, found = self._room(len(node.args) * TILE, "arguments"), self._room(TILE, node.data)
+        with self._loop("rows", node.args):
+            for channel, argument in enumerate(node.args):
+                self._line(f"{arguments}[{_place(channel)}] = {self.value(argument)}")
+        address = f"m.tiled[{numbered(self.inputs.tiled, node.data)}]"
+        self._line(f"invoke({address}, {arguments}, {self._count('rows')}, {found})")
+        self.names[node] = f"{found}[i]"
 
     # Statements
 
-    def _split_masks(self, statements: Sequence[Add | Put]) -> tuple[list, list]:
+    def _split_masks(self, statements: Sequence[Add | Put], scope: Scope) -> tuple[list, list]:
         """Masking lets a loop vectorise; where it cannot anyway, a branch saves the work."""
         masked, branched = [], []
         for each in statements:
-            if each.only_if is ONE or self._vectorises(each.value):
-                masked.append(replace(each, value=where(each.only_if, each.value, 0), only_if=ONE))
+            value = each.value
+            if scope == "rows":
+                value = by_tiles(value, each.only_if, lambda node: self._is_opaque(node) or not self._varies(node))
+            if each.only_if is ONE or self._vectorises(value):
+                masked.append(replace(each, value=where(each.only_if, value, 0), only_if=ONE))
             else:
                 branched.append(each)
         return masked, branched
@@ -174,7 +196,7 @@ class Emitter:
                     self._line(f"out[{place}] += {self.value(each.value)}")
 
     def _puts(self, puts: Sequence[Put]) -> None:
-        masked, branched = self._split_masks(puts)
+        masked, branched = self._split_masks(puts, "rows")
         channels = {put.channel: total(each.value for each in masked if each.channel == put.channel) for put in puts}
         self._stage_gathers(list(channels.values()))
         with self._loop("rows", list(channels.values())):
@@ -183,7 +205,7 @@ class Emitter:
         self._branches(branched, "rows")
 
     def _adds(self, adds: Sequence[Add], scope: Scope) -> None:
-        masked, branched = self._split_masks(adds)
+        masked, branched = self._split_masks(adds, scope)
         merged: dict[Expr, Expr] = {}
         for add in masked:
             merged[add.index] = merged.get(add.index, ZERO) + add.value
@@ -191,12 +213,14 @@ class Emitter:
         summed = {index: value for index, value in merged.items() if index not in scattered and self._varies(value)}
         for index, value in merged.items():
             if index not in scattered and index not in summed:
-                times = "" if scope is None else f"{self._count(scope)} * "
+                times = "" if scope is None else f"{self._rows() if scope == 'rows' else self._count(scope)} * "
                 self._line(f"out[{self._index(index)}] += {times}{self.value(value)}")
         if scope == "rows":
             costly = [value for value in scattered.values() if self._is_costly(value)]
             self._stage_gathers([*summed.values(), *costly])
             self._stage(costly)
+            summed, scattered = ({k: value * COPIES for k, value in each.items()} for each in (summed, scattered))
+            branched = [replace(add, value=add.value * COPIES) for add in branched]
         if summed:
             totals = [self._assign("0.0", "total") for _ in summed]
             with self._loop(scope, list(summed.values())):
@@ -274,7 +298,7 @@ class Emitter:
             return f"({text})" if node.data < 0 else text
         if op == "array":
             return self._pointer(f"m.arrays[{numbered(self.inputs.arrays, node)}]", node.data[0])
-        if op == "argument" or (self._is_input(node) and node.sources("column")):
+        if op in ("argument", "copies") or (self._is_input(node) and node.sources("column")):
             return self._column(node)
         if self._is_input(node):
             hint = identifier(node.data.name) if op == "constant" else "fixed"

@@ -11,6 +11,9 @@ from ddplang.plan.routines import Scope
 from ddplang.plan.sites import SLOT_HEADER
 from ddplang.symbolic.expr import Expr
 
+# How many equal rows of the data a row of a table stands for.
+COPIES = Expr("copies")
+
 
 @dataclass(frozen=True)
 class Places:
@@ -45,12 +48,12 @@ class Inputs:
     domains: list[Domain] = field(default_factory=list)
     fields: list[Points] = field(default_factory=list)
     columns: dict[Scope, list[Expr]] = field(default_factory=dict)
+    tiled: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         # With several mixtures, a table opens with the offset of each row's slot in each of them.
-        self.columns.setdefault(
-            "rows", [Expr("slot", data=index) for index in range(self.mixtures if self.mixtures > 1 else 0)]
-        )
+        self.copies_column = self.mixtures if self.mixtures > 1 else 0
+        self.columns.setdefault("rows", [*(Expr("slot", data=index) for index in range(self.copies_column)), COPIES])
         self.static = place(self.variables, self.mixtures, lambda _: 0).offset
 
     def copy(self) -> Inputs:
@@ -63,6 +66,7 @@ class Inputs:
             list(self.domains),
             list(self.fields),
             columns,
+            list(self.tiled),
         )
 
 

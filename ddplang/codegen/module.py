@@ -24,13 +24,13 @@ if TYPE_CHECKING:
     from ddplang.runtime.jit import Entry
 
 _EXPORTS = {
-    "jit": "Entry choose shifted stack",
-    "matrices": "cholesky copy draw_inverse_wishart fill whitener",
+    "jit": "Entry choose invoke shifted stack",
+    "matrices": "cholesky copy draw_inverse_wishart fill sum_of whitener",
     "processes": "climb draw_field draw_ordered_normal field_distance field_log_determinant interpolate "
     "ordered_normal_log_density spline_at ties tune",
     "random": "draw_binomial draw_log_gamma draw_normal draw_normal_between draw_poisson draw_uniform fold",
-    "special": "INF NAN Phi exp lgamma log log1m log1mexp log1p log_Phi log_beta_binomial_sum log_beta_lower "
-    "log_gamma_lower log_gamma_upper log_t_lower logaddexp logistic midpoint power scaled softplus",
+    "special": "INF NAN Phi atan2 exp lgamma log log1m log1mexp log1p log_Phi log_beta_binomial_sum "
+    "log_beta_lower log_gamma_lower log_gamma_upper log_t_lower logaddexp logistic midpoint power scaled softplus",
     "state": "Memory",
     "structs": "Floats",
 }

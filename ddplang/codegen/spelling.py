@@ -24,7 +24,6 @@ _INFIX = {
     "floor": "np.floor({})",
     "sin": "np.sin({})",
     "cos": "np.cos({})",
-    "atan2": "np.arctan2({}, {})",
 }
 _POWERS = {2: "{0} * {0}", 0.5: "np.sqrt({0})", -0.5: "1.0 / np.sqrt({0})", -1: "1.0 / {0}", -2: "1.0 / ({0} * {0})"}
 # Outside a loop, the C library's versions answer sooner than those that vectorise.

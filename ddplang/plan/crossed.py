@@ -1,4 +1,4 @@
-"""Finds a mixture whose one location is a Gaussian process that adds to another mixture's under a normal kernel."""
+"""Finds a mixture whose one location is a Gaussian process, and another mixture's that adds to it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ddplang.symbolic.expr import ONE
 
 @dataclass(frozen=True)
 class Crossed:
-    """The routine gives each row's precision, its residual, and the residual's slopes in `own` and `other`."""
+    """The routine gives each row's precision, its residual, the residual's slopes in both, and its points of both."""
 
     own: Variable
     other: Variable
@@ -23,31 +23,42 @@ class Crossed:
 
 
 def _is_plain_field(variable: Variable, posterior: Posterior) -> bool:
-    """A location with shared hyperparameters, which enters only its prior and one kernel."""
+    """A location with shared hyperparameters, which enters only its prior and kernels."""
     return (
         isinstance(variable.law, GaussianProcess)
         and variable.mixture is not None
         and not posterior.mixtures[variable.mixture].head
         and all(parent.mixture is None for each in variable.law.arguments for parent in each.sources("variable"))
-        and [factor.is_kernel for factor in posterior.touching([variable])] == [False, True]
+        and {factor.is_kernel for factor in posterior.touching([variable])[1:]} == {True}
+    )
+
+
+def is_lone_field(mixture: Mixture, posterior: Posterior) -> bool:
+    owned = [variable for variable in posterior.variables if variable.mixture == mixture.index]
+    return bool(
+        mixture.per and posterior.urns[mixture.index] and len(owned) == 1 and _is_plain_field(owned[0], posterior)
     )
 
 
 def crossed_fields(mixture: Mixture, posterior: Posterior) -> Crossed | None:
+    """For a mixture with a lone field, where one normal kernel is all that the two enter."""
     owned = [variable for variable in posterior.variables if variable.mixture == mixture.index]
-    if not (mixture.per and posterior.urns[mixture.index] and len(owned) == 1 and _is_plain_field(owned[0], posterior)):
-        return None
-    _, kernel = posterior.touching(owned)
-    for other in posterior.variables:
-        if other.mixture == mixture.index or not _is_plain_field(other, posterior) or kernel.only_if is not ONE:
+    _, kernel, *further = posterior.touching(owned)
+    for other in () if further or kernel.only_if is not ONE else posterior.variables:
+        if (
+            other.mixture == mixture.index
+            or not _is_plain_field(other, posterior)
+            or len(posterior.touching([other])) > 2
+        ):
             continue
         try:
             parts = list(quadratic_parts(kernel, [Member(alone(each)[0]) for each in (owned[0], other)]))
         except Declined:
             continue
         if len(parts) == 1 and (residual := parts[0][1]) and len(parts[0][2]) == 2:
-            slopes = [slope for _, slope in sorted(parts[0][2].items(), key=lambda item: item[0][0])]
-            puts = tuple(Put(channel, value) for channel, value in enumerate([-2 * parts[0][0], residual, *slopes]))
-            purpose = "The precision, the residual, and its slopes in two processes."
+            reads, slopes = zip(*sorted(parts[0][2].items(), key=lambda item: item[0][0]), strict=True)
+            values = [-2 * parts[0][0], residual, *slopes, *(point for _, point in reads)]
+            puts = tuple(Put(channel, value) for channel, value in enumerate(values))
+            purpose = "The precision, the residual, its slopes in two processes, and its points of them."
             return Crossed(owned[0], other, Routine(f"crossed_{mixture.name}", purpose, mixture.index, puts))
     return None

@@ -86,6 +86,9 @@ def _mixture_steps(plan: MixturePlan) -> Iterator[Step]:
     if plan.has_urn and mixture.per:
         why = "a unit shapes its cluster's locations, so given them it would never leave"
         yield Step(f"single units of {name}", "transfer, with both clusters' locations redrawn", why)
+    if plan.has_lone_field:
+        how = f"Gibbs scans with {plan.updates[0].variables[0].name} integrated out, if there are few points"
+        yield Step(f"the units of {name}", how, "the likelihood is normal in its only location")
     if crossed := plan.crossed:
         how = f"with {crossed.own.name} and {crossed.other.name} integrated out, if there are few units and points"
         why = f"{crossed.other.name} absorbs what a unit's own component leaves over"

@@ -12,14 +12,14 @@ from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.likelihood import Piece, head_pieces, label_pieces, row_pieces
 from ddplang.ir.model import Mixture, Program, Variable, flattened
 from ddplang.plan import sites
-from ddplang.plan.crossed import Crossed, crossed_fields
+from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Posterior, piece_of_kind
 from ddplang.plan.fields import carried_updates, gaussian_field
 from ddplang.plan.linear import Member, linear_block, member_for
 from ddplang.plan.routines import SCALAR_ONLY, Add, Put, Routine, by_row, prior_draws, size_of
 from ddplang.plan.rules import RULES
 from ddplang.plan.update import Declined, Update
-from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, log, log1m, walk
+from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, walk
 
 LINEAR, CARRIED = "normal block", "carried"
 
@@ -29,14 +29,23 @@ class MixturePlan:
     """`routines` are named after the fields of `ddplang.runtime.state.Mixture` that take them."""
 
     mixture: Mixture
-    has_urn: bool
+    urn: tuple[Expr, Expr] | None  # the mass and the discount
     log_likelihoods: tuple[Routine, ...]
     log_shares: tuple[Routine, ...]
     labelled_log_shares: tuple[Routine, ...]
     routines: dict[str, Routine]
     updates: tuple[Update, ...]
     stick_updates: tuple[Update, ...]
+    has_lone_field: bool  # its only location is a Gaussian process that can be integrated out
     crossed: Crossed | None
+
+    @property
+    def has_urn(self) -> bool:
+        return self.urn is not None
+
+    @property
+    def sticks_as_log_odds(self) -> bool:
+        return bool(self.mixture.tail and self.mixture.tail.stick.op == "logistic")
 
     @property
     def has_sticks(self) -> bool:
@@ -126,7 +135,9 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
     elif mixture.tail:
         logs = (Put(0, log(mixture.tail.stick)), Put(1, log1m(mixture.tail.stick)))
         routines["log_sticks"] = Routine(f"log_sticks_{name}", "log(V) and log(1 - V) in each row.", index, logs)
-        routines["sticks"] = Routine(f"sticks_{name}", "V in each row.", index, (Put(0, mixture.tail.stick),))
+        stick = mixture.tail.stick
+        value, what = (stick.args[0], "The log odds of V") if stick.op == "logistic" else (stick, "V")
+        routines["sticks"] = Routine(f"sticks_{name}", f"{what} in each row.", index, (Put(0, value),))
         routines["log_stick_prior"] = summed("log_stick_prior", "Of a stick's variables.", sites.STICKS)
         routines["log_won"] = summed("log_won", "Of rows that a stick took.", sites.WON)
         routines["log_lost"] = summed("log_lost", "Of rows that passed a stick by.", sites.LOST)
@@ -134,10 +145,10 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
         _plan_updates([variable for variable in variables if variable.in_masses == side], posterior, without)
         for side in (False, True)
     )
-    crossed = None if {LINEAR, CARRIED} & set(without) else crossed_fields(mixture, posterior)
-    return MixturePlan(
-        mixture, bool(urn), tuple(likelihoods), tuple(shares), tuple(labelled_shares), routines, atoms, sticks, crossed
-    )
+    lone = CARRIED not in without and is_lone_field(mixture, posterior) and atoms[0].exact
+    crossed = crossed_fields(mixture, posterior) if lone else None
+    by_kind = tuple(likelihoods), tuple(shares), tuple(labelled_shares)
+    return MixturePlan(mixture, urn, *by_kind, routines, atoms, sticks, lone, crossed)
 
 
 def _plan_updates(
@@ -163,6 +174,7 @@ def _plan_updates(
         block = next((block for block in blocks if _can_join([*block, member], posterior)), None)
         blocks.append([member]) if block is None else block.append(member)
     own = [*(_block_update(block, posterior, without) for block in blocks), *updates]
+    own.sort(key=lambda update: update.kernel != "gaussian_field")
     return (*own, *(() if CARRIED in without else carried_updates(own, [*own, *partners], posterior)))
 
 

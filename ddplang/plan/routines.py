@@ -16,10 +16,11 @@ from ddplang.symbolic.expr import ELEMENT, KEY, ONE, Expr, fold
 # Operators that keep a loop from vectorising.
 SCALAR_ONLY = {
     *("cholesky", "whitener", "draw_inverse_wishart", "draw_ordered_normal"),
-    *("sin", "cos", "atan2", "invert", "spline_at", "climb", "ties"),
-    *("log_gamma_lower", "log_gamma_upper", "log_beta_lower", "log_t_lower", "log_beta_binomial_sum"),
+    *("sin", "cos", "invert", "spline_at", "climb", "ties"),
     *("draw_normal", "draw_normal_between", "draw_log_gamma", "draw_binomial", "draw_poisson"),
 }
+# And those that vectorise only when they are called on a whole tile.
+TILED = {"log_gamma_lower", "log_gamma_upper", "log_beta_lower", "log_t_lower", "log_beta_binomial_sum"}
 
 Scope = Domain | Literal["rows"] | None
 

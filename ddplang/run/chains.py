@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
+from ddplang.run.limits import core_count
 from ddplang.run.sampler import Sampler
 from ddplang.run.samples import Samples
 
@@ -44,6 +45,8 @@ class Chains:
     def __init__(self, samplers: Sequence[Sampler], cores: int, progress: Progress, deadline: float) -> None:
         self.tracks = [Track(sampler, number) for number, sampler in enumerate(samplers)]
         self.cores, self.progress, self.deadline = min(cores, len(samplers)), progress, deadline
+        for track in self.tracks:
+            track.sampler.spare_cores = max(0, (min(cores, core_count()) - 1 - track.number) // len(samplers))
         self.seconds = {"warmup": 0.0, "sample": 0.0}
         self.on_level: Callable[[int], None] | None = None  # told how far all chains are, whenever they are level
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ddplang.codegen.layout import Inputs, Places, place
+from ddplang.codegen.layout import COPIES, Inputs, Places, place
 from ddplang.codegen.module import Module
 from ddplang.design.design import Design
 from ddplang.diagnostics import SamplingError
@@ -16,11 +16,13 @@ from ddplang.plan.planner import MixturePlan, Plan
 from ddplang.plan.routines import Routine
 from ddplang.plan.sites import INDEX, KIND, STICK_TOLERANCE, TILE
 from ddplang.run.limits import available_bytes
+from ddplang.runtime import tails
 from ddplang.runtime.jit import Callback
 from ddplang.runtime.state import SLOW_STICKS, Batch, Chain, Focus, Memory, Mixture
 from ddplang.symbolic.expr import Expr
 
 _FIRST_CAPACITY = 16
+_BY_SLOT = ("count", "first_row", "last_row", "listed", "roles")
 
 
 def places_for(plan: Plan, design: Design) -> Places:
@@ -35,7 +37,7 @@ def known_value(design: Design, node: Expr) -> np.ndarray:
 def table_of(design: Design, nodes: Sequence[Expr], rows: np.ndarray) -> np.ndarray:
     table = np.empty((len(nodes), len(rows)))
     for column, node in zip(table, nodes, strict=True):
-        value = known_value(design, node)
+        value = np.ones(()) if node is COPIES else known_value(design, node)
         column[:] = value[rows] if value.ndim else value
     return table
 
@@ -52,6 +54,7 @@ def _memory(inputs: Inputs, design: Design, places: Places) -> Memory:
         fields = [field_for(design, domain) for domain in inputs.fields]
     return Memory(
         fields=fields,
+        tiled=np.array([getattr(tails, name).address for name in inputs.tiled], np.int64),
         values=np.zeros(max(places.width[None], 1)),
         fixed=np.array([known_value(design, node) for node in inputs.fixed], float),
         offsets=np.array([places.offset[variable] for variable in inputs.variables], np.int64),
@@ -91,6 +94,7 @@ class Engine:
             chain=self.chain,
             index=mixture.index,
             data=batch,
+            copies_column=self.module.inputs.copies_column,
             heads=len(mixture.head),
             has_tail=bool(tail),
             has_urn=plan.has_urn,
@@ -100,10 +104,10 @@ class Engine:
             sticks_indexed=plan.sticks_indexed,
             width=width,
             in_stick=np.zeros(width, np.int64),
-            **{name: np.zeros(0, np.int64) for name in ("order", "offset", "count", "first_row", "last_row")},
+            **{name: np.zeros(0, np.int64) for name in ("order", "offset", *_BY_SLOT)},
             log_weight=np.zeros(0),
             terms=np.zeros((0, TILE)),
-            densities=np.zeros((0, TILE), np.float32),
+            densities=np.zeros(0, np.float32),
             kept=np.zeros(0),
             **{
                 name: self.address(plan.routines[name]) for name in plan.routines.keys() & {"draw", "urn", "log_sticks"}
@@ -123,9 +127,10 @@ class Engine:
         mix.offset = np.append(mix.offset, len(memory.values) + mix.width * np.arange(count))
         mix.order = np.append(mix.order, mix.capacity + np.arange(count))
         memory.values = np.append(memory.values, np.zeros(count * mix.width))
-        for name in ("count", "first_row", "last_row", "log_weight", "terms", "densities"):
+        for name in (*_BY_SLOT, "log_weight", "terms"):
             old = getattr(mix, name)
             setattr(mix, name, np.concatenate([old, np.zeros((count, *old.shape[1:]), old.dtype)]))
+        mix.densities = np.append(mix.densities, np.zeros(count * TILE, np.float32))
         mix.capacity += count
 
     def _grow(self, what: int) -> float:

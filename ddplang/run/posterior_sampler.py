@@ -9,34 +9,39 @@ from ddplang.ir.domains import Points
 from ddplang.ir.model import Variable
 from ddplang.plan import update as planned
 from ddplang.plan.planner import MixturePlan
-from ddplang.plan.sites import KIND, TILE
-from ddplang.run.crossed import CrossedMove, suits
+from ddplang.run.integrated import crossing, regrouping
+from ddplang.run.probing import log_likelihoods
 from ddplang.run.rates import SHORT_TABLE, UrnMoves
 from ddplang.run.sampler import Sampler
 from ddplang.run.samples import Samples
 from ddplang.run.starting import start_chain
 from ddplang.run.units import Units
 from ddplang.run.updates import build_updates
-from ddplang.run.workspace import workspace_for
-from ddplang.runtime.driver import advance, call_routine
-from ddplang.runtime.moves import gibbs, start, sticks, urn
+from ddplang.run.workspace import Sketcher, workspace_for
+from ddplang.runtime.driver import call_routine
+from ddplang.runtime.moves import copies, gibbs, start, sticks, urn
 from ddplang.runtime.moves.reshape import reshape_urn
 from ddplang.runtime.moves.reshape_sticks import reshape_sticks
 from ddplang.runtime.moves.split_merge import split_or_merge
 from ddplang.runtime.moves.transfer import transfer_unit
 from ddplang.runtime.state import COMPANIONS, Batch, Mixture, Move, Update
 
+_STAGES = 16  # of warm-up
+
 
 class PosteriorSampler(Sampler):
+    has_data = True
+
     def _prepare(self) -> None:
         chain = self.chain
         self._built: dict[planned.Update, Update] = {}
-        self._crossed: list[CrossedMove] = []
         self._urn_moves: list[UrnMoves] = []
+        self.sketchers: list[Sketcher] = []
         before: list[Move] = []
         after: list[Move] = []
-        for mix, plan, units in zip(self.mixtures, self.plan.mixtures, self.problem.units, strict=True):
+        for mix, plan, units in zip(self.mixtures, self.plan.mixtures, self.units, strict=True):
             self._equip(mix, plan, units)
+        for mix, plan in zip(self.mixtures, self.plan.mixtures, strict=True):
             first, last = self._moves_of(mix, plan)
             before, after = before + first, after + last
         chain.updates = build_updates(self, self.plan.updates, self._built)
@@ -44,35 +49,50 @@ class PosteriorSampler(Sampler):
         # The mixtures before the last have since been sorted against stale allocations of those after them.
         if any(update.partner for update in self.plan.updates):
             for mix in self.mixtures[:-1]:
-                before += [self._move(gibbs.read_other_mixtures, mix), self._move(gibbs.sort_units, mix)]
+                before += [*self._refresh(mix), self._move(gibbs.sort_units, mix)]
         # Shared variables are updated with the masses of urns, and all that is unoccupied, integrated out.
         self._schedule([*before, self._move(gibbs.update_shared, self.mixtures[0]), *after])
         assert start.restart.address and start.seed_atoms.address
 
+    def _refresh(self, mix: Mixture) -> list[Move]:
+        return [self._move(gibbs.read_other_mixtures, mix)] if len(self.mixtures) > 1 else []
+
+    def _atoms(self, mix: Mixture) -> list[Move]:
+        sort = copies.sort_copies if mix.merged else gibbs.sort_units
+        return [self._move(sort, mix), self._move(gibbs.update_atoms, mix)]
+
     def _moves_of(self, mix: Mixture, plan: MixturePlan) -> tuple[list[Move], list[Move]]:
         """Those before the shared variables' turn, and those after it."""
-        move, summed = self._move, bool(mix.workspace.room)
-        refresh = [move(gibbs.read_other_mixtures, mix)] if len(self.mixtures) > 1 else []
-        allocation, atoms = self._allocation(mix, plan), [move(gibbs.sort_units, mix), move(gibbs.update_atoms, mix)]
         if plan.has_sticks:
-            long = mix.units >= SHORT_TABLE
-            reshape = [move(reshape_sticks, mix, 2 if long else 0.5)] if summed else []
-            # On a long table the summed-out moves take the sticks further than their own updates do.
-            own_rate = 0.5 if long and summed and mix.workspace.stick_place_count else 1
-            given = [move(sticks.update_sticks, mix, own_rate), move(sticks.swap_labels, mix)]
-            given.append(move(sticks.reorder, mix, 4 if long else 1))
-            return [*refresh, *reshape, *allocation, *atoms, *given], [move(sticks.redraw_unoccupied, mix)]
+            return self._moves_of_sticks(mix, plan), [self._move(sticks.redraw_unoccupied, mix)]
         if not plan.has_urn:
-            return [*refresh, *allocation, *atoms], []
-        reshapes = [move(reshape_urn, mix)] if summed else []
-        split, transfers = move(split_or_merge, mix), [move(transfer_unit, mix)] if mix.grouped else []
-        self._urn_moves.append(UrnMoves(mix, allocation[0], split, (*reshapes, Move())[0], (*transfers, Move())[0]))
+            return [*self._refresh(mix), *self._allocation(mix, plan), *self._atoms(mix)], []
+        masses = self._move(urn.draw_urn_masses, mix)
+        reshape = self._move(reshape_urn, mix) if mix.workspace.room else None
+        if mix.merged:
+            # Which copies went where is not kept from one sweep to the next, so reshaping needs its own allocation.
+            first = [*self._allocation(mix, plan), *self._broken_up(mix), reshape] if reshape else []
+            return [*first, *self._allocation(mix, plan), *self._atoms(mix)], [masses]
+        [allocation], split = self._allocation(mix, plan), self._move(split_or_merge, mix)
+        transfer = self._move(transfer_unit, mix) if mix.grouped else None
+        regroup, crossed = regrouping(plan, mix), crossing(self, plan, mix)
+        self._urn_moves.append(
+            UrnMoves(mix, allocation, split, reshape or Move(), transfer or Move(), regroup or Move())
+        )
         self._urn_moves[-1].search()
-        masses = [move(urn.draw_urn_masses, mix), *(refresh if summed else []), *reshapes]
-        if plan.crossed and suits(self, plan.crossed, mix):
-            self._crossed.append(CrossedMove(self, plan.crossed, mix))
-            transfers = [*transfers, Move(apply=self._crossed[-1].callback.address, mixture=mix, rate=0.2)]
-        return [*refresh, *allocation, split, *transfers, *atoms], masses
+        integrated = [crossed, *self._refresh(crossed.other), *self._atoms(crossed.other)] if crossed else [regroup]
+        partition = filter(None, [allocation, split, transfer, *integrated])
+        last = [masses, *self._refresh(mix), reshape] if reshape else [masses]
+        return [*self._refresh(mix), *partition, *self._atoms(mix)], last
+
+    def _moves_of_sticks(self, mix: Mixture, plan: MixturePlan) -> list[Move]:
+        move, summed, long = self._move, bool(mix.workspace.room), mix.total >= SHORT_TABLE
+        first = self._allocation(mix, plan) if summed and mix.merged else []
+        reshape = [move(reshape_sticks, mix, 1 if long else 0.25)] if summed else []
+        # On a long table the summed-out moves take the sticks further than their own updates do.
+        own = move(sticks.update_sticks, mix, 0.25 if long and summed and mix.workspace.stick_place_count else 1)
+        orders = [move(sticks.swap_labels, mix), move(sticks.reorder, mix, 2 if long else 1)]
+        return [*self._refresh(mix), *first, *reshape, *self._allocation(mix, plan), *self._atoms(mix), own, *orders]
 
     def _equip(self, mix: Mixture, plan: MixturePlan, units: Units) -> None:
         mix.log_likelihoods = self.addresses(plan.log_likelihoods)
@@ -83,20 +103,32 @@ class PosteriorSampler(Sampler):
         mix.update_count, mix.stick_update_count = len(mix.updates), len(mix.stick_updates)
         mix.columns, mix.source_rows = len(mix.data.table), units.rows
         mix.row_offsets = np.zeros(self.design.size * (len(self.mixtures) > 1))
-        mix.by_slot, mix.spare = (
-            Batch(table=np.empty_like(mix.data.table), starts=np.zeros(mix.grouped * units.count + 1, np.int64))
-            for _ in range(2)
-        )
-        mix.members, mix.sides = np.zeros((2, units.count + 1), np.int64)
+        mix.by_slot, mix.spare = self._spare_batch(mix), self._spare_batch(mix)
+        mix.members, mix.sides = np.zeros((2, mix.total + 1), np.int64)
+        mix.amounts, mix.sticks_as_log_odds = np.zeros(mix.total * mix.merged), plan.sticks_as_log_odds
         mix.companions = np.repeat(np.arange(units.count * mix.grouped), COMPANIONS)
         mix.workspace = workspace_for(self, mix, plan)
+        # A unit of many rows is sure of its component, and nothing is gained by summing over it.
+        if mix.has_tail and not mix.grouped:
+            self.sketchers.append(Sketcher(self, mix, plan))
+
+    @staticmethod
+    def _spare_batch(mix: Mixture) -> Batch:
+        """Pages that are never written cost no memory."""
+        table = [np.zeros(max(mix.rows, mix.total)) for _ in mix.data.table]
+        if mix.merged:
+            table[mix.copies_column][: mix.rows] = 1
+        else:
+            table[mix.copies_column] = mix.data.table[mix.copies_column]
+        return Batch(table=table, starts=np.zeros(mix.grouped * mix.units + 1, np.int64))
 
     def _tuned_parts(self) -> list[tuple[str, object, str]]:
-        fields = "spread spread_weight stick_scales shares attempts successes"
+        fields = "spread spread_weight stick_scales shares attempts successes checks passes"
         return [
             *((f"update{k}", update, "widths") for k, update in enumerate(self._built.values())),
             *((f"mixture{mix.index}", mix, "companions") for mix in self.mixtures),
             *((f"workspace{mix.index}", mix.workspace, fields) for mix in self.mixtures),
+            *((f"sketch{k}", sketcher, "level") for k, sketcher in enumerate(self.sketchers)),
         ]
 
     def start(self, number: int) -> None:
@@ -105,18 +137,23 @@ class PosteriorSampler(Sampler):
     def warm_up(self, sweeps: int, total: int) -> None:
         """Its first half looks hard for clusters to split and merge; its second measures what is worth doing."""
         chain, stop = self.chain, self.chain.sweeps + sweeps
-        for end in (min(stop, total // 2), stop):
-            count = max(0, end - chain.sweeps)
-            advance(chain, count, 1, np.zeros(0), 0)
-            self.raise_if_halted()
-            if count and chain.sweeps == total // 2:
-                for moves in self._urn_moves:
-                    moves.measure()
+        for stage in range(1, _STAGES + 1):
+            end = total * stage // _STAGES
+            if chain.sweeps < min(stop, end):
+                self._advance(min(stop, end) - chain.sweeps, 1, np.zeros((0, 0)))
+                if chain.sweeps == end:
+                    self._end_stage(stage)
         if chain.sweeps == total:
             # A chain that went on adapting would not be exact.
             chain.adapting = 0
             for moves in self._urn_moves:
                 moves.settle()
+
+    def _end_stage(self, stage: int) -> None:
+        for moves in self._urn_moves if stage == _STAGES // 2 else ():
+            moves.measure()
+        for sketcher in self.sketchers:
+            sketcher.adapt(may_coarsen=stage < _STAGES - 2)
 
     def draw(self, count: int, thin: int) -> Samples:
         samples = super().draw(count, thin)
@@ -124,11 +161,11 @@ class PosteriorSampler(Sampler):
             self._check_possible()
         for variable in self.plan.variables:
             if isinstance(domain := variable.domain, Points) and self.design.basis(domain).weights is not None:
-                points, parameters = self.design.coordinates(domain), self.field_parameters(variable)[1:]
+                points, parameters = self.design.coordinates(domain), self._field_parameters(variable)[1:]
                 self.design.basis(domain).require_accurate(domain, points, parameters)
         return samples
 
-    def field_parameters(self, variable: Variable) -> np.ndarray:
+    def _field_parameters(self, variable: Variable) -> np.ndarray:
         """A Gaussian process's present sd, ranges and period; in its largest component if each has its own."""
         [update] = [built for each, built in self._built.items() if variable in each.variables]
         [term], found = update.extras, np.zeros(update.field.columns + 2)
@@ -137,16 +174,8 @@ class PosteriorSampler(Sampler):
         return found
 
     def _check_possible(self) -> None:
-        mix, memory, out = self.mixtures[-1], self.chain.memory, np.zeros(TILE)
-        routines, units = self.plan.mixtures[-1].log_likelihoods, self.problem.units[-1]
-        slots, wrong = np.repeat(mix.z, np.diff(units.starts)), np.zeros(mix.rows, bool)
-        for slot in np.unique(slots):
-            at = int(mix.offset[slot])
-            routine = self.module.entry(routines[int(memory.values[at + KIND])])
-            for first in range(0, mix.rows, TILE):
-                last = min(first + TILE, mix.rows)
-                routine(memory, at, mix.data.table, first, last, out)
-                wrong[first:last] |= (slots[first:last] == slot) & ~np.isfinite(out[: last - first])
+        units = self.problem.units[-1]
+        wrong = ~np.isfinite(log_likelihoods(self, len(self.mixtures) - 1, np.arange(len(units.rows))))
         if wrong.any():
             rows = self.design.columns.describe_rows(np.sort(units.rows[wrong]))
             raise SamplingError(

@@ -16,13 +16,14 @@ _SPLIT_UPDATES, _TRANSFER_UPDATES = 10, 4
 
 @dataclass(frozen=True)
 class UrnMoves:
-    """A mixture has `reshape` or `transfer` or neither; the one that it lacks is a blank move."""
+    """A mixture lacks some of the last three, which are then blank moves."""
 
     mix: Mixture
     allocation: Move
     split: Move
     reshape: Move
     transfer: Move
+    regroup: Move
 
     def _affordable(self, updates: int, wanted: float) -> float:
         """A move updates this many components, and each may take a large factorisation."""
@@ -30,6 +31,8 @@ class UrnMoves:
         return min(wanted, _FACTORING_A_SWEEP / (1 + updates * factoring))
 
     def _set(self, splits: float, transfers: float) -> None:
+        if self.regroup.successes > self.regroup.attempts / 2:  # it moves single units for far less
+            splits, transfers, self.allocation.rate = min(splits, 2), 0, 1 / 3
         self.split.rate = self._affordable(_SPLIT_UPDATES, splits)
         self.transfer.rate = self._affordable(_TRANSFER_UPDATES, transfers)
         for move in (self.split, self.reshape, self.transfer):
@@ -58,9 +61,9 @@ class UrnMoves:
             self.reshape.rate = 0.05
             self._set(splits * (0.7 * clusters if mix.grouped else 1), transfers * 0.4 * clusters)
             return
-        # These moves end by allocating too, and on a short table they do it for less.
+        # These moves end by allocating too, all but the units of the head.
         short = mix.units < SHORT_TABLE and not mix.heads
-        self.allocation.rate, self.reshape.rate = (1 / 3, 1.0) if short else (1.0, 0.5)
+        self.allocation.rate, self.reshape.rate = (1 / 3, 1.0) if short else (1.0 if mix.heads else 0.5, 0.5)
         self._set(0.02 if short else 0.03, 0)
         useful = np.minimum(1, 0.05 + (space.successes + 1) / (space.attempts + 10) / 0.08)
         space.shares = space.shares * useful / (space.shares @ useful)

@@ -13,14 +13,16 @@ from ddplang.codegen.module import Module
 from ddplang.design.design import Design
 from ddplang.plan.planner import MixturePlan, Plan
 from ddplang.plan.sites import TILE
+from ddplang.run.alike import Cells, merge_equal
 from ddplang.run.engine import Engine, table_of
 from ddplang.run.samples import Samples, TraceLayout
 from ddplang.run.units import Units, arrange
 from ddplang.runtime.driver import advance
 from ddplang.runtime.jit import Entry
-from ddplang.runtime.moves import start, sticks, urn
+from ddplang.runtime.moves import copies, start, sticks, urn
 from ddplang.runtime.random import fold
 from ddplang.runtime.state import Batch, Mixture, Move
+from ddplang.runtime.team import helped, new_team
 
 _FRESH_FOR_UNITS = 3
 
@@ -46,20 +48,38 @@ class Problem:
     def tables(self) -> list[np.ndarray]:
         return [table_of(self.design, self.module.inputs.columns["rows"], each.rows) for each in self.units]
 
+    @cached_property
+    def merged(self) -> Cells | None:
+        return merge_equal(self.plan, self.design, self.units[0], self.tables[0], self.module.inputs.copies_column)
+
+    @cached_property
+    def sketches(self) -> dict[int, Cells | None]:
+        """By level, those that some chain has asked for."""
+        return {}
+
 
 class Sampler(Engine):
     """Draws from the prior, independently; `PosteriorSampler` adds the data."""
 
+    has_data = False
+
     def __init__(self, problem: Problem, seed: np.random.SeedSequence, fixed: np.ndarray | None = None) -> None:
-        several = len(problem.units) > 1  # then a chain writes its own allocations into its tables
-        pairs = zip(problem.tables, problem.units, strict=True)
+        self.merged = merged = problem.merged if self.has_data else None
+        self.units, tables = problem.units, problem.tables
+        if merged:
+            self.units, tables = [problem.units[0].merged(merged.cell_of)], [merged.table]
+        several = len(tables) > 1  # then a chain writes its own allocations into its tables
+        pairs = zip(tables, self.units, strict=True)
         batches = [Batch(table=table.copy() if several else table, starts=units.starts) for table, units in pairs]
         super().__init__(problem.plan, problem.module, problem.module.inputs, problem.design, batches)
         self.problem, self.rng, chain = problem, np.random.default_rng(seed), self.chain
         chain.seed, self.draw_seed = self.rng.integers(2**63, size=2).tolist()
         chain.fixed_shared = np.full(chain.shared_size, np.nan) if fixed is None else fixed
         chain.report, chain.report_size = self.address(self.plan.report), problem.layout.shared.start - 1
-        for mix, units, plan in zip(self.mixtures, problem.units, self.plan.mixtures, strict=True):
+        chain.memory.merged, self.spare_cores = bool(merged), 0
+        chain.team = new_team(len(self.units[0].rows) if self.has_data else 0)
+        for mix, units, plan in zip(self.mixtures, self.units, self.plan.mixtures, strict=True):
+            mix.total, mix.merged = problem.units[mix.index].count, bool(merged)
             mix.units, mix.rows, mix.grouped = units.count, len(units.rows), bool(plan.mixture.per)
             mix.z, mix.tracked, mix.tracked_count = np.zeros(units.count, np.int64), units.tracked, len(units.tracked)
             mix.tile, mix.window, mix.leading = TILE, 2, 2
@@ -85,7 +105,12 @@ class Sampler(Engine):
         moves = []
         if self._looks_ahead(plan):
             moves.append(self._move(sticks.look_ahead, mix, 0.05))
+        if mix.merged:
+            return [*moves, *self._broken_up(mix), self._move(copies.allocate_copies, mix)]
         return [*moves, self._move(sticks.allocate_by_sticks if plan.has_sticks else urn.allocate_by_urn, mix)]
+
+    def _broken_up(self, mix: Mixture) -> list[Move]:
+        return [self._move(copies.break_remainder, mix)] if mix.has_urn else []
 
     @staticmethod
     def _move(entry: Entry, mix: Mixture, rate: float = 1.0) -> Move:
@@ -101,11 +126,15 @@ class Sampler(Engine):
     def warm_up(self, sweeps: int, total: int) -> None:
         """Nor any warm-up."""
 
+    def _advance(self, count: int, thin: int, trace: np.ndarray) -> None:
+        with helped(self.chain.team, self.spare_cores):
+            advance(self.chain, count, thin, trace.ravel(), trace.shape[1])
+        self.raise_if_halted()
+
     def draw(self, count: int, thin: int) -> Samples:
         layout, chain = self.problem.layout, self.chain
         trace, first = np.empty((count, layout.width)), chain.sweeps
-        advance(chain, count, thin, trace.ravel(), layout.width)
-        self.raise_if_halted()
+        self._advance(count, thin, trace)
         components = tuple(mix.kept[: mix.kept_size].reshape(-1, 1 + mix.width).copy() for mix in self.mixtures)
         for mix in self.mixtures:
             mix.kept_size = 0

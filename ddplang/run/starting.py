@@ -20,7 +20,7 @@ _SHARED_STARTS, _MAX_SHARED_STARTS = 4, 100
 
 def start_chain(sampler: Sampler, number: int) -> None:
     chain, clusters = sampler.chain, _CLUSTERS[number % len(_CLUSTERS)]
-    pairs = zip(sampler.mixtures, sampler.problem.units, strict=True)
+    pairs = zip(sampler.mixtures, sampler.units, strict=True)
     labels = [_partition(sampler, mix, units, clusters) for mix, units in pairs]
     # The best of a few prior draws, or the first that the data allow. A count of keys replays each.
     best: tuple[float, int] = (-np.inf, 0)

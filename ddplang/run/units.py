@@ -24,6 +24,12 @@ class Units:
     def count(self) -> int:
         return len(self.starts) - 1
 
+    def merged(self, cell_of: np.ndarray) -> Units:
+        """One row for each cell of single rows."""
+        rows = np.empty(cell_of.max() + 1, np.int64)
+        rows[cell_of] = self.rows
+        return Units(rows, np.arange(len(rows) + 1), cell_of[self.tracked])
+
     def unit_of_rows(self, size: int) -> np.ndarray:
         """For each row of the design, its unit or -1."""
         units = np.full(size, -1)

@@ -1,60 +1,112 @@
-"""Room for the moves that sum the allocations out."""
+"""Room for the moves that sum the allocations out, and the choice of the sketch that they work on."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ddplang.plan.planner import MixturePlan
-from ddplang.run.engine import Engine
+from ddplang.run.alike import Cells, sketch
+from ddplang.run.rates import SHORT_TABLE
+from ddplang.run.sampler import Sampler
 from ddplang.runtime.moves.gibbs import MAX_MOVABLE
-from ddplang.runtime.moves.reshape import KINDS
-from ddplang.runtime.moves.reshape_sticks import ARRAYS_A_STICK
-from ddplang.runtime.moves.summed import PADDING
-from ddplang.runtime.state import Mixture, Workspace
+from ddplang.runtime.moves.reshape import KINDS, check_urn
+from ddplang.runtime.moves.reshape_sticks import ARRAYS_A_STICK, check_sticks
+from ddplang.runtime.moves.summed import ROLES
+from ddplang.runtime.moves.tiles import whole_vectors
+from ddplang.runtime.state import Batch, Mixture, Workspace
 
-_MOST_ROOM, _LEAST_ROOM = 34, 8
+# Merged rows have no split-merge move, so these must serve however many components there are.
+_LEAST_ROOM, _USUAL_ROOM, _MERGED_ROOM = 8, 34, 130
 _MOST_BYTES = 100e6
 _MOST_STICK_PLACES = 6
+_COARSEST, _FINEST = -8, 12
+_ROWS_A_CELL = 2.5
 
 
-def workspace_for(engine: Engine, mix: Mixture, plan: MixturePlan) -> Workspace:
-    """Its `room` is 0 where those moves are not made."""
+def workspace_for(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> Workspace:
+    """Its `room` stays 0 until a `Sketcher` fills it."""
 
     def continuous_places(in_masses: bool, most: int) -> np.ndarray:
-        owned = [v for v in engine.plan.variables if (v.mixture, v.in_masses) == (mix.index, in_masses)]
-        places = [place for variable in owned if not variable.is_whole for place in engine.places.of(variable)]
+        owned = [v for v in sampler.plan.variables if (v.mixture, v.in_masses) == (mix.index, in_masses)]
+        places = [place for variable in owned if not variable.is_whole for place in sampler.places.of(variable)]
         return np.array(places if len(places) <= most else [], np.int64)
 
     movable, in_stick = continuous_places(False, MAX_MOVABLE), continuous_places(True, _MOST_STICK_PLACES)
-    arrays = 1 + ARRAYS_A_STICK * plan.has_sticks
-    room = min(_MOST_ROOM, int(_MOST_BYTES / (4 * arrays * mix.units)))
-    # A unit of many rows is sure of its component, and nothing is gained by summing over it.
-    room *= room >= _LEAST_ROOM and not mix.grouped and bool(mix.has_tail)
-    size, packed = (mix.units + PADDING) * bool(room), len(movable) * (len(movable) + 1) // 2
+    packed = len(movable) * (len(movable) + 1) // 2
     # On a short table, births and deaths do nearly all the good.
-    local = np.array([0.3, 0.15, 0.05]) * min(1, mix.units / 500) ** 1.5
+    local = np.array([0.3, 0.15, 0.05]) * min(1, mix.total / SHORT_TABLE) ** 1.5
+    lists = ("slots", "old_slots", "trial_slots", "columns", "trial_columns")
     return Workspace(
-        room=room,
-        densities=list(np.zeros((room, size), np.float32)),
-        chances=list(np.zeros(((arrays - 1) * room, size), np.float32)),
-        outside=np.zeros(size, np.float32),
-        totals=np.zeros(size, np.float32),
-        tops=np.zeros(size),
-        slots=np.zeros(room, np.int64),
-        trial_slots=np.zeros(room, np.int64),
-        columns=np.zeros(room, np.int64),
-        trial_columns=np.zeros(room, np.int64),
-        weights=np.zeros(room),
-        trial_weights=np.zeros(room),
+        **{name: np.zeros(_MERGED_ROOM, np.int64) for name in lists},
+        **{name: np.zeros(_MERGED_ROOM) for name in ("weights", "old_weights", "trial_weights")},
         spread=np.zeros(packed),
         root=np.zeros(packed),
         movable=movable,
         movable_count=len(movable),
         stick_places=in_stick,
         stick_place_count=len(in_stick),
-        stick_scales=np.full(room * len(in_stick) + 1, 0.3),
-        repeats=2 if plan.has_sticks else int(min(1.6 * mix.units**0.38, 60)) + 1,
+        stick_scales=np.full(_MERGED_ROOM * len(in_stick) + 1, 0.3),
         shares=np.array([1 - local.sum(), *local]),
         attempts=np.zeros(KINDS),
         successes=np.zeros(KINDS),
     )
+
+
+class Sketcher:
+    """Each level has cells narrower by a factor of √2. Where they hold too few rows, the table itself is used."""
+
+    def __init__(self, sampler: Sampler, mix: Mixture, plan: MixturePlan) -> None:
+        self.sampler, self.mix, self.has_sticks = sampler, mix, plan.has_sticks
+        # With several mixtures, the table changes with the others' allocations.
+        self.can_sketch = mix.units >= SHORT_TABLE and not mix.merged and len(sampler.mixtures) == 1
+        if self.can_sketch:
+            mix.workspace.check = (check_sticks if plan.has_sticks else check_urn).address
+        self._level = 0
+        self.level = 0
+
+    def _cells(self, level: int) -> Cells | None:
+        problem, units = self.sampler.problem, self.mix.units
+        if self.can_sketch and level not in problem.sketches:
+            nodes, width = problem.module.inputs.columns["rows"], 0.7 * units**-0.25 * 2 ** (-level / 2)
+            problem.sketches[level] = sketch(problem.design, nodes, problem.tables[0], width, units / _ROWS_A_CELL)
+        return problem.sketches.get(level)
+
+    def _room(self, cells: Cells | None) -> int:
+        size, arrays = cells.table.shape[1] if cells else self.mix.units, 1 + ARRAYS_A_STICK * self.has_sticks
+        room = min(_MERGED_ROOM if self.mix.merged else _USUAL_ROOM, int(_MOST_BYTES / (4 * arrays * size)))
+        return room if room >= _LEAST_ROOM else 0
+
+    @property
+    def level(self) -> int:
+        return self._level
+
+    @level.setter
+    def level(self, level: int) -> None:
+        self._level = min(max(level, _COARSEST), _FINEST)
+        while not self._room(cells := self._cells(self._level)) and self._level > _COARSEST:
+            self._level -= 1
+        mix, space = self.mix, self.mix.workspace
+        space.exact, space.room = cells is None, self._room(cells)
+        space.sketch = Batch(table=cells.table) if cells else mix.data
+        space.cell_of = cells.cell_of if cells else self.sampler.units[mix.index].starts
+        space.cell_count = cells.table.shape[1] if cells else mix.units
+        space.stride = stride = whole_vectors(space.cell_count) * bool(space.room)
+        space.tops, space.tallies = np.zeros(stride), np.zeros(ROLES * stride, np.float32)
+        space.densities = np.zeros(space.room * stride, np.float32)
+        space.chances = np.zeros(ARRAYS_A_STICK * self.has_sticks * space.room * stride, np.float32)
+        space.repeats = self._repeats(space.cell_count, cells is not None)
+
+    def _repeats(self, size: int, is_sketch: bool) -> int:
+        """Enough for the moves to cost about as much as what goes with each run of them."""
+        rows = self.mix.units * (20 if self.mix.merged else 1 if is_sketch else 0)
+        if self.has_sticks:
+            return int(np.clip(0.9 * rows / (size + 200), 1, 12))
+        return int(min(1.6 * self.mix.total**0.38, 60) + min(7 * rows / (size + 200), 1000)) + 2
+
+    def adapt(self, may_coarsen: bool) -> None:
+        """Goes by how many of the proposals since the last change have stood up on all the rows."""
+        space = self.mix.workspace
+        if space.checks >= 10:
+            share, space.checks, space.passes = space.passes / space.checks, 0, 0
+            if change := (share < 0.6) + (share < 0.2) - (share > 0.93 and may_coarsen):
+                self.level += change

@@ -1,4 +1,4 @@
-"""LAPACK's Cholesky routines, kept to one thread: chains are the parallelism, and threads would change rounding."""
+"""LAPACK's factorisations, kept to one thread: chains are the parallelism, and threads would change rounding."""
 
 from __future__ import annotations
 
@@ -11,12 +11,11 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import get_cython_function_address, intrinsic
+from numba.extending import get_cython_function_address
 from scipy.linalg import lapack
 from threadpoolctl import ThreadpoolController
 
 from ddplang.runtime import jit
-from ddplang.runtime.structs import JIT
 
 _controller = ThreadpoolController()
 _lock = threading.Lock()
@@ -38,31 +37,54 @@ def _one_thread() -> Iterator[None]:
 jit.Entry.surroundings = staticmethod(_one_thread)
 
 
+def _call(builder: Any, name: str, operands: list[Any]) -> Any:
+    """Fortran takes letters and integers by address. Returns LAPACK's status, which is 0 on success."""
+    word = ir.IntType(32)
+
+    def by_address(operand: Any) -> Any:
+        if isinstance(operand, str):
+            return cgutils.alloca_once_value(builder, ir.IntType(8)(ord(operand)))
+        is_integer = isinstance(operand.type, ir.IntType)
+        return cgutils.alloca_once_value(builder, builder.trunc(operand, word)) if is_integer else operand
+
+    operands = [*map(by_address, operands), cgutils.alloca_once_value(builder, word(0))]
+    function_type = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+    builder.call(cgutils.get_or_insert_function(builder.module, function_type, f"ddplang_{name}"), operands)
+    return builder.load(operands[-1])
+
+
+for _name in ("dpotrf", "dpotri", "dsyev"):
+    binding.add_symbol(f"ddplang_{_name}", get_cython_function_address("scipy.linalg.cython_lapack", _name))
+
+
 def _in_place(name: str) -> Any:
-    """For the lower triangle of a square matrix by rows, which is LAPACK's upper one. Returns 0 on success."""
+    """For the lower triangle of a square matrix by rows, which is LAPACK's upper one."""
 
     def interpreted(matrix: np.ndarray, size: int) -> int:
         square = matrix[: size * size].reshape(size, size)
-        result, failure = getattr(lapack, name)(square, lower=True)
-        square[:] = result
+        square[:], failure = getattr(lapack, name)(square, lower=True)
         return failure
 
-    if not JIT:
-        return interpreted
-    binding.add_symbol(f"ddplang_{name}", get_cython_function_address("scipy.linalg.cython_lapack", name))
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, name, ["U", args[1], args[0], args[1]])
+
+    return jit.primitive(interpreted)(lambda typing, matrix, size: (types.int32(matrix, types.int64), emit))
+
+
+def _diagonalised(matrix: np.ndarray, size: int, values: np.ndarray, work: np.ndarray, room: int) -> int:
+    values[:size], vectors, failure = lapack.dsyev(matrix[: size * size].reshape(size, size), lower=True)
+    matrix[: size * size] = vectors.T.ravel()
+    return failure
+
+
+@jit.primitive(_diagonalised)
+def diagonalise(typing: Any, matrix: Any, size: Any, values: Any, work: Any, room: Any) -> Any:
+    """Replaces a symmetric matrix's rows by its eigenvectors. `work` has `room` for at least three rows."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = ir.IntType(32)
-        side, size, failure = (
-            cgutils.alloca_once_value(builder, value)
-            for value in (ir.IntType(8)(ord("U")), builder.trunc(args[1], word), word(0))
-        )
-        operands = [side, size, args[0], size, failure]
-        function_type = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        builder.call(cgutils.get_or_insert_function(builder.module, function_type, f"ddplang_{name}"), operands)
-        return builder.load(failure)
+        return _call(builder, "dsyev", ["V", "U", args[1], args[0], *args[1:]])
 
-    return intrinsic(lambda typing, matrix, size: (types.int32(matrix, types.int64), emit))
+    return types.int32(matrix, types.int64, values, work, types.int64), emit
 
 
 factor_in_place = _in_place("dpotrf")

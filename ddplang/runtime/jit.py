@@ -120,11 +120,11 @@ class Callback:
         self.address = ctypes.cast(self._foreign, ctypes.c_void_p).value or 0 if JIT else register(function)
 
 
-def _primitive(twin: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+def primitive(twin: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     return lambda definition: intrinsic(definition) if JIT else twin
 
 
-@_primitive(lambda address, *args: _uncompiled[address - 1](*args))
+@primitive(lambda address, *args: _uncompiled[address - 1](*args))
 def invoke(typing: Any, address: Any, *args: Any) -> Any:
     """Calls the entry at an address. The arguments must have exactly its types."""
 
@@ -136,19 +136,51 @@ def invoke(typing: Any, address: Any, *args: Any) -> Any:
     return types.float64(types.int64, types.StarArgTuple.from_types(args)), emit
 
 
-@_primitive(lambda array, offset: array[offset:])
+@primitive(lambda array, offset: array[offset:])
 def shifted(typing: Any, array: Any, offset: Any) -> Any:
     return array(array, types.int64), lambda context, builder, signature, args: builder.gep(args[0], [args[1]])
 
 
-@_primitive(lambda size: np.full(size, np.nan))
-def stack(typing: Any, size: Any) -> Any:
-    """Room for a few floats until the function returns. Not for use inside a loop."""
-    result = types.CPointer(types.float64)
-    return result(types.int64), lambda context, builder, signature, args: builder.alloca(ir.DoubleType(), args[0])
+def _on_stack(dtype: Any) -> Any:
+    """Room for a few numbers until the function returns. Not for use inside a loop."""
+
+    @primitive(lambda size: np.full(size, np.nan, dtype))
+    def allocate(typing: Any, size: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.alloca(context.get_value_type(signature.return_type.dtype), args[0])
+
+        return types.CPointer(numba.from_dtype(dtype))(types.int64), emit
+
+    return allocate
 
 
-@_primitive(lambda condition, then, otherwise: then if condition else otherwise)
+stack, stack_singles = _on_stack(np.float64), _on_stack(np.float32)
+
+
+def _exchanged(cell: Any, value: int) -> int:
+    old, cell[0] = cell[0], value
+    return old
+
+
+def _atomic(operation: str, twin: Callable[[Any, int], int]) -> Any:
+    """Changes an integer that other threads may be changing, and gives what it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw(operation, *args, "seq_cst")
+
+    return primitive(twin)(lambda typing, cell, value: (types.int64(cell, types.int64), emit))
+
+
+atomic_add = _atomic("add", lambda cell, value: _exchanged(cell, cell[0] + value))
+atomic_set = _atomic("xchg", _exchanged)
+
+
+@primitive(lambda cell: cell[0])
+def atomic_get(typing: Any, cell: Any) -> Any:
+    return types.int64(cell), lambda context, builder, signature, args: builder.load_atomic(args[0], "acquire", 8)
+
+
+@primitive(lambda condition, then, otherwise: then if condition else otherwise)
 def choose(typing: Any, condition: Any, then: Any, otherwise: Any) -> Any:
     """`then if condition else otherwise` without a branch, which compiles faster."""
     result = typing.unify_types(then, otherwise)
@@ -167,12 +199,12 @@ def polynomial(coefficients: Sequence[float]) -> Any:
             terms, x = merged + terms[2 * len(merged) :], builder.fmul(x, x)
         return terms[0]
 
-    typed = _primitive(lambda x: np.polynomial.polynomial.polyval(x, coefficients))
+    typed = primitive(lambda x: np.polynomial.polynomial.polyval(x, coefficients))
     return typed(lambda typing, x: (types.float64(types.float64), emit))
 
 
 def _reinterpreter(source: Any, target: Any) -> Any:
-    @_primitive(lambda value: np.array(value, source).view(target)[()])
+    @primitive(lambda value: np.array(value, source).view(target)[()])
     def reinterpret(typing: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return builder.bitcast(args[0], context.get_value_type(signature.return_type))

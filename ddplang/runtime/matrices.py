@@ -24,6 +24,14 @@ def dot(a: Floats, b: Floats, size: int) -> float:
 
 
 @helper
+def sum_of(values: Floats, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += values[i]
+    return total
+
+
+@helper
 def copy(source: Floats, target: Floats, size: int) -> None:
     for i in range(size):
         target[i] = source[i]

@@ -30,6 +30,7 @@ _LOG_2_HIGH, _LOG_2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
 # Adding this rounds to a whole number, which then stands in the low bits.
 _ROUNDER = 1.5 * 2.0**52
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_SINGLE_ROOT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
 
 _exp_series = polynomial([1 / math.factorial(k) for k in range(13)])
 _expm1_series = polynomial([1 / math.factorial(k) for k in range(1, 9)])
@@ -47,6 +48,7 @@ _atanh_series = _fitted(lambda square: 2 * np.arctanh(np.sqrt(square)) / np.sqrt
 _erfc_series = _fitted(lambda u: scipy.special.erfcx(4 / (u + 1) - 2) * 2 / (u + 1), 23, -1, 1)
 # The normal quantile over 2 u - 1, in -log(4 u (1 - u)) from 0 to 6, as in Giles (2011).
 _probit_series = _fitted(lambda t: scipy.special.erfinv(s := np.sqrt(-np.expm1(-3 * (t + 1)))) * 2**0.5 / s, 23, -1, 1)
+_atan_series = _fitted(lambda square: np.arctan(np.sqrt(square)) / np.sqrt(square), 11, 0, 0.172)
 
 gammainc, gammaincc = from_scipy("gammainc", 2), from_scipy("gammaincc", 2)
 betainc, stdtr = from_scipy("betainc", 3), from_scipy("stdtr", 2)
@@ -73,6 +75,18 @@ def exp_single(x: np.float32) -> np.float32:
     value = f(1) + r * (f(1) + r * (f(1 / 2) + r * (f(1 / 6) + r * (f(1 / 24) + r * (f(1 / 120) + r * f(1 / 720))))))
     value *= single_from_bits(np.int32((single_bits_of(rounded) + 127) << 23))
     return choose(x > f(-70), value, f(0))
+
+
+@compiled_as(lambda x: np.log(x) if x > 1e-37 else np.float32(-INF))
+def log_single(x: np.float32) -> np.float32:
+    """To single precision. It is minus infinity for NaN, and for what has lost digits to underflow."""
+    f, i = np.float32, np.int32
+    bits = i(single_bits_of(x) - i(_SINGLE_ROOT_HALF_BITS))
+    mantissa = single_from_bits(i((bits & i((1 << 23) - 1)) + i(_SINGLE_ROOT_HALF_BITS)))
+    s = (mantissa - f(1)) / (mantissa + f(1))
+    square = s * s
+    value = f(i(bits >> i(23))) * f(LOG_2) + s * (f(2) + square * (f(2 / 3) + square * (f(0.4) + square * f(0.2913))))
+    return choose(x > f(1e-37), value, f(-INF))
 
 
 @compiled_as(np.log)
@@ -135,6 +149,17 @@ def power(base: float, exponent: float) -> float:
     size = choose(exponent == 0.0, 1.0, exp(exponent * log(abs(base))))
     whole, half = np.floor(exponent), np.floor(exponent / 2)
     return choose(base >= 0.0, size, choose(whole != exponent, NAN, choose(2 * half == whole, size, -size)))
+
+
+@inline
+def atan2(y: float, x: float) -> float:
+    """For y > 0. The angle to the nearer axis is halved, which shortens the series."""
+    steep = y > abs(x)
+    ratio = choose(steep, abs(x), y) / choose(steep, y, abs(x))
+    half = ratio / (1.0 + np.sqrt(1.0 + ratio * ratio))
+    near = 2.0 * half * _atan_series(half * half)
+    angle = choose(steep, math.pi / 2 - near, near)
+    return choose(x < 0.0, math.pi - angle, angle)
 
 
 @inline
@@ -201,8 +226,8 @@ def log_gamma_upper(a: float, x: float) -> float:
     return a * np.log(x) - x - lgamma(a) - np.log(x + 1 - a + (a - 1) / (x + 3 - a))
 
 
-@helper
-def _log_beta(a: float, b: float) -> float:
+@inline
+def log_beta(a: float, b: float) -> float:
     return lgamma(a) + lgamma(b) - lgamma(a + b)
 
 
@@ -211,7 +236,7 @@ def log_beta_lower(a: float, b: float, x: float) -> float:
     value = betainc(a, b, x)
     if value > _TINY or not x > 0:
         return np.log(value)
-    return a * np.log(x) + b * np.log1p(-x) - np.log(a) - _log_beta(a, b) - np.log1p(-x * (a + b) / (a + 1))
+    return a * np.log(x) + b * np.log1p(-x) - np.log(a) - log_beta(a, b) - np.log1p(-x * (a + b) / (a + 1))
 
 
 @helper
@@ -226,7 +251,7 @@ def log_beta_binomial_sum(first: float, last: float, n: float, a: float, b: floa
     if not 0 <= first <= last <= n:
         return -INF
     ways = lgamma(n + 1) - lgamma(first + 1) - lgamma(n - first + 1)
-    log_unit = ways + _log_beta(first + a, n - first + b) - _log_beta(a, b)
+    log_unit = ways + log_beta(first + a, n - first + b) - log_beta(a, b)
     term, total = 1.0, 1.0
     for k in range(int(first), int(last)):
         term *= (n - k) * (k + a) / ((k + 1) * (n - k - 1 + b))

@@ -1,7 +1,8 @@
 """The state of a chain, and the small operations that every move shares.
 
 Shared variables start at position 0 of `Memory.values`. Each component has a slot there, at its own offset.
-A unit is what picks a component: one row, or with `per` a run of rows.
+A unit is what picks a component: one row, or with `per` a run of rows. Where equal rows are merged, the table has each
+distinct row once, with its number of copies.
 """
 
 from __future__ import annotations
@@ -68,6 +69,8 @@ class Memory(Struct):
     tables: list[list[Floats]]  # for each domain, the columns at its elements
     arrays: list[Floats]
     fields: list[Field]
+    tiled: Ints  # the addresses of functions of a whole tile
+    merged: int
     key: int
     draw_key: int  # the same throughout a stored draw
     nudge: float
@@ -128,6 +131,7 @@ class Focus(Struct):
     table: list[Floats]
     start: int
     stop: int
+    rows: int  # from start to stop, counting every copy
     mode: int
     goal: int
 
@@ -136,9 +140,12 @@ class Mixture(Struct):
     chain: Chain
     index: int
     units: int
+    total: int  # of units, counting every copy
     rows: int
     grouped: int
+    merged: int
     columns: int
+    copies_column: int
     data: Batch
     by_slot: Batch
     spare: Batch
@@ -161,7 +168,8 @@ class Mixture(Struct):
     log_prior: int
     log_stick_prior: int
     log_sticks: int  # by row, log V and then log(1 - V)
-    sticks: int
+    sticks: int  # by row, V or else its log odds
+    sticks_as_log_odds: int
     log_won: int
     log_lost: int
     urn: int
@@ -179,7 +187,9 @@ class Mixture(Struct):
     last_row: Ints
     log_weight: Floats
     log_rest: float
-    z: Ints  # each unit's slot, or -1
+    z: Ints  # each unit's slot, or -1; of merged rows, the slot that has most of the copies
+    listed: Ints  # the slots that the units of a tile choose among
+    roles: Ints  # by slot, in the moves that sum the allocations out
 
     tile: int
     fresh: int  # how many prior draws stand in for the unoccupied components
@@ -187,9 +197,11 @@ class Mixture(Struct):
     window: int  # how many sticks take part in plain swaps
     leading: int  # and how many, which many units face, in the costlier moves
     terms: list[Floats]
-    densities: list[Singles]
+    densities: Singles  # a tile for each slot
     members: Ints
     sides: Ints
+    amounts: Floats  # where rows are merged, slot `sides[e]` has this many copies of row `members[e]`
+    entries: int
     companions: Ints  # with `per`, for each unit some that shared a cluster with it during warm-up
     workspace: Workspace
 
@@ -199,13 +211,25 @@ class Mixture(Struct):
 
 
 class Workspace(Struct):
-    """For moves that sum the allocations out."""
+    """For moves that sum the allocations out. They work on the cells of a sketch, each array `stride` long."""
 
     room: int
-    densities: list[Singles]
-    outside: Singles
-    totals: Singles
+    sketch: Batch
+    cell_count: int
+    cell_of: Ints  # by unit
+    exact: int  # whether the cells are the units themselves
+    check: int  # if not, the task that weighs a proposal on all the units
+    checks: float
+    passes: float
+    count: int  # of components before the proposal
+    new_count: int
+    key: int
+    stride: int
+    tallies: Singles  # for each role, its units in each cell
+    densities: Singles
     tops: Floats
+    old_slots: Ints
+    old_weights: Floats
     slots: Ints
     trial_slots: Ints
     columns: Ints
@@ -221,7 +245,7 @@ class Workspace(Struct):
     movable: Ints  # the places of the continuous locations
     movable_count: int
     repeats: int
-    chances: list[Singles]  # for each stick V, 1 - V, and the likelihood of what comes after it
+    chances: Singles
     stick_places: Ints
     stick_place_count: int
     stick_scales: Floats
@@ -233,10 +257,35 @@ class Move(Struct):
     rate: float  # times a sweep
     attempts: float
     successes: float
+    # For moves that integrate out the mixture's Gaussian process, and perhaps that of an `other` mixture:
+    other: Mixture
+    other_rows: Ints  # the row of this mixture's table for each of the other's, then as much spare room
+    routine: int
+    repeats: int
+    work: Floats
+
+
+class Team(Struct):
+    """A job in blocks, which spare cores may help with."""
+
+    board: Ints
+    task: int
+    mixture: Mixture
+    start: int
+    stop: int
+    length: int  # of a block
+    results: Floats
+    sum_rows: int
+    add_rows: int
+    routine: int  # with the rest, what `add_rows` adds up
+    at: int
+    table: list[Floats]
+    size: int
 
 
 class Chain(Struct):
     memory: Memory
+    team: Team
     focus: Focus
     mixtures: list[Mixture]
     mixture_count: int
@@ -342,6 +391,19 @@ def position_of(mix: Mixture, slot: int) -> int:
 
 
 @helper
+def occupy(mix: Mixture, slot: int) -> None:
+    swap(mix.order, position_of(mix, slot), mix.used)
+    mix.used += 1
+
+
+@helper
+def vacate(mix: Mixture, slot: int) -> None:
+    mix.used -= 1
+    mix.count[slot] = 0
+    swap(mix.order, position_of(mix, slot), mix.used)
+
+
+@helper
 def urn_parameters(mix: Mixture) -> tuple[float, float]:
     """The Pitman-Yor mass and discount."""
     out = stack(2)
@@ -382,6 +444,8 @@ def unit_terms(mix: Mixture, slot: int, batch: Batch, first: int, last: int, out
 def gather(mix: Mixture, source: Batch, units: Ints, count: int, target: Batch) -> None:
     """Copies the listed units, in that order."""
     for column in range(mix.columns):
+        if column == mix.copies_column:
+            continue
         old, new = source.table[column], target.table[column]
         if not mix.grouped:
             for i in range(count):
@@ -402,6 +466,7 @@ def apply_updates(
     """Applies updates to a slot, in the mode that the focus has. Returns the log proposal density."""
     focus, log_density = mix.chain.focus, 0.0
     focus.mixture, focus.at, focus.table, focus.start, focus.stop = mix, mix.offset[slot], table, start, stop
+    focus.rows = mix.count[slot] if mix.merged else stop - start
     for k in range(count):
         log_density += invoke(updates[k].apply, updates[k], focus)
     return log_density

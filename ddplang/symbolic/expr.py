@@ -6,6 +6,7 @@ Conditions are numbers, 0 or 1. Random draws are pure functions of a key.
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any
@@ -21,6 +22,7 @@ _KNOWN_LEAVES = {"column", "constant", "array"}
 _BINDS = {"summary": "column", "climb": "element", "ties": "element", "invert": "probe"}
 
 _interned: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
+_interning = threading.Lock()
 
 
 class Expr:
@@ -41,7 +43,8 @@ class Expr:
             self.known = all(leaf.op in _KNOWN_LEAVES for leaf in self.leaves)
             # Only generated code can factor a matrix, even one of plain numbers.
             self.known &= op not in ("cholesky", "whitener") and all(arg.known for arg in args)
-            _interned[key] = self
+            with _interning:  # chains build expressions on threads of their own
+                self = _interned.setdefault(key, self)
         return self
 
     def __repr__(self) -> str:

@@ -23,6 +23,8 @@ from ddplang.run.sampler import Problem, Sampler
 from ddplang.run.samples import Samples
 from ddplang.runtime.driver import CLUSTERS, LOG_REST, SUMMARY
 from ddplang.runtime.moves import sticks
+from ddplang.runtime.moves.reshape import check_urn
+from ddplang.runtime.moves.reshape_sticks import check_sticks
 from ddplang.runtime.state import Move
 
 # A right sampler passes this with probability 1 - 4e-8 for each statistic.
@@ -144,7 +146,15 @@ def _turn_every_move_on(mix):
     space.spread[:] = (0.3 * np.eye(size) + 0.05)[np.tril_indices(size)] / max(size, 1) ** 0.5
     space.shares[:] = 0.3, 0.4, 0.15, 0.15
     space.stick_scales[:] = 1.0
-    mix.tile, mix.window, mix.leading = 8, 4, 3
+    mix.tile, mix.window, mix.leading = 8, 4, 2
+
+
+def sketch_roughly(sampler):
+    """The last rows are taken for some of the first, which makes a poor sketch."""
+    for mix in sampler.mixtures:
+        if (space := mix.workspace).room:
+            space.check = (check_urn if mix.has_urn else check_sticks).address
+            space.exact, space.cell_count, space.cell_of = False, mix.units - 3, np.arange(mix.units) % (mix.units - 3)
 
 
 def _put_in_state(sampler, samples, draw):

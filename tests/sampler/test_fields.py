@@ -16,7 +16,8 @@ from ddplang.design.bind import bind
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.covariances import CORRELATIONS
 from ddplang.runtime.driver import CLUSTERS, SUMMARY
-from ddplang.runtime.moves.gibbs import read_other_mixtures
+from ddplang.runtime.moves import gibbs
+from ddplang.runtime.moves.crossed import redraw_crossed
 from ddplang.symbolic.expr import number
 
 CURVE = """
@@ -219,11 +220,13 @@ def test_crossed_mixtures_against_a_sum_over_pairs_of_partitions(alone):
         )
     fit = sample(source, {"x": site, "t": day, "y": y, "day": day, "site": site}, chains=1, draws=1)
     [sampler] = fit.record.run.samplers
-    crossed = {each.callback.address for each in sampler._crossed}
-    assert len(crossed) == 2
+    assert [move.apply for move in sampler.chain.moves].count(redraw_crossed.address) == 2
+    needed = [
+        each.address for each in (redraw_crossed, gibbs.read_other_mixtures, gibbs.sort_units, gibbs.update_atoms)
+    ]
     for move in sampler.chain.moves:
-        move.rate *= not alone or move.apply in crossed | {read_other_mixtures.address}
-    samples, draws = sampler.draw(2000, 4), []
+        move.rate *= not alone or move.apply in needed
+    samples, draws = sampler.draw(20_000, 1), []
     for index, (variable, unit, point) in enumerate(zip(sampler.plan.variables, (0, 2), (2, 0), strict=True)):
         summary = samples.trace[:, samples.layout.summaries[index] :].astype(int)
         rows = samples.components[index][samples.firsts[index][:-1] + summary[:, SUMMARY + unit]]

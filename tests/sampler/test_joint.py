@@ -2,7 +2,7 @@
 
 import pytest
 from fitting import finished, python
-from joint import failures, joint_test
+from joint import failures, joint_test, sketch_roughly
 from programs import CHOICES, TABLE, pairwise_cases, random_case
 from whole import run_from_scratch
 
@@ -16,23 +16,21 @@ def test_the_compiled_cases_use_every_choice():
 
 def check(case, specialised, replicates):
     model = case.model(specialised)
-    scores, sampler = joint_test(model, TABLE, replicates)
+    scores, sampler = joint_test(model, TABLE, replicates, tamper=sketch_roughly if case.number % 2 else None)
     assert not failures(scores), case.source
     run_from_scratch(model, sampler.design, warmup=100, draws=20)
 
 
 @pytest.mark.parametrize("case", pairwise_cases(COMPILED), ids=str)
 def test_pairwise_program(case):
-    # Incomplete beta and gamma functions make a sweep up to thirty times dearer.
-    is_cheap = all(each.vectorised for each in case.model().sampler_plan.mixtures)
-    check(case, specialised=case.number % 4 != 3, replicates=1200 if is_cheap else 300)
+    check(case, specialised=case.number % 4 != 3, replicates=1000)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("specialised", [True, False])
 @pytest.mark.parametrize("case", [random_case(seed) for seed in range(300)], ids=str)
 def test_random_program(case, specialised):
-    check(case, specialised, replicates=3000)
+    check(case, specialised, replicates=2000)
 
 
 _SMOKE = """

@@ -4,13 +4,14 @@ from itertools import product
 
 import pytest
 from fitting import compiled
-from joint import failures, joint_test
+from joint import failures, joint_test, sketch_roughly
 from programs import SPECIALISED, TABLE
 
 from ddplang.api.model import Model
 from ddplang.plan.rules import RULES
 from ddplang.run import updates
 from ddplang.runtime.moves import gibbs, sticks, urn
+from ddplang.runtime.moves.regroup import regroup
 from ddplang.runtime.moves.reshape import KINDS, reshape_urn
 from ddplang.runtime.moves.reshape_sticks import reshape_sticks
 from ddplang.runtime.moves.split_merge import split_or_merge
@@ -52,6 +53,8 @@ FIELDS = {
 SOURCES = {
     "every rule": _URN,
     "urn": _SIMPLE.format("pitman_yor(0.3, M)"),
+    "plain urn": _SIMPLE.format("dirichlet(M)"),
+    "logit sticks": _SIMPLE.format("logit_sticks(t, M)"),
     "sticks": _SIMPLE.format("{ a ~ Normal(0, 1); U(w) ~ Beta(2, M); V = U(w) * logistic(1 + a * t) }"),
     "indexed sticks": _SIMPLE.format("{ V ~ Beta(h, 1 + M) }"),
 }
@@ -61,6 +64,7 @@ URN_MOVES = {
     "split-merge": [split_or_merge, urn.draw_urn_masses],
     "updates": [*_SORTED, gibbs.update_atoms, gibbs.update_shared, urn.draw_urn_masses],
     "reshape": [reshape_urn],
+    "regroup": [regroup, *_SORTED, gibbs.update_atoms, urn.draw_urn_masses],
     "transfer": [transfer_unit, urn.draw_urn_masses],
 }
 STICK_MOVES = {
@@ -72,7 +76,7 @@ STICK_MOVES = {
 }
 
 
-def run_only(name, move, plant=None, model=None, replicates=3000):
+def run_only(name, move, plant=None, model=None, replicates=3000, table=TABLE):
     entries = (STICK_MOVES if "sticks" in name else URN_MOVES)[move]
 
     def tamper(sampler):
@@ -82,7 +86,7 @@ def run_only(name, move, plant=None, model=None, replicates=3000):
             plant(sampler, sampler.mixtures[0])
 
     scores, sampler = joint_test(
-        model or compiled((SOURCES | FIELDS)[name]), TABLE, replicates, sweeps=12, tamper=tamper
+        model or compiled((SOURCES | FIELDS)[name]), table, replicates, sweeps=12, tamper=tamper
     )
     made = [each for each in sampler.chain.moves if each.rate]
     assert len(made) == len(entries) and all(each.successes > 0.01 * each.attempts for each in made)
@@ -95,10 +99,25 @@ def run_only(name, move, plant=None, model=None, replicates=3000):
         *product(["every rule", "urn"], ["allocation", "split-merge", "updates", "reshape"]),
         *product(["sticks", "indexed sticks"], STICK_MOVES),
         *product(FIELDS, ["allocation", "split-merge", "updates", "transfer"]),
+        ("plain urn", "reshape"),
+        ("logit sticks", "reshape"),
     ],
 )
 def test_move_alone(name, move):
     assert not run_only(name, move)[0]
+
+
+@pytest.mark.parametrize("name", ["urn", "plain urn", "sticks", "indexed sticks", "logit sticks"])
+def test_a_poor_sketch_does_no_harm(name):
+    wrong, sampler = run_only(name, "reshape", lambda sampler, _: sketch_roughly(sampler))
+    space = sampler.mixtures[0].workspace
+    assert not wrong and 0.1 < space.passes / space.checks < 0.9
+
+
+def test_regrouping_alone_with_missing_and_repeated_points():
+    assert not run_only(
+        "normal field", "regroup", replicates=6000, table=TABLE | {"x": [0, 1, 1, 0, 1, 0, 1, 0, 1, 0]}
+    )[0]
 
 
 @pytest.mark.parametrize("kind", range(KINDS))
@@ -159,6 +178,10 @@ def _passing_counted_as_winning(_, mix):
     mix.log_lost = mix.log_won
 
 
+def _sketch_unchecked(_, mix):
+    mix.workspace.cell_of = 0 * mix.z
+
+
 def _too_many_new_clusters(_, mix):
     mix.log_fresh = -0.2
 
@@ -175,6 +198,7 @@ def _wrong_gamma_conditional(_, mix):
         ("urn", "allocation", _too_many_new_clusters),
         ("urn", "updates", _wrong_gamma_conditional),
         ("sticks", "reshape", _without_the_sticks_prior),
+        ("sticks", "reshape", _sketch_unchecked),
         ("sticks", "swaps", _passing_counted_as_winning),
     ],
 )

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from ddplang.runtime import matrices, random
+from ddplang.plan.sites import TILE
+from ddplang.runtime import matrices, random, tails
 from ddplang.runtime import special as own
 from ddplang.runtime.jit import _FAST, stack
 
@@ -68,6 +69,46 @@ def test_tails_stay_finite_beyond_underflow():
     last = np.array([3.0, 10, 900])
     expected = [special.logsumexp(stats.betabinom.logpmf(k[3 : int(each) + 1], 1000, 400, 2)) for each in last]
     np.testing.assert_allclose(apply(own.log_beta_binomial_sum, 3.0, last, 1000.0, 400.0, 2.0), expected, 1e-9)
+
+
+def test_angles_and_single_precision_logs():
+    x = np.array([*REALS, -np.inf, np.inf])
+    np.testing.assert_allclose(apply(own.atan2, 1.0, x), np.arctan2(1, x), rtol=1e-13)
+    x = np.geomspace(1e-36, 1e36, 2000).astype(np.float32)
+    np.testing.assert_allclose(apply(own.log_single, x), np.log(x.astype(float)), rtol=2e-7, atol=1e-7)
+    assert (apply(own.log_single, np.array([0, np.nan], np.float32)) == -np.inf).all()
+
+
+def on_tiles(entry, *columns):
+    """Every row is there twice, and is wanted the second time."""
+    table, found = np.repeat(np.broadcast_arrays(1.0, *columns), 2, axis=1), []
+    table[0, ::2] = 0
+    for part in np.array_split(table, table.shape[1] // TILE + 1, axis=1):
+        arguments, out = np.zeros((len(table), TILE)), np.zeros(TILE)
+        arguments[:, : part.shape[1]] = part
+        entry(arguments.ravel(), part.shape[1], out)
+        found += list(out[: part.shape[1]])
+    return np.array(found[1::2])
+
+
+def test_tails_of_a_whole_tile():
+    shapes, levels = [1e-6, 0.03, 0.5, 1, 2, 7.3, 60, 4000, 3e6], special.expit(np.linspace(-34, 34, 35))
+    a, level = (each.ravel() for each in np.meshgrid(shapes, [0, *levels, 1]))
+    x = special.gammaincinv(a, level)
+    with np.errstate(divide="ignore"):
+        expected = np.log(special.gammainc(a, x)) - np.log(special.gammaincc(a, x))
+        found = on_tiles(tails.tail_log_odds, a, np.inf, x, 1.0, special.gammaln(a))
+        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-8)
+        a, b, level = (each.ravel() for each in np.meshgrid(shapes[1:], shapes[1:], [0, *levels[10:25], 1]))
+        y = 1 - special.betaincinv(a, b, level)
+        expected = np.log(special.betainc(a, b, 1 - y)) - np.log(special.betainc(b, a, y))
+        found = on_tiles(tails.tail_log_odds, a, b, 1 - y, y, special.betaln(a, b))
+        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-8)
+    far = on_tiles(tails.tail_log_odds, 7.0, np.inf, [3000.0], 1.0, special.gammaln(7))
+    assert far == pytest.approx(-special.logsumexp(stats.poisson.logpmf(range(7), 3000)))
+    last = np.array([2.0, 3, 10, 900])
+    expected = [special.logsumexp(stats.betabinom.logpmf(np.arange(3, each + 1), 1000, 400, 2)) for each in last]
+    np.testing.assert_allclose(on_tiles(tails.beta_binomial_sums, 3.0, last, 1000.0, 400.0, 2.0), expected, 1e-9)
 
 
 KEYS = random.fold(12345, np.arange(20_000))

@@ -74,7 +74,7 @@ def _learn_spread(mix: Mixture, slot: int, before: Floats) -> None:
         before[j] = (slot_values(mix, slot)[space.movable[j]] - before[j]) * (count / 2) ** 0.5
         if not abs(before[j]) < 1e150:
             return
-    space.spread_weight = space.spread_weight * (1 - 0.02 * count / mix.units) + count
+    space.spread_weight = space.spread_weight * (1 - 0.02 * count / mix.total) + count
     for i in range(space.movable_count):
         row = row_of(space.spread, i)
         for j in range(i + 1):

@@ -1,8 +1,11 @@
 """Births, deaths, splits, merges and shifts of an urn's larger components, with their allocations summed out.
 
 The components above a threshold of mass form a point process whose density is known. A fixed number of
-random reversible moves runs on copies of them. Their units are then allocated afresh, and if one
-is left empty the whole proposal is dropped, which keeps the step exact.
+random reversible moves runs on copies of them, and their units are then allocated afresh.
+
+Without a discount, a few draws bring every unoccupied component above the threshold into view, and those take part.
+Otherwise a proposal that leaves a component empty is dropped, which keeps the step exact. Merged rows must have had
+their remainder broken up, and are allocated by the next move.
 """
 
 from __future__ import annotations
@@ -10,16 +13,32 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.plan.sites import SLOT_HEADER, TILE
-from ddplang.runtime.jit import Entry, helper, shifted, stack
-from ddplang.runtime.matrices import fill
+from ddplang.runtime.jit import Entry, helper, shifted, stack, stack_singles
 from ddplang.runtime.moves.gibbs import MAX_MOVABLE
-from ddplang.runtime.moves.split_merge import vacate
-from ddplang.runtime.moves.summed import displace, draw_step, factor_spread, fill_density, log_product, log_step_density
-from ddplang.runtime.moves.tiles import FLOOR, draw_uniforms, exponentiate, raise_tops
+from ddplang.runtime.moves.summed import (
+    APART,
+    INSIDE,
+    displace,
+    draw_step,
+    factor_spread,
+    fill_density,
+    log_likelihood_of,
+    log_step_density,
+    mark_role,
+    passes_check,
+    prepare_sketch,
+    relative_densities,
+    tally_of,
+    weighted_logs,
+)
+from ddplang.runtime.moves.tiles import draw_uniforms, pick, whole_vectors
+from ddplang.runtime.moves.urn import forget_unoccupied, uncover
+from ddplang.runtime.random import fold
 from ddplang.runtime.special import INF, NAN, lgamma
 from ddplang.runtime.state import (
     Mixture,
     Move,
+    Team,
     Workspace,
     accepted,
     below,
@@ -28,68 +47,62 @@ from ddplang.runtime.state import (
     evaluate,
     next_key,
     normal,
-    position_of,
+    occupy,
     reserve,
     slot_values,
     swap,
     uniform,
-    unit_terms,
     urn_parameters,
+    vacate,
 )
-from ddplang.runtime.structs import Floats, Ints
+from ddplang.runtime.structs import Floats, Ints, Singles
 
 BIRTH, SPLIT, TRADE, SHIFT, KINDS = 0, 1, 2, 3, 4
 
-_BLOCK = 2048
 _HOPELESS = 12.0
+_MODEST_MASS = 20.0
 
 
 @helper
-def _copy_large(mix: Mixture, threshold: float) -> int:
-    """Copies the large components to free slots, and fills their densities; 0 if there are too many."""
+def _find_large(mix: Mixture, threshold: float) -> int:
+    """Counts them; 0 if there are too many."""
     space, count, log_threshold = mix.workspace, 0, np.log(threshold)
-    for position in range(mix.heads, mix.used):
+    for position in range(mix.used):
         slot = mix.order[position]
-        if mix.log_weight[slot] > log_threshold:
+        mix.roles[slot] = INSIDE if position >= mix.heads and mix.log_weight[slot] > log_threshold else APART
+        if mix.roles[slot] == INSIDE:
             if count == space.room - 2:
                 return 0
-            space.weights[count], space.trial_slots[count] = np.exp(mix.log_weight[slot]), slot
+            space.old_weights[count] = space.weights[count] = np.exp(mix.log_weight[slot])
+            space.old_slots[count] = slot
             count += 1
-    for k in range(space.room):
-        space.slots[k], space.columns[k] = mix.order[mix.used + k], k
-    for k in range(count):
-        copy_slot(mix, space.trial_slots[k], space.slots[k])
-    for start in range(0, mix.units, TILE):
-        size, tops = min(TILE, mix.units - start), shifted(space.tops, start)
-        for i in range(size):
-            slot = mix.z[start + i]
-            outside = (slot < mix.heads) | (mix.log_weight[slot] <= log_threshold)
-            space.outside[start + i], tops[i] = outside, INF if outside else FLOOR
-        for k in range(count):
-            unit_terms(mix, space.slots[k], mix.data, start, start + size, mix.terms[k])
-            raise_tops(mix.terms[k], 0.0, tops, 0, size)
-        for k in range(count):
-            exponentiate(mix.terms[k], 0.0, tops, shifted(space.densities[k], start), 0, size)
     return count
 
 
 @helper
-def _log_likelihood(mix: Mixture, columns: Ints, weights: Floats, count: int) -> float:
-    space, totals, total = mix.workspace, mix.workspace.totals, 0.0
-    for start in range(0, mix.units, _BLOCK):
-        size, base = min(_BLOCK, mix.units - start), shifted(space.outside, start)
-        for k in range(0, count, 3):
-            second, third = min(k + 1, count - 1), min(k + 2, count - 1)
-            a, f = np.float32(weights[k]), shifted(space.densities[columns[k]], start)
-            b, g = np.float32(weights[second] * (second > k)), shifted(space.densities[columns[second]], start)
-            c, h = np.float32(weights[third] * (third > second)), shifted(space.densities[columns[third]], start)
-            if k == 0:
-                for i in range(size):
-                    totals[i] = base[i] + a * f[i] + b * g[i] + c * h[i]
-            else:
-                for i in range(size):
-                    totals[i] += a * f[i] + b * g[i] + c * h[i]
-        total += log_product(totals, size)
+def _mixed(
+    densities: Singles, stride: int, columns: Ints, weights: Floats, count: int, size: int, out: Singles
+) -> None:
+    for k in range(0, count, 3):
+        second, third = min(k + 1, count - 1), min(k + 2, count - 1)
+        a, f = np.float32(weights[k]), shifted(densities, columns[k] * stride)
+        b, g = np.float32(weights[second] * (second > k)), shifted(densities, columns[second] * stride)
+        c, h = np.float32(weights[third] * (third > second)), shifted(densities, columns[third] * stride)
+        if k == 0:
+            for i in range(size):
+                out[i] = a * f[i] + b * g[i] + c * h[i]
+        else:
+            for i in range(size):
+                out[i] += a * f[i] + b * g[i] + c * h[i]
+
+
+@helper
+def _log_likelihood(space: Workspace, columns: Ints, weights: Floats, count: int) -> float:
+    totals, total = stack_singles(TILE), 0.0
+    for start in range(0, space.cell_count, TILE):
+        size = whole_vectors(min(TILE, space.cell_count - start))
+        _mixed(shifted(space.densities, start), space.stride, columns, weights, count, size, totals)
+        total += weighted_logs(totals, shifted(tally_of(space, INSIDE), start), size)
     return total
 
 
@@ -122,7 +135,7 @@ def _birth_or_death(mix: Mixture, count: int, birth: bool, total: float, thresho
     Masses are log-uniform up to about what the data would notice, and fade beyond it; deaths favour the same.
     """
     space, weights = mix.workspace, mix.workspace.trial_weights
-    noticed = 1 / np.sqrt(mix.units)
+    noticed = 1 / np.sqrt(mix.total)
     span = np.log(total / (total + noticed) * (threshold + noticed) / threshold)
     k, favour = count, 0.0
     if birth:
@@ -177,7 +190,7 @@ def _split_or_merge(mix: Mixture, count: int, split: bool, threshold: float, ste
     if span <= 0:
         return count, -INF
     share = 0.5 * np.exp(-span * uniform(chain)) if split else weights[b] / whole
-    scale = min((mix.units * whole * (share * (1 - share)) ** 2) ** -0.25, 1.5) * np.exp(1.2 * uniform(chain) - 0.3)
+    scale = min((mix.total * whole * (share * (1 - share)) ** 2) ** -0.25, 1.5) * np.exp(1.2 * uniform(chain) - 0.3)
     log_ratio = -_log_prior(mix, space.columns, a)
     slot = _replace(mix, a, count + split)
     if split:
@@ -224,50 +237,73 @@ def _trade(mix: Mixture, count: int, step: Floats) -> float:
 @helper
 def _shift(mix: Mixture, count: int, step: Floats) -> float:
     space, k = mix.workspace, below(mix.chain, count)
-    scale = np.exp(2 * uniform(mix.chain)) * 2 / np.sqrt(space.movable_count * mix.units * space.weights[k])
+    scale = np.exp(2 * uniform(mix.chain)) * 2 / np.sqrt(space.movable_count * mix.total * space.weights[k])
     draw_step(mix, scale, step)
     displace(mix, _replace(mix, k, count), step, 1.0)
     return _log_prior(mix, space.trial_columns, k) - _log_prior(mix, space.columns, k)
 
 
 @helper
-def _reallocate(mix: Mixture, count: int, threshold: float) -> bool:
-    space, chain = mix.workspace, mix.chain
-    left, picks = stack(TILE), stack(TILE)
-    for k in range(count):
-        mix.count[space.slots[space.columns[k]]] = 0
-    for start in range(0, mix.units, TILE):
-        size = min(TILE, mix.units - start)
-        draw_uniforms(chain, left, size)
-        fill(picks, size, 0.0)
+def _draw_members(mix: Mixture, densities: Singles, stride: int, columns: Ints, start: int, size: int) -> None:
+    """The slot that each unit of a tile would have, if the proposal stood. It uses up the densities."""
+    space, whole = mix.workspace, whole_vectors(size)
+    uniforms, totals, picks = stack_singles(TILE), stack_singles(TILE), stack_singles(TILE)
+    for k in range(space.new_count):
+        weight, density = np.float32(space.weights[k]), shifted(densities, columns[k] * stride)
+        for i in range(whole):
+            density[i] *= weight
+    draw_uniforms(fold(space.key, start), uniforms, whole)
+    pick(densities, stride, columns, space.new_count, uniforms, totals, picks, 0, whole)
+    for i in range(size):
+        old = mix.z[start + i]
+        mix.members[start + i] = space.trial_slots[int(picks[i])] if mix.roles[old] == INSIDE else old
+
+
+@Entry
+def check_urn(team: Team, first: int, last: int, out: Floats) -> float:
+    """What the proposal gains on these units. They are allocated under it on the way."""
+    mix = team.mixture
+    space, tops, totals, inside = mix.workspace, stack(TILE), stack_singles(TILE), stack_singles(TILE)
+    densities = stack_singles(max(space.count, space.new_count) * TILE)
+    for start in range(first, last, TILE):
+        size = min(TILE, last - start)
+        mark_role(mix, INSIDE, start, size, inside)
+        for sign in range(-1, 2, 2):
+            slots, weights = (space.old_slots, space.old_weights) if sign < 0 else (space.trial_slots, space.weights)
+            count = space.count if sign < 0 else space.new_count
+            relative_densities(mix, slots, count, mix.data, start, size, tops, densities, TILE)
+            _mixed(densities, TILE, space.trial_columns, weights, count, size, totals)
+            out[0] += sign * log_likelihood_of(totals, tops, inside, size)
+        _draw_members(mix, densities, TILE, space.trial_columns, start, size)
+    return 0.0
+
+
+@helper
+def _adopt(mix: Mixture, count: int, gain: float, may_empty: bool) -> bool:
+    space = mix.workspace
+    space.new_count, space.key = count, next_key(mix.chain)
+    for k in range(space.room):
+        space.trial_slots[k], space.trial_columns[k] = space.slots[space.columns[k]], k
+    if not passes_check(mix, gain):
+        return False
+    if not mix.merged:
+        for start in range(0, mix.units if space.exact else 0, TILE):
+            size = min(TILE, mix.units - start)
+            _draw_members(mix, shifted(space.densities, start), space.stride, space.columns, start, size)
         for k in range(count):
-            weight, density = space.weights[k], shifted(space.densities[space.columns[k]], start)
-            for i in range(size):
-                picks[i] += weight * density[i]
-        for i in range(size):
-            left[i], picks[i] = left[i] * picks[i], 0.0
-        for k in range(count - 1):
-            weight, density = space.weights[k], shifted(space.densities[space.columns[k]], start)
-            for i in range(size):
-                left[i] -= weight * density[i]
-                picks[i] += 1.0 if left[i] > 0 else 0.0
-        for i in range(size):
-            slot = space.slots[space.columns[int(picks[i])]]
-            mix.members[start + i] = mix.z[start + i] if space.outside[start + i] else slot
-            mix.count[slot] += space.outside[start + i] == 0
+            mix.count[space.trial_slots[k]] = 0
+        for unit in range(mix.units):
+            mix.count[mix.members[unit]] += mix.members[unit] != mix.z[unit]
+        for k in range(count):
+            if mix.count[space.trial_slots[k]] == 0 and not may_empty:
+                return False
+        for unit in range(mix.units):
+            mix.z[unit] = mix.members[unit]
+    for k in range(space.count):
+        vacate(mix, space.old_slots[k])
     for k in range(count):
-        if mix.count[space.slots[space.columns[k]]] == 0:
-            return False
-    for unit in range(mix.units):
-        mix.z[unit] = mix.members[unit]
-    for position in range(mix.used - 1, mix.heads - 1, -1):
-        if mix.log_weight[mix.order[position]] > np.log(threshold):
-            vacate(mix, mix.order[position])
-    for k in range(count):
-        slot = space.slots[space.columns[k]]
-        mix.log_weight[slot] = np.log(space.weights[k])
-        swap(mix.order, position_of(mix, slot), mix.used)
-        mix.used += 1
+        mix.log_weight[space.trial_slots[k]] = np.log(space.weights[k])
+        occupy(mix, space.trial_slots[k])
     return True
 
 
@@ -279,29 +315,26 @@ def _choose_kind(space: Workspace, left: float, can_move: bool) -> int:
     return kind
 
 
-@Entry
-def reshape_urn(move: Move) -> float:
-    mix = move.mixture
+@helper
+def _reshape(mix: Mixture, mass: float, discount: float, threshold: float, may_empty: bool) -> float:
     chain, space, step = mix.chain, mix.workspace, stack(MAX_MOVABLE)
-    if not reserve(mix, space.room):
-        return 0.0
-    mass, discount = urn_parameters(mix)
-    in_tail = mix.units
-    for slot in range(mix.heads):
-        in_tail -= mix.count[slot]
-    threshold = (0.7 + np.log1p(abs(mass) + discount * in_tail**discount)) / max(in_tail, 1)
-    count = _copy_large(mix, threshold)
+    space.count = count = _find_large(mix, threshold)
     if count == 0:
         return 0.0
+    prepare_sketch(mix)
     small, total, can_move = mix.used - mix.heads - count, 0.0, factor_spread(space)
     for k in range(count):
         total += space.weights[k]
-    log_likelihood, successes = _log_likelihood(mix, space.columns, space.weights, count), 0
+    log_likelihood = at_start = _log_likelihood(space, space.columns, space.weights, count)
+    # The count goes on growing, or shrinking, until a move fails. From a random start the run is still reversible.
+    successes, grows, log_mass = 0, uniform(chain) < 0.5, np.log(mass)
+    if at_start == -INF:
+        return 0.0
 
     for _ in range(space.repeats):
         for k in range(count + 2):
             space.trial_columns[k], space.trial_weights[k] = space.columns[k], space.weights[k]
-        kind, grows, new_count = _choose_kind(space, uniform(chain), can_move), uniform(chain) < 0.5, count
+        kind, new_count = _choose_kind(space, uniform(chain), can_move), count
         if kind == BIRTH:
             new_count, log_ratio = _birth_or_death(mix, count, grows, total, threshold)
         elif kind == SPLIT:
@@ -309,12 +342,12 @@ def reshape_urn(move: Move) -> float:
         else:
             log_ratio = _trade(mix, count, step) if kind == TRADE else _shift(mix, count, step)
         space.attempts[kind] += 1
-        if new_count != count:
+        grows ^= kind <= SPLIT
+        log_gain = log_mass
+        if new_count != count and discount > 0:
             base = mass + (small + min(count, new_count)) * discount
-            log_gain = np.log(base)
-            if discount > 0:
-                log_gain += lgamma(base) - lgamma(base + discount) - lgamma(1 - discount) + discount * mix.log_rest
-            log_ratio += (new_count - count) * log_gain
+            log_gain = lgamma(base + 1) - lgamma(base + discount) - lgamma(1 - discount) + discount * mix.log_rest
+        log_ratio += (new_count - count) * log_gain if new_count != count else 0.0
         old_product, new_product = 1.0, 1.0
         for k in range(count):
             old_product *= space.weights[k]
@@ -330,11 +363,28 @@ def reshape_urn(move: Move) -> float:
             for j in range(count):
                 is_new &= space.columns[j] != column
             if is_new:
-                fill_density(mix, space.slots[column], space.densities[column])
-        trial = _log_likelihood(mix, space.trial_columns, space.trial_weights, new_count)
+                fill_density(mix, column)
+        trial = _log_likelihood(space, space.trial_columns, space.trial_weights, new_count)
         if accepted(chain, log_ratio - early + trial - log_likelihood):
             space.successes[kind] += 1
+            grows ^= kind <= SPLIT
             for k in range(count + 2):
                 space.columns[k], space.weights[k] = space.trial_columns[k], space.trial_weights[k]
             count, log_likelihood, successes = new_count, trial, successes + 1
-    return successes / space.repeats if _reallocate(mix, count, threshold) else 0.0
+    return successes / space.repeats if _adopt(mix, count, log_likelihood - at_start, may_empty) else 0.0
+
+
+@Entry
+def reshape_urn(move: Move) -> float:
+    mix = move.mixture
+    mass, discount = urn_parameters(mix)
+    in_tail, may_empty = mix.total, discount == 0 and mass < _MODEST_MASS
+    for slot in range(mix.heads):
+        in_tail -= mix.count[slot]
+    threshold = (0.7 + np.log1p(abs(mass) + discount * in_tail**discount)) / max(in_tail, 1)
+    if may_empty:
+        uncover(mix, np.log(threshold))
+    share = _reshape(mix, mass, discount, threshold, may_empty) if reserve(mix, mix.workspace.room) else 0.0
+    if may_empty and not mix.merged:
+        forget_unoccupied(mix)
+    return share

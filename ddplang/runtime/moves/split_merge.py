@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.plan.sites import TILE
-from ddplang.runtime.jit import Entry, helper, stack
+from ddplang.runtime.jit import Entry, helper, stack, stack_singles
 from ddplang.runtime.moves.tiles import draw_uniforms
 from ddplang.runtime.special import lgamma, logistic, softplus
 from ddplang.runtime.state import (
@@ -27,12 +27,12 @@ from ddplang.runtime.state import (
     evaluate,
     gather,
     next_key,
-    position_of,
+    occupy,
     reserve,
     row_at,
-    swap,
     unit_terms,
     urn_parameters,
+    vacate,
 )
 
 _LAUNCH_SCANS = 3
@@ -63,7 +63,7 @@ def _divide(mix: Mixture, left: int, right: int, size: int, on_left: int, kept: 
 
     Leaves the left units first in `by_slot`, and returns their number and the log probability of the sides.
     """
-    log_odds, others, uniforms = stack(TILE), stack(TILE), stack(TILE)
+    log_odds, others, uniforms = stack(TILE), stack(TILE), stack_singles(TILE)
     prior_odds = np.log(on_left / (size - on_left))
     front, back, log_probability = 1, size - 1, 0.0
     mix.sides[0], mix.sides[back] = 0, 1
@@ -71,7 +71,7 @@ def _divide(mix: Mixture, left: int, right: int, size: int, on_left: int, kept: 
         count = min(TILE, size - start)
         unit_terms(mix, left, mix.spare, start, start + count, log_odds)
         unit_terms(mix, right, mix.spare, start, start + count, others)
-        draw_uniforms(mix.chain, uniforms, count)
+        draw_uniforms(next_key(mix.chain), uniforms, count)
         for i in range(count):
             gap = log_odds[i] - others[i] + prior_odds
             log_odds[i] = gap if gap == gap else 0.0
@@ -90,18 +90,10 @@ def _divide(mix: Mixture, left: int, right: int, size: int, on_left: int, kept: 
 
 @helper
 def _occupy(mix: Mixture, slot: int, first: int, last: int) -> None:
-    swap(mix.order, position_of(mix, slot), mix.used)
-    mix.used += 1
+    occupy(mix, slot)
     mix.count[slot] = last - first
     for i in range(first, last):
         mix.z[mix.members[mix.sides[i]]] = slot
-
-
-@helper
-def vacate(mix: Mixture, slot: int) -> None:
-    mix.used -= 1
-    mix.count[slot] = 0
-    swap(mix.order, position_of(mix, slot), mix.used)
 
 
 @Entry

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from ddplang.ir.blocks import MAX_COMPONENTS
 from ddplang.plan.sites import INDEX, SLOT_HEADER, STICK_TOLERANCE, TILE
-from ddplang.runtime.jit import Entry, helper, invoke, shifted, stack
+from ddplang.runtime.jit import Entry, helper, invoke, shifted, stack, stack_singles
 from ddplang.runtime.matrices import fill
-from ddplang.runtime.moves.tiles import FLOOR, draw_uniforms, exponentiate, log_total, pick, raise_tops
+from ddplang.runtime.moves.tiles import draw_uniforms, fill_densities, log_total, pick
 from ddplang.runtime.special import NAN, exp
 from ddplang.runtime.state import (
     PROPOSE,
@@ -34,7 +34,7 @@ from ddplang.runtime.state import (
     unit_terms,
 )
 from ddplang.runtime.structs import Floats
-from ddplang.runtime.updates.terms import over_later, over_rows, sticks_in_play
+from ddplang.runtime.updates.terms import over_later, over_own, over_rows, sticks_in_play
 
 _MANY_UNITS = 20
 
@@ -72,56 +72,62 @@ def unit_sticks(mix: Mixture, slot: int, first: int, last: int, out: Floats) -> 
 
 
 @helper
-def _sum_of_exps(logs: Floats, size: int) -> float:
-    total = 0.0
+def _expected(mix: Mixture, log_chances: Floats, start: int, size: int) -> float:
+    """How many units of a tile, counting every copy."""
+    copies, total = shifted(mix.data.table[mix.copies_column], start), 0.0
     for i in range(size):
-        total += exp(logs[i])
+        total += copies[i] * exp(log_chances[i])
     return total
+
+
+@helper
+def weigh_by_sticks(mix: Mixture, start: int, size: int, in_play: int) -> int:
+    """Lists the slots that a tile's units may take, with their terms. Returns their number, or 0 if halted."""
+    left, logs, count = stack(TILE), stack(2 * TILE), 0
+    fill(left, size, 0.0)
+    allowed = STICK_TOLERANCE * size / mix.units
+    while count - mix.heads < mix.limit and (
+        count < max(in_play, mix.heads + 1) or _expected(mix, left, start, size) > allowed
+    ):
+        if count == mix.used - mix.has_null and not append_stick(mix, next_key(mix.chain)):
+            return 0
+        mix.listed[count] = slot = mix.order[count]
+        terms = mix.terms[slot]
+        unit_terms(mix, slot, mix.data, start, start + size, terms)
+        if count >= mix.heads:
+            unit_sticks(mix, slot, start, start + size, logs)
+            for i in range(size):
+                terms[i] += left[i] + logs[i]
+                left[i] += logs[TILE + i]
+        count += 1
+    if mix.has_null:
+        mix.listed[count] = slot = mix.order[mix.used - 1]
+        terms = mix.terms[slot]
+        unit_terms(mix, slot, mix.data, start, start + size, terms)
+        for i in range(size):
+            terms[i] += left[i]
+    return count + mix.has_null
 
 
 @Entry
 def allocate_by_sticks(move: Move) -> float:
     mix = move.mixture
-    chain, z = mix.chain, mix.z
-    left, logs, tops, totals, uniforms = stack(TILE), stack(2 * TILE), stack(TILE), stack(TILE), stack(TILE)
+    chain, z, tops = mix.chain, mix.z, stack(TILE)
+    uniforms, totals, picks = stack_singles(TILE), stack_singles(TILE), stack_singles(TILE)
     in_play, chain.log_likelihood = sticks_in_play(mix), 0.0
     for position in range(mix.used):
         mix.count[mix.order[position]] = 0
     for start in range(0, mix.units, TILE):
-        size, count = min(TILE, mix.units - start), 0
-        fill(left, size, 0.0)
-        while count < max(in_play, mix.heads + 1) or _sum_of_exps(left, size) > STICK_TOLERANCE * size / mix.units:
-            if count - mix.heads == mix.limit:
-                break
-            if count == mix.used - mix.has_null and not append_stick(mix, next_key(chain)):
-                return 0.0
-            slot = mix.order[count]
-            terms = mix.terms[slot]
-            unit_terms(mix, slot, mix.data, start, start + size, terms)
-            if count >= mix.heads:
-                unit_sticks(mix, slot, start, start + size, logs)
-                for i in range(size):
-                    terms[i] += left[i] + logs[i]
-                    left[i] += logs[TILE + i]
-            count += 1
-        if mix.has_null:  # for the draw, it stands next to the last stick that was needed
-            swap(mix.order, count, mix.used - 1)
-            terms = mix.terms[mix.order[count]]
-            unit_terms(mix, mix.order[count], mix.data, start, start + size, terms)
-            for i in range(size):
-                terms[i] += left[i]
-        fill(tops, size, FLOOR)
-        for position in range(count + mix.has_null):
-            raise_tops(mix.terms[mix.order[position]], 0.0, tops, 0, size)
-        for position in range(count + mix.has_null):
-            exponentiate(mix.terms[mix.order[position]], 0.0, tops, mix.densities[mix.order[position]], 0, size)
-        draw_uniforms(chain, uniforms, size)
-        pick(mix.densities, mix.order, count + mix.has_null, uniforms, totals, logs, 0, size)
+        size = min(TILE, mix.units - start)
+        count = weigh_by_sticks(mix, start, size, in_play)
+        if count == 0:
+            return 0.0
+        fill_densities(mix, count, tops, size)
+        draw_uniforms(next_key(chain), uniforms, size)
+        pick(mix.densities, TILE, mix.listed, count, uniforms, totals, picks, 0, size)
         for i in range(size):
-            z[start + i] = mix.order[int(logs[i])]
+            z[start + i] = mix.listed[int(picks[i])]
             mix.count[z[start + i]] += 1
-        if mix.has_null:
-            swap(mix.order, count, mix.used - 1)
         if chain.recording:
             chain.log_likelihood += log_total(totals, tops, size)
     return 1.0
@@ -139,7 +145,7 @@ def update_sticks(move: Move) -> float:
 
 
 @helper
-def exchange(mix: Mixture, position: int, sticks_stay: bool) -> None:
+def _exchange(mix: Mixture, position: int, sticks_stay: bool) -> None:
     """Swaps a slot with the next. Its own inverse."""
     first, second = slot_values(mix, mix.order[position]), slot_values(mix, mix.order[position + 1])
     swap(mix.order, position, position + 1)
@@ -150,16 +156,16 @@ def exchange(mix: Mixture, position: int, sticks_stay: bool) -> None:
 
 @helper
 def _pair_evidence(mix: Mixture, position: int, sticks_stay: bool) -> float:
-    """The part of the log posterior that `exchange` can change."""
-    out, memory, table = stack(1), mix.chain.memory, mix.by_slot.table
+    """The part of the log posterior that `_exchange` can change."""
+    out, table = stack(1), mix.by_slot.table
     first, second = mix.order[position], mix.order[position + 1]
     out[0] = 0.0
-    over_rows(mix.log_lost, memory, mix.offset[first], table, mix.first_row[second], mix.last_row[second], out)
+    over_rows(mix.log_lost, mix, mix.offset[first], table, mix.first_row[second], mix.last_row[second], out, 1)
     for slot in (first, second):
         if sticks_stay or mix.sticks_indexed:
-            over_rows(mix.log_won, memory, mix.offset[slot], table, mix.first_row[slot], mix.last_row[slot], out)
+            over_own(mix.log_won, mix, slot, out, 1)
         if mix.sticks_indexed and not sticks_stay:
-            over_later(mix.log_lost, mix, mix.offset[slot], position + 1, out)
+            over_later(mix.log_lost, mix, mix.offset[slot], position + 1, out, 1)
             out[0] += evaluate(mix, mix.log_stick_prior, slot)
     return out[0]
 
@@ -171,11 +177,11 @@ def swap_labels(move: Move) -> float:
     sticks_stay, successes = mix.chain.sweeps % 3 == 0, 0
     for position in range(mix.heads + min(mix.window, stick_count(mix)) - 2, mix.heads - 1, -1):
         before = _pair_evidence(mix, position, sticks_stay)
-        exchange(mix, position, sticks_stay)
+        _exchange(mix, position, sticks_stay)
         if accepted(mix.chain, _pair_evidence(mix, position, sticks_stay) - before):
             successes += 1
         else:
-            exchange(mix, position, sticks_stay)
+            _exchange(mix, position, sticks_stay)
     return successes / mix.window
 
 
@@ -195,14 +201,12 @@ def _refit_pair(mix: Mixture, position: int, mode: int, goals: int) -> float:
 
 @helper
 def _stick_evidence(mix: Mixture, position: int) -> float:
-    out, memory = stack(1), mix.chain.memory
+    out = stack(1)
     out[0] = 0.0
     for k in range(position, position + 2):
         slot = mix.order[k]
-        over_rows(
-            mix.log_won, memory, mix.offset[slot], mix.by_slot.table, mix.first_row[slot], mix.last_row[slot], out
-        )
-        over_later(mix.log_lost, mix, mix.offset[slot], k, out)
+        over_own(mix.log_won, mix, slot, out, 1)
+        over_later(mix.log_lost, mix, mix.offset[slot], k, out, 1)
         out[0] += evaluate(mix, mix.log_stick_prior, slot)
     return out[0]
 
@@ -224,15 +228,15 @@ def reorder(move: Move) -> float:
     facing = 0  # the same after the move, so it may decide how often the cost is paid
     for later in range(position, mix.used):
         facing += mix.count[mix.order[later]]
-    if facing == 0 or below(mix.chain, facing) >= mix.units / 15 + _MANY_UNITS:
+    if facing == 0 or below(mix.chain, facing) >= mix.total / 15 + _MANY_UNITS:
         return 0.0
     _copy_pair(mix, position, old)
     log_ratio = -_stick_evidence(mix, position)
-    exchange(mix, position, False)
+    _exchange(mix, position, False)
     log_ratio -= _refit_pair(mix, position, PROPOSE, old)
     log_ratio += _stick_evidence(mix, position)
     _copy_pair(mix, position, new)
-    exchange(mix, position, False)
+    _exchange(mix, position, False)
     log_ratio += _refit_pair(mix, position, SCORE, old)
     success = accepted(mix.chain, log_ratio)
     if success:
@@ -290,7 +294,7 @@ def look_ahead(move: Move) -> float:
             for start in range(0, mix.units, TILE):
                 size = min(TILE, mix.units - start)
                 unit_sticks(mix, probe, start, start + size, logs)
-                expected += index * _sum_of_exps(logs, size)
+                expected += index * _expected(mix, logs, start, size)
             index *= 2
         if expected <= STICK_TOLERANCE:
             break

@@ -1,8 +1,9 @@
 """The likelihood of some components with the allocations among them summed out.
 
 Given its allocations, a cluster of n units changes size by about sqrt(n) in a sweep, so on long tables
-Gibbs steps crawl. Moves on this likelihood are free of that. Densities are kept in single precision,
-relative to each unit's largest; units of other components have density 1 throughout.
+Gibbs steps crawl. Moves on this likelihood are free of that. They work on a sketch of the table, in which units
+that are nearly alike are one cell. A reversible run of them is then one proposal, which is weighed on all the units,
+so a poor sketch costs time and never accuracy. Densities are in single precision, relative to each cell's largest.
 """
 
 from __future__ import annotations
@@ -10,38 +11,115 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.plan.sites import TILE
-from ddplang.runtime.jit import helper, shifted, stack
-from ddplang.runtime.matrices import cholesky, copy, dot, row_of, solve_lower
-from ddplang.runtime.moves.tiles import exponentiate
-from ddplang.runtime.special import LOG_ROOT_2PI, log
-from ddplang.runtime.state import Mixture, Workspace, normal, slot_values, unit_terms
-from ddplang.runtime.structs import Floats, Singles
+from ddplang.runtime.jit import choose, helper, shifted, stack, stack_singles
+from ddplang.runtime.matrices import cholesky, copy, dot, fill, row_of, solve_lower
+from ddplang.runtime.moves.tiles import FLOOR, exponentiate, raise_tops, whole_vectors
+from ddplang.runtime.special import INF, LOG_ROOT_2PI, log_single
+from ddplang.runtime.state import Batch, Mixture, Workspace, accepted, normal, slot_values, unit_terms
+from ddplang.runtime.structs import Floats, Ints, Singles
+from ddplang.runtime.team import share
 
-_LANES = 8  # single-precision numbers whose product cannot leave double precision
-PADDING = 4 * _LANES
-
-
-@helper
-def fill_density(mix: Mixture, slot: int, density: Singles) -> None:
-    terms, tops = stack(TILE), mix.workspace.tops
-    for start in range(0, mix.units, TILE):
-        size = min(TILE, mix.units - start)
-        unit_terms(mix, slot, mix.data, start, start + size, terms)
-        exponentiate(terms, 0.0, shifted(tops, start), shifted(density, start), 0, size)
+# The roles of slots. The units of those that are beyond have passed by all the sticks that take part.
+APART, INSIDE, BEYOND, ROLES = 0, 1, 2, 3
 
 
 @helper
-def log_product(totals: Singles, size: int) -> float:
-    """The sum of their logs, for one log in eight. The array must have room to be padded with ones."""
-    stride, total = (size + PADDING - 1) // PADDING * (PADDING // _LANES), 0.0
-    for i in range(size, stride * _LANES):
-        totals[i] = 1
-    for i in range(stride):
-        product = np.float64(totals[i])
-        for lane in range(1, _LANES):
-            product *= np.float64(totals[lane * stride + i])
-        total += log(product)
+def tally_of(space: Workspace, role: int) -> Singles:
+    return shifted(space.tallies, role * space.stride)
+
+
+@helper
+def density_of(space: Workspace, column: int) -> Singles:
+    return shifted(space.densities, column * space.stride)
+
+
+@helper
+def relative_densities(
+    mix: Mixture, slots: Ints, count: int, batch: Batch, start: int, size: int, tops: Floats, out: Singles, stride: int
+) -> None:
+    """Of a tile under each slot, `stride` apart."""
+    terms, whole = stack(count * TILE), whole_vectors(size)
+    fill(tops, whole, FLOOR)
+    for k in range(count):
+        own = shifted(terms, k * TILE)
+        unit_terms(mix, slots[k], batch, start, start + size, own)
+        fill(shifted(own, size), whole - size, 0.0)
+        raise_tops(own, 0.0, tops, 0, whole)
+    for k in range(count):
+        exponentiate(shifted(terms, k * TILE), 0.0, tops, shifted(out, k * stride), 0, whole)
+
+
+@helper
+def prepare_sketch(mix: Mixture) -> None:
+    """Tallies the units by role, and fills the densities of the old slots. The moves work on copies of those."""
+    space = mix.workspace
+    tallies, stride = space.tallies, space.stride
+    for i in range(ROLES * stride):
+        tallies[i] = 0
+    for entry in range(mix.entries):
+        tallies[mix.roles[mix.sides[entry]] * stride + space.cell_of[mix.members[entry]]] += mix.amounts[entry]
+    for unit in range(0 if mix.merged else mix.units):
+        tallies[mix.roles[mix.z[unit]] * stride + space.cell_of[unit]] += np.float32(1)
+    for k in range(space.room):
+        space.slots[k], space.columns[k] = mix.order[mix.used + k], k
+    for k in range(space.count):
+        copy(slot_values(mix, space.old_slots[k]), slot_values(mix, space.slots[k]), mix.width)
+    for start in range(0, space.cell_count, TILE):
+        size, tops, out = (
+            min(TILE, space.cell_count - start),
+            shifted(space.tops, start),
+            shifted(space.densities, start),
+        )
+        relative_densities(mix, space.slots, space.count, space.sketch, start, size, tops, out, stride)
+
+
+@helper
+def fill_density(mix: Mixture, column: int) -> None:
+    space, terms = mix.workspace, stack(TILE)
+    for start in range(0, space.cell_count, TILE):
+        size, density = min(TILE, space.cell_count - start), shifted(density_of(space, column), start)
+        unit_terms(mix, space.slots[column], space.sketch, start, start + size, terms)
+        fill(shifted(terms, size), whole_vectors(size) - size, 0.0)
+        exponentiate(terms, 0.0, shifted(space.tops, start), density, 0, whole_vectors(size))
+
+
+@helper
+def weighted_logs(values: Singles, weights: Singles, size: int) -> float:
+    """For at most a tile. Each term is rounded to single precision, but their sum is not."""
+    terms, total, none = stack_singles(TILE), 0.0, np.float32(0)
+    for i in range(size):
+        terms[i] = choose(weights[i] > none, weights[i] * log_single(values[i]), none)
+    for i in range(size):
+        total += np.float64(terms[i])
     return total
+
+
+@helper
+def mark_role(mix: Mixture, role: int, start: int, size: int, out: Singles) -> None:
+    for i in range(size):
+        out[i] = mix.roles[mix.z[start + i]] == role
+
+
+@helper
+def log_likelihood_of(totals: Singles, tops: Floats, wanted: Singles, size: int) -> float:
+    total = weighted_logs(totals, wanted, size)
+    for i in range(size):
+        total += choose(wanted[i] > 0, tops[i], 0.0)
+    return total
+
+
+@helper
+def passes_check(mix: Mixture, gain: float) -> bool:
+    """Accepts or rejects what the moves came to, given the log likelihood that they gained on the sketch."""
+    space, team, out = mix.workspace, mix.chain.team, stack(1)
+    if space.exact:
+        return True
+    team.mixture, out[0] = mix, -gain
+    share(team, space.check, 0, mix.units, out, 1)
+    log_ratio = out[0] if abs(out[0]) < INF else -INF
+    space.checks += 1
+    space.passes += np.exp(min(log_ratio, 0.0))
+    return accepted(mix.chain, log_ratio)
 
 
 @helper

@@ -5,20 +5,27 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.plan.sites import TILE
-from ddplang.runtime.jit import helper, stack
+from ddplang.runtime.jit import choose, helper, shifted, stack_singles
+from ddplang.runtime.matrices import fill
 from ddplang.runtime.random import draw_uniform, fold
 from ddplang.runtime.special import exp_single, log
-from ddplang.runtime.state import Chain, next_key
+from ddplang.runtime.state import Mixture
 from ddplang.runtime.structs import Floats, Ints, Singles
 
 FLOOR = -1e300
 
 
 @helper
+def whole_vectors(size: int) -> int:
+    """The units taken along are ignored, and cost less than a scalar remainder would."""
+    return (size + 7) & -8
+
+
+@helper
 def raise_tops(terms: Floats, log_weight: float, tops: Floats, first: int, last: int) -> None:
     for i in range(first, last):
         value = terms[i] + log_weight
-        tops[i] = value if value > tops[i] else tops[i]
+        tops[i] = choose(value > tops[i], value, tops[i])
 
 
 @helper
@@ -31,43 +38,55 @@ def exponentiate(terms: Floats, log_weight: float, tops: Floats, out: Singles, f
 
 
 @helper
-def draw_uniforms(chain: Chain, out: Floats, size: int) -> None:
-    key = next_key(chain)
+def fill_densities(mix: Mixture, count: int, tops: Floats, size: int) -> None:
+    """From the terms of the listed slots, relative to each unit's largest."""
+    fill(tops, size, FLOOR)
+    for k in range(count):
+        raise_tops(mix.terms[mix.listed[k]], 0.0, tops, 0, size)
+    for k in range(count):
+        exponentiate(mix.terms[mix.listed[k]], 0.0, tops, shifted(mix.densities, mix.listed[k] * TILE), 0, size)
+
+
+@helper
+def draw_uniforms(key: int, out: Singles, size: int) -> None:
+    """Small ones keep all their digits, and none is rounded up to 1."""
     for i in range(size):
-        out[i] = draw_uniform(fold(key, i))
+        out[i] = min(draw_uniform(fold(key, i)), 1 - 2.0**-23)
 
 
 @helper
 def pick(
-    densities: list[Singles],
-    slots: Ints,
+    densities: Singles,
+    stride: int,
+    columns: Ints,
     count: int,
-    uniforms: Floats,
-    totals: Floats,
-    picks: Floats,
+    uniforms: Singles,
+    totals: Singles,
+    picks: Singles,
     first: int,
     last: int,
 ) -> None:
-    """For each unit, a position among the slots, drawn in proportion to their densities."""
-    left = stack(TILE)
+    """For each unit, a position among the columns, drawn in proportion to their densities.
+
+    Sums start from the last, whose densities are the smallest as a rule and would otherwise be rounded away.
+    """
+    sums, none = stack_singles(TILE), np.float32(0)
     for i in range(first, last):
-        totals[i], picks[i] = 0.0, 0.0
-    for position in range(count):
-        density = densities[slots[position]]
+        totals[i], sums[i], picks[i] = 0, 0, 0
+    for position in range(count - 1, -1, -1):
+        density = shifted(densities, columns[position] * stride)
         for i in range(first, last):
             totals[i] += density[i]
-    for i in range(first, last):
-        left[i] = uniforms[i] * totals[i]
-    for position in range(count - 1):
-        density = densities[slots[position]]
+    for position in range(count - 1, 0, -1):
+        density = shifted(densities, columns[position] * stride)
         for i in range(first, last):
-            left[i] -= density[i]
-            picks[i] += 1.0 if left[i] > 0 else 0.0
+            sums[i] += density[i]
+            picks[i] += choose(sums[i] > uniforms[i] * totals[i], np.float32(1), none)
 
 
 @helper
-def log_total(totals: Floats, tops: Floats, size: int) -> float:
+def log_total(totals: Singles, tops: Floats, size: int) -> float:
     total = 0.0
     for i in range(size):
-        total += log(totals[i]) + tops[i]
+        total += log(np.float64(totals[i])) + tops[i]
     return total

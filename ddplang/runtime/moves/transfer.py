@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.runtime.jit import Entry, helper, stack
-from ddplang.runtime.moves.split_merge import fit, log_joint, vacate
+from ddplang.runtime.moves.split_merge import fit, log_joint
 from ddplang.runtime.special import INF, lgamma
 from ddplang.runtime.state import (
     PROPOSE,
@@ -22,12 +22,12 @@ from ddplang.runtime.state import (
     draw_slot,
     gather,
     next_key,
-    position_of,
+    occupy,
     reserve,
-    swap,
     uniform,
     unit_terms,
     urn_parameters,
+    vacate,
 )
 
 _OPENS = 0.2  # the chance of proposing a new cluster
@@ -125,8 +125,7 @@ def transfer_unit(move: Move) -> float:
 
     if opens:
         target = new_target
-        swap(mix.order, position_of(mix, target), mix.used)
-        mix.used += 1
+        occupy(mix, target)
         mix.count[target] = 0
     copy_slot(mix, new_target, target)
     copy_slot(mix, new_source, source)

@@ -11,9 +11,9 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.plan.sites import TILE
-from ddplang.runtime.jit import Entry, helper, shifted, stack
+from ddplang.runtime.jit import Entry, helper, shifted, stack, stack_singles
 from ddplang.runtime.matrices import fill
-from ddplang.runtime.moves.tiles import FLOOR, draw_uniforms, exponentiate, log_total, pick, raise_tops
+from ddplang.runtime.moves.tiles import FLOOR, draw_uniforms, exponentiate, log_total, pick, raise_tops, whole_vectors
 from ddplang.runtime.random import draw_log_gamma, draw_log_odds
 from ddplang.runtime.special import logaddexp, softplus
 from ddplang.runtime.state import (
@@ -22,27 +22,21 @@ from ddplang.runtime.state import (
     below,
     draw_slot,
     next_key,
-    position_of,
     reserve,
     swap,
     unit_terms,
     urn_parameters,
+    vacate,
 )
-from ddplang.runtime.structs import Floats
+from ddplang.runtime.structs import Floats, Singles
 
 
 @helper
-def _redraw(mix: Mixture, changed: int, scratch: Floats, first: int, last: int) -> None:
+def _redraw(mix: Mixture, changed: int, tops: Floats, scratch: Singles, first: int, last: int) -> None:
     """Draws units first to last of the tile, after the slots from position `changed` on have changed."""
-    tops, totals, uniforms, picks = (
-        scratch,
-        shifted(scratch, TILE),
-        shifted(scratch, 2 * TILE),
-        shifted(scratch, 3 * TILE),
-    )
+    uniforms, totals, picks = scratch, shifted(scratch, TILE), shifted(scratch, 2 * TILE)
     count, wanted_first, wanted_last = mix.used + mix.fresh, first, last
-    # Whole vectors: the units taken along are ignored, and cost less than a scalar remainder would.
-    first, last = first & -8, (last + 7) & -8
+    first, last = first & -8, whole_vectors(last)
     for position in range(mix.used, count):
         mix.log_weight[mix.order[position]] = mix.log_rest - mix.log_fresh
     for _ in range(2):
@@ -53,8 +47,8 @@ def _redraw(mix: Mixture, changed: int, scratch: Floats, first: int, last: int) 
                 raise_tops(mix.terms[slot], mix.log_weight[slot], tops, first, last)
         for position in range(changed, count):
             slot = mix.order[position]
-            exponentiate(mix.terms[slot], mix.log_weight[slot], tops, mix.densities[slot], first, last)
-        pick(mix.densities, mix.order, count, uniforms, totals, picks, first, last)
+            exponentiate(mix.terms[slot], mix.log_weight[slot], tops, shifted(mix.densities, slot * TILE), first, last)
+        pick(mix.densities, TILE, mix.order, count, uniforms, totals, picks, first, last)
         out_of_range = 0
         for i in range(wanted_first, wanted_last if changed else 0):
             out_of_range += (totals[i] < 1e-20) | (totals[i] > 1e20)
@@ -67,21 +61,43 @@ def _redraw(mix: Mixture, changed: int, scratch: Floats, first: int, last: int) 
 def _close(mix: Mixture, slot: int) -> None:
     """An emptied component gives back its mass, and takes the place of one of the prior draws."""
     mix.log_rest = logaddexp(mix.log_rest, mix.log_weight[slot])
-    mix.used -= 1
-    swap(mix.order, position_of(mix, slot), mix.used)
+    vacate(mix, slot)
     swap(mix.order, mix.used + 1 + below(mix.chain, mix.fresh), mix.used + mix.fresh)
 
 
 @helper
-def _open(mix: Mixture, position: int, mass: float, discount: float) -> None:
-    """A prior draw becomes occupied with a size-biased share of the remainder, and another replaces it."""
-    swap(mix.order, position, mix.used)
+def _break_off(mix: Mixture, mass: float, discount: float) -> None:
+    """The first free slot comes into use, with a size-biased share of the remainder."""
     slot = mix.order[mix.used]
     mix.used += 1
     log_odds = draw_log_odds(next_key(mix.chain), 1 - discount, mass + (mix.used - mix.heads) * discount)
-    log_share = -softplus(-log_odds)
-    mix.log_weight[slot] = mix.log_rest + log_share
+    mix.log_weight[slot] = mix.log_rest - softplus(-log_odds)
     mix.log_rest -= softplus(log_odds)
+
+
+@helper
+def uncover(mix: Mixture, log_floor: float) -> None:
+    """Draws unoccupied components until the mass that is left is under a floor."""
+    mass, discount = urn_parameters(mix)
+    while mix.log_rest > log_floor and reserve(mix, 1):
+        draw_slot(mix, mix.order[mix.used], 0, next_key(mix.chain))
+        _break_off(mix, mass, discount)
+
+
+@helper
+def forget_unoccupied(mix: Mixture) -> None:
+    for position in range(mix.used - 1, mix.heads - 1, -1):
+        slot = mix.order[position]
+        if mix.count[slot] == 0:
+            mix.log_rest = logaddexp(mix.log_rest, mix.log_weight[slot])
+            vacate(mix, slot)
+
+
+@helper
+def _open(mix: Mixture, position: int, mass: float, discount: float) -> None:
+    """A prior draw becomes occupied, and another replaces it."""
+    swap(mix.order, position, mix.used)
+    _break_off(mix, mass, discount)
     draw_slot(mix, mix.order[mix.used + mix.fresh - 1], 0, next_key(mix.chain))
 
 
@@ -89,8 +105,8 @@ def _open(mix: Mixture, position: int, mass: float, discount: float) -> None:
 def allocate_by_urn(move: Move) -> float:
     """Also serves a head with no tail, which has no prior draws. Units whose slot is -1 join afresh."""
     mix = move.mixture
-    chain, z, scratch = mix.chain, mix.z, stack(4 * TILE)
-    picks = shifted(scratch, 3 * TILE)
+    chain, z, tops, scratch = mix.chain, mix.z, stack(TILE), stack_singles(3 * TILE)
+    picks = shifted(scratch, 2 * TILE)
     mass, discount = urn_parameters(mix) if mix.has_tail else (0.0, 0.0)
     chain.log_likelihood = 0.0 if chain.recording else chain.log_likelihood
     for start in range(0, mix.units, mix.tile):
@@ -102,10 +118,10 @@ def allocate_by_urn(move: Move) -> float:
             if position >= mix.used:
                 draw_slot(mix, slot, 0, next_key(chain))
             unit_terms(mix, slot, mix.data, start, start + size, mix.terms[slot])
-        draw_uniforms(chain, shifted(scratch, 2 * TILE), size)
-        _redraw(mix, 0, scratch, 0, size)
+        draw_uniforms(next_key(chain), scratch, size)
+        _redraw(mix, 0, tops, scratch, 0, size)
         if chain.recording:
-            chain.log_likelihood += log_total(shifted(scratch, TILE), scratch, size)
+            chain.log_likelihood += log_total(shifted(scratch, TILE), tops, size)
         for i in range(size):
             old, changed = z[start + i], -1
             if old >= 0:
@@ -113,7 +129,7 @@ def allocate_by_urn(move: Move) -> float:
                 if mix.count[old] == 0 and old >= mix.heads:
                     _close(mix, old)
                     changed = mix.used
-                    _redraw(mix, changed, scratch, i, i + 1)
+                    _redraw(mix, changed, tops, scratch, i, i + 1)
             position = int(picks[i])
             new = mix.order[position]
             if position >= mix.used:
@@ -126,7 +142,7 @@ def allocate_by_urn(move: Move) -> float:
             z[start + i] = new
             mix.count[new] += 1
             if changed >= 0:
-                _redraw(mix, changed, scratch, i + 1, size)
+                _redraw(mix, changed, tops, scratch, i + 1, size)
     return 1.0
 
 

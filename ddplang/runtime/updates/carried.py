@@ -11,7 +11,7 @@ import numpy as np
 from ddplang.plan.sites import SHARED, STICKS
 from ddplang.runtime.jit import Entry, helper, invoke, shifted, stack
 from ddplang.runtime.state import PROPOSE, SAMPLE, SCORE, Focus, Update, accepted, normal, uniform
-from ddplang.runtime.updates.terms import add_terms, current, sticks_in_play
+from ddplang.runtime.updates.terms import current, sticks_in_play, sum_terms
 
 _FACTORING_A_SWEEP = 0.25 * 500**3
 
@@ -42,8 +42,7 @@ def aim(update: Update, focus: Focus, k: int, mode: int) -> bool:
 @helper
 def log_target(update: Update, focus: Focus) -> float:
     out = stack(1)
-    out[0] = 0.0
-    add_terms(update.terms, update.term_count, focus, out)
+    sum_terms(update.terms, update.term_count, focus, out, 1)
     return out[0]
 
 

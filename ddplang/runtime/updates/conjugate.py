@@ -5,19 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.runtime.jit import Entry, shifted
-from ddplang.runtime.matrices import copy, draw_inverse_wishart, fill, inverse_wishart_log_density
+from ddplang.runtime.matrices import copy, draw_inverse_wishart, inverse_wishart_log_density
 from ddplang.runtime.random import draw_log_gamma, draw_log_odds
 from ddplang.runtime.special import LOG_ROOT_2PI, lgamma, softplus
 from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update, next_key, normal, uniform
-from ddplang.runtime.updates.terms import add_terms, current, goal
+from ddplang.runtime.updates.terms import current, goal, statistics_of, sum_terms
 
 
 @Entry
 def gamma(update: Update, focus: Focus) -> float:
     """For the log x of a variable whose log density is A x - B exp(exponent x)."""
-    statistics, values, log_density = update.work, current(focus), 0.0
-    fill(statistics, 2 * update.size, 0.0)
-    add_terms(update.terms, update.term_count, focus, statistics)
+    statistics, values, log_density = statistics_of(update, focus, 2 * update.size), current(focus), 0.0
     for j in range(update.size):
         shape, log_rate = statistics[2 * j] / update.exponent, np.log(statistics[2 * j + 1])
         place = update.places[j]
@@ -34,9 +32,7 @@ def gamma(update: Update, focus: Focus) -> float:
 @Entry
 def beta(update: Update, focus: Focus) -> float:
     """For the logit of a variable."""
-    statistics, values, log_density = update.work, current(focus), 0.0
-    fill(statistics, 2 * update.size, 0.0)
-    add_terms(update.terms, update.term_count, focus, statistics)
+    statistics, values, log_density = statistics_of(update, focus, 2 * update.size), current(focus), 0.0
     for j in range(update.size):
         a, b, place = statistics[2 * j], statistics[2 * j + 1], update.places[j]
         x = goal(focus)[place] if focus.mode == SCORE else draw_log_odds(next_key(focus.chain), a, b)
@@ -49,9 +45,7 @@ def beta(update: Update, focus: Focus) -> float:
 @Entry
 def independent_normals(update: Update, focus: Focus) -> float:
     """The terms give the slope and the negative curvature of the log density at the current value."""
-    statistics, values, log_density = update.work, current(focus), 0.0
-    fill(statistics, 2 * update.size, 0.0)
-    add_terms(update.terms, update.term_count, focus, statistics)
+    statistics, values, log_density = statistics_of(update, focus, 2 * update.size), current(focus), 0.0
     for j in range(update.size):
         place, sd = update.places[j], 1 / np.sqrt(statistics[2 * j + 1])
         mean = values[place] + statistics[2 * j] * sd * sd
@@ -67,10 +61,8 @@ def inverse_wishart(update: Update, focus: Focus) -> float:
     """The terms give the degrees of freedom, then the packed scale."""
     count = update.size
     size = int(np.sqrt(2 * count))
-    statistics, value = update.work, shifted(current(focus), update.places[0])
-    fill(statistics, 1 + count, 0.0)
     focus.chain.memory.key = next_key(focus.chain)  # missing coordinates are drawn on the way
-    add_terms(update.terms, update.term_count, focus, statistics)
+    statistics, value = statistics_of(update, focus, 1 + count), shifted(current(focus), update.places[0])
     df, scale = statistics[0], shifted(statistics, 1)
     if focus.mode == SCORE:
         copy(shifted(goal(focus), update.places[0]), value, count)
@@ -89,8 +81,7 @@ def flip(update: Update, focus: Focus) -> float:
         for state in range(2):
             for j in range(group):
                 values[update.places[first + j]] = state
-            fill(shifted(update.work, state * group), group, 0.0)
-            add_terms(update.terms, update.term_count, focus, shifted(update.work, state * group))
+            sum_terms(update.terms, update.term_count, focus, shifted(update.work, state * group), group)
         for j in range(group):
             place, off, on = update.places[first + j], update.work[j], update.work[group + j]
             log_odds = 0.0 if on == off else on - off

@@ -12,12 +12,12 @@ import numpy as np
 from ddplang.runtime.blas import factor_in_place
 from ddplang.runtime.fields import draw_at_knots, inverse_of
 from ddplang.runtime.jit import Entry, helper, shifted
-from ddplang.runtime.matrices import copy, dot, fill, solve_square, solve_transposed
+from ddplang.runtime.matrices import copy, dot, fill, solve_square, solve_transposed, sum_of
 from ddplang.runtime.processes import field_distance, interpolate, tune
 from ddplang.runtime.special import INF, LOG_ROOT_2PI, NAN
 from ddplang.runtime.state import SAMPLE, SCORE, Field, Focus, Update, accepted, next_key, normal, uniform
 from ddplang.runtime.structs import Floats
-from ddplang.runtime.updates.terms import add_terms, current, goal
+from ddplang.runtime.updates.terms import current, goal, sum_terms
 
 _MAX_SHRINKS = 100
 _CHEAP_KNOTS = 48
@@ -32,8 +32,7 @@ def work_size(points: int, knots: int) -> int:
 def tuned_sd(update: Update, focus: Focus) -> float:
     """Brings the factor up to date with the hyperparameters."""
     field = update.field
-    fill(field.work, field.columns + 2, 0.0)
-    add_terms(update.extras, update.extra_count, focus, field.work)
+    sum_terms(update.extras, update.extra_count, focus, field.work, field.columns + 2)
     sd = field.work[0]
     tune(field, shifted(field.work, 1))
     return sd
@@ -41,13 +40,9 @@ def tuned_sd(update: Update, focus: Focus) -> float:
 
 @helper
 def _log_likelihood(update: Update, focus: Focus, nudge: float, out: Floats) -> float:
-    fill(out, update.field.point_count, 0.0)
     focus.chain.memory.nudge = nudge
-    add_terms(update.terms, update.term_count, focus, out)
-    total = 0.0
-    for point in range(update.field.point_count):
-        total += out[point]
-    return total
+    sum_terms(update.terms, update.term_count, focus, out, update.field.point_count)
+    return sum_of(out, update.field.point_count)
 
 
 @helper
@@ -55,8 +50,7 @@ def _expand(update: Update, focus: Focus, sd: float) -> float:
     """Leaves each point's slope and curvature at the start of `work`. Returns the log likelihood if not exact."""
     points, statistics = update.field.point_count, update.work
     if update.exact:
-        fill(statistics, 2 * points, 0.0)
-        add_terms(update.terms, update.term_count, focus, statistics)
+        sum_terms(update.terms, update.term_count, focus, statistics, 2 * points)
         return 0.0
     below, here, above = (
         shifted(statistics, 2 * points),

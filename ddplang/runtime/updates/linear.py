@@ -17,7 +17,7 @@ from ddplang.runtime.random import draw_normal_between, log_normal_mass
 from ddplang.runtime.special import INF, LOG_ROOT_2PI, log1mexp, softplus
 from ddplang.runtime.state import SAMPLE, SCORE, Chain, Focus, Update, next_key, normal, uniform
 from ddplang.runtime.structs import Floats
-from ddplang.runtime.updates.terms import add_terms, current, goal
+from ddplang.runtime.updates.terms import current, goal, sum_terms
 
 # The prior's log density is SLOPE x - CURVATURE x^2 / 2 from LOW to HIGH, and has probability exp(LOG_ON).
 _SLOPE, _CURVATURE, _LOW, _HIGH, _LOG_ON, _LOG_OFF, _PRIOR = 0, 1, 2, 3, 4, 5, 6
@@ -209,9 +209,8 @@ def linear_block(update: Update, focus: Focus) -> float:
     effective = shifted(matrix, size * size)
     priors = shifted(effective, size)
     change = shifted(priors, _PRIOR * size)
-    fill(gradient, size * (size + 2 + _PRIOR), 0.0)
-    add_terms(update.terms, update.term_count, focus, gradient)
-    add_terms(update.extras, update.extra_count, focus, priors)
+    sum_terms(update.terms, update.term_count, focus, gradient, size * (size + 1))
+    sum_terms(update.extras, update.extra_count, focus, priors, _PRIOR * size)
     for i in range(size):
         for j in range(i + 1):
             matrix[i * size + j] = matrix[j * size + i] = matrix[i * size + j] + matrix[j * size + i]

@@ -9,11 +9,10 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.runtime.jit import Entry, helper, shifted
-from ddplang.runtime.matrices import fill
 from ddplang.runtime.special import INF, log1mexp, softplus
 from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update, uniform
 from ddplang.runtime.structs import Floats
-from ddplang.runtime.updates.terms import add_terms, current, goal
+from ddplang.runtime.updates.terms import current, goal, sum_terms
 
 WORK = 11  # floats for each coordinate
 _MAX_STEPS = 16
@@ -26,8 +25,7 @@ def _log_target(update: Update, focus: Focus, first: int, group: int, points: Fl
     values = current(focus)
     for j in range(group):
         values[update.places[first + j]] = np.floor(points[j]) if update.whole else points[j]
-    fill(out, group, 0.0)
-    add_terms(update.terms, update.term_count, focus, out)
+    sum_terms(update.terms, update.term_count, focus, out, group)
     if update.extra_count:
         for j in range(group):
             a, b = update.work[2 * (first + j)], update.work[2 * (first + j) + 1]
@@ -37,7 +35,7 @@ def _log_target(update: Update, focus: Focus, first: int, group: int, points: Fl
 @helper
 def _width(update: Update, focus: Focus, coordinate: int) -> float:
     """A component's conditional narrows with its rows. They do not change here, so the width may use them."""
-    width = update.widths[coordinate] / np.sqrt(1.0 + focus.stop - focus.start)
+    width = update.widths[coordinate] / np.sqrt(1.0 + focus.rows)
     return max(width, 2.0) if update.whole else width
 
 
@@ -121,8 +119,7 @@ def _propose(update: Update, focus: Focus, first: int, group: int) -> float:
 def slice_sample(update: Update, focus: Focus) -> float:
     """The terms give the log density. Any extras give A and B of a further A x - B exp(exponent x)."""
     group, log_density = update.size if update.together else 1, 0.0
-    fill(update.work, 2 * update.size, 0.0)
-    add_terms(update.extras, update.extra_count, focus, update.work)
+    sum_terms(update.extras, update.extra_count, focus, update.work, 2 * update.size)
     for first in range(0, update.size, max(group, 1)):
         if focus.mode == SAMPLE:
             _sample(update, focus, first, group)

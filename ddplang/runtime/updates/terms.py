@@ -6,15 +6,30 @@ import numpy as np
 
 from ddplang.plan.sites import ATOMS, KIND, LOST, PARTITION, ROWS, SHARED, STICKS, TILE, WON
 from ddplang.runtime.jit import helper, invoke, shifted
+from ddplang.runtime.matrices import fill
 from ddplang.runtime.special import lgamma
-from ddplang.runtime.state import Focus, Memory, Mixture, Term, urn_parameters
+from ddplang.runtime.state import Focus, Memory, Mixture, Term, Update, urn_parameters
 from ddplang.runtime.structs import Floats
+from ddplang.runtime.team import LEAST_BLOCK, MOST_RESULTS
 
 
 @helper
-def over_rows(routine: int, memory: Memory, at: int, table: list[Floats], start: int, stop: int, out: Floats) -> None:
+def over_rows(
+    routine: int, mix: Mixture, at: int, table: list[Floats], start: int, stop: int, out: Floats, size: int
+) -> None:
+    """Adds the routine's `size` numbers to `out`."""
+    team = mix.chain.team
+    if stop - start > 2 * LEAST_BLOCK and size <= MOST_RESULTS and team.sum_rows:
+        team.routine, team.mixture, team.at, team.table = routine, mix, at, table
+        invoke(team.sum_rows, team, start, stop, out, size)
+        return
     for first in range(start, stop, TILE):
-        invoke(routine, memory, at, table, first, min(first + TILE, stop), out)
+        invoke(routine, mix.chain.memory, at, table, first, min(first + TILE, stop), out)
+
+
+@helper
+def over_own(routine: int, mix: Mixture, slot: int, out: Floats, size: int) -> None:
+    over_rows(routine, mix, mix.offset[slot], mix.by_slot.table, mix.first_row[slot], mix.last_row[slot], out, size)
 
 
 @helper
@@ -46,20 +61,20 @@ def sticks_in_play(mix: Mixture) -> int:
 
 
 @helper
-def over_later(routine: int, mix: Mixture, at: int, position: int, out: Floats) -> None:
+def over_later(routine: int, mix: Mixture, at: int, position: int, out: Floats, size: int) -> None:
     """The rows of later slots, in as few runs as their places allow."""
     start, stop = 0, 0
     for later in range(position + 1, mix.used):
         slot = mix.order[later]
         if mix.count[slot] and mix.first_row[slot] != stop:
-            over_rows(routine, mix.chain.memory, at, mix.by_slot.table, start, stop, out)
+            over_rows(routine, mix, at, mix.by_slot.table, start, stop, out, size)
             start = mix.first_row[slot]
         stop = mix.last_row[slot] if mix.count[slot] else stop
-    over_rows(routine, mix.chain.memory, at, mix.by_slot.table, start, stop, out)
+    over_rows(routine, mix, at, mix.by_slot.table, start, stop, out, size)
 
 
 @helper
-def _everywhere(term: Term, memory: Memory, out: Floats) -> None:
+def _everywhere(term: Term, memory: Memory, out: Floats, size: int) -> None:
     mix, site = term.mixture, term.site
     table = mix.by_slot.table
     if site == PARTITION:
@@ -71,26 +86,33 @@ def _everywhere(term: Term, memory: Memory, out: Floats) -> None:
         if memory.values[at + KIND] != term.kind:
             continue
         if site == LOST:
-            over_later(term.routine, mix, at, position, out)
+            over_later(term.routine, mix, at, position, out, size)
         elif site in (ROWS, WON):
-            over_rows(term.routine, memory, at, table, mix.first_row[slot], mix.last_row[slot], out)
+            over_own(term.routine, mix, slot, out, size)
         elif site == STICKS or mix.count[slot]:
             invoke(term.routine, memory, at, table, 0, 0, out)
 
 
 @helper
-def add_terms(terms: list[Term], count: int, focus: Focus, out: Floats) -> None:
+def sum_terms(terms: list[Term], count: int, focus: Focus, out: Floats, size: int) -> None:
     memory = focus.chain.memory
+    fill(out, size, 0.0)
     for k in range(count):
         term = terms[k]
         if focus.position < 0 and term.site != SHARED:
-            _everywhere(term, memory, out)
+            _everywhere(term, memory, out, size)
         elif term.site == LOST:
-            over_later(term.routine, term.mixture, focus.at, focus.position, out)
+            over_later(term.routine, term.mixture, focus.at, focus.position, out, size)
         elif term.site in (ROWS, WON):
-            over_rows(term.routine, memory, focus.at, focus.table, focus.start, focus.stop, out)
+            over_rows(term.routine, term.mixture, focus.at, focus.table, focus.start, focus.stop, out, size)
         else:
             invoke(term.routine, memory, focus.at, focus.table, 0, 0, out)
+
+
+@helper
+def statistics_of(update: Update, focus: Focus, size: int) -> Floats:
+    sum_terms(update.terms, update.term_count, focus, update.work, size)
+    return update.work
 
 
 @helper
