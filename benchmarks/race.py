@@ -1,4 +1,4 @@
-"""Race ddplang against BNPmix, NIMBLE and JAGS, one chain at a time on one core."""
+"""Race ddplang against BNPmix, NIMBLE, JAGS and NumPyro, one chain at a time on one core."""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ import sys
 import tempfile
 from dataclasses import asdict
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,15 @@ from scoring import OURS, Race, Run, against_best, disagreements, read_chain, re
 from workloads import WORKLOADS
 
 HERE = Path(__file__).resolve().parent
-R_PACKAGES = {"bnpmix": "BNPmix", "nimble": "nimble", "jags": "rjags"}
+PACKAGES = {"bnpmix": "BNPmix", "nimble": "nimble", "jags": "rjags", "numpyro": "numpyro"}
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 
 
 @cache
 def missing(package: str) -> str | None:
-    """Why an R package cannot be used, if it cannot."""
+    """Why a package cannot be used, if it cannot."""
+    if package == "numpyro":
+        return None if find_spec(package) else "NumPyro is not installed"
     if not shutil.which("Rscript"):
         return "Rscript is not on the PATH"
     probe = subprocess.run(["Rscript", "-e", f"loadNamespace('{package}')"], capture_output=True)
@@ -34,7 +37,7 @@ def choose_peers(workload: str, wanted: list[str] | None) -> tuple[list[str], di
     known = WORKLOADS[workload].peers
     names = known if wanted is None else [known[0] if p == "best" else p for p in wanted if p != "none"]
     reasons = {
-        name: missing(R_PACKAGES[name.split("_")[0]]) if name in known else "not a peer of this workload"
+        name: missing(PACKAGES[name.split("_")[0]]) if name in known else "not a peer of this workload"
         for name in names
     }
     skipped = {name: f"skipped, {reason}" for name, reason in reasons.items() if reason}
@@ -45,6 +48,8 @@ def run_contender(workload: str, name: str, data: Path, seconds: float, seed: in
     """Every contender gets a fresh process with one thread."""
     if name == OURS:
         command = [sys.executable, HERE / "run_ddplang.py", workload]
+    elif name == "numpyro":
+        command = [sys.executable, HERE / "peers" / "summed_out.py", workload]
     else:
         command = ["Rscript", HERE / "peers" / "run.R", workload, name]
     with tempfile.TemporaryDirectory() as scratch:

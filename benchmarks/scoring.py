@@ -99,6 +99,10 @@ def median_and_range(values: list[float]) -> str:
     return f"{middle} ({figure(min(values))} to {figure(max(values))})" if len(values) > 1 else middle
 
 
+def _rate(runs: list[Run], quantity: str) -> float:
+    return median(run.quantities[quantity].ess / run.seconds for run in runs)
+
+
 def describe(name: str, race: Race) -> list[str]:
     runs = race[name]
     rough = "~" if any(run.least_ess < RELIABLE_ESS for run in runs) else ""
@@ -110,15 +114,16 @@ def describe(name: str, race: Race) -> list[str]:
         f"  {'':<24}{'ESS/s':>10}{'mean':>12}  (error)",
     ]
     for quantity in runs[0].quantities:
-        rate = median(run.quantities[quantity].ess / run.seconds for run in runs)
         mean, error = pooled(runs, quantity)
-        lines.append(f"  {quantity:<24}{figure(rate):>10}{mean:>12.5g}  ({error:.2g})")
+        lines.append(f"  {quantity:<24}{figure(_rate(runs, quantity)):>10}{mean:>12.5g}  ({error:.2g})")
     if rough:
         lines.append(f"  ~ marks an ESS under {RELIABLE_ESS}: the score and the errors are unreliable")
     if name != OURS and OURS in race:
         differing = disagreements(race[OURS], runs)
         verdict = f"DIFFER from ddplang's: {'; '.join(differing)}" if differing else "agree with ddplang's"
         lines.append(f"  means {verdict}")
+        lead, quantity = min((_rate(race[OURS], each) / _rate(runs, each), each) for each in runs[0].quantities)
+        lines.append(f"  ddplang's least lead is {figure(lead)} times, in {quantity}")
     return lines
 
 

@@ -1,4 +1,4 @@
-"""What is raced. Workload NAME has the model models/NAME.ddp and the peers peers/NAME.R."""
+"""What is raced. Workload NAME has the model models/NAME.ddp and its peers in peers/NAME.R and summed_out.py."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ Reads = dict[str, Callable[[Any], Any]]
 @dataclass(frozen=True)
 class Workload:
     data: str
-    peers: tuple[str, ...]  # the strongest known comes first
+    peers: tuple[str, ...]  # the strongest in R comes first
     own: Reads  # besides the cluster count, in the R script's order
 
     @property
@@ -39,11 +39,13 @@ EDGES = list(zip(CELLS[:4] + CELLS[:10], CELLS[1:], strict=True))
 WORKLOADS = {
     "galaxies": Workload(
         "galaxies.csv",
-        ("bnpmix_mar", "bnpmix_ics", "nimble_crp", "bnpmix_sli", "jags"),
+        ("bnpmix_mar", "bnpmix_ics", "nimble_crp", "numpyro", "bnpmix_sli", "jags"),
         densities(10, 20, 23, 33),
     ),
-    "large": Workload("mixture_10k.csv", ("nimble_marginal", "nimble_crp", "bnpmix_ics"), densities(-2.5, 0, 1.5)),
-    "regression": Workload("dde.csv", ("bnpmix_ics", "bnpmix_mar", "nimble_marginal"), preterm()),
+    "large": Workload(
+        "mixture_10k.csv", ("nimble_marginal", "numpyro", "nimble_crp", "bnpmix_ics"), densities(-2.5, 0, 1.5)
+    ),
+    "regression": Workload("dde.csv", ("bnpmix_ics", "numpyro", "bnpmix_mar", "nimble_marginal"), preterm()),
     "two_groups": Workload(
         "two_groups.csv",
         ("nimble_crp", "nimble_marginal", "jags"),
@@ -57,6 +59,6 @@ WORKLOADS = {
         | {f"mean ({dose}, 0)": call("mean", at={"dose": dose, "repair": 0}) for dose in (0, 100)},
     ),
     "isotonic": Workload("dde.csv", ("nimble_marginal",), parameters("smoking") | preterm(smoker=0)),
-    "logit_sticks": Workload("dde.csv", ("nimble_marginal",), preterm()),
-    "wind": Workload("wind.csv", ("nimble_crp",), parameters("nugget", "sill", "reach")),
+    "logit_sticks": Workload("dde.csv", ("nimble_marginal", "numpyro"), preterm()),
+    "wind": Workload("wind.csv", ("nimble_crp", "numpyro"), parameters("nugget", "sill", "reach")),
 }

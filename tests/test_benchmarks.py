@@ -52,7 +52,7 @@ def test_report_compares_with_the_peer_of_highest_median_score():
     text = scoring.report("toy", runs, {})
     lucky, steady = text[text.index("lucky:") :].split("steady:")
     assert "score ~10 (2 to 9,000)" in lucky and "DIFFER from ddplang's: x" in lucky
-    assert "score 100 (100 to 100)" in steady and "means agree" in steady
+    assert "score 100 (100 to 100)" in steady and "means agree" in steady and "least lead is 6 times" in steady
     assert text.endswith("toy: ddplang / steady = 6 (4 to 9)")
 
 
