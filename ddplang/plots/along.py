@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import cached_property, wraps
 from typing import Any
 
 import numpy as np
@@ -57,23 +58,49 @@ class _Axis:
         return _Axis(column, levels, np.arange(len(levels)), rows, levels)
 
 
-def _chart_along(
-    subject: Subject,
-    axis: _Axis,
-    y_label: str,
-    by: By,
-    at: Mapping[str, Any] | None,
-    marks: Callable[[Case, str, int, bool], list[Series]],
-) -> tuple[list[Panel], str]:
-    """The panels, and what was averaged over. `marks` is told whether its case has a panel to itself."""
-    cases, panels = cases_of(subject, by, at, without=[axis.column]), []
-    for title, legend, members in arranged(subject, cases, overlay=True):
-        panel = Panel(subject.label(axis.column.name), y_label, [], title, axis.ticks, legend_title=legend)
-        for position, (label, colour, case) in enumerate(members):
-            dodge = 0.6 * ((position + 0.5) / len(members) - 0.5) * bool(axis.ticks)
-            panel.marks += [replace(mark, x=mark.x + dodge) for mark in marks(case, label, colour, len(members) == 1)]
-        panels.append(panel)
-    return panels, averaging_words(subject, cases, [axis.column, *subject.trials])
+@dataclass(frozen=True)
+class _Along:
+    """The options of a chart along a covariate."""
+
+    fitted: Fitted
+    _: KW_ONLY
+    x: str | None = None
+    by: By = None
+    at: Mapping[str, Any] | None = None
+    response: str | None = None
+    level: float = 0.95
+    draws: int | None = None
+    rows: int | None = None
+
+    @cached_property
+    def subject(self) -> Subject:
+        return Subject.of(self.fitted, self.response, self.draws, _DRAWS, self.rows)
+
+    def panels(
+        self, axis: _Axis, y_label: str, marks: Callable[[Case, str, int, bool], list[Series]]
+    ) -> tuple[list[Panel], str]:
+        """The panels, and what was averaged over. `marks` is told whether its case has a panel to itself."""
+        subject, panels = self.subject, []
+        cases = cases_of(subject, self.by, self.at, without=[axis.column])
+        for title, legend, members in arranged(subject, cases, overlay=True):
+            panel = Panel(subject.label(axis.column.name), y_label, [], title, axis.ticks, legend_title=legend)
+            for position, (label, colour, case) in enumerate(members):
+                dodge = 0.6 * ((position + 0.5) / len(members) - 0.5) * bool(axis.ticks)
+                found = marks(case, label, colour, len(members) == 1)
+                panel.marks += [replace(mark, x=mark.x + dodge) for mark in found]
+            panels.append(panel)
+        return panels, averaging_words(subject, cases, [axis.column, *subject.trials])
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Risk(_Along):
+    cutoff: float | None = None
+    adverse: str | None = None
+
+
+def _taking(options: type[_Along]) -> Callable[[Callable[..., Chart]], Callable[..., Chart]]:
+    """Gives a chart the signature of its options, from which users are told what it takes."""
+    return lambda draw: wraps(options, updated=())(lambda fitted, **given: draw(options(fitted, **given)))
 
 
 def _proportion(curve: Response) -> np.ndarray:
@@ -81,21 +108,12 @@ def _proportion(curve: Response) -> np.ndarray:
     return replace(curve, law=law if isinstance(law, Bernoulli) else type(law)(ONE, *law.arguments[1:])).mean()  # type: ignore[call-arg]
 
 
-def curve_chart(
-    fitted: Fitted,
-    *,
-    x: str | None = None,
-    by: By = None,
-    at: Mapping[str, Any] | None = None,
-    response: str | None = None,
-    level: float = 0.95,
-    draws: int | None = None,
-    rows: int | None = None,
-) -> Chart:
-    subject = Subject.of(fitted, response, draws, _DRAWS, rows)
+@_taking(_Along)
+def curve_chart(options: _Along) -> Chart:
+    subject, level = options.subject, options.level
     if subject.is_proportion:
-        return risk_chart(fitted, x=x, by=by, at=at, response=response, level=level, draws=draws, rows=rows)
-    axis, (recorded, limits) = _Axis.of(subject, x), subject.recorded
+        return risk_chart(**{each.name: getattr(options, each.name) for each in fields(options)})
+    axis, (recorded, limits) = _Axis.of(subject, options.x), subject.recorded
     along, shape = {axis.column.name: axis.values}, Dots if axis.ticks else Line
     centre = "mean" if subject.law.discrete else "median"  # a median always exists, but a count's moves in jumps
 
@@ -118,7 +136,7 @@ def curve_chart(
             found.append(banded(axis.places, values[..., k], level, "10% and 90% quantiles" * (k == 1), 1))
         return found
 
-    panels, averaged = _chart_along(subject, axis, subject.label(subject.name), by, at, marks)
+    panels, averaged = options.panels(axis, subject.label(subject.name), marks)
     censored = " Censored rows are not drawn." * bool(limits.any())
     title = f"{centre.capitalize()} of {panels[0].y_label} along {panels[0].x_label}"
     return Chart(title, f"{subject.band_words(level)}.{averaged}{censored}", panels, alike=True)
@@ -148,28 +166,17 @@ def _adverse_limit(subject: Subject, axis: _Axis, cutoff: float | None, adverse:
     return float(f"{np.nanquantile(subject.recorded[0], 0.1 if low else 0.9):.3g}"), low
 
 
-def risk_chart(
-    fitted: Fitted,
-    *,
-    x: str | None = None,
-    cutoff: float | None = None,
-    adverse: str | None = None,
-    by: By = None,
-    at: Mapping[str, Any] | None = None,
-    response: str | None = None,
-    level: float = 0.95,
-    draws: int | None = None,
-    rows: int | None = None,
-) -> Chart:
-    subject = Subject.of(fitted, response, draws, _DRAWS, rows)
-    axis, (events, limits), name = _Axis.of(subject, x), subject.recorded, subject.label(subject.name)
+@_taking(_Risk)
+def risk_chart(options: _Risk) -> Chart:
+    subject, level, cutoff = options.subject, options.level, options.cutoff
+    axis, (events, limits), name = _Axis.of(subject, options.x), subject.recorded, subject.label(subject.name)
     trials, seen = np.ones(subject.design.size), ~np.isnan(events) & ~limits.any()
     measure: Callable[[Response], np.ndarray] = _proportion
     if subject.is_proportion and cutoff is None:
         y_label, size = f"risk of {name}", ONE if isinstance(subject.law, Bernoulli) else subject.law.arguments[0]
         trials, seen = (subject.design.by_row(size), seen) if size.known else (trials, seen & False)
     else:
-        limit, low = _adverse_limit(subject, axis, cutoff, adverse)
+        limit, low = _adverse_limit(subject, axis, cutoff, options.adverse)
         y_label, events = f"P({name} {'≤' if low else '>'} {limit:g})", 1.0 * ((events <= limit) == low)
         measure = (lambda curve: curve.cdf(limit)) if low else (lambda curve: curve.survival(limit))
 
@@ -182,7 +189,7 @@ def risk_chart(
             found.append(Dots(beside, shares, "observed" * alone, None if alone else colour, faint=not alone))
         return found
 
-    panels, averaged = _chart_along(subject, axis, y_label, by, at, marks)
+    panels, averaged = options.panels(axis, y_label, marks)
     observed = ", with the observed shares as dots" * bool(seen.any())
     return Chart(
         f"Risk along {panels[0].x_label}", f"{subject.band_words(level)}{observed}.{averaged}", panels, alike=True
@@ -210,8 +217,8 @@ def map_chart(
     label, (x_label, y_label) = subject.label(subject.name), map(subject.label, names)
     sd = surfaces.std(axis=0, ddof=len(surfaces) > 1)
     # A scale from 0 keeps Monte Carlo error in a nearly even sd from looking like structure.
-    fields = Field(x, y, surfaces.mean(axis=0), f"mean of {label}"), Field(x, y, sd, f"sd of {label}", (0, sd.max()))
-    panels = [Panel(x_label, y_label, [field, dots], to_scale=True) for field in fields]
+    layers = Field(x, y, surfaces.mean(axis=0), f"mean of {label}"), Field(x, y, sd, f"sd of {label}", (0, sd.max()))
+    panels = [Panel(x_label, y_label, [field, dots], to_scale=True) for field in layers]
     new = [subject.label(each.per.name) for each in fitted.program.mixtures if each.per and each.per.name not in given]
     where = ", ".join(filter(None, [case_title(subject, held), *(f"a new {name}" for name in new)]))
     caption = "Posterior mean and sd of the surface, without the kernel's noise. Dots mark the fitted sites."
