@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -15,6 +17,9 @@ from ddplang.shell.display import Display
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # Searching the libraries' many lasting objects for garbage, also on exit, would take a tenth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
