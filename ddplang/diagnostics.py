@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -81,7 +82,32 @@ class ModelError(DdpError):
 
 
 class DataError(DdpError):
-    """The data do not suit the model."""
+    """The data do not suit the model. `diagnostics` has each fault, with why it matters and how to mend it."""
+
+    def __init__(self, problem: str, mend: str = "", note: str = "") -> None:
+        super().__init__(f"{problem}; {mend}" if mend else problem)
+        note = note or "no value is guessed and no row is dropped, since either would change the result unseen"
+        self.diagnostics = [Diagnostic("data", problem, None, note, mend or "correct the table")]
+
+
+class DataFaults:
+    """Gathers the errors of checks that do not depend on each other, so that a user can mend them in one go."""
+
+    def __init__(self) -> None:
+        self.errors: dict[str, DataError] = {}
+
+    @contextmanager
+    def gathered(self) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            self.errors.setdefault(str(error), error)
+
+    def raise_any(self) -> None:
+        if self.errors:
+            joined = DataError("\n".join(self.errors))
+            joined.diagnostics = [each for error in self.errors.values() for each in error.diagnostics]
+            raise joined
 
 
 class FileError(DdpError):

@@ -57,11 +57,10 @@ def examine(
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", DdpWarning)
                 verdict.findings += data_findings(bind(program, data, constants, columns))
-            verdict.findings += [Diagnostic("data", str(each.message), severity="warning") for each in caught]
-    except ModelError as error:
+            note, mend = "the table is used as it was read", "correct it, unless this is what is meant"
+            verdict.findings += [Diagnostic("data", str(each.message), None, note, mend, "warning") for each in caught]
+    except (ModelError, DataError) as error:
         verdict.findings += error.diagnostics
-    except DataError as error:
-        verdict.findings.append(Diagnostic("data", str(error)))
     return verdict
 
 

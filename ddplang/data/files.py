@@ -59,7 +59,7 @@ def read_bytes(path: Path) -> bytes:
     try:
         return path.expanduser().read_bytes()
     except (OSError, ValueError, RuntimeError) as error:
-        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}", "check the path") from None
 
 
 def read_parquet(path: Path) -> Any:
@@ -69,7 +69,7 @@ def read_parquet(path: Path) -> Any:
     try:
         return polars.read_parquet(content)
     except (polars.exceptions.PolarsError, polars.exceptions.PanicException, OSError) as error:
-        raise DataError(f"cannot read {path} as Parquet: {error}") from None
+        raise DataError(f"cannot read {path} as Parquet: {error}", "export it again") from None
 
 
 def read_workbook(path: Path, wanted: Collection[str]) -> Grid:
@@ -96,7 +96,7 @@ def read_workbook(path: Path, wanted: Collection[str]) -> Grid:
                 texts = (list(map(text, row)) for row in values)
                 sheets[sheet.name] = [(i, row if any(row) else []) for i, row in enumerate(texts, 1)]
     except (calamine.CalamineError, OSError) as error:
-        raise DataError(f"cannot read {path} as a workbook: {error}") from None
+        raise DataError(f"cannot read {path} as a workbook: {error}", "save it again, or as CSV") from None
     samples = {name: sample for name, rows in sheets.items() if (sample := _sample(rows))}
     if not samples:
         raise DataError(f"{path} is empty")
@@ -118,9 +118,9 @@ def read_text(path: Path, wanted: Collection[str]) -> Grid:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path} is not UTF-8 text (see line {line}); save it as CSV UTF-8") from None
+        raise DataError(f"{path} is not UTF-8 text (see line {line})", "save it as CSV UTF-8") from None
     if "\0" in text:
-        raise DataError(f"{path} is not UTF-8 text (it holds zero bytes); save it as CSV UTF-8")
+        raise DataError(f"{path} is not UTF-8 text (it holds zero bytes)", "save it as CSV UTF-8")
     origin = Origin(path.name, "line")
     trials = []
     for delimiter in _DELIMITERS:
@@ -160,7 +160,9 @@ def _rows(text: str, delimiter: str, origin: Origin, strict: bool) -> Iterator[R
             line = end + 1
     except csv.Error as error:
         if strict:
-            raise DataError(f"{origin.describe([line])} has a stray or unclosed quote ({error})") from None
+            raise DataError(
+                f"{origin.describe([line])} has a stray or unclosed quote ({error})", "close or remove it"
+            ) from None
 
 
 def _width(cells: list[str]) -> int:
@@ -207,7 +209,7 @@ def _grid(rows: Iterable[Row], header: Row, origin: Origin, delimiter: str = "")
         elif not "".join(cells).strip():
             blanks.append((line, cells))
         elif cells == names and not lone:
-            raise DataError(f"{origin.describe([line])} repeats the header; remove that {origin.unit}")
+            raise DataError(f"{origin.describe([line])} repeats the header", f"remove that {origin.unit}")
         else:
             flat += cells
             lines.append(line)
@@ -225,8 +227,8 @@ def _grid(rows: Iterable[Row], header: Row, origin: Origin, delimiter: str = "")
         ragged = [(line, n) for line, n in zip(lines, lengths, strict=True) if n != length]
         raise DataError(
             f"expected {length} cell{'s' * (length > 1)} in each row, but found {ragged[0][1]} on "
-            f"{origin.describe([line for line, n in ragged if n == ragged[0][1]])}; give each row one cell "
-            "for each header, quote cells that hold the delimiter, and remove any notes"
+            f"{origin.describe([line for line, n in ragged if n == ragged[0][1]])}",
+            "give each row one cell for each header, quote cells that hold the delimiter, and remove any notes",
         )
     headers = headers[:length]
     columns = [flat[j::length] for j in range(len(headers))]

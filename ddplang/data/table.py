@@ -42,6 +42,9 @@ _KINDS: dict[str, tuple[str, Callable[[NDArray[np.float64]], NDArray[np.bool_]]]
 }
 
 
+_RETYPE = "correct the value, or declare the column with a type that allows it"
+
+
 def read_table(source: object, wanted: Collection[str] = ()) -> Table:
     """Reads a path, a mapping of columns or a frame. `wanted` helps to find the header in a file."""
     if isinstance(source, Table):
@@ -140,7 +143,7 @@ class Table:
         values = self._parse(header, column, kind) if isinstance(column, list) else column.astype(np.float64)
         wrong = ~(allows(values) | np.isnan(values))
         if wrong.any():
-            raise self._error(header, column, np.flatnonzero(wrong), f"it must hold {expected}")
+            raise self._error(header, column, np.flatnonzero(wrong), f"it must hold {expected}", _RETYPE)
         if values.min(initial=0, where=~np.isnan(values)) in (-999, -9999):
             negative = values < 0
             if np.ptp(values[negative]) == 0:
@@ -178,7 +181,7 @@ class Table:
             found = [i for i, name in enumerate(self.headers) if header_key(name) == key and name not in self._wanted]
         if len(found) > 1:
             listed = " and ".join(f"column {i + 1} (`{self.headers[i]}`)" for i in found)
-            raise DataError(f"`{header}` matches more than one header: {listed}; rename all but one")
+            raise DataError(f"`{header}` matches more than one header: {listed}", "rename all but one")
         return found[0] if found else None
 
     def _get(self, header: str) -> Column:
@@ -186,16 +189,16 @@ class Table:
         if index is None:
             names = [name for name in self.headers if name]
             listed = ", ".join(f"`{name[:80]}`" for name in names[:30]) + (", ..." if len(names) > 30 else "")
-            hint = suggestion(header, names)
+            mend = suggestion(header, names) or "name the header to read with `--column`, `columns=` or `from`"
             where = self._origin.name or "the table"
-            raise DataError(f"{where} has no column `{header}`; it has {listed}{hint and '; '}{hint}")
+            raise DataError(f"{where} has no column `{header}`; it has {listed}", mend)
         return _column(self._columns[index])
 
-    def _error(self, header: str, column: Column, rows: Sequence[int] | NDArray[Any], why: str) -> DataError:
+    def _error(self, header: str, column: Column, rows: Sequence[int] | NDArray[Any], why: str, mend: str) -> DataError:
         value = cell_text(column[rows[0]]).strip()[:80]
         shown = f"`{value}`" if value.isprintable() else ascii(value)
         rest = f" (see also {self.describe_rows(rows[1:])})" if len(rows) > 1 else ""
-        return DataError(f"column `{header}` has {shown} on {self.describe_rows(rows[:1])}{rest}; {why}")
+        return DataError(f"column `{header}` has {shown} on {self.describe_rows(rows[:1])}{rest}; {why}", mend)
 
     def _parse(self, header: str, column: list[str], kind: str) -> NDArray[np.float64]:
         joined = "".join(column)
@@ -217,11 +220,11 @@ class Table:
                 elif word == "none":
                     nones.append(i)
         if wrong:
-            advice = number_advice(column[wrong[0]].strip())
-            why = f"it must hold {_KINDS[kind][0]}" if kind == "flag" else f"that is not a number: {advice}"
-            raise self._error(header, column, wrong, why)
+            if kind == "flag":
+                raise self._error(header, column, wrong, f"it must hold {_KINDS[kind][0]}", _RETYPE)
+            raise self._error(header, column, wrong, "that is not a number", number_advice(column[wrong[0]].strip()))
         if nones:
-            warn(str(self._error(header, column, nones, "it is read as missing, so write 0 if it means zero")))
+            warn(str(self._error(header, column, nones, "it is read as missing", "write 0 if it means zero")))
         return np.array(values, np.float64)
 
     def _decimal_mark(self, header: str, column: list[str]) -> str:
@@ -235,15 +238,15 @@ class Table:
         advice = "save the numbers with decimal points and without thousands separators"
         if len(first) == 2:
             point = f"`{column[first['.']].strip()}` on {self.describe_rows([first['.']])}"
-            raise self._error(header, column, [first[","]], f"it also has {point}, so {advice}")
+            raise self._error(header, column, [first[","]], f"it also has {point}", advice)
         mark = next(iter(first), ".")
         if not first or (mark == "." and self._delimiter in ("", ",")) or shows_decimal_mark(column, mark):
             return mark
         # Every value looks like 1,234 or 1.234. Other columns decide, or else the custom of the delimiter.
         if (self._marks_beside(header) or {"," if self._delimiter == ";" else "."}) == {mark}:
             return mark
-        why = f"the `{mark}` could mark decimals or thousands, so {advice}, with commas between cells"
-        raise self._error(header, column, [first[mark]], why if self._delimiter else why.rpartition(",")[0])
+        advice += ", with commas between cells" * bool(self._delimiter)
+        raise self._error(header, column, [first[mark]], f"the `{mark}` could mark decimals or thousands", advice)
 
     def _marks_beside(self, header: str) -> set[str]:
         """The decimal marks that the other columns of a text file prove."""

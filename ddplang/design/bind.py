@@ -13,15 +13,17 @@ from ddplang.analysis.ranges import Ranges
 from ddplang.check import validate
 from ddplang.data.table import read_table
 from ddplang.design.design import Columns, Design
-from ddplang.diagnostics import DataError, Diagnostic, ModelError, UsageError, suggestion
+from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike
 from ddplang.families.multivariate import Dirichlet, MvNormal, symmetric
 from ddplang.ir.domains import Cells
 from ddplang.ir.likelihood import presence, record
-from ddplang.ir.model import Column, Kernel, Mixture, Program, Requirement, flattened
+from ddplang.ir.model import Column, Kernel, Mixture, Process, Program, Requirement, flattened
 from ddplang.ir.orders import cell_name
 from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, factors, maximum, total, walk
+
+_OTHER_KERNEL = "correct the row, or use a kernel that allows it"
 
 
 def columns_in(nodes: Iterable[Expr]) -> set[Column]:
@@ -105,45 +107,64 @@ def bind(
     design = Design(program, columns, checked_constants(program, constants))
     check_design(design, predictors(program))
     if needs_responses:
+        faults = DataFaults()
         for kernel in program.kernels:
-            _check_responses(design, kernel)
+            with faults.gathered():
+                _check_responses(design, kernel)
+        faults.raise_any()
         if not design.sampled_rows.size:
-            raise DataError("every response is missing, so there is nothing to fit; `prior_only` samples the prior")
+            raise DataError("every response is missing, so there is nothing to fit", "`prior_only` samples the prior")
     return design
 
 
-def _refuse(design: Design, wrong: np.ndarray | np.bool_, involved: Iterable[Expr], problem: str) -> None:
+def _refuse(
+    design: Design,
+    wrong: np.ndarray | np.bool_,
+    involved: Iterable[Expr],
+    problem: str,
+    mend: str = "correct the row, or remove it",
+) -> None:
     if (rows := np.flatnonzero(np.broadcast_to(wrong, design.size))).size:
         names = sorted(column.name for column in columns_in(involved))
         values = ", ".join(f"`{name}` is {design.columns.text(name, rows[0]) or 'blank'}" for name in names)
         others = f" (see also {design.columns.describe_rows(rows[1:])})" if rows.size > 1 else ""
-        raise DataError(f"on {design.columns.describe_rows(rows[:1])}, {values}{others}: {problem}")
+        raise DataError(f"on {design.columns.describe_rows(rows[:1])}, {values}{others}: {problem}", mend)
 
 
 def check_design(design: Design, needed: Collection[Column]) -> None:
     """Checks the covariates, for fitting and for prediction alike."""
-    program = design.program
+    program, faults, by_type = design.program, DataFaults(), Ranges(design, by_type=True)
     for column in program.columns:
         if column in needed:
-            mend = "a covariate cannot be missing; fill it in or remove the row"
-            _refuse(design, np.isnan(design.evaluate(column.leaf)), [column.leaf], mend)
-    by_type = Ranges(design, by_type=True)
+            with faults.gathered():
+                blank = np.isnan(design.evaluate(column.leaf))
+                _refuse(design, blank, [column.leaf], "a covariate cannot be missing", "fill it in or remove the row")
+    unmet: set[Expr] = set()  # what is made of these has been reported with them
     for requirement in program.requirements:
-        at_hand = requirement.by_row and design.has(*flattened(requirement.subject), requirement.guard)
-        if at_hand and by_type.can_be(requirement.guard, True):
-            _check_rows(design, requirement)
-    for process in program.processes:
-        if process.domain and design.has(process.value):
-            for each in process.inputs:
-                _refuse(
-                    design, ~np.isfinite(design.evaluate(each)), [each], f"the input of `{process.name}` is not finite"
-                )
-            if process.inputs:
-                design.evaluate(process.domain.position)
+        entries = set(flattened(requirement.subject))
+        if requirement.by_row and design.has(*entries, requirement.guard) and unmet.isdisjoint(walk(*entries)):
+            with faults.gathered():
+                unmet |= entries
+                if by_type.can_be(requirement.guard, True):
+                    _check_rows(design, requirement)
+                unmet -= entries
+    faults.raise_any()  # these would fail the later checks too
     for mixture in program.mixtures:
-        _check_units(design, mixture)
+        with faults.gathered():
+            _check_units(design, mixture)
+    for process in program.processes:
+        with faults.gathered():
+            _check_inputs(design, process)
+    faults.raise_any()
     if errors := validate(program, design).errors:
         raise ModelError(*errors)
+
+
+def _check_inputs(design: Design, process: Process) -> None:
+    if process.domain and process.inputs and design.has(process.value):
+        for each in process.inputs:
+            _refuse(design, ~np.isfinite(design.evaluate(each)), [each], f"the input of `{process.name}` is not finite")
+        design.evaluate(process.domain.position)
 
 
 def _recorded(design: Design, nodes: Iterable[Expr]) -> np.ndarray:
@@ -168,7 +189,13 @@ def _check_rows(design: Design, requirement: Requirement) -> None:
     for condition in factors(requirement.guard):
         if condition.known:  # any other may hold in any row
             applies &= design.by_row(condition) > 0
-    _refuse(design, applies & ~met, entries, f"{requirement.what} must {wanted} (line {requirement.span.line})")
+    _refuse(
+        design,
+        applies & ~met,
+        entries,
+        f"{requirement.what} must {wanted} (line {requirement.span.line})",
+        "correct the row, or guard the expression with `if`",
+    )
 
 
 def _check_units(design: Design, mixture: Mixture) -> None:
@@ -235,7 +262,7 @@ def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, p
         empty = np.ceil(low) > np.floor(high)
     else:
         empty = (low > high) | ((low == high) & ~exact & (not isinstance(law, Spike)))
-    _refuse(design, present & (empty | np.isinf(low) & (low == high)), leaves + bounds, outside)
+    _refuse(design, present & (empty | np.isinf(low) & (low == high)), leaves + bounds, outside, _OTHER_KERNEL)
 
     spiked, slab = ZERO, law
     while isinstance(slab, Spike):
@@ -244,9 +271,9 @@ def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, p
     if slab.scale != "identity":
         on_edge = (value == 0) | ((value == 1) & (slab.scale == "logit"))
         mend = "end the kernel with `rounded to` or `censored`, or give that value its own probability with `Spike`"
-        _refuse(design, in_slab & on_edge, leaves, f"`{slab.name}` never gives exactly this value; {mend}")
+        _refuse(design, in_slab & on_edge, leaves, f"`{slab.name}` never gives exactly this value", mend)
     if (inside := slab.contains(seen.value)).known:
-        _refuse(design, in_slab & (design.by_row(inside) == 0), leaves + bounds, outside)
+        _refuse(design, in_slab & (design.by_row(inside) == 0), leaves + bounds, outside, _OTHER_KERNEL)
 
 
 def data_findings(design: Design) -> Iterator[Diagnostic]:

@@ -15,7 +15,7 @@ from ddplang.data.cells import POINT_NUMBER, level_label
 from ddplang.data.table import Table
 from ddplang.design.fields import Basis, choose_basis
 from ddplang.design.splines import basis_rows, place_knots
-from ddplang.diagnostics import DataError
+from ddplang.diagnostics import DataError, DataFaults
 from ddplang.families.multivariate import MvNormal
 from ddplang.ir import graph
 from ddplang.ir.domains import Cell, Cells, Domain, Indexed, Knots, Levels, Points, Starts, Steps
@@ -47,16 +47,18 @@ class Columns:
     @staticmethod
     def read(table: Table, headers: Mapping[Column, str], bounds: Iterable[Column], fitting: bool) -> Columns:
         """A curve along a positive column may start at 0, so only `fitting` rules that out."""
-        values, labels = {}, {}
+        values, labels, faults = {}, {}, DataFaults()
         for column, header in headers.items():
-            if column.type == "group":
-                codes, labels[column.name] = table.levels(header)
-                values[column.name] = np.where(codes < 0, np.nan, codes)
-            else:
+            with faults.gathered():
+                if column.type == "group":
+                    codes, labels[column.name] = table.levels(header)
+                    values[column.name] = np.where(codes < 0, np.nan, codes)
+                    continue
                 kind = "bound" if column in bounds and column.type == "real" else column.type
                 if kind == "positive" and not fitting and not (table.numbers(header, "real") < 0).any():
                     kind = "real"
                 values[column.name] = table.numbers(header, kind)
+        faults.raise_any()
         return Columns(table.size, values, labels, table.describe_rows)
 
     def take(self, rows: np.ndarray) -> Columns:
@@ -141,13 +143,13 @@ class Design(Evaluator):
         columns = sorted(operand.sources("column"), key=lambda column: column.name)
         what = f"`{node.data}(...)` of {', '.join(f'`{column.name}`' for column in columns)}"
         if not self.has(operand):
-            raise DataError(f"{what} needs recorded values; give `reference`, a table that has them")
+            raise DataError(f"{what} needs recorded values", "give `reference`, a table that has them")
         recorded = ~np.any([np.isnan(self.evaluate(column.leaf)) for column in columns], axis=0)
         values = self.by_row(operand)
         if (wrong := recorded & ~np.isfinite(values)).any():
-            raise DataError(f"{what} is undefined on {self.columns.describe_rows(wrong)}")
+            raise DataError(f"{what} is undefined on {self.columns.describe_rows(wrong)}", "correct those rows")
         if recorded.sum() <= (node.data in ("sd", "var")):
-            raise DataError(f"{what} needs more recorded values than {recorded.sum()}; write a number in its place")
+            raise DataError(f"{what} needs more recorded values than {recorded.sum()}", "write a number in its place")
         return _SUMMARIES[node.data](values[recorded])
 
     def distinct(self, inputs: tuple[Expr, ...]) -> Distinct:
@@ -183,11 +185,12 @@ class Design(Evaluator):
         if text := [cell[0] for cell in cells if not POINT_NUMBER.fullmatch(cell[0])]:
             raise DataError(
                 f"the order `{order.name}` follows the numeric levels of `{order.names[0]}`, but `{text[0]}` is "
-                "not a number; list the levels instead, as in `{ control <= low <= high }`"
+                "not a number",
+                "list the levels instead, as in `{ control <= low <= high }`",
             )
         if len(cells) > MAX_CELLS:
             raise DataError(
-                f"`{order.names[0]}` has {len(cells)} levels, and an order takes {MAX_CELLS}; use `Monotone`"
+                f"`{order.names[0]}` has {len(cells)} levels, and an order takes {MAX_CELLS}", "use `Monotone`"
             )
         return cells
 
@@ -260,7 +263,8 @@ class Design(Evaluator):
                 rows = self.columns.describe_rows(distinct.positions == position)
                 raise DataError(
                     f"{cell_name(domain.names)} is `{cell_name(cell)}` on {rows}, but the order `{domain.order.name}` "
-                    f"has no such cell; it has {', '.join(map(cell_name, list(index)[:30]))}"
+                    f"has no such cell; it has {', '.join(map(cell_name, list(index)[:30]))}",
+                    "check the spelling, or add the cell to the order",
                 )
         return np.array([index[cell] for cell in distinct.cells], int)[distinct.positions]
 

@@ -157,6 +157,7 @@ def choose_basis(domain: Points, points: np.ndarray, evaluator: Evaluator) -> Ba
     )
     raise DataError(
         f"`{domain.process}` is a Gaussian process at {count:,} distinct points; an exact one takes {_MOST_EXACT:,}, "
-        f"and {reason}. Round {', '.join(domain.names)} more coarsely, use a smoother covariance, "
-        "or keep the range's prior away from 0"
+        f"and {reason}",
+        f"round {', '.join(domain.names)} more coarsely, use a smoother covariance, "
+        "or keep the range's prior away from 0",
     )

@@ -10,7 +10,7 @@ from ddplang.diagnostics import DataError
 def place_knots(values: np.ndarray, count: int, name: str) -> np.ndarray:
     knots = np.unique(np.nanquantile(values, np.linspace(0, 1, count)))
     if len(knots) < 2:
-        raise DataError(f"`{name}` has only one value, so knots cannot be placed along it; list them instead")
+        raise DataError(f"`{name}` has only one value, so knots cannot be placed along it", "list them instead")
     return knots
 
 

@@ -1,5 +1,7 @@
 """Each refusal names the row, the column and the value."""
 
+import pickle
+
 import pytest
 from front_models import ORDER, ORDERED, codes, errors, model
 
@@ -53,7 +55,7 @@ SHARE = "Beta(exp(mu), 1)"
 def test_a_bad_second_row(kernel, data, shown, reason):
     [error] = errors(model(kernel=kernel), data)
     assert error.code == "data"
-    assert all(part in error.message for part in ("row 2", shown, reason)), error.message
+    assert all(part in str(error) for part in ("row 2", shown, reason, "\nnote: ", "\nhelp: ")), str(error)
 
 
 @pytest.mark.parametrize(
@@ -113,6 +115,27 @@ def test_one_labelled_row_labels_its_unit():
 def test_further_rows_are_listed():
     [error] = errors(model(kernel="y ~ Normal(log(x), 1)"), {"y": [1, 2, 3], "x": [0, 1, -1]})
     assert "row 1" in error.message and "see also row 3" in error.message
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (
+            {"y": ["<1", 2], "x": [1, 2], "n": [3, 0.5], "w": [1, 1]},
+            ["censored left", "no column `k`", "whole numbers"],
+        ),
+        ({"y": [1, 2], "x": [0, 2], "k": [1, 1], "n": [3, None], "w": [1, 1]}, ["be missing", "must be positive"]),
+        ({"y": [9, 1], "x": [1, 2], "k": [1, 5], "n": [3, 4], "w": [1, 1]}, ["`y` is 9", "`k` is 5"]),
+    ],
+)
+def test_independent_faults_are_all_reported(data, expected):
+    source = model(kernel="y ~ Truncated(Normal(mu + log(x), 1), upper = 5)\nkernel k ~ Binomial(n, 0.5)")
+    found = errors(source, data)
+    assert all(part in str(error) for part, error in zip(expected, found, strict=True))
+    with pytest.raises(ddplang.DataError) as raised:
+        ddplang.compile(source).sample(data)
+    assert all(part in str(raised.value) for part in expected)
+    assert pickle.loads(pickle.dumps(raised.value)).diagnostics == found
 
 
 def test_a_monotone_function_in_the_masses_is_checked_with_data():
