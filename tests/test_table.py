@@ -192,3 +192,20 @@ def test_describe_rows(rows, text):
 def test_heavy_readers_load_lazily():
     code = "import sys, ddplang.data.table; print({'pandas', 'polars', 'python_calamine'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("column", [np.float32([0.1, nan]), pl.Series([0.1, None], dtype=pl.Float32)])
+def test_single_precision_is_read_as_it_prints(column):
+    assert_array_equal(read_table({"dose": column}).numbers("dose", "real"), [0.1, nan])
+
+
+def test_integers_that_numpy_lacks():
+    table = read_table({"id": pl.Series([2**70 + 1, 3], dtype=pl.Int128)})
+    assert table.levels("id")[1] == ["3", str(2**70 + 1)]
+
+
+def test_differences_that_cannot_be_seen():
+    table = read_table({"cell\xa0type": ["a b", "a\xa0b", "c\xa0d"], "g": ["low", "low\u200b", "high"]})
+    assert table.levels("cell type")[1] == ["a b", "c\xa0d"]
+    with pytest.warns(DdpWarning, match=r"stay apart: `low`, 'low\\u200b'"):
+        table.levels("g")

@@ -79,7 +79,10 @@ def _full_support(mixture: Mixture, program: Program, ranges: Ranges) -> Iterato
         trials = family.n if isinstance(family, Binomial | BetaBinomial) else None
         arguments = [argument for argument in kernel.law.arguments if argument is not trials]
         if any(node.op == "variable" and node.data.mixture == mixture.index for node in walk(*arguments)):
-            for name in sorted({column.name for each in arguments for column in each.sources("column") - free}):
-                message = f"`{name}` enters the kernel, but no process of the mixture"
-                mend = f"a location such as `f({name}) ~ GP(...)` lets its effect take any form"
+            for column in sorted(
+                {c for each in arguments for c in each.sources("column") - free}, key=lambda c: c.name
+            ):
+                message = f"`{column.name}` enters the kernel, but no process of the mixture"
+                law = "Normal(0, 1)" if column.type in ("group", "flag") else "GP(...)"
+                mend = f"a location such as `f({column.name}) ~ {law}` lets its effect take any form"
                 yield Diagnostic("not-full-support", message, kernel.span, note, mend, "note")

@@ -59,7 +59,7 @@ def level_order(label: str) -> tuple[bool, Decimal | str]:
 
 
 def header_key(header: str) -> str:
-    return unicodedata.normalize("NFC", header).strip().casefold()
+    return unicodedata.normalize("NFC", header).replace("\xa0", " ").strip().casefold()
 
 
 def shows_decimal_mark(cells: Iterable[str], mark: str) -> bool:

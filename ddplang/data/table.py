@@ -90,6 +90,8 @@ def _named_columns(source: Any) -> Iterable[tuple[object, Any]]:
 def _column(values: Any) -> Column:
     if isinstance(values, np.ma.MaskedArray):
         values = list(values)
+    elif hasattr(values, "to_list") and "128" in str(values.dtype):  # NumPy has no such integers
+        values = values.to_list()
     elif hasattr(values, "to_list"):
         array = values.to_numpy()
         # Integers with gaps come out as floats, which would merge long identifiers.
@@ -140,6 +142,8 @@ class Table:
         """A fresh array with NaN where missing. `kind` is real, positive, count, flag or bound."""
         expected, allows = _KINDS[kind]
         column = self._get(header)
+        if not isinstance(column, list) and column.dtype in (np.float16, np.float32):
+            column = column.astype(str)  # widened as it is, 0.1 would be above the model's 0.1
         values = self._parse(header, column, kind) if isinstance(column, list) else column.astype(np.float64)
         wrong = ~(allows(values) | np.isnan(values))
         if wrong.any():
@@ -166,6 +170,9 @@ class Table:
             distinct, inverse = np.unique(column, return_inverse=True)
             texts = list(map(cell_text, distinct))
         label_of = {text: level_label(text) for text in texts if text not in MISSING_LEVELS}
+        known = set(label_of.values())
+        for text, label in label_of.items():  # no one means a no-break space to tell two levels apart
+            label_of[text] = plain if (plain := label.replace("\xa0", " ")) in known else label
         labels = sorted(set(label_of.values()), key=level_order)
         if isinstance(column, list):
             _report_doubtful_levels(header, label_of)
@@ -195,8 +202,7 @@ class Table:
         return _column(self._columns[index])
 
     def _error(self, header: str, column: Column, rows: Sequence[int] | NDArray[Any], why: str, mend: str) -> DataError:
-        value = cell_text(column[rows[0]]).strip()[:80]
-        shown = f"`{value}`" if value.isprintable() else ascii(value)
+        shown = _shown(cell_text(column[rows[0]]).strip()[:80])
         rest = f" (see also {self.describe_rows(rows[1:])})" if len(rows) > 1 else ""
         return DataError(f"column `{header}` has {shown} on {self.describe_rows(rows[:1])}{rest}; {why}", mend)
 
@@ -264,7 +270,12 @@ class Table:
 
 
 def _skeleton(label: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+    visible = filter(str.isprintable, unicodedata.normalize("NFKC", label).casefold())
+    return "".join(visible).replace(" ", "").removesuffix(".")
+
+
+def _shown(text: str) -> str:
+    return f"`{text}`" if text.isprintable() else ascii(text)
 
 
 def _report_doubtful_levels(header: str, label_of: dict[str, str]) -> None:
@@ -272,7 +283,7 @@ def _report_doubtful_levels(header: str, label_of: dict[str, str]) -> None:
     spellings: dict[str, set[str]] = {}
     alike: dict[str, set[str]] = {}
     for text, label in label_of.items():
-        spellings.setdefault(label, set()).add(re.sub(r"\.0+$", "", text))
+        spellings.setdefault(label, set()).add(re.sub(r"\.0+$", "", text).replace("\xa0", " "))
         alike.setdefault(_skeleton(label), set()).add(label)
     real = {"none", "-"} if "+" in alike else {"none"}
     missing = {label for label in spellings if label.lower() in MISSING_NUMBERS and label.lower() not in real}
@@ -285,5 +296,5 @@ def _report_doubtful_levels(header: str, label_of: dict[str, str]) -> None:
         ([missing] if missing else [], "look like missing values but are kept, unlike blank cells"),
     ):
         if groups:
-            listed = "; ".join(sorted(", ".join(f"`{text}`" for text in sorted(g)) for g in groups)[:5])
+            listed = "; ".join(sorted(", ".join(map(_shown, sorted(g))) for g in groups)[:5])
             warn(f"in column `{header}`, these levels {remark}: {listed}{'; ...' * (len(groups) > 5)}")

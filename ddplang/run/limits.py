@@ -2,13 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from pathlib import Path
+
 import psutil
 
 from ddplang.diagnostics import UsageError
 
 
+def _group_limits(root: Path = Path("/")) -> Iterator[int]:
+    """Those of a container or a cluster's job, at which the process is killed. psutil sees only the whole machine."""
+    for line in _text(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers in ("", "memory"):
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            for folder in (own := Path(group.lstrip("/")), *own.parents):
+                if (limit := _text(root / "sys/fs/cgroup" / controllers / folder / name).strip()).isdigit():
+                    yield int(limit)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
 def available_bytes() -> int:
-    return int(psutil.virtual_memory().available)
+    used = psutil.Process().memory_info().rss
+    return min([int(psutil.virtual_memory().available), *(max(limit - used, 0) for limit in _group_limits())])
 
 
 def require_memory(numbers: float, what: str, way_out: str) -> None:

@@ -37,6 +37,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except BrokenPipeError:  # the reader has seen enough, and Python must not try to flush again
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return commands.DONE
-        except OSError as error:
+        except (OSError, MemoryError) as error:
             display.error(error)
             return commands.WRONG_INPUT

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from ddplang.diagnostics import Diagnostic, ModelError, NotSaved
+from ddplang.diagnostics import DataError, Diagnostic, ModelError, NotSaved
 
 if TYPE_CHECKING:
     from ddplang.check import Verdict
@@ -50,6 +50,11 @@ class Display:
     def error(self, error: Exception) -> None:
         if isinstance(error, ModelError):
             self.findings(error.diagnostics, self.err)
+        elif isinstance(error, DataError):
+            for line in str(error).split("\n"):
+                self.problem("error", line)
+        elif isinstance(error, MemoryError):
+            self.problem("error", "out of memory; keep fewer draws, or ask for fewer rows at a time")
         elif isinstance(error, OSError):
             self.problem("error", f"{error.filename or 'a file'}: {error.strerror}")
         else:

@@ -1,5 +1,11 @@
 """Each limit, and programs whose naive analysis would never end."""
 
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 from front_models import codes, errors, model
 
@@ -34,16 +40,40 @@ BEYOND = {
 }
 
 
-@pytest.mark.parametrize("limit", BEYOND)
-def test_beyond_a_limit(limit):
-    [error] = errors(model(BEYOND[limit]))
-    assert error.code == "limit" and limit in error.message
+WIDE = "def wide() {\n" + "\n".join(f"a{i} = 1" for i in range(500)) + "\n}\n"
+USES = "\n".join(f"mixture H{i} {{ locations wide(); masses dirichlet(1) }}" for i in range(500))
+CAPPED = """
+import json, resource, sys
+resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+from pathlib import Path
+import ddplang
+print(json.dumps([[str(each)[:300] for each in ddplang.check(Path(name))] for name in sys.argv[1:]]))
+"""
 
 
-def test_each_use_of_a_def_counts():
-    block = "def wide() {\n" + "\n".join(f"a{i} = 1" for i in range(500)) + "\n}\n"
-    uses = "\n".join(f"mixture H{i} {{ locations wide(); masses dirichlet(1) }}" for i in range(500))
-    assert codes(model(block + uses)) == "limit"
+def test_beyond_each_limit_under_a_cap_on_memory_and_time(tmp_path):
+    """Each use of a def counts. The last file is far larger than the cap, though it takes no room on disk."""
+    cases = [(limit, model(extra)) for limit, extra in BEYOND.items()]
+    cases += [
+        ("2,000 names", model(WIDE + USES)),
+        ("from 2 to 200", model("a(x) ~ Spline(1e15, coef = Normal(0, 1))")),
+        ("in [1, 20000]", model(rest="components 1e15; null")),
+        ("50", model('import "1.part"')),
+        ("200,000 characters", ""),
+    ]
+    for i in range(1, 60):
+        (tmp_path / f"{i}.part").write_text(f'import "{i + 1}.part"\n' * 2)
+    paths = [tmp_path / f"{k}.ddp" for k in range(len(cases))]
+    for path, (_, source) in zip(paths, cases, strict=True):
+        path.write_text(source)
+    os.truncate(paths[-1], 2**32)
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(Path(ddplang.__file__).parents[1])}
+    done = subprocess.run([sys.executable, "-c", CAPPED, *paths], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    for (limit, _), findings in zip(cases, json.loads(done.stdout), strict=True):
+        [error] = [each for each in findings if each.startswith("error")]
+        assert limit in error and error.startswith("error[limit]") != limit.startswith(("from", "in"))
 
 
 def test_components():

@@ -277,3 +277,9 @@ def test_heads(head, tail, code):
 def test_the_note_on_full_support(noted, parts):
     found = [(finding.code, finding.severity) for finding in ddplang.check(model(**parts))]
     assert found == [("not-full-support", "note")] * noted
+
+
+def test_the_mend_for_a_group_outside_the_mixture_is_valid():
+    [note] = ddplang.check(model(kernel='y ~ Normal(mu + (g == "a"), 1)'))
+    location = note.help.split("`")[1].replace("f(", "e(")
+    assert ddplang.check(model(locations=location, kernel='y ~ Normal(e(g) + (g == "a"), 1)')) == []

@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 from contextlib import nullcontext
+from functools import partial
 from unittest.mock import Mock
 
 import numba
@@ -17,7 +18,7 @@ from numpy.testing import assert_array_equal
 from ddplang.design import fields
 from ddplang.diagnostics import DdpWarning, SamplingError, UsageError
 from ddplang.plan import sites
-from ddplang.run import chains, convergence
+from ddplang.run import chains, convergence, limits
 from ddplang.run.convergence import Convergence
 from ddplang.runtime import cache
 
@@ -88,6 +89,19 @@ def test_max_draws_ends_a_run_that_has_not_converged(never_converges, limit):
 def test_draws_that_cannot_fit_in_memory_are_refused():
     with pytest.raises(UsageError, match="GiB.*thin"):
         sample(NORMALS, DATA, draws=10**12)
+
+
+@pytest.mark.parametrize(
+    ("line", "path"), [("0::/job/step", "job/memory.max"), ("4:memory:/job/step", "memory/job/memory.limit_in_bytes")]
+)
+def test_a_containers_memory_limit_counts(tmp_path, monkeypatch, line, path):
+    files = {"proc/self/cgroup": f"{line}\n", f"sys/fs/cgroup/{path}": "1000\n", "sys/fs/cgroup/memory.max": "max\n"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(limits, "_group_limits", partial(limits._group_limits, tmp_path))
+    with pytest.raises(UsageError, match="0.0 GiB is free"):
+        limits.require_memory(1e7, "this", "ask for less")
 
 
 @pytest.mark.parametrize("units", [1e-30, 1, 1e30])

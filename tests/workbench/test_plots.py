@@ -1,3 +1,4 @@
+import ast
 import base64
 import io
 import re
@@ -145,6 +146,16 @@ def odd_fit():
     model = ddplang.compile("# </pre><script>alert(1)</script>\n" + starter("ordered-groups", {}, ",".join(ODD)))
     data = {"$<i>$": table("ordered-groups")["Weight"], "group": np.repeat(ODD, 30)}
     return model.sample(data, columns={"y": "$<i>$"}, **SHORT)
+
+
+def test_a_users_text_stays_out_of_generated_code():
+    odd = "x'); import shutil; ('"
+    model = ddplang.compile(
+        f'data y: real from "{odd}"; data g: group; lambda ~ Normal(0, 1); σ ~ HalfNormal(1); np ~ Normal(0, 1)\n'
+        f'order o on g {{ "{odd}" <= b }}; f(g) ~ Ordered(o, start = Normal(0, 1), step = HalfNormal(1))\n'
+        f'kernel y ~ Normal(f(g) + lambda, σ); data z: real; kernel z ~ Normal(np * (g == "{odd}"), 1)'
+    )
+    assert "shutil" not in ast.dump(ast.parse(model.code))
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")
