@@ -101,6 +101,8 @@ class DataFaults:
         try:
             yield
         except DataError as error:
+            if type(error) is not DataError:  # a caller is waiting for that kind
+                raise
             self.errors.setdefault(str(error), error)
 
     def raise_any(self) -> None:
