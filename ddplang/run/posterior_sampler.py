@@ -91,8 +91,11 @@ class PosteriorSampler(Sampler):
         reshape = [move(reshape_sticks, mix, 1 if long else 0.25)] if summed else []
         # On a long table the summed-out moves take the sticks further than their own updates do.
         own = move(sticks.update_sticks, mix, 0.25 if long and summed and mix.workspace.stick_place_count else 1)
-        orders = [move(sticks.swap_labels, mix), move(sticks.reorder, mix, 2 if long else 1)]
-        return [*self._refresh(mix), *first, *reshape, *self._allocation(mix, plan), *self._atoms(mix), own, *orders]
+        orders = [move(sticks.swap_labels, mix), move(sticks.reorder, mix)]
+        allocation = self._allocation(mix, plan)
+        if long and summed and not (mix.merged or mix.heads or mix.has_null):  # they allocate nearly all units too
+            allocation[-1].rate = 1 / 3
+        return [*self._refresh(mix), *first, *reshape, *allocation, *self._atoms(mix), own, *orders]
 
     def _equip(self, mix: Mixture, plan: MixturePlan, units: Units) -> None:
         mix.log_likelihoods = self.addresses(plan.log_likelihoods)

@@ -8,17 +8,18 @@ from ddplang.plan.planner import MixturePlan
 from ddplang.run.alike import Cells, sketch
 from ddplang.run.rates import SHORT_TABLE
 from ddplang.run.sampler import Sampler
+from ddplang.runtime.moves.chances import ARRAYS_A_STICK
 from ddplang.runtime.moves.gibbs import MAX_MOVABLE
+from ddplang.runtime.moves.refit import MOST_PLACES
 from ddplang.runtime.moves.reshape import KINDS, check_urn
-from ddplang.runtime.moves.reshape_sticks import ARRAYS_A_STICK, check_sticks
+from ddplang.runtime.moves.reshape_sticks import check_sticks
 from ddplang.runtime.moves.summed import ROLES
 from ddplang.runtime.moves.tiles import whole_vectors
 from ddplang.runtime.state import Batch, Mixture, Workspace
 
 # Merged rows have no split-merge move, so these must serve however many components there are.
-_LEAST_ROOM, _USUAL_ROOM, _MERGED_ROOM = 8, 34, 130
+_LEAST_ROOM, _USUAL_ROOM, _MERGED_ROOM = 10, 34, 130
 _MOST_BYTES = 100e6
-_MOST_STICK_PLACES = 6
 _COARSEST, _FINEST = -8, 12
 _ROWS_A_CELL = 2.5
 
@@ -31,7 +32,7 @@ def workspace_for(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> Workspac
         places = [place for variable in owned if not variable.is_whole for place in sampler.places.of(variable)]
         return np.array(places if len(places) <= most else [], np.int64)
 
-    movable, in_stick = continuous_places(False, MAX_MOVABLE), continuous_places(True, _MOST_STICK_PLACES)
+    movable, in_stick = continuous_places(False, MAX_MOVABLE), continuous_places(True, MOST_PLACES)
     packed = len(movable) * (len(movable) + 1) // 2
     # On a short table, births and deaths do nearly all the good.
     local = np.array([0.3, 0.15, 0.05]) * min(1, mix.total / SHORT_TABLE) ** 1.5
@@ -59,10 +60,10 @@ class Sketcher:
         self.sampler, self.mix, self.has_sticks = sampler, mix, plan.has_sticks
         # With several mixtures, the table changes with the others' allocations.
         self.can_sketch = mix.units >= SHORT_TABLE and not mix.merged and len(sampler.mixtures) == 1
-        if self.can_sketch:
+        if self.can_sketch or (plan.has_sticks and not mix.merged):
             mix.workspace.check = (check_sticks if plan.has_sticks else check_urn).address
         self._level = 0
-        self.level = 0
+        self.level = next((level for level in range(0, -5, -1) if self._cells(level)), 0)
 
     def _cells(self, level: int) -> Cells | None:
         problem, units = self.sampler.problem, self.mix.units
@@ -100,13 +101,13 @@ class Sketcher:
         """Enough for the moves to cost about as much as what goes with each run of them."""
         rows = self.mix.units * (20 if self.mix.merged else 1 if is_sketch else 0)
         if self.has_sticks:
-            return int(np.clip(0.9 * rows / (size + 200), 1, 12))
+            return int(np.clip(0.5 * rows / (size + 200), 1, 12))
         return int(min(1.6 * self.mix.total**0.38, 60) + min(7 * rows / (size + 200), 1000)) + 2
 
     def adapt(self, may_coarsen: bool) -> None:
         """Goes by how many of the proposals since the last change have stood up on all the rows."""
         space = self.mix.workspace
-        if space.checks >= 10:
+        if space.checks >= 10 and not space.exact:
             share, space.checks, space.passes = space.passes / space.checks, 0, 0
             if change := (share < 0.6) + (share < 0.2) - (share > 0.93 and may_coarsen):
                 self.level += change

@@ -2,13 +2,15 @@
 
 from itertools import product
 
+import numpy as np
 import pytest
-from fitting import compiled
+from fitting import assert_mean, compiled, sample
 from joint import failures, joint_test, sketch_roughly
 from programs import SPECIALISED, TABLE
 
 from ddplang.api.model import Model
 from ddplang.plan.rules import RULES
+from ddplang.plan.sites import SLOT_HEADER
 from ddplang.run import updates
 from ddplang.runtime.moves import gibbs, sticks, urn
 from ddplang.runtime.moves.regroup import regroup
@@ -69,7 +71,7 @@ URN_MOVES = {
 }
 STICK_MOVES = {
     "allocation": [sticks.allocate_by_sticks, *_REST],
-    "reshape": [reshape_sticks, sticks.allocate_by_sticks, *_REST],
+    "reshape": [reshape_sticks, *_REST],
     "updates": [*_SORTED, gibbs.update_atoms, sticks.update_sticks, gibbs.update_shared, *_REST],
     "swaps": [*_SORTED, sticks.swap_labels, *_REST],
     "reorder": [*_SORTED, sticks.reorder, *_REST],
@@ -198,7 +200,7 @@ def _wrong_gamma_conditional(_, mix):
         ("urn", "allocation", _too_many_new_clusters),
         ("urn", "updates", _wrong_gamma_conditional),
         ("sticks", "reshape", _without_the_sticks_prior),
-        ("sticks", "reshape", _sketch_unchecked),
+        ("urn", "reshape", _sketch_unchecked),
         ("sticks", "swaps", _passing_counted_as_winning),
     ],
 )
@@ -210,3 +212,20 @@ def test_a_planted_error_is_caught(name, move, plant):
 def test_a_planted_error_shows_through_the_whole_sweep(plant):
     scores, _ = joint_test(compiled(SOURCES["urn"]), TABLE, tamper=lambda each: plant(each, each.mixtures[0]))
     assert failures(scores)
+
+
+def test_reshaping_many_rows_of_sticks_agrees_with_plain_updates():
+    """With ten rows, draws from the prior would wash out an error in the moves that refit sticks."""
+    rng = np.random.default_rng(0)
+    data = {"y": rng.normal(size=300) + 2 * (rng.uniform(size=300) < 0.3), "t": rng.normal(size=300), "w": ["e"] * 300}
+
+    def draws(rate, thin):
+        [sampler] = sample(SOURCES["logit sticks"], data, chains=1, draws=1).record.run.samplers
+        sampler.chain.moves[0].rate, sampler.chain.update_count = rate, 0
+        sampler.chain.memory.values[0] = 0.0
+        assert sampler.chain.moves[0].apply == reshape_sticks.address
+        samples = sampler.draw(8000, thin)
+        first = samples.components[0][samples.firsts[0][:-1], 1 + SLOT_HEADER :]
+        return np.column_stack([np.diff(samples.firsts[0]), first, first**2])[None]
+
+    assert_mean(draws(1, 1) - draws(0, 4), 0)

@@ -12,28 +12,30 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.plan.sites import SLOT_HEADER, TILE
+from ddplang.plan.sites import TILE
 from ddplang.runtime.jit import Entry, helper, shifted, stack, stack_singles
 from ddplang.runtime.moves.gibbs import MAX_MOVABLE
 from ddplang.runtime.moves.summed import (
     APART,
     INSIDE,
     displace,
+    draw_members,
     draw_step,
     factor_spread,
     fill_density,
+    gap_between,
     log_likelihood_of,
     log_step_density,
     mark_role,
     passes_check,
     prepare_sketch,
     relative_densities,
+    split_scale,
     tally_of,
     weighted_logs,
 )
-from ddplang.runtime.moves.tiles import draw_uniforms, pick, whole_vectors
+from ddplang.runtime.moves.tiles import whole_vectors
 from ddplang.runtime.moves.urn import forget_unoccupied, uncover
-from ddplang.runtime.random import fold
 from ddplang.runtime.special import INF, NAN, lgamma
 from ddplang.runtime.state import (
     Mixture,
@@ -49,7 +51,6 @@ from ddplang.runtime.state import (
     normal,
     occupy,
     reserve,
-    slot_values,
     swap,
     uniform,
     urn_parameters,
@@ -163,16 +164,8 @@ def _birth_or_death(mix: Mixture, count: int, birth: bool, total: float, thresho
 
 @helper
 def _gap(mix: Mixture, a: int, b: int, step: Floats) -> bool:
-    """The difference of two components, if they agree in all that is not continuous."""
     space = mix.workspace
-    first, second = slot_values(mix, space.slots[space.columns[a]]), slot_values(mix, space.slots[space.columns[b]])
-    differing = 0
-    for place in range(SLOT_HEADER, mix.width):
-        differing += first[place] != second[place]
-    for j in range(space.movable_count):
-        step[j] = second[space.movable[j]] - first[space.movable[j]]
-        differing -= step[j] != 0
-    return differing == 0
+    return gap_between(mix, space.slots[space.columns[a]], space.slots[space.columns[b]], step)
 
 
 @helper
@@ -190,7 +183,7 @@ def _split_or_merge(mix: Mixture, count: int, split: bool, threshold: float, ste
     if span <= 0:
         return count, -INF
     share = 0.5 * np.exp(-span * uniform(chain)) if split else weights[b] / whole
-    scale = min((mix.total * whole * (share * (1 - share)) ** 2) ** -0.25, 1.5) * np.exp(1.2 * uniform(chain) - 0.3)
+    scale = split_scale(mix, mix.total * whole, share)
     log_ratio = -_log_prior(mix, space.columns, a)
     slot = _replace(mix, a, count + split)
     if split:
@@ -245,18 +238,13 @@ def _shift(mix: Mixture, count: int, step: Floats) -> float:
 
 @helper
 def _draw_members(mix: Mixture, densities: Singles, stride: int, columns: Ints, start: int, size: int) -> None:
-    """The slot that each unit of a tile would have, if the proposal stood. It uses up the densities."""
-    space, whole = mix.workspace, whole_vectors(size)
-    uniforms, totals, picks = stack_singles(TILE), stack_singles(TILE), stack_singles(TILE)
+    """It uses up the densities."""
+    space = mix.workspace
     for k in range(space.new_count):
         weight, density = np.float32(space.weights[k]), shifted(densities, columns[k] * stride)
-        for i in range(whole):
+        for i in range(whole_vectors(size)):
             density[i] *= weight
-    draw_uniforms(fold(space.key, start), uniforms, whole)
-    pick(densities, stride, columns, space.new_count, uniforms, totals, picks, 0, whole)
-    for i in range(size):
-        old = mix.z[start + i]
-        mix.members[start + i] = space.trial_slots[int(picks[i])] if mix.roles[old] == INSIDE else old
+    draw_members(mix, densities, stride, columns, space.trial_slots, start, size)
 
 
 @Entry
@@ -284,7 +272,7 @@ def _adopt(mix: Mixture, count: int, gain: float, may_empty: bool) -> bool:
     space.new_count, space.key = count, next_key(mix.chain)
     for k in range(space.room):
         space.trial_slots[k], space.trial_columns[k] = space.slots[space.columns[k]], k
-    if not passes_check(mix, gain):
+    if not (space.exact or passes_check(mix, gain)):
         return False
     if not mix.merged:
         for start in range(0, mix.units if space.exact else 0, TILE):

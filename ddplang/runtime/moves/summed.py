@@ -10,12 +10,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.plan.sites import TILE
+from ddplang.plan.sites import SLOT_HEADER, TILE
 from ddplang.runtime.jit import choose, helper, shifted, stack, stack_singles
 from ddplang.runtime.matrices import cholesky, copy, dot, fill, row_of, solve_lower
-from ddplang.runtime.moves.tiles import FLOOR, exponentiate, raise_tops, whole_vectors
+from ddplang.runtime.moves.tiles import FLOOR, draw_uniforms, exponentiate, pick, raise_tops, whole_vectors
+from ddplang.runtime.random import fold
 from ddplang.runtime.special import INF, LOG_ROOT_2PI, log_single
-from ddplang.runtime.state import Batch, Mixture, Workspace, accepted, normal, slot_values, unit_terms
+from ddplang.runtime.state import Batch, Mixture, Workspace, accepted, normal, slot_values, uniform, unit_terms
 from ddplang.runtime.structs import Floats, Ints, Singles
 from ddplang.runtime.team import share
 
@@ -109,11 +110,20 @@ def log_likelihood_of(totals: Singles, tops: Floats, wanted: Singles, size: int)
 
 
 @helper
+def draw_members(mix: Mixture, shares: Singles, stride: int, columns: Ints, slots: Ints, start: int, size: int) -> None:
+    """The slot that each unit of a tile would have, if the proposal stood."""
+    space, uniforms, totals, picks = mix.workspace, stack_singles(TILE), stack_singles(TILE), stack_singles(TILE)
+    draw_uniforms(fold(space.key, start), uniforms, whole_vectors(size))
+    pick(shares, stride, columns, space.new_count, uniforms, totals, picks, 0, whole_vectors(size))
+    for i in range(size):
+        old = mix.z[start + i]
+        mix.members[start + i] = slots[int(picks[i])] if mix.roles[old] == INSIDE else old
+
+
+@helper
 def passes_check(mix: Mixture, gain: float) -> bool:
     """Accepts or rejects what the moves came to, given the log likelihood that they gained on the sketch."""
     space, team, out = mix.workspace, mix.chain.team, stack(1)
-    if space.exact:
-        return True
     team.mixture, out[0] = mix, -gain
     share(team, space.check, 0, mix.units, out, 1)
     log_ratio = out[0] if abs(out[0]) < INF else -INF
@@ -159,3 +169,21 @@ def displace(mix: Mixture, slot: int, step: Floats, times: float) -> None:
     space, values = mix.workspace, slot_values(mix, slot)
     for j in range(space.movable_count):
         values[space.movable[j]] += times * step[j]
+
+
+@helper
+def gap_between(mix: Mixture, a: int, b: int, step: Floats) -> bool:
+    """The difference of two slots' locations, if they agree in all that is not continuous."""
+    space, first, second, differing = mix.workspace, slot_values(mix, a), slot_values(mix, b), 0
+    for place in range(SLOT_HEADER, mix.width):
+        differing += (first[place] != second[place]) & (mix.in_stick[place] == 0)
+    for j in range(space.movable_count):
+        step[j] = second[space.movable[j]] - first[space.movable[j]]
+        differing -= step[j] != 0
+    return differing == 0
+
+
+@helper
+def split_scale(mix: Mixture, units: float, share: float) -> float:
+    """Of a gap between two parts of a component that its units would hardly notice."""
+    return min((units * (share * (1 - share)) ** 2) ** -0.25, 1.5) * np.exp(1.2 * uniform(mix.chain) - 0.3)
