@@ -39,8 +39,8 @@ def _draft_beside(path: Path) -> Iterator[Path]:
 
 
 def _is_stream(path: Path) -> bool:
-    """A pipe or a device must be written to, never replaced."""
-    return path.is_fifo() or path.is_char_device()
+    """A pipe or a device must be written to, never replaced; so must a file that output is redirected to."""
+    return path.is_fifo() or path.is_char_device() or path.match("/dev/std*") or path.match("/dev/fd/*")
 
 
 def require_writable(path: FilePath) -> None:
@@ -55,7 +55,8 @@ def write_atomically(path: FilePath, content: str | bytes | memoryview) -> Path:
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
     with _draft_beside(target) as draft:
         if _is_stream(target):
-            target.write_bytes(data)
+            with target.open("ab") as stream:
+                stream.write(data)
             return target
         with draft.open("xb") as file:
             if target.exists():

@@ -27,6 +27,7 @@ PRIOR_DRAWS = {"mass": 20_000, "cdf": 4000}
 GLOBAL = "all"
 _BALANCED = (0.1, 0.9)
 _MOST_SHARED = 8
+_FEW_DRAWS = 20
 
 # For each model, the prior distances that its fits used last.
 _shared_priors: WeakKeyDictionary[Module, dict[Hashable, np.ndarray]] = WeakKeyDictionary()
@@ -188,11 +189,13 @@ def test_table(
     for (a, b), after, before in zip(labels, posterior.T, prior.T, strict=True):
         holds = after <= tested.within
         effective = float(len(after))
-        if holds.all() or not holds.any():
+        # So few draws on one side say nothing of how they cluster, so the distance's own mixing must.
+        if min(holds.sum(), (~holds).sum()) < _FEW_DRAWS:
             [ess] = mixing_figures(fitted.by_chain(after), "ess_bulk")
             effective = effective if np.isnan(ess) else max(ess, 1)
         p_null, bound = _probability(holds, effective)
         [mcse] = [min(p_null, 1 - p_null)] if bound else mixing_figures(fitted.by_chain(1.0 * holds), "mcse")
+        mcse = mcse if bound or effective == len(after) else max(mcse, (p_null * (1 - p_null) / effective) ** 0.5)
         p_prior, prior_bound = _probability(before <= tested.within, len(before))
         flipped = {"<": ">", ">": "<", "": ""}[bound]
         factor_bound = "?" if flipped and prior_bound and flipped != prior_bound else flipped or prior_bound

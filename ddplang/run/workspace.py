@@ -99,10 +99,11 @@ class Sketcher:
 
     def _repeats(self, size: int, is_sketch: bool) -> int:
         """Enough for the moves to cost about as much as what goes with each run of them."""
-        rows = self.mix.units * (20 if self.mix.merged else 1 if is_sketch else 0)
+        mix = self.mix
+        rows = mix.units * (min(6 * (mix.total / mix.units) ** 0.5, 400) if mix.merged else is_sketch)
         if self.has_sticks:
             return int(np.clip(0.5 * rows / (size + 200), 1, 12))
-        return int(min(1.6 * self.mix.total**0.38, 60) + min(7 * rows / (size + 200), 1000)) + 2
+        return int(min(1.6 * mix.total**0.38, 60) + min(7 * rows / (size + 200), 1000)) + 2
 
     def adapt(self, may_coarsen: bool) -> None:
         """Goes by how many of the proposals since the last change have stood up on all the rows."""

@@ -21,7 +21,8 @@ _OUTPUT, _TARGET, _LOW, _HIGH, _TRIAL, _LAST, _LAST_ERROR, _SLOPE, _SEARCH = ran
 WORK = _SEARCH + 2
 
 _SECANT_STEPS, _MAX_STEPS = 12, 200
-_CLOSE = 1e-7  # on the probit scale; one more secant step then gains a few digits
+# On the probit scale. A secant step then errs by about the product of the last two errors.
+_CLOSE, _CLOSE_PRODUCT = 1e-5, 1e-9
 
 
 @helper
@@ -36,9 +37,10 @@ def _advance(search: Floats, cdf: float, attempt: int, whole: int) -> bool:
     low, high = search[_LOW], search[_HIGH]
     secant = (error - search[_LAST_ERROR]) / (trial - search[_LAST])
     slope = secant if 0 < secant < INF else search[_SLOPE] / (8 if attempt else 1)
+    is_close = abs(error) < _CLOSE and abs(error * search[_LAST_ERROR]) < _CLOSE_PRODUCT
     search[_LAST], search[_LAST_ERROR], search[_SLOPE] = trial, error, slope
     step = trial - error / slope
-    if attempt and not whole and abs(error) < _CLOSE and low <= step <= high:
+    if attempt and not whole and is_close and low <= step <= high:
         search[_HIGH] = step
         return True
     if whole:

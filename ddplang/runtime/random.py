@@ -91,19 +91,21 @@ def draw_normal_between(key: int, low: float, high: float) -> float:
 
 
 @helper
+def settle_trials(key: int, n: float, p: float, rank: float) -> tuple[float, float, float]:
+    """Draws the uniform of one rank among n trials. Gives the successes that it settles, and the n and p left."""
+    level = 1 / (1 + np.exp(-draw_log_odds(key, rank, n + 1 - rank)))
+    return (rank, n - rank, (p - level) / (1 - level)) if level < p else (0.0, rank - 1, p / level)
+
+
+@helper
 def draw_binomial(key: int, n: float, p: float) -> float:
     """Halves the trials by drawing their median uniform, until few are left."""
     if not 0 <= n < np.inf:
         return NAN
     count, step = 0.0, 0
     while n > 16:
-        rank = np.floor(n / 2)
-        median = 1 / (1 + np.exp(-draw_log_odds(fold(key, step), rank, n + 1 - rank)))
-        if median < p:
-            count, n, p = count + rank, n - rank, (p - median) / (1 - median)
-        else:
-            n, p = rank - 1, p / median
-        step += 1
+        settled, n, p = settle_trials(fold(key, step), n, p, np.floor(n / 2))
+        count, step = count + settled, step + 1
     for trial in range(int(n)):
         count += draw_uniform(fold(key, step + trial)) < p
     return count

@@ -198,3 +198,14 @@ def test_a_prior_far_from_the_data_is_named(source, y, constants, name):
     with pytest.warns(DdpWarning, match="far from the data's scale") as caught:
         sample(source, {"y": y}, constants=constants)
     assert any(f"prior of `{each}` (line" in str(warning.message) for warning in caught for each in name.split("|"))
+
+
+def test_a_null_is_left_where_some_rows_use_up_their_mass_and_others_never_do():
+    source = """
+    data x, y: real
+    mixture G { locations { mu ~ Normal(0, 1) }; masses { U ~ Beta(1, 1); V = if x > 0 then U else 0 }; null }
+    kernel y ~ Normal(mu, 1)
+    """
+    fit = sample(source, {"x": [-1, -2, 1], "y": [1.0, 2.0, -3.0]}, draws=2000)
+    assert_mean(fit.mean(at={"x": -1}), 1.0)
+    assert_mean(fit["G.clusters"], 2)

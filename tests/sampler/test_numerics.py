@@ -9,6 +9,7 @@ from ddplang.plan.sites import TILE
 from ddplang.runtime import matrices, random, tails
 from ddplang.runtime import special as own
 from ddplang.runtime.jit import _FAST, stack
+from ddplang.runtime.moves.copies import successes
 
 SIZES = np.concatenate([10.0 ** np.linspace(-300, 300, 121), np.linspace(0.01, 40, 400), [700.0]])
 REALS = np.concatenate([-SIZES, [0.0], SIZES])
@@ -126,6 +127,7 @@ KEYS = random.fold(12345, np.arange(20_000))
             {ends: stats.truncnorm(*ends) for ends in [(-1.0, 2.0), (40.0, np.inf), (-301.0, -300.0), (0.0, 1e-6)]},
         ),
         (random.draw_binomial, {(n, p): stats.binom(int(n), p) for n, p in [(5.0, 0.3), (17.0, 0.9), (1e6, 1e-4)]}),
+        (successes, {(n, p): stats.binom(int(n), p) for n, p in [(1.0, 0.5), (9.0, 0.8), (40.0, 0.3), (1e6, 0.999)]}),
         (random.draw_poisson, {(rate,): stats.poisson(rate) for rate in (0.2, 15.0, 17.0, 300.0, 1e9)}),
     ],
 )

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from ddplang.diagnostics import DdpWarning
+from ddplang.posterior import hypotheses
 
 ARMS = ["low", "mid", "high"]
 DOSES = """
@@ -194,3 +195,11 @@ def test_the_benchmark_dose(doses, risk, adverse):
     found = doses.benchmark("dose", 0.3, risk, **adverse)
     assert_allclose(np.ravel(found), expected, atol=5e-3)
     assert found.share_infinite == np.isinf(expected).mean() and found.bmdl <= found.bmd <= found.bmdu
+
+
+def test_a_few_draws_of_a_slow_chain_do_not_pass_for_a_precise_probability():
+    fit = sample(ORDERED, {"arm": ["low", "mid", "high"], "z": [0, 0, 0], "y": [0.0, 1, 2]}, draws=500)
+    [tested] = hypotheses.hypotheses(fit.fitted.design, pairs=[("low", "mid")])
+    drifting = np.linspace(0.0999, 1, 1000)[:, None]
+    [row] = hypotheses.test_table(fit.fitted, tested, drifting, drifting - 0.5)
+    assert row["p_null"] == 0.001 and row["mcse"] > 0.01

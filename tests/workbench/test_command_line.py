@@ -199,3 +199,11 @@ def test_a_mistake_gets_a_message_and_changes_no_file(ddp, ordered, fit_of, line
     assert (done.status, done.out) == (status, "")
     assert message in done.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_redirected_output_is_added_to_and_not_replaced(tmp_path):
+    code = "from ddplang.writing import write_atomically; write_atomically('/dev/stdout', 'later')"
+    (log := tmp_path / "log").write_text("earlier ")
+    with log.open("a") as output:
+        subprocess.run([sys.executable, "-c", code], stdout=output, check=True)
+    assert log.read_text() == "earlier later"

@@ -9,7 +9,7 @@ from ddplang.runtime.jit import Entry, helper, stack
 from ddplang.runtime.moves.sticks import weigh_by_sticks
 from ddplang.runtime.moves.tiles import fill_densities
 from ddplang.runtime.moves.urn import forget_unoccupied, uncover
-from ddplang.runtime.random import draw_binomial, draw_uniform, fold
+from ddplang.runtime.random import draw_uniform, fold, settle_trials
 from ddplang.runtime.state import Mixture, Move, next_key, unit_terms
 from ddplang.runtime.updates.terms import sticks_in_play
 
@@ -35,15 +35,17 @@ def _weigh_by_masses(mix: Mixture, start: int, size: int) -> int:
 
 
 @helper
-def _successes(key: int, trials: float, chance: float) -> float:
-    """Where few are expected, it is quicker to draw the gaps between them."""
-    if trials * chance > _FEW:
-        return draw_binomial(key, trials, chance)
-    count, log_miss = 0, np.log1p(-chance)
-    while trials > 0:
-        trials -= 1 + np.floor(np.log(draw_uniform(fold(key, count))) / log_miss)
-        count += trials >= 0
-    return float(count)
+def successes(key: int, trials: float, chance: float) -> float:
+    """A binomial draw. Settling the trials at their mean leaves few of the rarer outcome, whose gaps are then drawn."""
+    count, step = 0.0, 0
+    while trials * min(chance, 1 - chance) > _FEW:
+        settled, trials, chance = settle_trials(fold(key, step), trials, chance, np.floor(trials * chance))
+        count, step = count + settled, step + 1
+    rare, left, log_miss = -1.0, trials, np.log1p(-min(chance, 1 - chance))
+    while left >= 0:
+        left -= 1 + np.floor(abs(np.log(draw_uniform(fold(key, step))) / log_miss))
+        rare, step = rare + 1, step + 1
+    return count + (rare if chance <= 0.5 else trials - rare)
 
 
 @helper
@@ -58,7 +60,7 @@ def _share_out(mix: Mixture, unit: int, place: int, count: int) -> float:
         slot = mix.listed[k]
         density = np.float64(mix.densities[slot * TILE + place])
         if left > 0 and (density > 0 or k == last):
-            taken = left if k == last or density >= rest else _successes(next_key(mix.chain), left, density / rest)
+            taken = left if k == last or density >= rest else successes(next_key(mix.chain), left, density / rest)
             left, rest = left - taken, rest - density
             if taken > 0:
                 mix.members[mix.entries], mix.sides[mix.entries], mix.amounts[mix.entries] = unit, slot, taken

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from ddplang.ir.blocks import MAX_COMPONENTS
 from ddplang.plan.sites import INDEX, SLOT_HEADER, STICK_TOLERANCE, TILE
-from ddplang.runtime.jit import Entry, helper, invoke, shifted, stack, stack_singles
+from ddplang.runtime.jit import Entry, choose, helper, invoke, shifted, stack, stack_singles
 from ddplang.runtime.matrices import fill
 from ddplang.runtime.moves.tiles import draw_uniforms, fill_densities, log_total, pick
-from ddplang.runtime.special import NAN, exp
+from ddplang.runtime.random import fold
+from ddplang.runtime.special import NAN, exp, log
 from ddplang.runtime.state import (
     PROPOSE,
     SAMPLE,
@@ -277,25 +278,38 @@ def redraw_unoccupied(move: Move) -> float:
     return 1.0
 
 
+@helper
+def _beyond_limit(mix: Mixture, key: int, start: int, size: int) -> float:
+    """How many units of a tile the sticks after the limit could take.
+
+    Those sticks are sampled at doubling indices; each sample stands for all the sticks up to the next.
+    """
+    logs, left, later, probe = stack(2 * TILE), stack(TILE), stack(TILE), mix.order[mix.used]
+    fill(left, size, 0.0)
+    fill(later, size, 0.0)
+    index = 0
+    while index < 1 << 40:
+        slot, is_before = mix.order[mix.heads + index] if index < stick_count(mix) else probe, index < mix.limit
+        if slot == probe:
+            draw_slot(mix, probe, index + 1, fold(key, index))
+        unit_sticks(mix, slot, start, start + size, logs)
+        for i in range(size):
+            left[i] += choose(is_before, logs[TILE + i], 0.0)
+            later[i] += choose(is_before, 0.0, index * exp(logs[i]))
+        index += 1 if is_before else index
+    for i in range(size):
+        left[i] += min(log(later[i]), 0.0)
+    return _expected(mix, left, start, size)
+
+
 @Entry
 def look_ahead(move: Move) -> float:
-    """With a null component, raises the limit until the later sticks could take next to nothing from it.
-
-    Their means are sampled at doubling indices; each sample stands for all the sticks up to the next.
-    """
-    mix, logs = move.mixture, stack(2 * TILE)
-    if not reserve(mix, 1):
-        return 0.0
-    probe = mix.order[mix.used]
-    while mix.limit <= MAX_COMPONENTS:
-        expected, index = 0.0, mix.limit
-        while index < 1 << 40 and expected <= STICK_TOLERANCE:
-            draw_slot(mix, probe, index + 1, next_key(mix.chain))
-            for start in range(0, mix.units, TILE):
-                size = min(TILE, mix.units - start)
-                unit_sticks(mix, probe, start, start + size, logs)
-                expected += index * _expected(mix, logs, start, size)
-            index *= 2
+    """With a null component, raises the limit until the later sticks could take next to nothing from it."""
+    mix = move.mixture
+    while mix.limit <= MAX_COMPONENTS and reserve(mix, 1):
+        key, expected = next_key(mix.chain), 0.0
+        for start in range(0, mix.units, TILE):
+            expected += _beyond_limit(mix, key, start, min(TILE, mix.units - start))
         if expected <= STICK_TOLERANCE:
             break
         mix.limit += 1 + mix.limit // 4
