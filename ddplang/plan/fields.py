@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ddplang.families.base import Distribution
 from ddplang.ir.domains import Levels, Points
 from ddplang.ir.joint import GaussianProcess
-from ddplang.ir.model import Variable
+from ddplang.ir.model import Program, Variable
 from ddplang.plan.factors import Factor, Posterior, Term, as_terms
 from ddplang.plan.linear import Member, normal_statistics
 from ddplang.plan.update import Declined, Update, alone
@@ -48,14 +48,13 @@ def gaussian_field(variable: Variable, posterior: Posterior, exactly: bool) -> U
 
 
 def carried_updates(own: Sequence[Update], partners: Sequence[Update], posterior: Posterior) -> Iterator[Update]:
-    """For each single number among `own`, a move with each update in `partners` that it is tied to."""
+    """For each variable among `own`, a move with each update in `partners` that it is tied to."""
     for update in own:
-        for variable in update.variables:
-            if isinstance(variable.law, Distribution) and not variable.is_array and not variable.is_whole:
-                for partner in partners:
-                    if partner is not update:
-                        moves = _carried(variable, update, partner, posterior), _shifted(variable, partner, posterior)
-                        yield from filter(None, moves)
+        for variable in (each for each in update.variables if not each.is_whole):
+            for partner in (each for each in partners if each is not update):
+                if isinstance(variable.law, Distribution) and not variable.is_array:
+                    yield from filter(None, [_carried(variable, update, partner, posterior)])
+                yield from filter(None, [_shifted(variable, partner, posterior)])
 
 
 def _with_partner(variable: Variable, partner: Sequence[Variable], posterior: Posterior) -> list[Factor]:
@@ -71,26 +70,42 @@ def _joint_terms(variable: Variable, factors: Sequence[Factor]) -> tuple[Term, .
     return as_terms(f"joint_{variable.name}", "All of the log posterior that the move can change.", statements)
 
 
+def _level_of(variable: Variable, program: Program) -> Expr | None:
+    """What rises by 1 when all of the variable's numbers do."""
+    if not variable.is_array:
+        return variable.leaf
+    for process in program.processes if variable.scale == "identity" else ():
+        is_start = process.start and process.start.variable is variable
+        if is_start or (not process.start and _own_variables(process.value, variable) == {variable}):
+            return process.value
+    return None
+
+
+def _own_variables(value: Expr, variable: Variable) -> set[Variable]:
+    """A Gaussian process's value also mentions its hyperparameters."""
+    is_read = value.op == "interpolate" and value.args[0] is variable.leaf
+    return {variable} if is_read else value.sources("variable")
+
+
 def _shifted(variable: Variable, partner: Update, posterior: Posterior) -> Update | None:
     """Where a kernel has a * variable + b * other, and the other can cancel a change in every row."""
-    is_field = partner.kernel == "gaussian_field"
-    if variable.mixture is not None or not (
-        is_field or (not partner.exact and partner.variables[0].mixture is not None)
-    ):
+    program, is_field = posterior.program, partner.kernel == "gaussian_field"
+    # A single number has exactly drawn locations integrated out instead.
+    in_mixture = partner.variables[0].mixture is not None and (variable.is_array or not partner.exact)
+    level = _level_of(variable, program)
+    if variable.mixture is not None or level is None or not (in_mixture or (is_field and not variable.is_array)):
         return None
-    nodes = list(walk(*(each for kernel in posterior.program.kernels for each in kernel.law.arguments)))
-    for part in (part for part in partner.parts if not (part.restricted or part.variable.is_whole)):
-        other, member = part.variable, Member(alone(part.variable)[0])
-        reads = [node for node in nodes if member.index_read(node) is not None]
+    nodes = list(walk(*(each for kernel in program.kernels for each in kernel.law.arguments)))
+    for other in (part.variable for part in partner.parts if not (part.restricted or part.variable.is_whole)):
+        read = _level_of(other, program)
         sums = [node for node in nodes if {variable, other} <= node.sources("variable")]
-        found = slopes(sums[0], [variable.leaf, *reads]) if sums and len(reads) == 1 else None
-        if (
-            not found
-            or not {variable.leaf, *reads} <= found.keys()
-            or not isinstance(other.domain, Levels | Points | None)
-        ):
+        found = slopes(sums[0], [level, read]) if sums and read else None
+        if not found or read is None or not {level, read} <= found.keys():
             continue
-        ratio, inputs = found[variable.leaf] / found[reads[0]], other.domain.inputs if other.domain else ()
+        ratio, inputs = (
+            found[level] / found[read],
+            other.domain.inputs if isinstance(other.domain, Levels | Points) else (),
+        )
         outside = any(node.op == "column" and node not in inputs for node in walk(ratio, stop=inputs.__contains__))
         if ratio.known and not outside:
             terms = _joint_terms(variable, _with_partner(variable, [other], posterior))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ddplang.diagnostics import DdpWarning, UsageError
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.likelihood import conditioning, log_likelihood
+from ddplang.posterior.likelihood import conditioning, distinct_terms
 from ddplang.posterior.results import Table
 from ddplang.run.arviz_arrays import array_stats
 
@@ -71,12 +71,12 @@ def loo(fitted: Fitted) -> Loo:
     count = len(fitted.samples)
     if count < _LEAST_DRAWS or count < 8 * fitted.chains:
         raise UsageError(f"leave-one-out needs {_LEAST_DRAWS} draws, and 8 in each chain; use `extend`")
-    logs = log_likelihood(fitted)
+    logs, places, axis = distinct_terms(fitted)
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        elpd, k, p_loo = np.array([_term(each) for each in np.moveaxis(np.asarray(logs), 2, 0)]).T
+        elpd, k, p_loo = np.array([_term(each) for each in np.moveaxis(logs, 2, 0)])[places].T
         se = float(np.sqrt(len(elpd) * np.var(elpd)))
-    labels = {name + "_" * (name in ("elpd", "p_loo", "pareto_k")): each for name, each in logs.axes[0].items()}
+    labels = {name + "_" * (name in ("elpd", "p_loo", "pareto_k")): each for name, each in axis.items()}
     pointwise = Table.from_columns(labels | {"elpd": elpd, "p_loo": p_loo, "pareto_k": k})
     good_k = float(min(1 - 1 / np.log10(count), 0.7))
     return Loo(float(elpd.sum()), se, float(p_loo.sum()), good_k, conditioning(fitted), pointwise)

@@ -13,7 +13,8 @@ from ddplang.posterior.classes import row_likelihood
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
-from ddplang.posterior.results import Draws
+from ddplang.posterior.results import Axis, Draws
+from ddplang.run.alike import equal_groups
 from ddplang.run.limits import require_memory
 from ddplang.run.units import Units
 from ddplang.runtime.driver import SUMMARY
@@ -24,8 +25,8 @@ def _summed_mixture(fitted: Fitted) -> int:
     return next((mixture.index for mixture in fitted.program.mixtures if mixture.per), 0)
 
 
-def _over_units(fitted: Fitted, index: int, mode: int) -> np.ndarray:
-    design, units = fitted.design, fitted.problem.units[index]
+def _over_units(fitted: Fitted, index: int, mode: int, units: Units) -> np.ndarray:
+    design = fitted.design
     if not design.has(*(each for kernel in fitted.program.kernels for each in presence(kernel))):
         raise UsageError("this fit is from the prior alone, and has no responses")
     draws = len(fitted.samples)
@@ -33,19 +34,31 @@ def _over_units(fitted: Fitted, index: int, mode: int) -> np.ndarray:
     routine = Routine("likelihood", "A row's.", len(fitted.problem.units) - 1, tuple(row_likelihood(fitted)))
     pinned = pinned_units(fitted, design)
     pinned[index] = np.full(design.size, -1)
-    fields = {"mode": mode, "target": index, "unit_starts": units.starts}
+    fields = {"mode": mode, "target": index, "units": units.count, "unit_starts": units.starts}
     results = np.empty((draws, units.count))
     reader = Reader(fitted, design, routine, units.rows, pinned, fields)
     reader.run(weigh_units, units.count, results.__setitem__)
     return results
 
 
-def log_likelihood(fitted: Fitted) -> Draws:
+def distinct_terms(fitted: Fitted) -> tuple[np.ndarray, np.ndarray, Axis]:
+    """The log likelihoods of the distinct rows or units by draw; each one's place among those; and their labels."""
     index, design = _summed_mixture(fitted), fitted.design
     units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
-    firsts = units.rows[units.starts[:-1]]
+    firsts, places = units.rows[units.starts[:-1]], np.arange(units.count)
     axis = {per.name: [design.columns.text(per.name, row) for row in firsts]} if per else {"row": firsts + 1}
-    return Draws.of(fitted.by_chain(_over_units(fitted, index, LOG_MEAN)), [axis])
+    columns = (values[firsts] for values in design.columns.values.values())
+    if not per and (groups := equal_groups(columns, units.count, units.count)) is not None:
+        units, places = units.merged(groups), groups
+    return fitted.by_chain(_over_units(fitted, index, LOG_MEAN, units)), places, axis
+
+
+def log_likelihood(fitted: Fitted) -> Draws:
+    logs, places, axis = distinct_terms(fitted)
+    require_memory(
+        len(fitted.samples) * len(places), f"{len(fitted.samples):,} draws for {len(places):,} rows", "keep fewer draws"
+    )
+    return Draws.of(logs[..., places], [axis])
 
 
 def conditioning(fitted: Fitted) -> str:
@@ -66,4 +79,4 @@ def allocations(fitted: Fitted, index: int, draws: np.ndarray) -> tuple[np.ndarr
         first = fitted.samples.layout.summaries[index] + SUMMARY
         return fitted.samples.trace[draws, first : first + units.count].astype(int), units
     chosen = replace(fitted, samples=fitted.samples.select(draws), chains=1)
-    return _over_units(chosen, index, ALLOCATION).astype(int), units
+    return _over_units(chosen, index, ALLOCATION, units).astype(int), units

@@ -27,14 +27,14 @@ class Cells:
     cell_of: np.ndarray
 
 
-def _groups(keys: Iterable[np.ndarray], size: int, most: float) -> np.ndarray | None:
+def equal_groups(keys: Iterable[np.ndarray], size: int, most: float) -> np.ndarray | None:
     """Numbers the rows so that those with equal keys agree; None if that takes more than `most` numbers."""
     groups = np.zeros(size, np.int64)
     for key in keys:
         if not (key == key[0]).all():
             codes = np.unique(key, return_inverse=True)[1]
             groups = np.unique(groups * size + codes, return_inverse=True)[1] if groups.any() else codes
-            if groups.max() >= most:
+            if groups.max() + 1 > most:
                 return None
     return groups
 
@@ -53,7 +53,7 @@ def merge_equal(plan: Plan, design: Design, units: Units, table: np.ndarray, cop
         return None
     tracked = np.full(units.count, -1)
     tracked[units.tracked] = units.tracked
-    groups = _groups([*table, tracked], units.count, units.count / LEAST_COPIES)
+    groups = equal_groups([*table, tracked], units.count, units.count / LEAST_COPIES)
     if groups is None or not _tail_can_be_drawn(plan, design):
         return None
     merged = np.empty((len(table), groups.max() + 1))
@@ -77,6 +77,6 @@ def sketch(design: Design, nodes: Sequence[Expr], table: np.ndarray, width: floa
     pairs = zip(nodes, table, strict=True)
     with np.errstate(all="ignore"):
         keys = (_grid(node, values, bool(node.sources("column") & responses), width) for node, values in pairs)
-        if (groups := _groups(keys, table.shape[1], most)) is None:
+        if (groups := equal_groups(keys, table.shape[1], most)) is None:
             return None
         return Cells(np.array([np.bincount(groups, values) for values in table]) / np.bincount(groups), groups)

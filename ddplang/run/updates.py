@@ -7,7 +7,7 @@ from importlib import import_module
 
 import numpy as np
 
-from ddplang.ir.domains import Indexed, Points
+from ddplang.ir.domains import Levels, Points
 from ddplang.ir.graph import Climb
 from ddplang.ir.model import Variable
 from ddplang.plan import factors
@@ -56,8 +56,8 @@ def _join(engine: Engine, update: Update, variable: Variable, partner: Update) -
 
 
 def _aim_shift(engine: Engine, update: Update, variable: Variable, ratio: Expr) -> None:
-    design, domain, rows = engine.design, variable.domain, np.zeros(1, int)
-    if isinstance(domain, Indexed):
+    design, domain, rows = engine.design, variable.domain, np.zeros(engine.places.length[variable], int)
+    if isinstance(domain, Levels | Points):
         rows = design.distinct(domain.inputs).examples
     if isinstance(domain, Points):
         rows = rows[design.basis(domain).knots]
@@ -94,7 +94,7 @@ def _build(engine: Engine, update: planned.Update, size: int) -> Update:
     basis = _basis(engine, update, size) if is_block else np.zeros(0)
     module = import_module(f"ddplang.runtime.updates.{_MODULES.get(update.kernel, 'conjugate')}")
     field, work = None, module.work_size(size) if is_block else slicing.WORK * size
-    if isinstance(domain := parts[0].variable.domain, Points):
+    if isinstance(domain := parts[0].variable.domain, Points) and not update.shift:
         field = engine.chain.memory.fields[engine.module.inputs.fields.index(domain)]
         work = module.work_size(field.point_count, size)
     return Update(

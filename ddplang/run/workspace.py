@@ -17,8 +17,8 @@ from ddplang.runtime.moves.summed import ROLES
 from ddplang.runtime.moves.tiles import whole_vectors
 from ddplang.runtime.state import Batch, Mixture, Workspace
 
-# Merged rows have no split-merge move, so these must serve however many components there are.
-_LEAST_ROOM, _USUAL_ROOM, _MERGED_ROOM = 10, 34, 130
+# Merged rows and sketches are short, so they can afford room for many components.
+_LEAST_ROOM, _USUAL_ROOM, _MOST_ROOM = 10, 34, 130
 _MOST_BYTES = 100e6
 _COARSEST, _FINEST = -8, 12
 _ROWS_A_CELL = 2.5
@@ -38,15 +38,15 @@ def workspace_for(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> Workspac
     local = np.array([0.3, 0.15, 0.05]) * min(1, mix.total / SHORT_TABLE) ** 1.5
     lists = ("slots", "old_slots", "trial_slots", "columns", "trial_columns")
     return Workspace(
-        **{name: np.zeros(_MERGED_ROOM, np.int64) for name in lists},
-        **{name: np.zeros(_MERGED_ROOM) for name in ("weights", "old_weights", "trial_weights")},
+        **{name: np.zeros(_MOST_ROOM, np.int64) for name in lists},
+        **{name: np.zeros(_MOST_ROOM) for name in ("weights", "old_weights", "trial_weights")},
         spread=np.zeros(packed),
         root=np.zeros(packed),
         movable=movable,
         movable_count=len(movable),
         stick_places=in_stick,
         stick_place_count=len(in_stick),
-        stick_scales=np.full(_MERGED_ROOM * len(in_stick) + 1, 0.3),
+        stick_scales=np.full(_MOST_ROOM * len(in_stick) + 1, 0.3),
         shares=np.array([1 - local.sum(), *local]),
         attempts=np.zeros(KINDS),
         successes=np.zeros(KINDS),
@@ -74,7 +74,10 @@ class Sketcher:
 
     def _room(self, cells: Cells | None) -> int:
         size, arrays = cells.table.shape[1] if cells else self.mix.units, 1 + ARRAYS_A_STICK * self.has_sticks
-        room = min(_MERGED_ROOM if self.mix.merged else _USUAL_ROOM, int(_MOST_BYTES / (4 * arrays * size)))
+        room = min(
+            _MOST_ROOM if self.mix.merged or (cells and self.mix.has_urn) else _USUAL_ROOM,
+            int(_MOST_BYTES / (4 * arrays * size)),
+        )
         return room if room >= _LEAST_ROOM else 0
 
     @property

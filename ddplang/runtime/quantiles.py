@@ -17,7 +17,7 @@ from ddplang.runtime.state import swap
 from ddplang.runtime.structs import Floats
 
 # What is kept of each search.
-_OUTPUT, _TARGET, _LOW, _HIGH, _TRIAL, _LAST, _LAST_ERROR, _SLOPE, _SEARCH = range(9)
+_OUTPUT, _TARGET, _LOW, _HIGH, _TRIAL, _LAST, _LAST_ERROR, _SLOPE, _JUMP, _SEARCH = range(10)
 WORK = _SEARCH + 2
 
 _SECANT_STEPS, _MAX_STEPS = 12, 200
@@ -48,6 +48,10 @@ def _advance(search: Floats, cdf: float, attempt: int, whole: int) -> bool:
     if not low < step < high or (attempt >= _SECANT_STEPS and attempt % 3):
         step = (low + high) / 2 if attempt < _SECANT_STEPS and high - low < INF else midpoint(low, high)
         step = min(max(np.floor(step), low + 1), high - 1) if whole else step
+    jump = search[_JUMP]  # where an earlier draw's search ended by bisection; one trial on each side settles it
+    step = jump if low < jump < high else np.nextafter(jump, -INF) if jump == high else step
+    if not low < step < high and attempt >= _SECANT_STEPS and not whole:
+        search[_JUMP] = high
     search[_TRIAL] = step
     return not low < step < high
 
@@ -94,6 +98,7 @@ def solve_quantiles(request: Request, first: int, last: int, out: Floats) -> flo
     outputs, searches, step = request.rows // request.group, request.work, max(TILE // request.group, 1)
     for j in range(outputs):
         searches[j * _SEARCH + _OUTPUT], searches[j * _SEARCH + _HIGH], searches[j * _SEARCH + _SLOPE] = j, 0.0, 1.0
+        searches[j * _SEARCH + _JUMP] = NAN
     for draw in range(first, last):
         load_draw(request, draw)
         for j in range(outputs):

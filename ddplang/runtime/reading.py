@@ -75,6 +75,7 @@ class Request(Struct):
     whole: int
     channels: int
     target: int  # the mixture whose units are weighed
+    units: int
     unit_starts: Ints
     results: Floats
     work: Floats
@@ -327,6 +328,10 @@ def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
         for start in range(0, request.rows, TILE):
             size, owner = min(TILE, request.rows - start), unit
             _weigh_all(request, start, start + size)
+            if request.mode == LOG_MEAN and starts[request.units] == request.units:  # each unit is a row
+                _mix_tile(request, start, start + size, -1, shifted(out, done))
+                done += size
+                continue
             for i in range(size):  # a unit's mass counts in its first row
                 owner += start + i == starts[owner + 1]
                 for slot in range(mix.used if start + i > starts[owner] else 0):

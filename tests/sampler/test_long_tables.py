@@ -103,3 +103,18 @@ def test_spare_cores_change_no_result(monkeypatch):
     alone, helped = (compiled(NORMALS).sample({"y": y}, 1, 20, 20, seed=1, cores=cores) for cores in (1, 3))
     assert helped.record.run.samplers[0].spare_cores == 2
     assert np.array_equal(alone.fitted.samples.components[0], helped.fitted.samples.components[0])
+
+
+def test_a_shared_process_finds_its_place_among_many_counts():
+    source = """
+    data y, n: count; data x: real
+    f(x) ~ GP(Matern32(1, 1))
+    mixture G { locations { mu ~ Normal(0, 1) }; masses dirichlet(1) }
+    kernel y ~ Binomial(n, logistic(mu + f(x)))
+    """
+    rng, x = np.random.default_rng(0), np.linspace(0, 6, 30)
+    y = rng.binomial(200, 1 / (1 + np.exp(-np.sin(np.tile(x, 20)))))
+    fit = sample(source, {"x": np.tile(x, 20), "y": y, "n": [200] * 600}, chains=4)
+    f = np.asarray(fit["f"]).mean(axis=1)
+    np.testing.assert_allclose(f - f.mean(axis=1, keepdims=True), [np.sin(x) - np.sin(x).mean()] * 4, atol=0.15)
+    assert np.ptp(f.mean(axis=1)) < 0.4

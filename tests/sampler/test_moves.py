@@ -144,6 +144,28 @@ def test_walks_that_carry_a_process_along(name, kernel):
     assert not run_only(name, "updates", choose)[0]
 
 
+@pytest.mark.parametrize(
+    ("shared", "own"),
+    [
+        ("GP(Matern32(1, 1))", "Normal(0, 1)"),
+        ("Normal(0, 1)", "Monotone(increasing, [-1, 0, 1], start = Normal(0, 1), step = HalfNormal(1))"),
+    ],
+)
+def test_a_shared_process_trades_its_level_with_the_locations(shared, own):
+    model = compiled(f"""
+    data x, t, y: real
+    f(t) ~ {shared}
+    mixture G {{ locations {{ mu(x) ~ {own} }}; masses dirichlet(1) }}
+    kernel y ~ Normal(2 * f(t) + mu(x), 0.5)
+    """)
+
+    def choose(sampler, mix):
+        sampler.chain.updates, sampler.chain.update_count, mix.update_count = sampler.chain.updates[-1:], 1, 0
+        assert sampler.plan.updates[-1].kernel == "shift_together" and (sampler.chain.updates[0].shift == 2).all()
+
+    assert not run_only("urn", "updates", choose, model)[0]
+
+
 def test_one_program_uses_every_rule():
     plan = compiled(_URN).sampler_plan
     titles = {update.title for update in plan.updates + plan.mixtures[0].updates}

@@ -1,4 +1,4 @@
-"""Random walks on one number that take a `partner` along, where the two would otherwise pin each other down.
+"""Random walks on one number, or on the level of a process, that take along a `partner` which would pin it down.
 
 The partner is updated in every component that has it, or just where the focus is. The terms give the log
 density of the number given everything else; for `whitened`, with the likelihood in place of the partner's prior.
@@ -90,7 +90,8 @@ def collapsed(update: Update, focus: Focus) -> float:
 
 @helper
 def _shift_by(update: Update, focus: Focus, step: float) -> None:
-    current(focus)[update.places[0]] += step
+    for j in range(update.size):
+        current(focus)[update.places[j]] += step
     for k in range(partner_count(update, focus)):
         if aim(update, focus, k, SAMPLE):
             values = shifted(current(update.aimed), update.shift_start)

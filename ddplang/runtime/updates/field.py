@@ -21,6 +21,7 @@ from ddplang.runtime.updates.terms import current, goal, sum_terms
 
 _MAX_SHRINKS = 100
 _CHEAP_KNOTS = 48
+_LARGE_GAIN = 10
 _NEARLY_LEVEL = 0.75
 
 
@@ -149,13 +150,15 @@ def _newton_step(update: Update, focus: Focus, values: Floats, sd: float) -> Non
     """A Metropolis step that proposes from the expansion; it suits the directions that the data pin down."""
     field, before = update.field, _part(update, 2)
     copy(values, before, field.knots)
-    log_ratio = field_distance(field, values) / (2 * sd * sd) - _expand(update, focus, sd)
+    gain = field_distance(field, values) / (2 * sd * sd) - _expand(update, focus, sd)
     _condition(update, values, sd)
     _draw(update, focus, values)
-    log_ratio -= _log_density(update, values) + field_distance(field, values) / (2 * sd * sd)
-    log_ratio += _expand(update, focus, sd)
+    log_forward = _log_density(update, values)
+    gain += _expand(update, focus, sd) - field_distance(field, values) / (2 * sd * sd)
     _condition(update, values, sd)
-    if not accepted(focus.chain, log_ratio + _log_density(update, before)):
+    # Far from the mode the way back is too unlikely for any step to pass, so warm-up takes the large gains.
+    is_climbing = focus.chain.adapting and gain > field.knots + _LARGE_GAIN
+    if not (accepted(focus.chain, gain + _log_density(update, before) - log_forward) or is_climbing):
         copy(before, values, field.knots)
 
 
