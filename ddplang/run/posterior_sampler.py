@@ -1,4 +1,4 @@
-"""A chain on the posterior: the moves of its sweep, and how often each is made."""
+"""A chain on the posterior: its working room, its warm-up, and the checks on its draws."""
 
 from __future__ import annotations
 
@@ -9,22 +9,17 @@ from ddplang.ir.domains import Points
 from ddplang.ir.model import Variable
 from ddplang.plan import update as planned
 from ddplang.plan.planner import MixturePlan
-from ddplang.run.integrated import crossing, regrouping
 from ddplang.run.probing import log_likelihoods
-from ddplang.run.rates import SHORT_TABLE, UrnMoves
 from ddplang.run.sampler import Sampler
 from ddplang.run.samples import Samples
 from ddplang.run.starting import start_chain
+from ddplang.run.sweep import posterior_sweep
 from ddplang.run.units import Units
 from ddplang.run.updates import build_updates
 from ddplang.run.workspace import Sketcher, workspace_for
 from ddplang.runtime.driver import call_routine
-from ddplang.runtime.moves import copies, gibbs, start, sticks, urn
-from ddplang.runtime.moves.reshape import reshape_urn
-from ddplang.runtime.moves.reshape_sticks import reshape_sticks
-from ddplang.runtime.moves.split_merge import split_or_merge
-from ddplang.runtime.moves.transfer import transfer_unit
-from ddplang.runtime.state import COMPANIONS, Batch, Mixture, Move, Update
+from ddplang.runtime.moves import start
+from ddplang.runtime.state import COMPANIONS, Batch, Mixture, Update
 
 _STAGES = 16  # of warm-up
 
@@ -35,67 +30,14 @@ class PosteriorSampler(Sampler):
     def _prepare(self) -> None:
         chain = self.chain
         self._built: dict[planned.Update, Update] = {}
-        self._urn_moves: list[UrnMoves] = []
         self.sketchers: list[Sketcher] = []
-        before: list[Move] = []
-        after: list[Move] = []
         for mix, plan, units in zip(self.mixtures, self.plan.mixtures, self.units, strict=True):
             self._equip(mix, plan, units)
-        for mix, plan in zip(self.mixtures, self.plan.mixtures, strict=True):
-            first, last = self._moves_of(mix, plan)
-            before, after = before + first, after + last
         chain.updates = build_updates(self, self.plan.updates, self._built)
         chain.update_count = len(chain.updates)
-        # The mixtures before the last have since been sorted against stale allocations of those after them.
-        if any(update.partner for update in self.plan.updates):
-            for mix in self.mixtures[:-1]:
-                before += [*self._refresh(mix), self._move(gibbs.sort_units, mix)]
-        # Shared variables are updated with the masses of urns, and all that is unoccupied, integrated out.
-        self._schedule([*before, self._move(gibbs.update_shared, self.mixtures[0]), *after])
+        moves, self._urn_moves = posterior_sweep(self)
+        self._schedule(moves)
         assert start.restart.address and start.seed_atoms.address
-
-    def _refresh(self, mix: Mixture) -> list[Move]:
-        return [self._move(gibbs.read_other_mixtures, mix)] if len(self.mixtures) > 1 else []
-
-    def _atoms(self, mix: Mixture) -> list[Move]:
-        sort = copies.sort_copies if mix.merged else gibbs.sort_units
-        return [self._move(sort, mix), self._move(gibbs.update_atoms, mix)]
-
-    def _moves_of(self, mix: Mixture, plan: MixturePlan) -> tuple[list[Move], list[Move]]:
-        """Those before the shared variables' turn, and those after it."""
-        if plan.has_sticks:
-            return self._moves_of_sticks(mix, plan), [self._move(sticks.redraw_unoccupied, mix)]
-        if not plan.has_urn:
-            return [*self._refresh(mix), *self._allocation(mix, plan), *self._atoms(mix)], []
-        masses = self._move(urn.draw_urn_masses, mix)
-        reshape = self._move(reshape_urn, mix) if mix.workspace.room else None
-        if mix.merged:
-            # Which copies went where is not kept from one sweep to the next, so reshaping needs its own allocation.
-            first = [*self._allocation(mix, plan), *self._broken_up(mix), reshape] if reshape else []
-            return [*first, *self._allocation(mix, plan), *self._atoms(mix)], [masses]
-        [allocation], split = self._allocation(mix, plan), self._move(split_or_merge, mix)
-        transfer = self._move(transfer_unit, mix) if mix.grouped else None
-        regroup, crossed = regrouping(plan, mix), crossing(self, plan, mix)
-        self._urn_moves.append(
-            UrnMoves(mix, allocation, split, reshape or Move(), transfer or Move(), regroup or Move())
-        )
-        self._urn_moves[-1].search()
-        integrated = [crossed, *self._refresh(crossed.other), *self._atoms(crossed.other)] if crossed else [regroup]
-        partition = filter(None, [allocation, split, transfer, *integrated])
-        last = [masses, *self._refresh(mix), reshape] if reshape else [masses]
-        return [*self._refresh(mix), *partition, *self._atoms(mix)], last
-
-    def _moves_of_sticks(self, mix: Mixture, plan: MixturePlan) -> list[Move]:
-        move, summed, long = self._move, bool(mix.workspace.room), mix.total >= SHORT_TABLE
-        first = self._allocation(mix, plan) if summed and mix.merged else []
-        reshape = [move(reshape_sticks, mix, 1 if long else 0.25)] if summed else []
-        # On a long table the summed-out moves take the sticks further than their own updates do.
-        own = move(sticks.update_sticks, mix, 0.25 if long and summed and mix.workspace.stick_place_count else 1)
-        orders = [move(sticks.swap_labels, mix), move(sticks.reorder, mix)]
-        allocation = self._allocation(mix, plan)
-        if long and summed and not (mix.merged or mix.heads or mix.has_null):  # they allocate nearly all units too
-            allocation[-1].rate = 1 / 3
-        return [*self._refresh(mix), *first, *reshape, *allocation, *self._atoms(mix), own, *orders]
 
     def _equip(self, mix: Mixture, plan: MixturePlan, units: Units) -> None:
         mix.log_likelihoods = self.addresses(plan.log_likelihoods)

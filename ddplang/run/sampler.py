@@ -58,6 +58,24 @@ class Problem:
         return {}
 
 
+def move_of(entry: Entry, mix: Mixture, rate: float = 1.0) -> Move:
+    return Move(apply=entry.address, mixture=mix, rate=rate)
+
+
+def _looks_ahead(plan: MixturePlan) -> bool:
+    tail = plan.mixture.tail
+    return plan.has_null and bool(tail and tail.limit is None)
+
+
+def allocation_moves(mix: Mixture, plan: MixturePlan) -> list[Move]:
+    """The last of them allocates."""
+    moves = [move_of(sticks.look_ahead, mix, 0.05)] if _looks_ahead(plan) else []
+    if mix.merged and plan.has_urn:
+        moves.append(move_of(copies.break_remainder, mix))
+    one_by_one = sticks.allocate_by_sticks if plan.has_sticks else urn.allocate_by_urn
+    return [*moves, move_of(copies.allocate_copies if mix.merged else one_by_one, mix)]
+
+
 class Sampler(Engine):
     """Draws from the prior, independently; `PosteriorSampler` adds the data."""
 
@@ -85,36 +103,16 @@ class Sampler(Engine):
             mix.tile, mix.window, mix.leading = TILE, 2, 2
             mix.fresh = 0 if not mix.has_urn else 1 if not plan.mixture.per else _FRESH_FOR_UNITS
             mix.log_fresh = np.log(max(mix.fresh, 1))
-            if self._looks_ahead(plan):
+            if _looks_ahead(plan):
                 mix.limit = 1
         self._prepare()
 
     def _prepare(self) -> None:
-        moves = [self._move(start.restart, self.mixtures[0])]
+        moves = [move_of(start.restart, self.mixtures[0])]
         for mix, plan in zip(self.mixtures, self.plan.mixtures, strict=True):
             mix.log_likelihoods = self.addresses(plan.labelled_log_shares)
-            moves += self._allocation(mix, plan)
+            moves += allocation_moves(mix, plan)
         self._schedule(moves)
-
-    @staticmethod
-    def _looks_ahead(plan: MixturePlan) -> bool:
-        tail = plan.mixture.tail
-        return plan.has_null and bool(tail and tail.limit is None)
-
-    def _allocation(self, mix: Mixture, plan: MixturePlan) -> list[Move]:
-        moves = []
-        if self._looks_ahead(plan):
-            moves.append(self._move(sticks.look_ahead, mix, 0.05))
-        if mix.merged:
-            return [*moves, *self._broken_up(mix), self._move(copies.allocate_copies, mix)]
-        return [*moves, self._move(sticks.allocate_by_sticks if plan.has_sticks else urn.allocate_by_urn, mix)]
-
-    def _broken_up(self, mix: Mixture) -> list[Move]:
-        return [self._move(copies.break_remainder, mix)] if mix.has_urn else []
-
-    @staticmethod
-    def _move(entry: Entry, mix: Mixture, rate: float = 1.0) -> Move:
-        return Move(apply=entry.address, mixture=mix, rate=rate)
 
     def _schedule(self, moves: Sequence[Move]) -> None:
         self.chain.moves, self.chain.move_count = list(moves), len(moves)

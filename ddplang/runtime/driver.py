@@ -6,7 +6,8 @@ import numpy as np
 
 from ddplang.runtime.jit import Entry, helper, invoke, shifted
 from ddplang.runtime.matrices import copy, fill
-from ddplang.runtime.state import OUT_OF_ROOM, Chain, Memory, Mixture, position_of, slot_values
+from ddplang.runtime.slots import position_of, slot_values
+from ddplang.runtime.state import OUT_OF_ROOM, Chain, Memory, Mixture
 from ddplang.runtime.structs import Floats
 
 # For each mixture a draw keeps these three numbers, then the positions of its tracked units.

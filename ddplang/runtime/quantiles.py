@@ -12,8 +12,8 @@ import numpy as np
 from ddplang.plan.sites import TILE
 from ddplang.runtime.jit import Entry, helper, shifted
 from ddplang.runtime.reading import Request, evaluate_outputs, load_draw
+from ddplang.runtime.slots import swap
 from ddplang.runtime.special import INF, NAN, midpoint, ndtri
-from ddplang.runtime.state import swap
 from ddplang.runtime.structs import Floats
 
 # What is kept of each search.

@@ -16,17 +16,9 @@ from ddplang.runtime.jit import Entry, choose, helper, invoke, shifted, stack
 from ddplang.runtime.matrices import copy, dot, fill
 from ddplang.runtime.moves.sticks import append_stick, stick_count, unit_sticks
 from ddplang.runtime.random import draw_log_odds, draw_uniform, fold
+from ddplang.runtime.slots import draw_slot, fill_blanks, reserve, slot_values, unit_terms, urn_parameters
 from ddplang.runtime.special import INF, NAN, exp, log, scaled, softplus
-from ddplang.runtime.state import (
-    Chain,
-    Mixture,
-    draw_slot,
-    fill_blanks,
-    reserve,
-    slot_values,
-    unit_terms,
-    urn_parameters,
-)
+from ddplang.runtime.state import Chain, Mixture
 from ddplang.runtime.structs import Floats, Ints, Struct
 
 LOG_MEAN, MEAN, UNMIXED, ALLOCATION = 0, 1, 2, 3

@@ -12,7 +12,7 @@ from ddplang.api.model import Model
 from ddplang.plan.rules import RULES
 from ddplang.plan.sites import SLOT_HEADER
 from ddplang.run import updates
-from ddplang.runtime.moves import gibbs, sticks, urn
+from ddplang.runtime.moves import gibbs, labels, sticks, urn
 from ddplang.runtime.moves.regroup import regroup
 from ddplang.runtime.moves.reshape import KINDS, reshape_urn
 from ddplang.runtime.moves.reshape_sticks import reshape_sticks
@@ -73,8 +73,8 @@ STICK_MOVES = {
     "allocation": [sticks.allocate_by_sticks, *_REST],
     "reshape": [reshape_sticks, *_REST],
     "updates": [*_SORTED, gibbs.update_atoms, sticks.update_sticks, gibbs.update_shared, *_REST],
-    "swaps": [*_SORTED, sticks.swap_labels, *_REST],
-    "reorder": [*_SORTED, sticks.reorder, *_REST],
+    "swaps": [*_SORTED, labels.swap_labels, *_REST],
+    "reorder": [*_SORTED, labels.reorder, *_REST],
 }
 
 

@@ -17,13 +17,9 @@ from ddplang.runtime.moves.summed import (
     weighted_logs,
 )
 from ddplang.runtime.moves.tiles import whole_vectors
+from ddplang.runtime.slots import copy_slot
 from ddplang.runtime.special import exp_single
-from ddplang.runtime.state import (
-    Batch,
-    Mixture,
-    Workspace,
-    copy_slot,
-)
+from ddplang.runtime.state import Batch, Mixture, Workspace
 from ddplang.runtime.structs import Singles
 
 # The first two go with a column, and the rest with a position among the sticks.

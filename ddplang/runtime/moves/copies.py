@@ -10,7 +10,8 @@ from ddplang.runtime.moves.sticks import weigh_by_sticks
 from ddplang.runtime.moves.tiles import fill_densities
 from ddplang.runtime.moves.urn import forget_unoccupied, uncover
 from ddplang.runtime.random import draw_uniform, fold, settle_trials
-from ddplang.runtime.state import Mixture, Move, next_key, unit_terms
+from ddplang.runtime.slots import next_key, unit_terms
+from ddplang.runtime.state import Mixture, Move
 from ddplang.runtime.updates.terms import sticks_in_play
 
 _FEW = 8

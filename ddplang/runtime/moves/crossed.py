@@ -15,19 +15,9 @@ from ddplang.runtime.fields import inverse_of
 from ddplang.runtime.jit import Entry, helper, invoke, shifted, stack
 from ddplang.runtime.matrices import copy, dot, fill, solve_square, solve_transposed
 from ddplang.runtime.moves.regroup import read_partition, store_partition
+from ddplang.runtime.slots import accepted, below, normal, row_at, slot_values, uniform, urn_parameters
 from ddplang.runtime.special import INF, lgamma
-from ddplang.runtime.state import (
-    COMPANIONS,
-    Mixture,
-    Move,
-    accepted,
-    below,
-    normal,
-    row_at,
-    slot_values,
-    uniform,
-    urn_parameters,
-)
+from ddplang.runtime.state import COMPANIONS, Mixture, Move
 from ddplang.runtime.structs import Floats
 from ddplang.runtime.updates.field import tuned_sd
 

@@ -4,18 +4,8 @@ from __future__ import annotations
 
 from ddplang.runtime.jit import Entry, helper, invoke, stack
 from ddplang.runtime.matrices import row_of
-from ddplang.runtime.state import (
-    COMPANIONS,
-    SAMPLE,
-    Mixture,
-    Move,
-    apply_updates,
-    below,
-    gather,
-    row_at,
-    slot_values,
-    swap,
-)
+from ddplang.runtime.slots import apply_updates, below, gather, row_at, slot_values, swap
+from ddplang.runtime.state import COMPANIONS, SAMPLE, Mixture, Move
 from ddplang.runtime.structs import Floats
 
 MAX_MOVABLE = 40

@@ -11,8 +11,9 @@ import numpy as np
 from ddplang.runtime.blas import diagonalise
 from ddplang.runtime.jit import Entry, choose, helper, shifted, stack
 from ddplang.runtime.matrices import dot, fill, sum_of
+from ddplang.runtime.slots import draw_slot, next_key, normal, reserve, swap, uniform, urn_parameters
 from ddplang.runtime.special import INF, NAN, exp
-from ddplang.runtime.state import Mixture, Move, draw_slot, next_key, normal, reserve, swap, uniform, urn_parameters
+from ddplang.runtime.state import Mixture, Move
 from ddplang.runtime.structs import Floats
 from ddplang.runtime.updates.field import tuned_sd
 from ddplang.runtime.updates.terms import current, statistics_of

@@ -36,12 +36,7 @@ from ddplang.runtime.moves.summed import (
 )
 from ddplang.runtime.moves.tiles import whole_vectors
 from ddplang.runtime.moves.urn import forget_unoccupied, uncover
-from ddplang.runtime.special import INF, NAN, lgamma
-from ddplang.runtime.state import (
-    Mixture,
-    Move,
-    Team,
-    Workspace,
+from ddplang.runtime.slots import (
     accepted,
     below,
     copy_slot,
@@ -56,6 +51,8 @@ from ddplang.runtime.state import (
     urn_parameters,
     vacate,
 )
+from ddplang.runtime.special import INF, NAN, lgamma
+from ddplang.runtime.state import Mixture, Move, Team, Workspace
 from ddplang.runtime.structs import Floats, Ints, Singles
 
 BIRTH, SPLIT, TRADE, SHIFT, KINDS = 0, 1, 2, 3, 4

@@ -47,21 +47,9 @@ from ddplang.runtime.moves.summed import (
     relative_densities,
     weighted_logs,
 )
+from ddplang.runtime.slots import accepted, copy_slot, evaluate, next_key, normal, reserve, slot_values, swap, uniform
 from ddplang.runtime.special import INF
-from ddplang.runtime.state import (
-    Mixture,
-    Move,
-    Team,
-    accepted,
-    copy_slot,
-    evaluate,
-    next_key,
-    normal,
-    reserve,
-    slot_values,
-    swap,
-    uniform,
-)
+from ddplang.runtime.state import Mixture, Move, Team
 from ddplang.runtime.structs import Floats
 
 # A prior draw is only worth trying on what few units depend on, and where next to none do it is enough.

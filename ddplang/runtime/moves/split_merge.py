@@ -11,15 +11,7 @@ import numpy as np
 from ddplang.plan.sites import TILE
 from ddplang.runtime.jit import Entry, helper, stack, stack_singles
 from ddplang.runtime.moves.tiles import draw_uniforms
-from ddplang.runtime.special import lgamma, logistic, softplus
-from ddplang.runtime.state import (
-    COMPANIONS,
-    PROPOSE,
-    SAMPLE,
-    SCORE,
-    Batch,
-    Mixture,
-    Move,
+from ddplang.runtime.slots import (
     accepted,
     apply_updates,
     below,
@@ -34,6 +26,8 @@ from ddplang.runtime.state import (
     urn_parameters,
     vacate,
 )
+from ddplang.runtime.special import lgamma, logistic, softplus
+from ddplang.runtime.state import COMPANIONS, PROPOSE, SAMPLE, SCORE, Batch, Mixture, Move
 
 _LAUNCH_SCANS = 3
 

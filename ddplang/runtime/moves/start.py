@@ -5,17 +5,9 @@ from __future__ import annotations
 from ddplang.plan.sites import TILE
 from ddplang.runtime.jit import Entry, helper, invoke, stack
 from ddplang.runtime.matrices import copy
+from ddplang.runtime.slots import copy_slot, draw_slot, evaluate, next_key, reserve, unit_terms
 from ddplang.runtime.special import INF
-from ddplang.runtime.state import (
-    Mixture,
-    Move,
-    copy_slot,
-    draw_slot,
-    evaluate,
-    next_key,
-    reserve,
-    unit_terms,
-)
+from ddplang.runtime.state import Mixture, Move
 
 _IMPOSSIBLE = -1e100
 _CANDIDATES, _MAX_CANDIDATES = 3, 200

@@ -15,8 +15,9 @@ from ddplang.runtime.jit import choose, helper, shifted, stack, stack_singles
 from ddplang.runtime.matrices import cholesky, copy, dot, fill, row_of, solve_lower
 from ddplang.runtime.moves.tiles import FLOOR, draw_uniforms, exponentiate, pick, raise_tops, whole_vectors
 from ddplang.runtime.random import fold
+from ddplang.runtime.slots import accepted, normal, slot_values, uniform, unit_terms
 from ddplang.runtime.special import INF, LOG_ROOT_2PI, log_single
-from ddplang.runtime.state import Batch, Mixture, Workspace, accepted, normal, slot_values, uniform, unit_terms
+from ddplang.runtime.state import Batch, Mixture, Workspace
 from ddplang.runtime.structs import Floats, Ints, Singles
 from ddplang.runtime.team import share
 

@@ -10,12 +10,7 @@ import numpy as np
 
 from ddplang.runtime.jit import Entry, helper, stack
 from ddplang.runtime.moves.split_merge import fit, log_joint
-from ddplang.runtime.special import INF, lgamma
-from ddplang.runtime.state import (
-    PROPOSE,
-    SCORE,
-    Mixture,
-    Move,
+from ddplang.runtime.slots import (
     accepted,
     below,
     copy_slot,
@@ -29,6 +24,8 @@ from ddplang.runtime.state import (
     urn_parameters,
     vacate,
 )
+from ddplang.runtime.special import INF, lgamma
+from ddplang.runtime.state import PROPOSE, SCORE, Mixture, Move
 
 _OPENS = 0.2  # the chance of proposing a new cluster
 _TEMPER = 0.5

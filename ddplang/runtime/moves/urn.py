@@ -15,10 +15,8 @@ from ddplang.runtime.jit import Entry, helper, shifted, stack, stack_singles
 from ddplang.runtime.matrices import fill
 from ddplang.runtime.moves.tiles import FLOOR, draw_uniforms, exponentiate, log_total, pick, raise_tops, whole_vectors
 from ddplang.runtime.random import draw_log_gamma, draw_log_odds
-from ddplang.runtime.special import logaddexp, softplus
-from ddplang.runtime.state import (
-    Mixture,
-    Move,
+from ddplang.runtime.slots import (
+    begin_record,
     below,
     draw_slot,
     next_key,
@@ -28,6 +26,8 @@ from ddplang.runtime.state import (
     urn_parameters,
     vacate,
 )
+from ddplang.runtime.special import logaddexp, softplus
+from ddplang.runtime.state import Mixture, Move
 from ddplang.runtime.structs import Floats, Singles
 
 
@@ -108,7 +108,7 @@ def allocate_by_urn(move: Move) -> float:
     chain, z, tops, scratch = mix.chain, mix.z, stack(TILE), stack_singles(3 * TILE)
     picks = shifted(scratch, 2 * TILE)
     mass, discount = urn_parameters(mix) if mix.has_tail else (0.0, 0.0)
-    chain.log_likelihood = 0.0 if chain.recording else chain.log_likelihood
+    records = begin_record(mix)
     for start in range(0, mix.units, mix.tile):
         size = min(mix.tile, mix.units - start)
         if not reserve(mix, mix.fresh):
@@ -120,7 +120,7 @@ def allocate_by_urn(move: Move) -> float:
             unit_terms(mix, slot, mix.data, start, start + size, mix.terms[slot])
         draw_uniforms(next_key(chain), scratch, size)
         _redraw(mix, 0, tops, scratch, 0, size)
-        if chain.recording:
+        if records:
             chain.log_likelihood += log_total(shifted(scratch, TILE), tops, size)
         for i in range(size):
             old, changed = z[start + i], -1

@@ -10,7 +10,8 @@ import numpy as np
 
 from ddplang.plan.sites import SHARED, STICKS
 from ddplang.runtime.jit import Entry, helper, invoke, shifted, stack
-from ddplang.runtime.state import PROPOSE, SAMPLE, SCORE, Focus, Update, accepted, normal, uniform
+from ddplang.runtime.slots import accepted, normal, uniform
+from ddplang.runtime.state import PROPOSE, SAMPLE, SCORE, Focus, Update
 from ddplang.runtime.updates.terms import current, sticks_in_play, sum_terms
 
 _FACTORING_A_SWEEP = 0.25 * 500**3

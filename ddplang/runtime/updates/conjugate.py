@@ -7,8 +7,9 @@ import numpy as np
 from ddplang.runtime.jit import Entry, shifted
 from ddplang.runtime.matrices import copy, draw_inverse_wishart, inverse_wishart_log_density
 from ddplang.runtime.random import draw_log_gamma, draw_log_odds
+from ddplang.runtime.slots import next_key, normal, uniform
 from ddplang.runtime.special import LOG_ROOT_2PI, lgamma, softplus
-from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update, next_key, normal, uniform
+from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update
 from ddplang.runtime.updates.terms import current, goal, statistics_of, sum_terms
 
 

@@ -14,8 +14,9 @@ from ddplang.runtime.fields import draw_at_knots, inverse_of
 from ddplang.runtime.jit import Entry, helper, shifted
 from ddplang.runtime.matrices import copy, dot, fill, solve_square, solve_transposed, sum_of
 from ddplang.runtime.processes import field_distance, interpolate, tune
+from ddplang.runtime.slots import accepted, next_key, normal, uniform
 from ddplang.runtime.special import INF, LOG_ROOT_2PI, NAN
-from ddplang.runtime.state import SAMPLE, SCORE, Field, Focus, Update, accepted, next_key, normal, uniform
+from ddplang.runtime.state import SAMPLE, SCORE, Field, Focus, Update
 from ddplang.runtime.structs import Floats
 from ddplang.runtime.updates.terms import current, goal, sum_terms
 

@@ -14,8 +14,9 @@ import numpy as np
 from ddplang.runtime.jit import Entry, helper, shifted
 from ddplang.runtime.matrices import dot, fill
 from ddplang.runtime.random import draw_normal_between, log_normal_mass
+from ddplang.runtime.slots import next_key, normal, uniform
 from ddplang.runtime.special import INF, LOG_ROOT_2PI, log1mexp, softplus
-from ddplang.runtime.state import SAMPLE, SCORE, Chain, Focus, Update, next_key, normal, uniform
+from ddplang.runtime.state import SAMPLE, SCORE, Chain, Focus, Update
 from ddplang.runtime.structs import Floats
 from ddplang.runtime.updates.terms import current, goal, sum_terms
 

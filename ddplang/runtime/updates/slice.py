@@ -9,8 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.runtime.jit import Entry, helper, shifted
+from ddplang.runtime.slots import uniform
 from ddplang.runtime.special import INF, log1mexp, softplus
-from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update, uniform
+from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update
 from ddplang.runtime.structs import Floats
 from ddplang.runtime.updates.terms import current, goal, sum_terms
 

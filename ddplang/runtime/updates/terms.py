@@ -7,8 +7,9 @@ import numpy as np
 from ddplang.plan.sites import ATOMS, KIND, LOST, PARTITION, ROWS, SHARED, STICKS, TILE, WON
 from ddplang.runtime.jit import helper, invoke, shifted
 from ddplang.runtime.matrices import fill
+from ddplang.runtime.slots import urn_parameters
 from ddplang.runtime.special import lgamma
-from ddplang.runtime.state import Focus, Memory, Mixture, Term, Update, urn_parameters
+from ddplang.runtime.state import Focus, Memory, Mixture, Term, Update
 from ddplang.runtime.structs import Floats
 from ddplang.runtime.team import LEAST_BLOCK, MOST_RESULTS
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from ddplang.runtime.fields import colour
 from ddplang.runtime.jit import Entry, helper, shifted, stack
 from ddplang.runtime.matrices import copy, solve_square
-from ddplang.runtime.state import SAMPLE, Focus, Update, normal
+from ddplang.runtime.slots import normal
+from ddplang.runtime.state import SAMPLE, Focus, Update
 from ddplang.runtime.structs import Floats
 from ddplang.runtime.updates.carried import aim, decide, log_target, partner_count, takes_turn
 from ddplang.runtime.updates.field import tuned_sd
