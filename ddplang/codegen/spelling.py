@@ -18,7 +18,7 @@ _INFIX = {
     "where": "choose({} != 0, {}, {})",
     "min": "choose({0} < {1}, {0}, {1})",
     "max": "choose({0} > {1}, {0}, {1})",
-    "floored": "choose({0} > -1e100, {0}, -1e100)",
+    "floored": "choose(abs({0}) < 1e100, {0}, -1e100)",  # an overflow upwards would hold a chain for good
     "fold": "fold({}, int({}))",
     "abs": "abs({})",
     "floor": "np.floor({})",

@@ -13,6 +13,7 @@ import numpy as np
 from ddplang.analysis.evaluate import Evaluator, NeedsData
 from ddplang.data.cells import POINT_NUMBER, level_label
 from ddplang.data.table import Table
+from ddplang.design import ordered
 from ddplang.design.fields import Basis, choose_basis
 from ddplang.design.splines import basis_rows, place_knots
 from ddplang.diagnostics import DataError, DataFaults
@@ -92,6 +93,7 @@ class Design(Evaluator):
         # A stored fit fills these in, as the release that made it may have chosen otherwise.
         self.bases: dict[Points, Basis] = {}
         self.stored_knots: dict[Knots, np.ndarray] = {}
+        self._normalisers: dict[OrderedNormal, float] = {}
         self._climbs: dict[Domain, graph.Climb] = {}
 
     def at(self, columns: Columns) -> Design:
@@ -276,17 +278,23 @@ class Design(Evaluator):
         if kind == "knots":
             knots = np.pad(self.knots(subject), subject.degree, mode="edge")
             return np.array([subject.degree, len(knots), *knots], float)
-        return self._ordered_normal(subject)
+        size, edges, (mean, cov) = self.size_of(subject.cells), self.edges(subject.cells), self._moments(subject)
+        head = [size, len(edges), *np.ravel(edges), *graph.sorted_upwards(size, edges)]
+        return np.concatenate([head, mean, np.linalg.inv(cov).ravel(), np.linalg.cholesky(cov).ravel()])
 
-    def _ordered_normal(self, law: OrderedNormal) -> np.ndarray:
-        size, edges, base = self.size_of(law.cells), self.edges(law.cells), law.base
+    def log_normaliser(self, law: OrderedNormal) -> float:
+        if law not in self._normalisers:
+            self._normalisers[law] = ordered.log_normaliser(*self._moments(law), self.edges(law.cells))
+        return self._normalisers[law]
+
+    def _moments(self, law: OrderedNormal) -> tuple[np.ndarray, np.ndarray]:
+        size, base = self.size_of(law.cells), law.base
         if isinstance(base, MvNormal):
             mean = np.array([self.evaluate(entry) for entry in base.mean], float)
             cov = np.array([[self.evaluate(entry) for entry in row] for row in base.cov], float)
         else:
             mean, cov = np.full(size, self.evaluate(base.mean_)), np.eye(size) * self.evaluate(base.sd) ** 2
-        head = [size, len(edges), *np.ravel(edges), *graph.sorted_upwards(size, edges)]
-        return np.concatenate([head, mean, np.linalg.inv(cov).ravel(), np.linalg.cholesky(cov).ravel()])
+        return mean, cov
 
     def element_rows(self, domain: Domain) -> np.ndarray | None:
         """For each element, a row whose columns its prior may read."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from ddplang.diagnostics import SamplingError
 from ddplang.ir.domains import Points
+from ddplang.ir.joint import OrderedNormal
 from ddplang.ir.model import Variable
 from ddplang.plan import update as planned
 from ddplang.plan.planner import MixturePlan
@@ -43,6 +44,8 @@ class PosteriorSampler(Sampler):
         mix.log_likelihoods = self.addresses(plan.log_likelihoods)
         for name, routine in plan.routines.items():
             setattr(mix, name, self.address(routine))
+        laws = [v.law for v in self.plan.variables if (v.mixture, v.in_masses) == (mix.index, False)]
+        mix.log_normaliser = sum(self.design.log_normaliser(law) for law in laws if isinstance(law, OrderedNormal))
         mix.updates = build_updates(self, plan.updates, self._built)
         mix.stick_updates = build_updates(self, plan.stick_updates, self._built)
         mix.update_count, mix.stick_update_count = len(mix.updates), len(mix.stick_updates)

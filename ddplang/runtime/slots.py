@@ -184,3 +184,9 @@ def begin_record(mix: Mixture) -> bool:
     records = chain.recording != 0 and mix.index == chain.mixture_count - 1
     chain.log_likelihood = 0.0 if records else chain.log_likelihood
     return records
+
+
+@helper
+def log_prior_of(mix: Mixture, slot: int) -> float:
+    """The true density of a slot's locations, for a move that changes the number of components."""
+    return evaluate(mix, mix.log_prior, slot) - mix.log_normaliser

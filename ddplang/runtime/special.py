@@ -245,16 +245,26 @@ def log_t_lower(df: float, t: float) -> float:
     return np.log(value) if value > _TINY else log_beta_lower(df / 2, 0.5, df / (df + t * t)) - LOG_2
 
 
+@inline
+def beta_binomial_ratio(k: float, n: float, a: float, b: float) -> float:
+    """Of the probability of k + 1 to that of k. In another order, the sum with a tiny b would be 0."""
+    return (n - k) * (k + a) / ((k + 1) * (n - k - 1 + b))
+
+
+@inline
+def log_beta_binomial(k: float, n: float, a: float, b: float) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1) + log_beta(k + a, n - k + b) - log_beta(a, b)
+
+
 @helper
 def log_beta_binomial_sum(first: float, last: float, n: float, a: float, b: float) -> float:
     """The log probability of first to last, from the ratio of each term to the one before."""
     if not 0 <= first <= last <= n:
         return -INF
-    ways = lgamma(n + 1) - lgamma(first + 1) - lgamma(n - first + 1)
-    log_unit = ways + log_beta(first + a, n - first + b) - log_beta(a, b)
+    log_unit = log_beta_binomial(first, n, a, b)
     term, total = 1.0, 1.0
     for k in range(int(first), int(last)):
-        term *= (n - k) * (k + a) / ((k + 1) * (n - k - 1 + b))
+        term *= beta_binomial_ratio(float(k), n, a, b)
         total += term
         if total > 1e100:
             log_unit, term, total = log_unit + np.log(total), term / total, 1.0

@@ -159,6 +159,7 @@ class Mixture(Struct):
     log_likelihoods: Ints  # a routine for each kind of component
     draw: int
     log_prior: int
+    log_normaliser: float  # what `log_prior` leaves out; NaN if unknown, which rules out splits and merges
     log_stick_prior: int
     log_sticks: int  # by row, log V and then log(1 - V)
     sticks: int  # by row, V or else its log odds

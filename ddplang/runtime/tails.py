@@ -11,10 +11,10 @@ from ddplang.runtime.jit import Entry, choose, helper, shifted, stack
 from ddplang.runtime.special import (
     INF,
     LOG_2,
-    lgamma,
+    beta_binomial_ratio,
     log,
     log1mexp,
-    log_beta,
+    log_beta_binomial,
     log_beta_lower,
     log_gamma_lower,
     log_gamma_upper,
@@ -128,13 +128,12 @@ def beta_binomial_sums(arguments: Floats, size: int, out: Floats) -> float:
     for step in range(int(longest)):
         for i in range(count):
             k, large = first[i] + step, totals[i] > 2.0**300
-            ratio = choose(k < last[i], (n[i] - k) * (k + a[i]) / ((k + 1) * (n[i] - k - 1 + b[i])), 0.0)
+            ratio = choose(k < last[i], beta_binomial_ratio(k, n[i], a[i], b[i]), 0.0)
             scale = choose(large, 2.0**-300, 1.0)
             terms[i] *= ratio * scale
             totals[i], units[i] = totals[i] * scale + terms[i], units[i] + choose(large, 300 * LOG_2, 0.0)
     for i in range(count):
-        ways = lgamma(n[i] + 1) - lgamma(first[i] + 1) - lgamma(n[i] - first[i] + 1)
-        units[i] += ways + log_beta(first[i] + a[i], n[i] - first[i] + b[i]) - log_beta(a[i], b[i]) + log(totals[i])
+        units[i] += log_beta_binomial(first[i], n[i], a[i], b[i]) + log(totals[i])
     for i in range(count):
         out[int(arguments[i])] = units[i]
     return 0.0

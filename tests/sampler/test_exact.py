@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.special import betaln, gammaln
 
 from ddplang.api.model import Model
+from ddplang.design import ordered
 from ddplang.diagnostics import SamplingError
 from ddplang.posterior.functionals import Response
 
@@ -178,3 +179,43 @@ def test_a_null_component_gets_only_what_all_the_sticks_leave():
 def _cdf_variance():
     """Of one component's cdf at 0, where mu / sd is Normal(0, var = 5)."""
     return np.arcsin(5 / 6) / (2 * np.pi)
+
+
+@pytest.mark.parametrize(
+    ("prior", "mean", "cov"),
+    [("Normal(1, 3)", [1, 1], [[9, 0], [0, 9]]), ("MvNormal([1, 0], [[4, 1], [1, 2]])", [1, 0], [[4, 1], [1, 2]])],
+)
+@pytest.mark.parametrize("known", [True, False], ids=["with splits", "without"])
+def test_a_normal_restricted_to_an_order(monkeypatch, prior, mean, cov, known):
+    source = f"""
+    data y: real; data g: group
+    order o on g {{ a <= b }}
+    mixture G {{ locations {{ mu(g) ~ Truncated({prior}, order = o) }}; masses dirichlet(1) }}
+    kernel y ~ Normal(mu(g), 1)
+    """
+    if not known:
+        monkeypatch.setattr(ordered, "log_normaliser", lambda *_: np.nan)
+    y, cell = np.array([-1.0, 0.5, 1.5, 3.0]), np.array([0, 1, 0, 1])
+    atoms = np.random.default_rng(0).multivariate_normal(mean, cov, 1_000_000)
+    densities = stats.norm.pdf(y, atoms[atoms[:, 0] <= atoms[:, 1]][:, cell])
+    weights = [
+        pitman_yor(z, 1) * np.prod([densities[:, z == k].prod(axis=1).mean() for k in set(z)]) for z in partitions(4)
+    ]
+    fit = sample(source, {"y": y, "g": list("abab")}, draws=1, warmup=0)
+    sampler = fit.record.run.samplers[0]
+    sampler.mixtures[0].workspace.shares[:] = 0.25
+    sampler.mixtures[0].workspace.spread[:] = 1, 0, 1
+    for move in sampler.chain.moves:
+        move.rate = 1
+    clusters = np.diff(sampler.draw(20_000, 1).firsts[0])[None]
+    assert_mean(clusters, np.average([z.max() + 1 for z in partitions(4)], weights=weights), slack=0.005)
+
+
+def test_the_chance_of_obeying_an_order():
+    diamond, unit = [(0, 1), (0, 2), (1, 3), (2, 3)], 2 * np.log(2 * np.pi)
+    assert ordered.log_normaliser(np.zeros(4), np.eye(4), diamond) == pytest.approx(unit + np.log(2 / 24))
+    assert ordered.log_normaliser(1e-9 * np.arange(4), np.eye(4), diamond) == pytest.approx(
+        unit + np.log(2 / 24), abs=0.01
+    )
+    star = [(0, cell) for cell in range(1, 40)]
+    assert np.isnan(ordered.log_normaliser(np.zeros(40), np.eye(40), star))

@@ -26,6 +26,11 @@ def test_pairwise_program(case):
     check(case, specialised=case.number % 4 != 3, replicates=1000)
 
 
+@pytest.mark.parametrize("case", [random_case(175)], ids=str)
+def test_a_likelihood_that_could_overflow_upwards(case):
+    check(case, specialised=True, replicates=2000)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("specialised", [True, False])
 @pytest.mark.parametrize("case", [random_case(seed) for seed in range(300)], ids=str)

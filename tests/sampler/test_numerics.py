@@ -110,6 +110,7 @@ def test_tails_of_a_whole_tile():
     last = np.array([2.0, 3, 10, 900])
     expected = [special.logsumexp(stats.betabinom.logpmf(np.arange(3, each + 1), 1000, 400, 2)) for each in last]
     np.testing.assert_allclose(on_tiles(tails.beta_binomial_sums, 3.0, last, 1000.0, 400.0, 2.0), expected, 1e-9)
+    assert on_tiles(tails.beta_binomial_sums, 3.0, [8.0], 8.0, 1.0, 1e-30) == pytest.approx(0, abs=1e-9)
 
 
 KEYS = random.fold(12345, np.arange(20_000))

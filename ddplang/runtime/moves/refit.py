@@ -38,7 +38,7 @@ from ddplang.runtime.moves.summed import (
     split_scale,
     tally_of,
 )
-from ddplang.runtime.slots import accepted, copy_slot, evaluate, normal, slot_values, swap, uniform
+from ddplang.runtime.slots import accepted, copy_slot, evaluate, log_prior_of, normal, slot_values, swap, uniform
 from ddplang.runtime.special import INF, log_single
 from ddplang.runtime.state import PROPOSE, SCORE, Mixture, Workspace
 from ddplang.runtime.structs import Floats, Singles
@@ -187,9 +187,7 @@ def _split_locations(mix: Mixture, k: int, parent: int, child: int, splits: bool
     else:
         return -INF
     displace(mix, new_parent, step, -share if splits else share)
-    of_child = evaluate(mix, mix.log_prior, new_child if splits else slots[child]) - log_step_density(
-        space, scale, step
-    )
+    of_child = log_prior_of(mix, new_child if splits else slots[child]) - log_step_density(space, scale, step)
     of_parent = evaluate(mix, mix.log_prior, new_parent) - evaluate(mix, mix.log_prior, slots[parent])
     return of_parent + (of_child if splits else -of_child)
 

@@ -42,6 +42,7 @@ from ddplang.runtime.slots import (
     copy_slot,
     draw_slot,
     evaluate,
+    log_prior_of,
     next_key,
     normal,
     occupy,
@@ -194,9 +195,9 @@ def _split_or_merge(mix: Mixture, count: int, split: bool, threshold: float, ste
     log_ratio += _log_prior(mix, space.trial_columns, a)
     log_proposal = np.log(2 * whole * share * span / (count + split)) - log_step_density(space, scale, step)
     if split:
-        return count + 1, log_ratio + _log_prior(mix, space.trial_columns, b) + log_proposal
+        return count + 1, log_ratio + log_prior_of(mix, space.slots[space.trial_columns[b]]) + log_proposal
     _remove(space, b, count)
-    return count - 1, log_ratio - _log_prior(mix, space.columns, b) - log_proposal
+    return count - 1, log_ratio - log_prior_of(mix, space.slots[space.columns[b]]) - log_proposal
 
 
 @helper

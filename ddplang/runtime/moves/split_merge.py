@@ -16,8 +16,8 @@ from ddplang.runtime.slots import (
     apply_updates,
     below,
     draw_slot,
-    evaluate,
     gather,
+    log_prior_of,
     next_key,
     occupy,
     reserve,
@@ -42,7 +42,7 @@ def fit(mix: Mixture, slot: int, batch: Batch, first: int, last: int, mode: int,
 
 @helper
 def log_joint(mix: Mixture, slot: int, batch: Batch, first: int, last: int, discount: float) -> float:
-    terms, total = stack(TILE), evaluate(mix, mix.log_prior, slot) + lgamma(last - first - discount)
+    terms, total = stack(TILE), log_prior_of(mix, slot) + lgamma(last - first - discount)
     for start in range(first, last, TILE):
         size = min(TILE, last - start)
         unit_terms(mix, slot, batch, start, start + size, terms)
