@@ -35,7 +35,7 @@ def _by_sampling(mean: np.ndarray, cov: np.ndarray, edges: Sequence[graph.Edge])
     upwards, rng = graph.sorted_upwards(len(mean), edges), np.random.default_rng(0)
     root, estimates = np.linalg.cholesky(cov[np.ix_(upwards, upwards)]), []
     for _ in range(_BATCHES):
-        noise, values, weights = np.zeros((len(mean), _PARTICLES)), {}, np.zeros(_PARTICLES)
+        (noise, values), weights = np.zeros((2, len(mean), _PARTICLES)), np.zeros(_PARTICLES)
         for k, cell in enumerate(upwards):
             centre = mean[cell] + root[k] @ noise
             floor = np.max([centre - np.inf, *(values[low] for low, high in edges if high == cell)], axis=0)
