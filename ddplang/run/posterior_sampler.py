@@ -115,7 +115,7 @@ class PosteriorSampler(Sampler):
 
     def _field_parameters(self, variable: Variable) -> np.ndarray:
         """A Gaussian process's present sd, ranges and period; in its largest component if each has its own."""
-        [update] = [built for each, built in self._built.items() if variable in each.variables]
+        [update] = [built for each, built in self._built.items() if variable in each.variables and not each.partner]
         [term], found = update.extras, np.zeros(update.field.columns + 2)
         at = term.mixture.offset[term.mixture.heads + term.mixture.count[term.mixture.heads :].argmax()]
         call_routine(term.routine, self.chain.memory, int(at), term.mixture.data.table, found)
