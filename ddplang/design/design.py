@@ -15,6 +15,7 @@ from ddplang.data.cells import POINT_NUMBER, level_label
 from ddplang.data.table import Table
 from ddplang.design import ordered
 from ddplang.design.fields import Basis, choose_basis
+from ddplang.design.groups import equal_groups
 from ddplang.design.splines import basis_rows, place_knots
 from ddplang.diagnostics import DataError, DataFaults
 from ddplang.families.multivariate import MvNormal
@@ -159,11 +160,8 @@ class Design(Evaluator):
             if not self.has(*inputs):
                 return Distinct([], np.zeros(self.size, int), np.zeros(0, int))
             values = [self.by_row(each) for each in inputs]
-            combined = np.zeros(self.size, int)
-            for column in values:
-                combined = np.unique(combined, return_inverse=True)[1] * self.size
-                combined += np.unique(column, return_inverse=True)[1]
-            _, examples, positions = np.unique(combined, return_index=True, return_inverse=True)
+            positions = equal_groups(values, self.size)
+            examples = np.unique(positions, return_index=True)[1]
             texts = [self._texts(each, column[examples]) for each, column in zip(inputs, values, strict=True)]
             self._distinct[inputs] = Distinct(list(zip(*texts, strict=True)), positions, examples)
         return self._distinct[inputs]

@@ -36,16 +36,13 @@ class MixturePlan:
     routines: dict[str, Routine]
     updates: tuple[Update, ...]
     stick_updates: tuple[Update, ...]
+    sticks_as_log_odds: bool
     has_lone_field: bool  # its only location is a Gaussian process that can be integrated out
     crossed: Crossed | None
 
     @property
     def has_urn(self) -> bool:
         return self.urn is not None
-
-    @property
-    def sticks_as_log_odds(self) -> bool:
-        return bool(self.mixture.tail and self.mixture.tail.stick.op == "logistic")
 
     @property
     def has_sticks(self) -> bool:
@@ -125,6 +122,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
         chosen = [factor for factor in posterior.factors if (factor.site.where, factor.site.mixture) == (where, index)]
         return Routine(f"{title}_{name}", purpose, index, tuple(factor.add(0, factor.value) for factor in chosen))
 
+    as_log_odds = bool(mixture.tail and mixture.tail.stick.op == "logistic")
     routines = {"draw": prior_draws(f"draw_{name}", index, variables)}
     if mixture.tail:
         routines["log_prior"] = summed("log_prior", "Of a component's locations.", sites.ATOMS)
@@ -136,7 +134,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
         logs = (Put(0, log(mixture.tail.stick)), Put(1, log1m(mixture.tail.stick)))
         routines["log_sticks"] = Routine(f"log_sticks_{name}", "log(V) and log(1 - V) in each row.", index, logs)
         stick = mixture.tail.stick
-        value, what = (stick.args[0], "The log odds of V") if stick.op == "logistic" else (stick, "V")
+        value, what = (stick.args[0], "The log odds of V") if as_log_odds else (stick, "V")
         routines["sticks"] = Routine(f"sticks_{name}", f"{what} in each row.", index, (Put(0, value),))
         routines["log_stick_prior"] = summed("log_stick_prior", "Of a stick's variables.", sites.STICKS)
         routines["log_won"] = summed("log_won", "Of rows that a stick took.", sites.WON)
@@ -148,7 +146,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
     lone = CARRIED not in without and is_lone_field(mixture, posterior) and atoms[0].exact
     crossed = crossed_fields(mixture, posterior) if lone else None
     by_kind = tuple(likelihoods), tuple(shares), tuple(labelled_shares)
-    return MixturePlan(mixture, urn, *by_kind, routines, atoms, sticks, lone, crossed)
+    return MixturePlan(mixture, urn, *by_kind, routines, atoms, sticks, as_log_odds, lone, crossed)
 
 
 def _plan_updates(

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ddplang.design.groups import equal_groups
 from ddplang.diagnostics import UsageError
 from ddplang.ir.likelihood import presence
 from ddplang.plan.routines import Routine
@@ -14,7 +15,6 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
 from ddplang.posterior.results import Axis, Draws
-from ddplang.run.alike import equal_groups
 from ddplang.run.limits import require_memory
 from ddplang.run.units import Units
 from ddplang.runtime.driver import SUMMARY
@@ -47,9 +47,9 @@ def distinct_terms(fitted: Fitted) -> tuple[np.ndarray, np.ndarray, Axis]:
     units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
     firsts, places = units.rows[units.starts[:-1]], np.arange(units.count)
     axis = {per.name: [design.columns.text(per.name, row) for row in firsts]} if per else {"row": firsts + 1}
-    columns = (values[firsts] for values in design.columns.values.values())
-    if not per and (groups := equal_groups(columns, units.count, units.count)) is not None:
-        units, places = units.merged(groups), groups
+    if not per:
+        places = equal_groups((values[firsts] for values in design.columns.values.values()), units.count)
+        units = units.merged(places)
     return fitted.by_chain(_over_units(fitted, index, LOG_MEAN, units)), places, axis
 
 

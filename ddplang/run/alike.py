@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ddplang.design.design import Design
+from ddplang.design.groups import equal_groups
 from ddplang.plan.planner import Plan
 from ddplang.run.units import Units
 from ddplang.symbolic.expr import Expr
@@ -27,18 +28,6 @@ class Cells:
     cell_of: np.ndarray
 
 
-def equal_groups(keys: Iterable[np.ndarray], size: int, most: float) -> np.ndarray | None:
-    """Numbers the rows so that those with equal keys agree; None if that takes more than `most` numbers."""
-    groups = np.zeros(size, np.int64)
-    for key in keys:
-        if not (key == key[0]).all():
-            codes = np.unique(key, return_inverse=True)[1]
-            groups = np.unique(groups * size + codes, return_inverse=True)[1] if groups.any() else codes
-            if groups.max() + 1 > most:
-                return None
-    return groups
-
-
 def _tail_can_be_drawn(plan: Plan, design: Design) -> bool:
     """Merged rows need nearly all of an urn's mass in view, which a discount or a vast mass rules out."""
     if not (urn := plan.mixtures[0].urn):
@@ -51,10 +40,12 @@ def merge_equal(plan: Plan, design: Design, units: Units, table: np.ndarray, cop
     """None where merging would not pay, or where equal rows are not exchangeable. Tracked rows stay apart."""
     if len(plan.mixtures) > 1 or plan.mixtures[0].mixture.per or units.count < LEAST_ROWS:
         return None
-    tracked = np.full(units.count, -1)
+    if not _tail_can_be_drawn(plan, design):
+        return None
+    tracked, most = np.full(units.count, -1), units.count / LEAST_COPIES
     tracked[units.tracked] = units.tracked
-    groups = equal_groups([*table, tracked], units.count, units.count / LEAST_COPIES)
-    if groups is None or not _tail_can_be_drawn(plan, design):
+    groups = equal_groups([*table, tracked], units.count, most)
+    if groups.max() + 1 > most:
         return None
     merged = np.empty((len(table), groups.max() + 1))
     merged[:, groups], merged[copies_column] = table, np.bincount(groups)
@@ -77,6 +68,6 @@ def sketch(design: Design, nodes: Sequence[Expr], table: np.ndarray, width: floa
     pairs = zip(nodes, table, strict=True)
     with np.errstate(all="ignore"):
         keys = (_grid(node, values, bool(node.sources("column") & responses), width) for node, values in pairs)
-        if (groups := equal_groups(keys, table.shape[1], most)) is None:
+        if (groups := equal_groups(keys, table.shape[1], most)).max() + 1 > most:
             return None
         return Cells(np.array([np.bincount(groups, values) for values in table]) / np.bincount(groups), groups)

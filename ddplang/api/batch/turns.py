@@ -1,4 +1,4 @@
-"""A process makes one fit at a time, since neither catching warnings nor making expressions is safe on threads."""
+"""A process makes one fit at a time, since catching warnings is not safe on threads."""
 
 from __future__ import annotations
 
