@@ -15,9 +15,10 @@ import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import intrinsic
 
 from ddplang.runtime.cache import cache_folder
+from ddplang.runtime.linking import link
 from ddplang.runtime.structs import JIT, SETTINGS, address_of, numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -32,12 +33,14 @@ _uncompiled: list[Callable[..., Any]] = []
 
 def helper(function: Function) -> Function:
     """Compiled into whatever calls it."""
-    return register_jitable(**_FAST)(function)
+    link(function, function, _FAST)
+    return function
 
 
 def inline(function: Function) -> Function:
     """A helper for use inside vectorised loops. Its arithmetic stays in the order written."""
-    return register_jitable(**_ORDERED)(function)
+    link(function, function, _ORDERED)
+    return function
 
 
 def compiled_as(twin: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -47,7 +50,7 @@ def compiled_as(twin: Callable[..., Any]) -> Callable[[Function], Function]:
         def interpreted(x: Any) -> Any:
             return twin(x)
 
-        overload(interpreted, jit_options=_ORDERED, strict=False)(lambda x: function)
+        link(interpreted, function, _ORDERED)
         return interpreted
 
     return decorate
@@ -56,7 +59,7 @@ def compiled_as(twin: Callable[..., Any]) -> Callable[[Function], Function]:
 class Entry:
     """A function that is compiled on its own when first needed, cached, and called by its address.
 
-    Numba compiles a helper again inside every caller; an address costs nothing to compile against.
+    A helper is made into machine code again for every entry that uses it; an address costs nothing to compile against.
     """
 
     surroundings: Callable[[], AbstractContextManager[object]] = staticmethod(nullcontext)

@@ -108,11 +108,8 @@ def _fit(mix: Mixture, k: int, column: int, root: Floats, pull: Floats) -> None:
 
 
 @helper
-def _refit(mix: Mixture, k: int, first: int, second: int, change: int, target: int, mode: np.int64) -> float:
-    """Proposes the target column's stick, or scores the one that it has. Returns the log density.
-
-    A literal mode would have Numba compile all of this once for each.
-    """
+def _refit(mix: Mixture, k: int, first: int, second: int, change: int, target: int, mode: int) -> float:
+    """Proposes the target column's stick, or scores the one that it has. Returns the log density."""
     space, size = mix.workspace, mix.workspace.stick_place_count
     root, pull, step = stack(MOST_PLACES**2), stack(MOST_PLACES), stack(MOST_PLACES)
     column, probe = second if change == _RISES else first, space.count + _PROBE
@@ -137,7 +134,7 @@ def _refit(mix: Mixture, k: int, first: int, second: int, change: int, target: i
 def _propose(mix: Mixture, k: int, first: int, second: int, change: int, new: int) -> float:
     """Returns the log ratio, but for the way back and the units inside."""
     space, old = mix.workspace, second if change == _RISES else first
-    log_ratio = -_refit(mix, k, first, second, change, new, np.int64(PROPOSE))
+    log_ratio = -_refit(mix, k, first, second, change, new, PROPOSE)
     fill_stick(mix, new)
     log_ratio += space.weights[new] + evaluate(mix, mix.log_stick_prior, space.slots[new])
     return log_ratio - space.weights[old] - evaluate(mix, mix.log_stick_prior, space.slots[old])
@@ -151,7 +148,7 @@ def swap_keeping_masses(mix: Mixture, k: int, current: float) -> float:
     for change in range(_RISES, _FALLS + 1):
         log_ratio += _propose(mix, k, first, second, change, risen if change == _RISES else fallen)
     for change in range(_RISES, _FALLS + 1):
-        log_ratio += _refit(mix, k, risen, fallen, change, first if change == _RISES else second, np.int64(SCORE))
+        log_ratio += _refit(mix, k, risen, fallen, change, first if change == _RISES else second, SCORE)
     rest = array_of(space, risen, AFTER)
     combine(space, fallen, first, array_of(space, k + 1, AFTER), rest)
     proposed = log_likelihood_with(space, k, risen, second, rest)
@@ -200,7 +197,7 @@ def split_or_merge_sticks(mix: Mixture, k: int, current: float) -> float:
     parent, child, new_parent, new_child = columns[k], columns[count - 1 if splits else k + 1], count, count + 1
     log_ratio = _propose(mix, k, parent, child, _YIELDS if splits else _ABSORBS, new_parent)
     log_ratio += _split_locations(mix, k, parent, child, splits)
-    log_ratio += _refit(mix, k, new_parent, child, _ABSORBS if splits else _YIELDS, parent, np.int64(SCORE))
+    log_ratio += _refit(mix, k, new_parent, child, _ABSORBS if splits else _YIELDS, parent, SCORE)
     if not log_ratio > -INF:
         return current
     rest = array_of(space, new_parent, AFTER)
