@@ -98,14 +98,14 @@ class Emitter:
         return self._pointer(f"sum_of({copies}, stop - start) if m.merged else stop - start", "rows")
 
     @contextmanager
-    def _loop(self, scope: Scope, roots: Sequence[Expr]) -> Iterator[None]:
+    def _loop(self, scope: Scope, roots: Sequence[Expr], count: str | None = None) -> Iterator[None]:
         for node in self._frontier(roots, lambda node: not self._varies(node)):
             self.value(node)
         if scope is None:
             yield
             return
         outer, self.scope = self.scope, scope
-        with self._block(f"for i in range({self._count(scope)}):"):
+        with self._block(f"for i in range({count or self._count(scope)}):"):
             yield
         self.scope = outer
 
@@ -140,20 +140,34 @@ class Emitter:
             return self._varies(node)
         return self._foreign(node) is not None and not (node.op == "variable" and node.data.is_array)
 
-    def _stage(self, nodes: Sequence[Expr]) -> None:
+    def _distinct_rows(self, nodes: Sequence[Expr]) -> str | None:
+        """A count that is 1 in a tile whose rows all agree in these. Long tables are sorted so that most do."""
+        if not nodes or any(leaf.op != "column" and self._varies(leaf) for node in nodes for leaf in node.leaves):
+            return None
+        read = [node for node in walk(*nodes, stop=self._is_input) if self._is_input(node) and self._varies(node)]
+        self.inputs.keys.update(dict.fromkeys(read))
+        size = self._count("rows")
+        agree = " and ".join(f"all_equal({self._column_pointer(node, 'rows')}, {size})" for node in read)
+        return self._pointer(f"1 if {agree} else {size}", "distinct")
+
+    def _stage(self, nodes: Sequence[Expr], distinct: str | None = None) -> list[str]:
         """Works these out in a loop of their own, as a gather or a scatter would keep its loop scalar."""
+        rooms = [self._room(TILE, "staged") for _ in nodes]
         if nodes:
-            rooms = [self._room(TILE, "staged") for _ in nodes]
-            with self._loop("rows", nodes):
+            with self._loop("rows", nodes, distinct):
                 for room, node in zip(rooms, nodes, strict=True):
                     self._line(f"{room}[i] = {self.value(node)}")
             self.names.update({node: f"{room}[i]" for room, node in zip(rooms, nodes, strict=True)})
+        for room in rooms if distinct else ():
+            self._line(f"fill(shifted({room}, {distinct}), {self._count('rows')} - {distinct}, {room}[0])")
+        return rooms
 
     def _stage_gathers(self, roots: Sequence[Expr]) -> None:
         for node in self._frontier(roots, lambda node: not self._varies(node)):
             self.value(node)
         if self._vectorises(*roots):
-            self._stage(self._frontier(roots, self._is_gather))
+            gathers = self._frontier(roots, self._is_gather)
+            self._stage(gathers, self._distinct_rows(gathers))
         for node in list(walk(*roots, stop=self._is_opaque)):
             if node.op == "tiled" and node not in self.names:
                 self._call_on_tile(node)
@@ -216,9 +230,7 @@ class Emitter:
                 times = "" if scope is None else f"{self._rows() if scope == 'rows' else self._count(scope)} * "
                 self._line(f"out[{self._index(index)}] += {times}{self.value(value)}")
         if scope == "rows":
-            costly = [value for value in scattered.values() if self._is_costly(value)]
-            self._stage_gathers([*summed.values(), *costly])
-            self._stage(costly)
+            self._stage_gathers([*summed.values(), *scattered.values()])
             summed, scattered = ({k: value * COPIES for k, value in each.items()} for each in (summed, scattered))
             branched = [replace(add, value=add.value * COPIES) for add in branched]
         if summed:
@@ -229,15 +241,22 @@ class Emitter:
             for name, index in zip(totals, summed, strict=True):
                 self._line(f"out[{self._index(index)}] += {name}")
         if scattered:
-            with self._loop(scope, [*scattered, *scattered.values()]):
-                for index, value in scattered.items():
-                    self._line(f"out[{self._index(index)}] += {self.value(value)}")
+            self._scatter(scattered, scope)
         self._branches(branched, scope)
 
-    def _is_costly(self, root: Expr) -> bool:
-        nodes = walk(root, stop=lambda node: self._is_input(node) or not self._varies(node))
-        simple = CHEAP | {"item", "interpolate", "div", "power", "scaled", "variable", "kind", "element"}
-        return any(self._varies(node) and not self._is_input(node) and node.op not in simple for node in nodes)
+    def _scatter(self, values: dict[Expr, Expr], scope: Scope) -> None:
+        distinct = self._distinct_rows(list(values)) if scope == "rows" else None
+        rooms = self._stage(list(dict.fromkeys(values.values()))) if scope == "rows" else []
+        if distinct:
+            with self._block(f"if {distinct} == 1:"):
+                for room in rooms:
+                    self._line(f"{room}[0] = sum_of({room}, {self._count(scope)})")
+        with self._loop(scope, [*values, *values.values()], distinct):
+            for index, value in values.items():
+                self._line(f"out[{self._index(index)}] += {self.value(value)}")
+        # What was staged may now be a sum.
+        for value in values.values() if rooms else ():
+            self.names.pop(value, None)
 
     def _draw(self, draw: Draw) -> None:
         variable, values = draw.variable, draw.values
@@ -267,14 +286,17 @@ class Emitter:
                 self.names[node] = self._spell(node)
         return self.names[root]
 
-    def _column(self, node: Expr) -> str:
-        assert self.scope is not None
-        position = numbered(self.inputs.columns.setdefault(self.scope, []), node)
+    def _column_pointer(self, node: Expr, scope: Scope) -> str:
+        position = numbered(self.inputs.columns.setdefault(scope, []), node)
         hint = "_".join(sorted(identifier(column.name) for column in node.sources("column"))[:2]) or node.op
         hint = hint if node.op in ("column", hint) else f"{node.op}_{hint}"
-        if self.scope == "rows":
-            return self._pointer(f"shifted(table[{position}], start)", hint) + "[i]"
-        return self._pointer(f"m.tables[{numbered(self.inputs.domains, self.scope)}][{position}]", hint) + "[i]"
+        if scope == "rows":
+            return self._pointer(f"shifted(table[{position}], start)", hint)
+        return self._pointer(f"m.tables[{numbered(self.inputs.domains, scope)}][{position}]", hint)
+
+    def _column(self, node: Expr) -> str:
+        assert self.scope is not None
+        return self._column_pointer(node, self.scope) + "[i]"
 
     def _block_start(self, owner: int | None) -> str:
         if owner is None or owner == self.routine.mixture:

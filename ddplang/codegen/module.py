@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "jit": "Entry choose invoke shifted stack",
-    "matrices": "cholesky copy draw_inverse_wishart fill sum_of whitener",
+    "matrices": "all_equal cholesky copy draw_inverse_wishart fill sum_of whitener",
     "processes": "climb draw_field draw_ordered_normal field_distance field_log_determinant interpolate "
     "ordered_normal_log_density spline_at ties tune",
     "random": "draw_binomial draw_log_gamma draw_normal draw_normal_between draw_poisson draw_uniform fold",

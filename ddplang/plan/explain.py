@@ -83,6 +83,10 @@ def _mixture_steps(plan: MixturePlan) -> Iterator[Step]:
     yield Step(f"the component of each of the {units} in {name}", f"{how}, {speed}", why, (), plan.log_likelihoods)
     if plan.has_urn:
         yield Step(f"the clusters of {name}", "split-merge", "single reallocations cannot move a whole cluster")
+    if plan.covariates:
+        along = " or ".join(sorted(column.name for column in plan.covariates))
+        why = "two clusters' locations can be joined up wrongly"
+        yield Step(f"pairs of clusters of {name}", f"exchange of their rows at some values of {along}", why)
     if plan.has_urn and mixture.per:
         why = "a unit shapes its cluster's locations, so given them it would never leave"
         yield Step(f"single units of {name}", "transfer, with both clusters' locations redrawn", why)

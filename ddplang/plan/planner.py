@@ -10,7 +10,7 @@ from ddplang.analysis.growth import changes_with_index
 from ddplang.analysis.ranges import Ranges
 from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.likelihood import Piece, head_pieces, label_pieces, row_pieces
-from ddplang.ir.model import Mixture, Program, Variable, flattened
+from ddplang.ir.model import Column, Mixture, Program, Variable, flattened
 from ddplang.plan import sites
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Posterior, piece_of_kind
@@ -39,6 +39,7 @@ class MixturePlan:
     sticks_as_log_odds: bool
     has_lone_field: bool  # its only location is a Gaussian process that can be integrated out
     crossed: Crossed | None
+    covariates: frozenset[Column]  # that an urn's locations are processes over, where its units are single rows
 
     @property
     def has_urn(self) -> bool:
@@ -145,8 +146,10 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
     )
     lone = CARRIED not in without and is_lone_field(mixture, posterior) and atoms[0].exact
     crossed = crossed_fields(mixture, posterior) if lone else None
+    processes = [each for each in posterior.program.processes if each.mixture == index and urn and not mixture.per]
+    covariates = frozenset(column for each in processes for node in each.inputs for column in node.sources("column"))
     by_kind = tuple(likelihoods), tuple(shares), tuple(labelled_shares)
-    return MixturePlan(mixture, urn, *by_kind, routines, atoms, sticks, as_log_odds, lone, crossed)
+    return MixturePlan(mixture, urn, *by_kind, routines, atoms, sticks, as_log_odds, lone, crossed, covariates)
 
 
 def _plan_updates(

@@ -1,4 +1,4 @@
-"""Rows that are alike: equal ones are merged, and nearly equal ones are the cells of a sketch."""
+"""Rows that are alike: they are merged, or put side by side, and nearly equal ones are the cells of a sketch."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ddplang.codegen.layout import Inputs
 from ddplang.design.design import Design
 from ddplang.design.groups import equal_groups
 from ddplang.plan.planner import Plan
@@ -27,6 +28,10 @@ class Cells:
     table: np.ndarray
     cell_of: np.ndarray
 
+    @property
+    def are_fewer(self) -> bool:
+        return self.table.shape[1] < len(self.cell_of)
+
 
 def _tail_can_be_drawn(plan: Plan, design: Design) -> bool:
     """Merged rows need nearly all of an urn's mass in view, which a discount or a vast mass rules out."""
@@ -36,12 +41,22 @@ def _tail_can_be_drawn(plan: Plan, design: Design) -> bool:
     return discount == 0 and not mass > _LARGEST_MASS
 
 
-def merge_equal(plan: Plan, design: Design, units: Units, table: np.ndarray, copies_column: int) -> Cells | None:
-    """None where merging would not pay, or where equal rows are not exchangeable. Tracked rows stay apart."""
+def rearranged(plan: Plan, design: Design, units: Units, table: np.ndarray, inputs: Inputs) -> Cells | None:
+    """A quicker table for chains to work on. None if it is short, or if its rows are tied to others."""
     if len(plan.mixtures) > 1 or plan.mixtures[0].mixture.per or units.count < LEAST_ROWS:
         return None
-    if not _tail_can_be_drawn(plan, design):
-        return None
+    merged = _merged(units, table, inputs.copies_column) if _tail_can_be_drawn(plan, design) else None
+    keys = [values for node, values in zip(inputs.columns["rows"], table, strict=True) if node in inputs.keys]
+    return merged or (_sorted(table, keys) if keys else None)
+
+
+def _sorted(table: np.ndarray, keys: Sequence[np.ndarray]) -> Cells:
+    order = np.lexsort(keys)
+    return Cells(table.take(order, axis=1), np.argsort(order))
+
+
+def _merged(units: Units, table: np.ndarray, copies_column: int) -> Cells | None:
+    """None where merging would not pay. Tracked rows stay apart."""
     tracked, most = np.full(units.count, -1), units.count / LEAST_COPIES
     tracked[units.tracked] = units.tracked
     groups = equal_groups([*table, tracked], units.count, most)

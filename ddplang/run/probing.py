@@ -11,9 +11,9 @@ from ddplang.runtime.state import Move
 
 
 def slots_of_rows(sampler: Sampler, index: int) -> np.ndarray:
-    """In the order of that mixture's table, before any rows were merged."""
-    if sampler.merged:
-        return sampler.mixtures[index].z[sampler.merged.cell_of]
+    """In the order of that mixture's table, before any rows were merged or sorted."""
+    if sampler.rearranged:
+        return sampler.mixtures[index].z[sampler.rearranged.cell_of]
     return np.repeat(sampler.mixtures[index].z, np.diff(sampler.problem.units[index].starts))
 
 
@@ -22,7 +22,7 @@ def log_likelihoods(sampler: Sampler, index: int, rows: np.ndarray, table: np.nd
     mix, memory, others = sampler.mixtures[index], sampler.chain.memory, len(sampler.mixtures) > 1
     if others:
         read_other_mixtures(Move(mixture=mix))
-    own = sampler.problem.tables[index] if sampler.merged else np.asarray(mix.data.table)
+    own = sampler.problem.tables[index] if sampler.rearranged else np.asarray(mix.data.table)
     chosen = (own if table is None else table)[:, rows]
     chosen[: others * len(sampler.mixtures)] = own[: others * len(sampler.mixtures), rows]
     slots, found, out = slots_of_rows(sampler, index)[rows], np.empty(len(rows)), np.zeros(TILE)

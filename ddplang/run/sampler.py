@@ -13,7 +13,7 @@ from ddplang.codegen.module import Module
 from ddplang.design.design import Design
 from ddplang.plan.planner import MixturePlan, Plan
 from ddplang.plan.sites import TILE
-from ddplang.run.alike import Cells, merge_equal
+from ddplang.run.alike import Cells, rearranged
 from ddplang.run.engine import Engine, table_of
 from ddplang.run.samples import Samples, TraceLayout
 from ddplang.run.units import Units, arrange
@@ -49,8 +49,8 @@ class Problem:
         return [table_of(self.design, self.module.inputs.columns["rows"], each.rows) for each in self.units]
 
     @cached_property
-    def merged(self) -> Cells | None:
-        return merge_equal(self.plan, self.design, self.units[0], self.tables[0], self.module.inputs.copies_column)
+    def rearranged(self) -> Cells | None:
+        return rearranged(self.plan, self.design, self.units[0], self.tables[0], self.module.inputs)
 
     @cached_property
     def sketches(self) -> dict[int, Cells | None]:
@@ -82,10 +82,10 @@ class Sampler(Engine):
     has_data = False
 
     def __init__(self, problem: Problem, seed: np.random.SeedSequence, fixed: np.ndarray | None = None) -> None:
-        self.merged = merged = problem.merged if self.has_data else None
-        self.units, tables = problem.units, problem.tables
-        if merged:
-            self.units, tables = [problem.units[0].merged(merged.cell_of)], [merged.table]
+        self.rearranged = cells = problem.rearranged if self.has_data else None
+        self.units, tables, merged = problem.units, problem.tables, bool(cells and cells.are_fewer)
+        if cells:
+            self.units, tables = [problem.units[0].merged(cells.cell_of)], [cells.table]
         several = len(tables) > 1  # then a chain writes its own allocations into its tables
         pairs = zip(tables, self.units, strict=True)
         batches = [Batch(table=table.copy() if several else table, starts=units.starts) for table, units in pairs]
@@ -94,10 +94,10 @@ class Sampler(Engine):
         chain.seed, self.draw_seed = self.rng.integers(2**63, size=2).tolist()
         chain.fixed_shared = np.full(chain.shared_size, np.nan) if fixed is None else fixed
         chain.report, chain.report_size = self.address(self.plan.report), problem.layout.shared.start - 1
-        chain.memory.merged, self.spare_cores = bool(merged), 0
+        chain.memory.merged, self.spare_cores = merged, 0
         chain.team = new_team(len(self.units[0].rows) if self.has_data else 0)
         for mix, units, plan in zip(self.mixtures, self.units, self.plan.mixtures, strict=True):
-            mix.total, mix.merged = problem.units[mix.index].count, bool(merged)
+            mix.total, mix.merged = problem.units[mix.index].count, merged
             mix.units, mix.rows, mix.grouped = units.count, len(units.rows), bool(plan.mixture.per)
             mix.z, mix.tracked, mix.tracked_count = np.zeros(units.count, np.int64), units.tracked, len(units.tracked)
             mix.tile, mix.window, mix.leading = TILE, 2, 2
@@ -152,7 +152,7 @@ class Sampler(Engine):
     def _state_fields(self) -> Iterator[tuple[str, object, str]]:
         parts = [("sampler", self, "draw_seed"), ("chain", self.chain, "seed counter sweeps adapting log_likelihood")]
         parts.append(("memory", self.chain.memory, "values"))
-        parts += [(f"move{k}", move, "rate attempts successes") for k, move in enumerate(self.chain.moves)]
+        parts += [(f"move{k}", move, "rate attempts successes screened") for k, move in enumerate(self.chain.moves)]
         for mix in self.mixtures:
             fields = "used order offset count log_weight log_rest z tile window leading limit"
             parts.append((f"mixture{mix.index}", mix, fields))

@@ -13,7 +13,7 @@ from ddplang.run.units import Units
 from ddplang.runtime.moves import gibbs, start, urn
 from ddplang.runtime.state import Mixture, Move
 
-_CLUSTERS = (1, 50, 3, 10)
+_CLUSTERS = (10, 50, 3, 1)  # one cluster is the start most apt to stick, so a lone chain is spared it
 _MOST_STICKS = 10
 _SHARED_STARTS, _MAX_SHARED_STARTS = 4, 100
 

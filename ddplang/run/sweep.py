@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ddplang.plan.planner import MixturePlan
 from ddplang.run.integrated import crossing, regrouping
 from ddplang.run.rates import SHORT_TABLE, UrnMoves
 from ddplang.run.sampler import Sampler, allocation_moves, move_of
 from ddplang.runtime.moves import copies, gibbs, labels, sticks, urn
+from ddplang.runtime.moves.crossover import cross_over
 from ddplang.runtime.moves.reshape import reshape_urn
 from ddplang.runtime.moves.reshape_sticks import reshape_sticks
 from ddplang.runtime.moves.split_merge import split_or_merge
@@ -63,10 +66,19 @@ def _partition_moves(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> tuple
     reshape = move_of(reshape_urn, mix) if mix.workspace.room else None
     transfer = move_of(transfer_unit, mix) if mix.grouped else None
     regroup, crossed = regrouping(plan, mix), crossing(sampler, plan, mix)
-    optional = UrnMoves(mix, allocation, split, reshape or Move(), transfer or Move(), regroup or Move())
+    crossover = _crossover(sampler, mix, plan)
+    optional = UrnMoves(mix, allocation, split, *(each or Move() for each in (reshape, transfer, regroup, crossover)))
     optional.search()
     integrated = [crossed, *_refresh(crossed.other), *_atoms(crossed.other)] if crossed else [regroup]
-    return list(filter(None, [allocation, split, transfer, *integrated])), optional
+    return list(filter(None, [allocation, split, transfer, crossover, *integrated])), optional
+
+
+def _crossover(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> Move | None:
+    read = [set(node.sources("column")) for node in sampler.module.inputs.columns["rows"]]
+    columns = np.flatnonzero([bool(each) and each <= plan.covariates for each in read])
+    if not columns.size:
+        return None
+    return Move(apply=cross_over.address, mixture=mix, columns=columns, column_count=len(columns))
 
 
 def _stick_moves(mix: Mixture, plan: MixturePlan) -> list[Move]:

@@ -69,7 +69,9 @@ class Sketcher:
         problem, units = self.sampler.problem, self.mix.units
         if self.can_sketch and level not in problem.sketches:
             nodes, width = problem.module.inputs.columns["rows"], 0.7 * units**-0.25 * 2 ** (-level / 2)
-            problem.sketches[level] = sketch(problem.design, nodes, problem.tables[0], width, units / _ROWS_A_CELL)
+            problem.sketches[level] = sketch(
+                problem.design, nodes, np.asarray(self.mix.data.table), width, units / _ROWS_A_CELL
+            )
         return problem.sketches.get(level)
 
     def _room(self, cells: Cells | None) -> int:
@@ -96,6 +98,7 @@ class Sketcher:
         space.cell_count = cells.table.shape[1] if cells else mix.units
         space.stride = stride = whole_vectors(space.cell_count) * bool(space.room)
         space.tops, space.tallies = np.zeros(stride), np.zeros(ROLES * stride, np.float32)
+        space.sizes = np.bincount(space.cell_of[: mix.units]).astype(np.float32)
         space.densities = np.zeros(space.room * stride, np.float32)
         space.chances = np.zeros(ARRAYS_A_STICK * self.has_sticks * space.room * stride, np.float32)
         space.repeats = self._repeats(space.cell_count, cells is not None)

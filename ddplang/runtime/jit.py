@@ -144,10 +144,10 @@ def shifted(typing: Any, array: Any, offset: Any) -> Any:
     return array(array, types.int64), lambda context, builder, signature, args: builder.gep(args[0], [args[1]])
 
 
-def _on_stack(dtype: Any) -> Any:
+def _on_stack(dtype: Any, blank: float) -> Any:
     """Room for a few numbers until the function returns. Not for use inside a loop."""
 
-    @primitive(lambda size: np.full(size, np.nan, dtype))
+    @primitive(lambda size: np.full(size, blank, dtype))
     def allocate(typing: Any, size: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return builder.alloca(context.get_value_type(signature.return_type.dtype), args[0])
@@ -157,7 +157,19 @@ def _on_stack(dtype: Any) -> Any:
     return allocate
 
 
-stack, stack_singles = _on_stack(np.float64), _on_stack(np.float32)
+stack, stack_singles, stack_integers = (
+    _on_stack(np.float64, np.nan),
+    _on_stack(np.float32, np.nan),
+    _on_stack(np.int64, -1),
+)
+
+
+@primitive(lambda integers: integers.view(np.int32))
+def halves_of(typing: Any, integers: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(types.int32)(integers), emit
 
 
 def _exchanged(cell: Any, value: int) -> int:
@@ -188,6 +200,19 @@ def choose(typing: Any, condition: Any, then: Any, otherwise: Any) -> Any:
     """`then if condition else otherwise` without a branch, which compiles faster."""
     result = typing.unify_types(then, otherwise)
     return result(types.boolean, result, result), lambda context, builder, signature, args: builder.select(*args)
+
+
+@primitive(np.fmax)
+def larger(typing: Any, a: Any, b: Any) -> Any:
+    """Passes over NaN. LLVM turns a running maximum by `choose` into a masked store, which is four times slower."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[0].type
+        return builder.call(
+            builder.module.declare_intrinsic("llvm.maxnum", [kind], ir.FunctionType(kind, [kind] * 2)), args
+        )
+
+    return a(a, a), emit
 
 
 def polynomial(coefficients: Sequence[float]) -> Any:

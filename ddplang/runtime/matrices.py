@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.runtime.jit import helper, shifted, stack
+from ddplang.runtime.jit import bits_of, helper, shifted, stack
 from ddplang.runtime.random import draw_log_gamma, draw_normal, fold
 from ddplang.runtime.special import LOG_2, NAN, lgamma
 from ddplang.runtime.structs import Floats
@@ -29,6 +29,16 @@ def sum_of(values: Floats, size: int) -> float:
     for i in range(size):
         total += values[i]
     return total
+
+
+@helper
+def all_equal(values: Floats, size: int) -> bool:
+    if size < 2 or values[0] != values[size - 1]:
+        return False
+    first, differing = bits_of(values[0]), 0
+    for i in range(size):
+        differing |= bits_of(values[i]) ^ first
+    return differing == 0
 
 
 @helper

@@ -70,10 +70,11 @@ def exp_single(x: np.float32) -> np.float32:
     f = np.float32
     capped = choose(x < f(80), x, f(80))
     rounded = capped * f(1 / LOG_2) + f(1.5 * 2**23)
-    k = rounded - f(1.5 * 2**23)
-    r = capped - k * f(0.693359375) - k * f(LOG_2 - 0.693359375)
-    value = f(1) + r * (f(1) + r * (f(1 / 2) + r * (f(1 / 6) + r * (f(1 / 24) + r * (f(1 / 120) + r * f(1 / 720))))))
-    value *= single_from_bits(np.int32((single_bits_of(rounded) + 127) << 23))
+    r = capped * f(1 / LOG_2) - (rounded - f(1.5 * 2**23))
+    square = r * r  # the polynomial is the closest of its degree to 2^r
+    high = f(0.240222421) + r * f(0.0555073374) + square * (f(0.00967151265) + r * f(0.00132647271))
+    bits = single_bits_of(f(1) + r * f(0.693146978) + square * high)
+    value = single_from_bits(np.int32(bits + np.int32(single_bits_of(rounded) << np.int32(23))))
     return choose(x > f(-70), value, f(0))
 
 

@@ -211,6 +211,7 @@ class Workspace(Struct):
     sketch: Batch
     cell_count: int
     cell_of: Ints  # by unit
+    sizes: Singles  # the units in each cell
     exact: int  # whether the cells are the units themselves
     check: int  # if not, the task that weighs a proposal on all the units
     checks: float
@@ -251,6 +252,9 @@ class Move(Struct):
     rate: float  # times a sweep
     attempts: float
     successes: float
+    screened: float  # the attempts that passed a cheap first test
+    columns: Ints  # of the table, along which clusters may exchange rows
+    column_count: int
     # For moves that integrate out the mixture's Gaussian process, and perhaps that of an `other` mixture:
     other: Mixture
     other_rows: Ints  # the row of this mixture's table for each of the other's, then as much spare room

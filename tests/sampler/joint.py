@@ -155,6 +155,7 @@ def sketch_roughly(sampler):
         if (space := mix.workspace).room:
             space.check = (check_urn if mix.has_urn else check_sticks).address
             space.exact, space.cell_count, space.cell_of = False, mix.units - 3, np.arange(mix.units) % (mix.units - 3)
+            space.sizes = np.bincount(space.cell_of).astype(np.float32)
 
 
 def _put_in_state(sampler, samples, draw):

@@ -127,7 +127,7 @@ def test_chains_from_one_cluster_and_from_fifty_agree():
     y = normals(np.where(np.arange(5000) < 1500, -3, 3))
     fit = sample(NORMALS, {"y": y}, draws=400, warmup=None)
     clusters, dip = np.asarray(fit["G.clusters"]), np.asarray(fit.density(0))
-    assert abs(clusters[0].mean() - clusters[1].mean()) < 2.5
+    assert abs(clusters[3].mean() - clusters[1].mean()) < 2.5
     assert_allclose(np.asarray(fit.cdf(0)).mean(axis=1), 0.3, atol=0.005)
     assert_allclose(dip.mean(axis=1), stats.norm.pdf(3), rtol=0.4)
 

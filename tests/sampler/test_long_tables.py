@@ -92,7 +92,7 @@ def test_a_sketch_keeps_groups_and_outliers_apart():
     rng = np.random.default_rng(0)
     data = {"arm": ["low", "mid", "high"] * 2000, "z": rng.integers(2, size=6000), "y": [1e6, *rng.normal(size=5999)]}
     [sampler] = sample(ORDERED, data, chains=1, draws=1, warmup=0).record.run.samplers
-    cell_of = sampler.mixtures[0].workspace.cell_of
+    cell_of = sampler.mixtures[0].workspace.cell_of[sampler.rearranged.cell_of]
     assert cell_of.max() < 1000 and np.count_nonzero(cell_of == cell_of[0]) == 1
     assert len(set(zip(cell_of, data["arm"], strict=True))) == cell_of.max() + 1
 
@@ -118,3 +118,20 @@ def test_a_shared_process_finds_its_place_among_many_counts():
     f = np.asarray(fit["f"]).mean(axis=1)
     np.testing.assert_allclose(f - f.mean(axis=1, keepdims=True), [np.sin(x) - np.sin(x).mean()] * 4, atol=0.15)
     assert np.ptp(f.mean(axis=1)) < 0.4
+
+
+def test_rows_sorted_by_group_give_the_same_posterior(monkeypatch):
+    """Most tiles then read one cell, and take another path through the generated code."""
+    rng = np.random.default_rng(0)
+    arm = rng.integers(3, size=900)
+    y = rng.normal(0.5 * arm, 1)
+    data = {"arm": np.array(["low", "mid", "high"])[arm], "z": rng.normal(size=900), "y": y}
+
+    def draws(least_rows):
+        monkeypatch.setattr(alike, "LEAST_ROWS", least_rows)
+        fit = sample(ORDERED, data, chains=1, draws=3000)
+        assert bool(fit.record.run.samplers[0].rearranged) == (least_rows < 900)
+        means = [fit.mean(at={"arm": each, "z": 0}) for each in ("low", "high")]
+        return np.dstack([fit["slope"], fit.fitted.log_likelihood, *means])
+
+    assert_mean(draws(500) - draws(901), 0)

@@ -7,17 +7,20 @@ import pytest
 from fitting import assert_mean, compiled, sample
 from joint import failures, joint_test, sketch_roughly
 from programs import SPECIALISED, TABLE
+from scipy import stats
 
 from ddplang.api.model import Model
 from ddplang.plan.rules import RULES
 from ddplang.plan.sites import SLOT_HEADER
 from ddplang.run import updates
 from ddplang.runtime.moves import gibbs, labels, sticks, urn
+from ddplang.runtime.moves.crossover import cross_over
 from ddplang.runtime.moves.regroup import regroup
 from ddplang.runtime.moves.reshape import KINDS, reshape_urn
 from ddplang.runtime.moves.reshape_sticks import reshape_sticks
 from ddplang.runtime.moves.split_merge import split_or_merge
 from ddplang.runtime.moves.transfer import transfer_unit
+from ddplang.runtime.state import Move
 
 _URN = """
 data y, x, y3, y4: real; data y2: flag; data g, w: group
@@ -42,6 +45,15 @@ M ~ Gamma(3, 2)
 mixture G {{ locations normal_inverse_gamma(0, 0.5, 3, 2); masses {} }}
 kernel y ~ Normal(mu, var = s2)
 """
+_ORDERED = """
+data y: real; data g: group
+order o on g { a <= b <= c; d <= b }
+mixture G {
+  locations { mu(g) ~ Ordered(o, start = Normal(0, 1), step = Spike(0, 0.3, HalfNormal(2))); tau ~ Gamma(4, 1) }
+  masses pitman_yor(0.2, 0.5)
+}
+kernel y ~ Normal(mu(g), precision = tau)
+"""
 _FIELDS = """
 data x: real; data u: group; data y: {}
 c ~ Normal(0, 0.5); v ~ InvGamma(6, 3); r ~ Uniform(0.3, 2)
@@ -54,6 +66,7 @@ FIELDS = {
 }
 SOURCES = {
     "every rule": _URN,
+    "ordered": _ORDERED,
     "urn": _SIMPLE.format("pitman_yor(0.3, M)"),
     "plain urn": _SIMPLE.format("dirichlet(M)"),
     "logit sticks": _SIMPLE.format("logit_sticks(t, M)"),
@@ -67,6 +80,7 @@ URN_MOVES = {
     "updates": [*_SORTED, gibbs.update_atoms, gibbs.update_shared, urn.draw_urn_masses],
     "reshape": [reshape_urn],
     "regroup": [regroup, *_SORTED, gibbs.update_atoms, urn.draw_urn_masses],
+    "crossover": [cross_over, urn.draw_urn_masses],
     "transfer": [transfer_unit, urn.draw_urn_masses],
 }
 STICK_MOVES = {
@@ -91,7 +105,7 @@ def run_only(name, move, plant=None, model=None, replicates=3000, table=TABLE):
         model or compiled((SOURCES | FIELDS)[name]), table, replicates, sweeps=12, tamper=tamper
     )
     made = [each for each in sampler.chain.moves if each.rate]
-    assert len(made) == len(entries) and all(each.successes > 0.01 * each.attempts for each in made)
+    assert len(made) == len(entries) and all(each.successes > 0.01 * (each.screened or each.attempts) for each in made)
     return failures(scores), sampler
 
 
@@ -102,6 +116,7 @@ def run_only(name, move, plant=None, model=None, replicates=3000, table=TABLE):
         *product(["sticks", "indexed sticks"], STICK_MOVES),
         *product(FIELDS, ["allocation", "split-merge", "updates", "transfer"]),
         ("plain urn", "reshape"),
+        ("ordered", "split-merge"),
         ("logit sticks", "reshape"),
     ],
 )
@@ -114,6 +129,32 @@ def test_a_poor_sketch_does_no_harm(name):
     wrong, sampler = run_only(name, "reshape", lambda sampler, _: sketch_roughly(sampler))
     space = sampler.mixtures[0].workspace
     assert not wrong and 0.1 < space.passes / space.checks < 0.9
+
+
+def _often(sampler, _):
+    next(each for each in sampler.chain.moves if each.apply == cross_over.address).rate = 100
+
+
+def test_exchanging_rows_alone():
+    assert not run_only("ordered", "crossover", _often)[0]
+
+
+def test_curves_that_are_joined_up_wrongly_come_apart():
+    source = """
+    data y: real; data g: group
+    mixture G { locations { mu(g) ~ Normal(0, 3) }; masses dirichlet(0.1) }
+    kernel y ~ Normal(mu(g), 0.2)
+    """
+    high, second = np.tile([0, 0, 0, 1], 100), np.arange(400) // 200
+    data = {"y": np.random.default_rng(0).normal(4 * high - 2, 0.2), "g": second}
+    [sampler] = sample(source, data, chains=1, draws=1).record.run.samplers
+    mix = sampler.mixtures[0]
+    mix.used, mix.z[:] = 2, mix.order[high ^ second]
+    mix.count[:] = np.bincount(mix.z, minlength=mix.capacity)
+    for entry in (gibbs.sort_units, gibbs.update_atoms, urn.draw_urn_masses):
+        entry(Move(mixture=mix))
+    sampler.draw(1, 1000)
+    assert mix.count.max() > 280
 
 
 def test_regrouping_alone_with_missing_and_repeated_points():
@@ -179,6 +220,13 @@ def test_the_general_rule_stands_in_for_all_others(name, move):
     assert not run_only(name, move, model=model)[0]
 
 
+def test_slices_of_many_rows_need_not_step_out():
+    source = "data y: count; rate ~ Gamma(2, 1); kernel y ~ Poisson(rate)"
+    fit = Model(compiled(source).program, SPECIALISED).sample({"y": [1] * 3 + [0] * 197}, 1, 20_000, 200, 1, seed=1)
+    assert fit.record.run.samplers[0].plan.updates[0].title == "slice"
+    assert_mean(np.asarray(fit["rate"])[..., None] < stats.gamma.ppf([0.02, 0.5, 0.98], 5) / 201, [0.02, 0.5, 0.98])
+
+
 def test_a_block_too_large_to_factor_is_drawn_in_parts(monkeypatch):
     monkeypatch.setattr(updates, "MAX_BLOCK", 1)
     wrong, sampler = run_only("every rule", "updates")
@@ -202,8 +250,13 @@ def _passing_counted_as_winning(_, mix):
     mix.log_lost = mix.log_won
 
 
+def _exchanges_without_the_prior(sampler, mix):
+    _often(sampler, mix)
+    _without_the_prior(sampler, mix)
+
+
 def _sketch_unchecked(_, mix):
-    mix.workspace.cell_of = 0 * mix.z
+    mix.workspace.cell_of, mix.workspace.sizes = 0 * mix.z, np.float32(mix.units) * (np.arange(mix.units) == 0)
 
 
 def _too_many_new_clusters(_, mix):
@@ -219,6 +272,7 @@ def _wrong_gamma_conditional(_, mix):
     [
         ("urn", "split-merge", _without_the_prior),
         ("urn", "reshape", _without_the_prior),
+        ("ordered", "crossover", _exchanges_without_the_prior),
         ("urn", "allocation", _too_many_new_clusters),
         ("urn", "updates", _wrong_gamma_conditional),
         ("sticks", "reshape", _without_the_sticks_prior),

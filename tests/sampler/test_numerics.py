@@ -80,6 +80,13 @@ def test_angles_and_single_precision_logs():
     assert (apply(own.log_single, np.array([0, np.nan], np.float32)) == -np.inf).all()
 
 
+def test_single_precision_exponentials():
+    x = np.linspace(-69.9, 80, 3000, dtype=np.float32)
+    errors = apply(own.exp_single, x) / np.exp(x.astype(float)) - 1
+    assert (abs(errors) < 3e-7 + 2e-8 * abs(x)).all()
+    assert not apply(own.exp_single, np.array([-71, -1e30, -np.inf, np.nan], np.float32)).any()
+
+
 def on_tiles(entry, *columns):
     """Every row is there twice, and is wanted the second time."""
     table, found = np.repeat(np.broadcast_arrays(1.0, *columns), 2, axis=1), []

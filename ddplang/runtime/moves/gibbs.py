@@ -11,24 +11,37 @@ from ddplang.runtime.structs import Floats
 MAX_MOVABLE = 40
 
 
+@helper
+def _set_bounds(mix: Mixture) -> None:
+    unit = 0
+    for position in range(mix.used):
+        slot = mix.order[position]
+        mix.first_row[slot], mix.last_row[slot] = unit, unit + mix.count[slot]
+        unit += mix.count[slot]
+
+
 @Entry
 def sort_units(move: Move) -> float:
     """Copies the table in order of slot, so that each component's rows are one run."""
     mix = move.mixture
-    cursor, members, z, unit = mix.last_row, mix.members, mix.z, 0
+    members, z = mix.members, mix.z
     # An urn's slots may stand in any order, and neighbours of one size can share a factorisation.
     for last in range(mix.heads + 1, mix.used if mix.grouped and mix.has_urn else 0):
         position = last
         while position > mix.heads and mix.count[mix.order[position]] > mix.count[mix.order[position - 1]]:
             swap(mix.order, position, position - 1)
             position -= 1
-    for position in range(mix.used):
-        slot = mix.order[position]
-        mix.first_row[slot] = cursor[slot] = unit
-        unit += mix.count[slot]
-    for unit in range(mix.units):
-        members[cursor[z[unit]]] = unit
-        cursor[z[unit]] += 1
+    _set_bounds(mix)
+    front, back, last = mix.first_row, mix.last_row, mix.units - 1
+    # Each place waits for the one before it, so working from both ends at once is twice as fast.
+    for unit in range(mix.units // 2):
+        early, late = z[unit], z[last - unit]
+        ahead, behind = front[early], back[late] - 1
+        front[early], back[late] = ahead + 1, behind
+        members[ahead], members[behind] = unit, last - unit
+    if mix.units % 2:
+        members[front[z[last // 2]]] = last // 2
+    _set_bounds(mix)
     gather(mix, mix.data, members, mix.units, mix.by_slot)
     for k in range(mix.units if mix.grouped and mix.chain.adapting else 0):
         slot = z[members[k]]
@@ -93,7 +106,7 @@ def update_atoms(move: Move) -> float:
 def update_shared(move: Move) -> float:
     chain = move.mixture.chain
     focus = chain.focus
-    focus.mode, focus.position, focus.at, focus.start, focus.stop = SAMPLE, -1, 0, 0, 0
+    focus.mode, focus.position, focus.at, focus.start, focus.stop, focus.rows = SAMPLE, -1, 0, 0, 0, 0
     for k in range(chain.update_count):
         if chain.sweeps % chain.updates[k].period == 0:
             invoke(chain.updates[k].apply, chain.updates[k], focus)

@@ -52,16 +52,27 @@ def relative_densities(
 
 
 @helper
-def prepare_sketch(mix: Mixture) -> None:
-    """Tallies the units by role, and fills the densities of the old slots. The moves work on copies of those."""
-    space = mix.workspace
+def _tally(mix: Mixture) -> None:
+    """Nearly all units are inside, so only the others are counted."""
+    space, roles, z = mix.workspace, mix.roles, mix.z
     tallies, stride = space.tallies, space.stride
     for i in range(ROLES * stride):
         tallies[i] = 0
     for entry in range(mix.entries):
-        tallies[mix.roles[mix.sides[entry]] * stride + space.cell_of[mix.members[entry]]] += mix.amounts[entry]
+        tallies[roles[mix.sides[entry]] * stride + space.cell_of[mix.members[entry]]] += mix.amounts[entry]
     for unit in range(0 if mix.merged else mix.units):
-        tallies[mix.roles[mix.z[unit]] * stride + space.cell_of[unit]] += np.float32(1)
+        if roles[z[unit]] != INSIDE:
+            tallies[roles[z[unit]] * stride + space.cell_of[unit]] += np.float32(1)
+    inside, apart, beyond = tally_of(space, INSIDE), tally_of(space, APART), tally_of(space, BEYOND)
+    for i in range(0 if mix.merged else space.cell_count):
+        inside[i] = space.sizes[i] - apart[i] - beyond[i]
+
+
+@helper
+def prepare_sketch(mix: Mixture) -> None:
+    """Tallies the units by role, and fills the densities of the old slots. The moves work on copies of those."""
+    space = mix.workspace
+    _tally(mix)
     for k in range(space.room):
         space.slots[k], space.columns[k] = mix.order[mix.used + k], k
     for k in range(space.count):
@@ -72,7 +83,7 @@ def prepare_sketch(mix: Mixture) -> None:
             shifted(space.tops, start),
             shifted(space.densities, start),
         )
-        relative_densities(mix, space.slots, space.count, space.sketch, start, size, tops, out, stride)
+        relative_densities(mix, space.slots, space.count, space.sketch, start, size, tops, out, space.stride)
 
 
 @helper

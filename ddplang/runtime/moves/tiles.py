@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.plan.sites import TILE
-from ddplang.runtime.jit import choose, helper, shifted, stack_singles
+from ddplang.runtime.jit import choose, halves_of, helper, larger, shifted, stack_integers, stack_singles
 from ddplang.runtime.matrices import fill
-from ddplang.runtime.random import draw_uniform, fold
-from ddplang.runtime.special import exp_single, log
+from ddplang.runtime.random import fold
+from ddplang.runtime.special import exp_single, log_single
 from ddplang.runtime.state import Mixture
 from ddplang.runtime.structs import Floats, Ints, Singles
 
@@ -24,8 +24,7 @@ def whole_vectors(size: int) -> int:
 @helper
 def raise_tops(terms: Floats, log_weight: float, tops: Floats, first: int, last: int) -> None:
     for i in range(first, last):
-        value = terms[i] + log_weight
-        tops[i] = choose(value > tops[i], value, tops[i])
+        tops[i] = larger(tops[i], terms[i] + log_weight)
 
 
 @helper
@@ -49,9 +48,14 @@ def fill_densities(mix: Mixture, count: int, tops: Floats, size: int) -> None:
 
 @helper
 def draw_uniforms(key: int, out: Singles, size: int) -> None:
-    """Small ones keep all their digits, and none is rounded up to 1."""
+    """Each key gives two, of 31 bits. Small ones keep all those, and none is rounded up to 1."""
+    pairs, f = stack_integers(TILE // 2), np.float32
+    for i in range((size + 1) // 2):
+        pairs[i] = fold(key, i)
+    halves = halves_of(pairs)
     for i in range(size):
-        out[i] = min(draw_uniform(fold(key, i)), 1 - 2.0**-23)
+        value = (f(np.int32(halves[i] & np.int32(2**31 - 1))) + f(0.5)) * f(2.0**-31)
+        out[i] = choose(value < f(1 - 2.0**-23), value, f(1 - 2.0**-23))
 
 
 @helper
@@ -88,5 +92,5 @@ def pick(
 def log_total(totals: Singles, tops: Floats, size: int) -> float:
     total = 0.0
     for i in range(size):
-        total += log(np.float64(totals[i])) + tops[i]
+        total += np.float64(log_single(totals[i])) + tops[i]
     return total

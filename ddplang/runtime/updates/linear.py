@@ -115,6 +115,26 @@ def _eliminate(gradient: Floats, matrix: Floats, size: int, free: int) -> bool:
 
 
 @helper
+def _look_ahead(update: Update, priors: Floats) -> None:
+    """Integrates out of each restricted coordinate's quadratic the later ones that are clear of bounds and spikes.
+
+    Drawn in turn, they are then close to one joint draw. A plain scan could propose nothing far from where it began.
+    """
+    size, free = update.size, update.free
+    gradient, matrix, effective = update.work, shifted(update.work, size), shifted(update.work, size + size * size)
+    for k in range(size - 1, free, -1):
+        prior, row, x = shifted(priors, _PRIOR * k), shifted(matrix, k * size), effective[k]
+        pivot = row[k] + prior[_CURVATURE]
+        if x != 0 and min(x - prior[_LOW], prior[_HIGH] - x) ** 2 * pivot > 1:
+            slope = gradient[k] + prior[_SLOPE] - prior[_CURVATURE] * x
+            for i in range(free, k):
+                gradient[i] -= row[i] / pivot * slope
+                for j in range(free, k):
+                    matrix[i * size + j] -= row[i] * row[j] / pivot
+                matrix[i * size + i] = max(matrix[i * size + i], 0.0)
+
+
+@helper
 def _settle(update: Update, focus: Focus, j: int, on: bool, slab: float) -> None:
     """Stores a restricted coordinate, and keeps the gradient of the others in step."""
     size, values = update.size, current(focus)
@@ -226,6 +246,8 @@ def linear_block(update: Update, focus: Focus) -> float:
             matrix[j * size + j] += priors[_PRIOR * j + _CURVATURE]
     if not _eliminate(gradient, matrix, size, free):
         return np.nan
+    if focus.mode != SAMPLE:
+        _look_ahead(update, priors)
 
     log_density, integrals = 0.0, shifted(change, size)
     for j in range(free, size):

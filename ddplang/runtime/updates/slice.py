@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.runtime.jit import Entry, helper, shifted
-from ddplang.runtime.slots import uniform
+from ddplang.runtime.slots import below, uniform
 from ddplang.runtime.special import INF, log1mexp, softplus
 from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update
 from ddplang.runtime.structs import Floats
@@ -18,6 +18,7 @@ from ddplang.runtime.updates.terms import current, goal, sum_terms
 WORK = 11  # floats for each coordinate
 _MAX_STEPS = 16
 _MAX_SHRINKS = 300
+_MANY_ROWS = 100
 _LEFT, _RIGHT, _SHRINKING, _DONE = 0.0, 1.0, 2.0, 3.0
 
 
@@ -49,13 +50,17 @@ def _sample(update: Update, focus: Focus, first: int, group: int) -> None:
     for j in range(group):
         origin[j] = current(focus)[update.places[first + j]] + (uniform(chain) if update.whole else 0.0)
     _log_target(update, focus, first, group, origin, level)
+    # Stepping out is half of the cost. Where that matters, one wide interval mostly stands in for it.
+    rows = focus.rows if focus.position >= 0 else chain.mixtures[0].rows
+    steps_out = rows < _MANY_ROWS or below(chain, 3 if chain.adapting else 10) == 0
+    steps = _MAX_STEPS if steps_out else 1
     for j in range(group):
-        width = _width(update, focus, first + j)
+        width = _width(update, focus, first + j) * (1 if steps_out else 2)
         level[j] = level[j] + np.log(uniform(chain)) if level[j] > -INF else -1e300
         low[j] = origin[j] - width * uniform(chain)
         high[j] = low[j] + width
-        left_steps[j] = np.floor(_MAX_STEPS * uniform(chain))
-        right_steps[j] = _MAX_STEPS - 1 - left_steps[j]
+        left_steps[j] = np.floor(steps * uniform(chain))
+        right_steps[j] = steps - 1 - left_steps[j]
         phase[j] = _LEFT
     pending = group
     for _ in range(_MAX_SHRINKS):
@@ -79,7 +84,7 @@ def _sample(update: Update, focus: Focus, first: int, group: int) -> None:
             elif phase[j] != _DONE:
                 phase[j] += 1
                 pending -= phase[j] == _DONE
-            if chain.adapting:
+            if chain.adapting and steps_out:
                 update.widths[first + j] = min(max(update.widths[first + j] * (1 + 0.06 * change), 1e-300), 1e300)
         if pending == 0:
             return
