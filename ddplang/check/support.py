@@ -79,8 +79,10 @@ def _unmet(requirement: Requirement, ranges: Ranges) -> Diagnostic:
             "use `diag([...])` of positive values, or an `InvWishart` draw",
         )
     elif domain is None:
-        message, note = f"{requirement.what} can be zero", "the result would be infinite or undefined"
-        mend = "guard it with `if`, or use a value that is never zero, such as a `positive` column"
+        message = f"{requirement.what} must not be zero"
+        value = ranges.evaluator.number(subject)
+        note = f"it is {value:g}" if value is not None else "it cannot be proved that this has no chance of being zero"
+        mend = "guard it with `if`, or use a value that is plainly not zero, such as `exp(...)` or a `positive` column"
     else:
         found = tight(subject, ranges.assuming(requirement.guard))
         value = ranges.evaluator.number(subject)

@@ -1,5 +1,5 @@
 import pytest
-from front_models import codes, model
+from front_models import codes, errors, model
 
 from ddplang.api.model import examine
 
@@ -203,3 +203,13 @@ def test_the_last_stick_is_that_of_the_runs_constants():
     source = model("const K = 5", masses="V ~ Beta(1, 6 - h)", rest="components K; null")
     found = [examine(source, {"y": [1]}, {"K": count}).errors for count in (5, 6)]
     assert [[error.code for error in errors] for errors in found] == [[], ["support"]]
+
+
+@pytest.mark.parametrize(
+    ("divisor", "note"),
+    [("exp(z) - z", "it cannot be proved"), ("exp(z) + z", "it cannot be proved"), ("2 - 2", "it is 0")],
+)
+def test_a_refused_divisor_is_called_zero_only_if_it_is(divisor, note):
+    [finding] = errors(model("z ~ Normal(0, 1)", kernel=f"y ~ Normal(mu / ({divisor}), 1)"))
+    assert finding.message == "a divisor must not be zero"
+    assert finding.note.startswith(note)
