@@ -12,7 +12,7 @@ import numpy as np
 
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.ir.likelihood import marginal
-from ddplang.plots import along, checks, components, distributions, ordering
+from ddplang.plots import along, checks, components, distributions, maps, ordering
 from ddplang.plots.cases import By
 from ddplang.plots.marks import Chart
 from ddplang.plots.subject import Subject
@@ -54,7 +54,7 @@ _OF_DRAWS: dict[str, Callable[..., Chart]] = {
     "joint": distributions.joint_chart,
     "curve": along.curve_chart,
     "risk": along.risk_chart,
-    "map": along.map_chart,
+    "map": maps.map_chart,
     "classes": components.classes_chart,
     "clusters": components.clusters_chart,
     "similarity": components.similarity_chart,

@@ -1,4 +1,4 @@
-"""How a response changes along a covariate, or over a map."""
+"""How a response changes along a covariate."""
 
 from __future__ import annotations
 
@@ -13,17 +13,15 @@ from ddplang.data.cells import POINT_NUMBER
 from ddplang.diagnostics import UsageError
 from ddplang.families.discrete import Bernoulli
 from ddplang.ir.model import Column
-from ddplang.plots.cases import By, Case, arranged, averaging_words, case_title, cases_of, in_case, levels_of
-from ddplang.plots.distributions import typical_row
-from ddplang.plots.marks import Chart, Dots, Field, Line, Panel, Series, banded
+from ddplang.plots.cases import By, Case, arranged, averaging_words, cases_of, in_case, levels_of
+from ddplang.plots.marks import Chart, Dots, Line, Panel, Series, banded
 from ddplang.plots.subject import Subject
 from ddplang.posterior.benchmark import order_falls
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, numbers
-from ddplang.posterior.predict import predict
 from ddplang.symbolic.expr import ONE
 
-_POINTS, _MAP_POINTS, _DRAWS, _AVERAGED_ROWS = 40, 20, 500, 8
+_POINTS, _DRAWS, _AVERAGED_ROWS = 40, 500, 8
 _MOST_DOTS, _BINS = 3000, 10
 
 
@@ -56,6 +54,13 @@ class _Axis:
             levels.sort(key=float)
         rows = np.array([levels.index(cell[0]) for cell in distinct.cells])[distinct.positions]
         return _Axis(column, levels, np.arange(len(levels)), rows, levels)
+
+    @property
+    def shape(self) -> type[Series]:
+        return Dots if self.ticks else Line
+
+    def draws(self, subject: Subject, case: Case, measure: Callable[[Response], np.ndarray]) -> np.ndarray:
+        return in_case(subject, case, measure, _AVERAGED_ROWS, {self.column.name: self.values})
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,6 @@ def curve_chart(options: _Along) -> Chart:
     if subject.is_proportion:
         return risk_chart(**{each.name: getattr(options, each.name) for each in fields(options)})
     axis, (recorded, limits) = _Axis.of(subject, options.x), subject.recorded
-    along, shape = {axis.column.name: axis.values}, Dots if axis.ticks else Line
     centre = "mean" if subject.law.discrete else "median"  # a median always exists, but a count's moves in jumps
 
     def marks(case: Case, label: str, colour: int, alone: bool) -> list[Series]:
@@ -127,11 +131,11 @@ def curve_chart(options: _Along) -> Chart:
                 Dots(axis.rows[rows] + jitter, recorded[rows], "data" * alone, None if alone else colour, faint=True)
             ]
         if subject.law.discrete:
-            values = in_case(subject, case, Response.mean, _AVERAGED_ROWS, along)[..., None]
+            values = axis.draws(subject, case, Response.mean)[..., None]
         else:
-            shares = [0.5, 0.1, 0.9][: 3 if alone and shape is Line and not subject.is_costly else 1]
-            values = in_case(subject, case, lambda curve: curve.quantile(shares), _AVERAGED_ROWS, along)
-        found.append(banded(axis.places, values[..., 0], level, label or centre, colour, shape))
+            shares = [0.5, 0.1, 0.9][: 3 if alone and axis.shape is Line and not subject.is_costly else 1]
+            values = axis.draws(subject, case, lambda curve: curve.quantile(shares))
+        found.append(banded(axis.places, values[..., 0], level, label or centre, colour, axis.shape))
         for k in range(1, values.shape[-1]):
             found.append(banded(axis.places, values[..., k], level, "10% and 90% quantiles" * (k == 1), 1))
         return found
@@ -181,8 +185,8 @@ def risk_chart(options: _Risk) -> Chart:
         measure = (lambda curve: curve.cdf(limit)) if low else (lambda curve: curve.survival(limit))
 
     def marks(case: Case, label: str, colour: int, alone: bool) -> list[Series]:
-        values = in_case(subject, case, measure, _AVERAGED_ROWS, {axis.column.name: axis.values})
-        found = [banded(axis.places, values, level, label or "model", colour, Dots if axis.ticks else Line)]
+        values = axis.draws(subject, case, measure)
+        found = [banded(axis.places, values, level, label or "model", colour, axis.shape)]
         if (rows := case.data_rows[seen[case.data_rows]]).size:
             places, shares = _shares(axis.rows[rows], events[rows], trials[rows])
             beside = places + 0.08 * bool(axis.ticks)
@@ -194,38 +198,3 @@ def risk_chart(options: _Risk) -> Chart:
     return Chart(
         f"Risk along {panels[0].x_label}", f"{subject.band_words(level)}{observed}.{averaged}", panels, alike=True
     )
-
-
-def map_chart(
-    fitted: Fitted, *, at: Mapping[str, Any] | None = None, response: str | None = None, draws: int | None = None
-) -> Chart:
-    subject = Subject.of(fitted, response, draws)
-    if not subject.coordinates:
-        raise UsageError(f"a map needs `{subject.name}` to depend on a process of two numeric columns")
-    if at is not None and (not isinstance(at, Mapping) or any(np.ndim(each) for each in at.values())):
-        raise UsageError("here `at` gives one value for each column")
-    given = {subject.column(name).name: value for name, value in (at or {}).items()}
-    names, sites = [column.name for column in subject.coordinates], list(map(subject.values, subject.coordinates))
-    held = {name: value for name, value in (typical_row(subject) | given).items() if name not in names}
-    x, y = (_padded(values, column) for values, column in zip(sites, subject.coordinates, strict=True))
-    table = {name: [value] * (len(x) * len(y)) for name, value in held.items()}
-    table |= {name: each.ravel() for name, each in zip(names, np.meshgrid(x, y), strict=True)}
-    by_name = replace(subject.fitted, headers={name: name for name in table})
-    surfaces = np.asarray(predict(by_name, table, False, subject.name, 0)).reshape(-1, len(y), len(x))
-    distinct = np.unique(np.column_stack(sites), axis=0)
-    dots = Dots(distinct[:, 0], distinct[:, 1], colour=None)
-    label, (x_label, y_label) = subject.label(subject.name), map(subject.label, names)
-    sd = surfaces.std(axis=0, ddof=len(surfaces) > 1)
-    # A scale from 0 keeps Monte Carlo error in a nearly even sd from looking like structure.
-    layers = Field(x, y, surfaces.mean(axis=0), f"mean of {label}"), Field(x, y, sd, f"sd of {label}", (0, sd.max()))
-    panels = [Panel(x_label, y_label, [field, dots], to_scale=True) for field in layers]
-    new = [subject.label(each.per.name) for each in fitted.program.mixtures if each.per and each.per.name not in given]
-    where = ", ".join(filter(None, [case_title(subject, held), *(f"a new {name}" for name in new)]))
-    caption = "Posterior mean and sd of the surface, without the kernel's noise. Dots mark the fitted sites."
-    return Chart(f"Map of {label}" + f" for {where}" * bool(where), caption, panels, panel_height=4.2)
-
-
-def _padded(values: np.ndarray, column: Column) -> np.ndarray:
-    margin = 0.06 * (np.ptp(values) or 1) * (column.type == "real")
-    grid = np.linspace(values.min() - margin, values.max() + margin, _MAP_POINTS)
-    return np.unique(grid.round()) if column.type == "count" else grid

@@ -144,11 +144,15 @@ def averaging_words(subject: Subject, cases: Sequence[Case], without: Sequence[C
     return averaged + (f" For a new {' and '.join(new)}." if new else "")
 
 
+def varying_columns(cases: Sequence[Case]) -> list[str]:
+    return [name for name in cases[0].values if len({case.values[name] for case in cases}) > 1]
+
+
 def arranged(subject: Subject, cases: list[Case], overlay: bool) -> list[tuple[str, str, list[tuple[str, int, Case]]]]:
     """For each panel its title, its legend's title, and the label and colour of each case in it."""
     if not overlay or len(cases) == 1:
         return [(case_title(subject, case.values), "", [("", 0, case)]) for case in cases]
-    varying = [name for name in cases[0].values if len({case.values[name] for case in cases}) > 1]
+    varying = varying_columns(cases)
     inner = varying[:1] if len(cases) > 4 else varying
     panels: dict[str, list[tuple[str, int, Case]]] = {}
     colours: dict[str, int] = {}

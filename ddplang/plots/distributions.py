@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ddplang.diagnostics import UsageError
-from ddplang.plots.cases import By, arranged, averaging_words, cases_of, in_case
+from ddplang.plots.cases import By, arranged, averaging_words, cases_of, in_case, varying_columns
 from ddplang.plots.marks import PROBABILITY, Chart, Dots, Field, Line, Panel, banded
 from ddplang.plots.subject import Subject
 from ddplang.posterior.fitted import Fitted
@@ -65,7 +65,7 @@ def distribution_chart(
         + "."
         + averaging_words(subject, cases)
     )
-    varying = [subject.label(name) for name in cases[0].values if len({case.values[name] for case in cases}) > 1]
+    varying = list(map(subject.label, varying_columns(cases)))
     title = f"{_NAMES[kind]} of {subject.label(subject.name)}" + f" by {' and '.join(varying)}" * bool(varying)
     return Chart(title, caption, panels, alike=True)
 

@@ -138,9 +138,8 @@ def _draw_series(axes: Axes, mark: Series) -> Any:
         axes.fill_between(mark.x, *mark.band, color=colour, alpha=0.2, lw=0)
     style = {"lw": 0.8, "alpha": 0.65} if mark.faint else {"lw": 1.2 if mark.steps else 1.8}
     dash = _DASHES[number % len(_DASHES)] if mark.band else "-"
-    return axes.plot(mark.x, mark.y, dash, color=colour, drawstyle="steps-post" if mark.steps else "default", **style)[
-        0
-    ]
+    style["drawstyle"] = "steps-post" if mark.steps else "default"
+    return axes.plot(mark.x, mark.y, dash, color=colour, **style)[0]
 
 
 def _draw_field(axes: Axes, field: Field) -> None:

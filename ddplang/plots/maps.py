@@ -1,0 +1,55 @@
+"""The mean and sd of a response over two numeric columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ddplang.diagnostics import UsageError
+from ddplang.ir.model import Column
+from ddplang.plots.cases import case_title
+from ddplang.plots.distributions import typical_row
+from ddplang.plots.marks import Chart, Dots, Field, Panel
+from ddplang.plots.subject import Subject
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.predict import predict
+
+_POINTS = 20
+
+
+def map_chart(
+    fitted: Fitted, *, at: Mapping[str, Any] | None = None, response: str | None = None, draws: int | None = None
+) -> Chart:
+    subject = Subject.of(fitted, response, draws)
+    if not subject.coordinates:
+        raise UsageError(f"a map needs `{subject.name}` to depend on a process of two numeric columns")
+    if at is not None and (not isinstance(at, Mapping) or any(np.ndim(each) for each in at.values())):
+        raise UsageError("here `at` gives one value for each column")
+    given = {subject.column(name).name: value for name, value in (at or {}).items()}
+    names, sites = [column.name for column in subject.coordinates], list(map(subject.values, subject.coordinates))
+    held = {name: value for name, value in (typical_row(subject) | given).items() if name not in names}
+    x, y = (_padded(values, column) for values, column in zip(sites, subject.coordinates, strict=True))
+    table = {name: [value] * (len(x) * len(y)) for name, value in held.items()}
+    table |= {name: each.ravel() for name, each in zip(names, np.meshgrid(x, y), strict=True)}
+    by_name = replace(subject.fitted, headers={name: name for name in table})
+    surfaces = np.asarray(predict(by_name, table, False, subject.name, 0)).reshape(-1, len(y), len(x))
+    distinct = np.unique(np.column_stack(sites), axis=0)
+    dots = Dots(distinct[:, 0], distinct[:, 1], colour=None)
+    label, (x_label, y_label) = subject.label(subject.name), map(subject.label, names)
+    sd = surfaces.std(axis=0, ddof=len(surfaces) > 1)
+    # A scale from 0 keeps Monte Carlo error in a nearly even sd from looking like structure.
+    layers = Field(x, y, surfaces.mean(axis=0), f"mean of {label}"), Field(x, y, sd, f"sd of {label}", (0, sd.max()))
+    panels = [Panel(x_label, y_label, [field, dots], to_scale=True) for field in layers]
+    new = [subject.label(each.per.name) for each in fitted.program.mixtures if each.per and each.per.name not in given]
+    where = ", ".join(filter(None, [case_title(subject, held), *(f"a new {name}" for name in new)]))
+    caption = "Posterior mean and sd of the surface, without the kernel's noise. Dots mark the fitted sites."
+    return Chart(f"Map of {label}" + f" for {where}" * bool(where), caption, panels, panel_height=4.2)
+
+
+def _padded(values: np.ndarray, column: Column) -> np.ndarray:
+    margin = 0.06 * (np.ptp(values) or 1) * (column.type == "real")
+    grid = np.linspace(values.min() - margin, values.max() + margin, _POINTS)
+    return np.unique(grid.round()) if column.type == "count" else grid
