@@ -11,11 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ddplang.analysis.evaluate import Evaluator
-from ddplang.analysis.ranges import Ranges, variable_read
+from ddplang.analysis.ranges import Ranges, law_of
 from ddplang.diagnostics import DataError, SamplingError
-from ddplang.families.base import Distribution
 from ddplang.ir.domains import Points
-from ddplang.symbolic.expr import Expr, number, substitute
+from ddplang.symbolic.expr import ARGUMENT, Expr, number, substitute
 
 # Added to each variance, as a share of it, so that equal or nearly equal points can be factored.
 JITTER = 1e-8
@@ -39,17 +38,12 @@ class Basis:
 
     def require_accurate(self, domain: Points, points: np.ndarray, parameters: np.ndarray) -> None:
         """The knots were chosen from the prior; the data can pull a range below anything that it expected."""
-        if (
-            self.ranges is None
-            or self.neighbours is None
-            or self.weights is None
-            or (parameters[:-1] >= self.ranges).all()
-        ):
+        if self.ranges is None or self.neighbours is None or self.weights is None:
             return
-        embedded, rows = (
-            domain.correlation.embedded(points, parameters[:-1], parameters[-1]),
-            slice(None, None, len(points) // 500 + 1),
-        )
+        if (parameters[:-1] >= self.ranges).all():
+            return
+        embedded = domain.correlation.embedded(points, parameters[:-1], parameters[-1])
+        rows = slice(None, None, len(points) // 500 + 1)
         among, across = _covariances(domain, embedded[rows], embedded[self.knots][self.neighbours[rows]])
         weights = self.weights[rows]
         error = np.mean(1 - 2 * (weights * across).sum(axis=1) + np.einsum("pi,pij,pj->p", weights, among, weights))
@@ -74,17 +68,13 @@ def _low_value(node: Expr, evaluator: Evaluator) -> float | None:
     """A value that the prior rarely goes below, if the node is known or a variable with a known prior."""
     if (value := evaluator.number(node)) is not None:
         return value
-    variable = next(filter(None, map(variable_read, (node, *node.args[:1]))), None)
-    if variable and node is variable.from_stored(variable.leaf) and isinstance(variable.law, Distribution):
-        probe = Expr("argument")
-        log_cdf = variable.law.log_cdf(probe)
-        if all(each.known for each in variable.law.arguments):
-            low, high = -300.0, 300.0
-            for _ in range(30):
-                middle = (low + high) / 2
-                below = evaluator.evaluate(substitute(log_cdf, {probe: number(np.exp(middle))})) < np.log(_PRIOR_SHARE)
-                low, high = (middle, high) if below else (low, middle)
-            return float(np.exp(high))
+    if (law := law_of(node)) and all(each.known for each in law.arguments):
+        log_cdf, low, high = law.log_cdf(ARGUMENT), -300.0, 300.0
+        for _ in range(30):
+            middle = (low + high) / 2
+            below = evaluator.evaluate(substitute(log_cdf, {ARGUMENT: number(np.exp(middle))})) < np.log(_PRIOR_SHARE)
+            low, high = (middle, high) if below else (low, middle)
+        return float(np.exp(high))
     return Ranges(evaluator)(node).low or None
 
 
@@ -101,9 +91,8 @@ def _spread_out(points: np.ndarray, count: int) -> np.ndarray:
 
 def _covariances(domain: Points, points: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     among = domain.correlation.at(np.linalg.norm(near[:, :, None] - near[:, None], axis=-1))
-    return among + JITTER * np.eye(near.shape[1]), domain.correlation.at(
-        np.linalg.norm(near - points[:, None], axis=-1)
-    )
+    across = domain.correlation.at(np.linalg.norm(near - points[:, None], axis=-1))
+    return among + JITTER * np.eye(near.shape[1]), across
 
 
 def _kriged(domain: Points, points: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

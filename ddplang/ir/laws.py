@@ -72,8 +72,13 @@ def _family(node: tree.Call, scope: Scope) -> Family:
     return law
 
 
+def truncation_arguments(node: tree.Call, scope: Scope) -> dict[str, tree.Node]:
+    optional = ["lower", "upper", "order"]
+    return arguments_of(node, scope, ["dist", *optional], optional)
+
+
 def _truncated(node: tree.Call, scope: Scope) -> Distribution:
-    given = arguments_of(node, scope, ["dist", "lower", "upper", "order"], ["lower", "upper", "order"])
+    given = truncation_arguments(node, scope)
     if "order" in given:
         mend = "declare it as a process of the order's columns: `mu(group) ~ Truncated(..., order = name)`"
         note = "an order compares cells, and this draws one value"

@@ -10,13 +10,12 @@ from ddplang.data.cells import level_label
 from ddplang.diagnostics import model_error
 from ddplang.ir.domains import Cell, Order
 from ddplang.ir.graph import Edge, without_implied
-from ddplang.ir.processes import column_input
+from ddplang.ir.processes import DIRECTIONS, column_input
 from ddplang.ir.scope import Scope
 from ddplang.syntax import tree
 
 MAX_CELLS = 300
 MAX_RELATIONS = 50_000
-_TRENDS = {"increasing": 1, "decreasing": -1}
 
 
 def cell_name(cell: Cell) -> str:
@@ -44,7 +43,7 @@ def lower_order(node: tree.Order, scope: Scope) -> Order:
     if len(set(inputs)) < len(inputs):
         note = "a row cannot have two levels of one column"
         raise scope.type_error(f"`{node.name.text}` names a column twice", node.columns[-1], note, "remove one")
-    if len(node.chains) == 1 and len(inputs) == 1 and (trend := _TRENDS.get(node.chains[0].span.text)):
+    if len(node.chains) == 1 and len(inputs) == 1 and (trend := DIRECTIONS.get(node.chains[0].span.text)):
         return Order(node.name.text, inputs, names, (), (), trend, node.span)
     written = [cell for chain in node.chains for cell in chain.cells]
     if not written:
@@ -56,7 +55,7 @@ def lower_order(node: tree.Order, scope: Scope) -> Order:
             note = "a cell has one level for each column of its order"
             raise scope.type_error("this cell has the wrong number of levels", cell, note, mend)
     for chain in node.chains:
-        if chain.span.text in _TRENDS:
+        if chain.span.text in DIRECTIONS:
             note = "it chains all the numeric levels of one column"
             mend = f'make it the only line, or write "{chain.span.text}" in quotes if it is a level'
             raise scope.type_error(f"`{chain.span.text}` cannot stand beside other lines", chain, note, mend)

@@ -12,7 +12,7 @@ from ddplang.families.symmetric import Normal
 from ddplang.ir.domains import Cells, Knots, Levels, Order, Points, Starts, Steps
 from ddplang.ir.expressions import arguments_of, is_group, lower, numeric, scalar
 from ddplang.ir.joint import GaussianProcess, OrderedNormal, links_of
-from ddplang.ir.laws import callee_name, draw_scalar, lower_law, new_variable, scalar_law
+from ddplang.ir.laws import callee_name, draw_scalar, lower_law, new_variable, scalar_law, truncation_arguments
 from ddplang.ir.model import Process, flattened, shape_of
 from ddplang.ir.scope import Scope, unknown
 from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, item, substitute, total
@@ -20,6 +20,7 @@ from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE
 from ddplang.syntax import tree
 
 MAX_KNOTS = 200
+DIRECTIONS = {"increasing": 1, "decreasing": -1}
 
 
 def column_input(name: tree.Name, scope: Scope) -> Expr:
@@ -91,7 +92,7 @@ def _ordered(process: Process, node: tree.Call, scope: Scope) -> Process:
 
 
 def _truncated(process: Process, node: tree.Call, scope: Scope) -> Process:
-    given = arguments_of(node, scope, ["dist", "lower", "upper", "order"], ["lower", "upper", "order"])
+    given = truncation_arguments(node, scope)
     if "order" not in given:
         return _by_level(process, node, scope)
     cells, base = _cells(process, given["order"], scope), lower_law(given["dist"], scope)
@@ -120,7 +121,7 @@ def _whole_number(node: tree.Node, scope: Scope, what: str, low: int, high: int)
 
 def _knots(process: Process, given: dict[str, tree.Node], scope: Scope, degree: int, direction: int) -> Knots:
     node = given["knots"]
-    if len(process.names) != 1 or any(each.op == "column" and each.data.type == "group" for each in process.inputs):
+    if len(process.names) != 1 or any(map(is_group, process.inputs)):
         note = "its knots lie along one axis"
         raise scope.type_error("a spline takes one numeric column", node, note, "declare it as `real`")
     if "degree" in given:
@@ -152,7 +153,7 @@ def _spline(process: Process, node: tree.Call, scope: Scope) -> Process:
 
 def _monotone(process: Process, node: tree.Call, scope: Scope) -> Process:
     given = arguments_of(node, scope, ["direction", "knots", "degree", "start", "step"], ["degree"])
-    direction = {"increasing": 1, "decreasing": -1}.get(given["direction"].span.text)
+    direction = DIRECTIONS.get(given["direction"].span.text)
     if direction is None:
         note = "a monotone function rises or falls"
         raise scope.type_error("expected a direction", given["direction"], note, "`increasing` or `decreasing`")

@@ -106,7 +106,8 @@ class Entry:
             names = [entry.name.text for entry in stack[stack.index(self) :]]
             circle = " -> ".join(f"`{name}`" for name in [*dict.fromkeys(names), names[0]])
             note = "each must be drawn or worked out after everything that it uses"
-            raise model_error("circular", f"a definition is circular: {circle}", self.name.span, note, _UNTIE)
+            mend = "make one of them independent of the others"
+            raise model_error("circular", f"a definition is circular: {circle}", self.name.span, note, mend)
         if self.binding is None:
             stack.append(self)
             try:
@@ -115,9 +116,6 @@ class Entry:
                 self.failed = self.binding is None
                 stack.pop()
         return self.binding
-
-
-_UNTIE = "make one of them independent of the others"
 
 
 @dataclass(frozen=True, eq=False)
