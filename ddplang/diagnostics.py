@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
@@ -136,6 +137,14 @@ class DdpWarning(UserWarning):
 
 class NotSaved(DdpWarning):
     """A run ended well, but could not write its `output`."""
+
+
+@contextmanager
+def caught_warnings() -> Iterator[Callable[[], list[str]]]:
+    """Shows no warning, and gives a function that lists the distinct messages of each `DdpWarning` so far."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DdpWarning)
+        yield lambda: list(dict.fromkeys(str(each.message) for each in caught if issubclass(each.category, DdpWarning)))
 
 
 def model_error(code: str, message: str, span: Span | None, note: str, help: str) -> ModelError:

@@ -14,7 +14,7 @@ from ddplang.codegen.layout import Inputs
 from ddplang.codegen.module import Module
 from ddplang.design.bind import bind, data_findings
 from ddplang.design.design import Design
-from ddplang.diagnostics import DataError, DdpWarning, Diagnostic, ModelError, Source, UsageError
+from ddplang.diagnostics import DataError, DdpWarning, Diagnostic, ModelError, Source, UsageError, caught_warnings
 from ddplang.ir.lower import lower_source
 from ddplang.ir.model import Program
 from ddplang.plan.explain import Explanation, explain
@@ -54,11 +54,10 @@ def examine(
         program = lower_source(_source_of(source))
         verdict = validate(program)
         if data is not None and not verdict.errors:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", DdpWarning)
+            with caught_warnings() as said:
                 verdict.findings += data_findings(bind(program, data, constants, columns))
             note, mend = "the table is used as it was read", "correct it, unless this is what is meant"
-            verdict.findings += [Diagnostic("data", str(each.message), None, note, mend, "warning") for each in caught]
+            verdict.findings += [Diagnostic("data", message, None, note, mend, "warning") for message in said()]
     except (ModelError, DataError) as error:
         verdict.findings += error.diagnostics
     return verdict
@@ -102,9 +101,11 @@ class Model:
         """Which update each variable gets, and why."""
         return explain(self.sampler_plan)
 
-    def explain(self, data: object, constants: Mapping[str, float] | None = None) -> Explanation:
+    def explain(
+        self, data: object, constants: Mapping[str, float] | None = None, columns: Mapping[str, str] | None = None
+    ) -> Explanation:
         """The plan, with how these data have each Gaussian process kept."""
-        return explain(self.sampler_plan, bind(self.program, data, constants, needs_responses=False))
+        return explain(self.sampler_plan, bind(self.program, data, constants, columns, needs_responses=False))
 
     @property
     def code(self) -> str:
@@ -163,7 +164,7 @@ class Model:
         by: str | Sequence[str] | None = None,
         responses: str | Sequence[str] | None = None,
         executor: object = None,
-        *,
+        *,  # the options of `sample` are spelt out, so that `help` and editors show them with their defaults
         chains: int = 4,
         draws: int | None = None,
         warmup: int | None = None,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import shlex
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cache, partial
@@ -16,7 +15,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 
 from ddplang.design.bind import data_findings
-from ddplang.diagnostics import DdpError, DdpWarning
+from ddplang.diagnostics import DdpError, caught_warnings
 from ddplang.highlight import DdpLexer
 
 if TYPE_CHECKING:
@@ -84,8 +83,7 @@ def report_page(fit: Fit) -> str:
     from ddplang.plots.ordering import by_test, tests_chart
     from ddplang.posterior.results import Table
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DdpWarning)
+    with caught_warnings() as said:
         tests = fit.tests()
         figures = {
             section: [_figure(partial(charts.chart, fit, kind, options), kind) for kind, options in choices]
@@ -100,7 +98,7 @@ def report_page(fit: Fit) -> str:
         tests=list(readable_tests(tests)),
         figures=figures,
         findings=list(data_findings(fit.fitted.design)),
-        cautions=list(dict.fromkeys(str(each.message) for each in caught if issubclass(each.category, DdpWarning))),
+        cautions=said(),
         convergence=convergence_table(fit.convergence) if not fit.settings.prior_only else None,
         commands=_commands(fit),
     )

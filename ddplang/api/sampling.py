@@ -6,14 +6,13 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ddplang.api.progress import progress_display
 from ddplang.design.design import Design
-from ddplang.diagnostics import DdpError, DdpWarning, FileError, NotSaved
+from ddplang.diagnostics import DdpError, DdpWarning, FileError, NotSaved, caught_warnings
 from ddplang.posterior import hypotheses
 from ddplang.posterior.conflict import warn_of_order_conflicts
 from ddplang.posterior.fitted import Fitted
@@ -31,8 +30,6 @@ if TYPE_CHECKING:
 
 CHECKPOINT_SECONDS = 15.0
 _MOST_TIME_SAVING = 0.05
-
-versions = cache(current_versions)  # reading them takes a twentieth of a short fit
 
 
 def monitored(fitted: Fitted, distances: hypotheses.Distances | None = None) -> dict[str, np.ndarray]:
@@ -82,7 +79,7 @@ def _recorded_run(
         return Fitted(problem, samples, settings.chains, settings.cores or core_count(), headers)
 
     def record(made: Run) -> Record:
-        return Record(fitted(made.samples), made, settings, requests, dict(versions()))
+        return Record(fitted(made.samples), made, settings, requests, dict(current_versions()))
 
     saver = None if output is None else _Saver(output, record)
     with progress_display(progress, [f"chain {number + 1}" for number in range(settings.chains)]) as report:
@@ -99,11 +96,10 @@ def _recorded_run(
 
 def _cautions(record: Record) -> tuple[str, ...]:
     """Kept with the fit, so that whoever reads its report sees them too."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DdpWarning)
+    with caught_warnings() as said:
         warn_of_distant_priors(record.run.samplers)
         warn_of_order_conflicts(record.fitted)
-    return tuple(str(each.message) for each in caught if issubclass(each.category, DdpWarning))
+    return tuple(said())
 
 
 class _Saver:

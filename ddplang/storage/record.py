@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 import json
 import platform
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 
 import numpy as np
@@ -16,6 +17,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.run.run import Run, Settings
 
 
+@cache  # reading them takes a twentieth of a short fit
 def current_versions() -> dict[str, str]:
     libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "numba")}
     return {"ddplang": ddplang.__version__, "python": platform.python_version(), **libraries}
@@ -29,7 +31,7 @@ class Record:
     run: Run
     settings: Settings
     requests: tuple[Settings, ...]
-    versions: dict[str, str] = field(default_factory=current_versions)
+    versions: dict[str, str]
     cautions: tuple[str, ...] = ()
 
     @property

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
@@ -21,7 +20,7 @@ from ddplang.api.model import Model
 from ddplang.check import validate
 from ddplang.data.cells import level_label
 from ddplang.design.bind import checked_constants
-from ddplang.diagnostics import DdpError, DdpWarning, ModelError, Source, UsageError
+from ddplang.diagnostics import DdpError, ModelError, Source, UsageError, caught_warnings
 from ddplang.ir.lower import lower_source
 from ddplang.posterior.results import band_levels
 from ddplang.run.run import Settings
@@ -87,8 +86,7 @@ class Job:
         return self.model.sample(piece.data, constants=self.constants, columns=piece.columns, **settings)
 
     def outcome(self, piece: Piece) -> Outcome:
-        with TURNS.take() as threads, warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", DdpWarning)
+        with TURNS.take() as threads, caught_warnings() as said:
             try:
                 if ddplang.__version__ != self.version:
                     raise UsageError(f"the worker has ddplang {ddplang.__version__}, and not {self.version}")
@@ -96,8 +94,7 @@ class Job:
                 if fit.stopped_by == "interrupt":  # its draws so far must not pass for the fit
                     raise KeyboardInterrupt
                 # What `tests` has to say of the priors is said once, of the whole table.
-                said = [str(each.message) for each in caught if issubclass(each.category, DdpWarning)]
-                return _outcome_of(fit, self.level, said)
+                return _outcome_of(fit, self.level, said())
             except Exception as error:
                 return Outcome.of_failure(error)
 
@@ -112,7 +109,7 @@ def _outcome_of(fit: Fit, level: float, said: list[str]) -> Outcome:
     return Outcome(
         CONVERGED if fit.converged else UNCONVERGED,
         "" if fit.converged else fit.convergence.worst(),
-        "\n".join(message for message in dict.fromkeys(said) if message != fit.status),
+        "\n".join(message for message in said if message != fit.status),
         figures | {"draws": fit.draws},
         list(fit.tests(level=level)),
         {row["name"]: [row[name] for name in FIGURES] for row in fit.summary(level)},

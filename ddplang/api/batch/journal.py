@@ -10,8 +10,8 @@ from typing import Any
 
 from ddplang.api.batch.job import Job, Outcome
 from ddplang.api.batch.split import Split
-from ddplang.api.sampling import versions
 from ddplang.diagnostics import DdpWarning, FileError
+from ddplang.storage.record import current_versions
 from ddplang.writing import write_atomically
 
 _FORMAT = "ddplang batch 1"
@@ -32,7 +32,7 @@ def _identity(job: Job, split: Split) -> dict[str, Any]:
         "columns": split.columns,
         "constants": job.constants,
         "level": job.level,
-        "versions": versions(),
+        "versions": current_versions(),
         **{name: value for name, value in asdict(job.settings).items() if name != "cores"},
     }
     return json.loads(_line(identity))
