@@ -11,7 +11,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from ddplang.data.table import level_label, read_table
+from ddplang.data.cells import level_label
+from ddplang.data.table import read_table
 from ddplang.diagnostics import DataError, DdpWarning
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -28,8 +28,6 @@ from ddplang.data.cells import (
 from ddplang.data.files import Origin, warn
 from ddplang.diagnostics import DataError, suggestion
 
-__all__ = ["Table", "level_label", "read_table"]
-
 # A numeric array, or the text of each cell.
 Column = NDArray[Any] | list[str]
 
@@ -125,23 +123,30 @@ class Table:
         self.headers = headers
         self.size = len(columns[0])
         self._columns = columns
-        self._origin = origin
+        self.origin = origin
         self._wanted = frozenset(wanted)
-        self._delimiter = delimiter
+        self.delimiter = delimiter
 
     def has(self, header: str) -> bool:
         return self._find(header) is not None
 
+    def spelling(self, header: str) -> str:
+        """The header as the table has it."""
+        return self.headers[self._index(header)]
+
+    def cells(self, header: str) -> Column:
+        return _column(self._columns[self._index(header)])
+
     def describe_rows(self, indices: Iterable[int] | NDArray[Any]) -> str:
         """Names rows, given by index from 0 or as a mask, as the user would look them up."""
         rows = indices if isinstance(indices, np.ndarray) else np.array(list(indices))
-        lines = self._origin.lines or range(1, self.size + 1)
-        return self._origin.describe([lines[int(i)] for i in (np.flatnonzero(rows) if rows.dtype == bool else rows)])
+        lines = self.origin.lines or range(1, self.size + 1)
+        return self.origin.describe([lines[int(i)] for i in (np.flatnonzero(rows) if rows.dtype == bool else rows)])
 
     def numbers(self, header: str, kind: str) -> NDArray[np.float64]:
         """A fresh array with NaN where missing. `kind` is real, positive, count, flag or bound."""
         expected, allows = _KINDS[kind]
-        column = self._get(header)
+        column = self.cells(header)
         if not isinstance(column, list) and column.dtype in (np.float16, np.float32):
             column = column.astype(str)  # widened as it is, 0.1 would be above the model's 0.1
         values = self._parse(header, column, kind) if isinstance(column, list) else column.astype(np.float64)
@@ -159,7 +164,7 @@ class Table:
 
     def levels(self, header: str) -> tuple[NDArray[np.int64], list[str]]:
         """Each row's index into the sorted labels, or -1 where missing; and the labels."""
-        column = self._get(header)
+        column = self.cells(header)
         if isinstance(column, list):
             position = {cell: i for i, cell in enumerate(dict.fromkeys(column))}
             inverse = np.fromiter(map(position.__getitem__, column), np.int64, self.size)
@@ -191,15 +196,10 @@ class Table:
             raise DataError(f"`{header}` matches more than one header: {listed}", "rename all but one")
         return found[0] if found else None
 
-    def _get(self, header: str) -> Column:
-        index = self._find(header)
-        if index is None:
-            names = [name for name in self.headers if name]
-            listed = ", ".join(f"`{name[:80]}`" for name in names[:30]) + (", ..." if len(names) > 30 else "")
-            mend = suggestion(header, names) or "name the header to read with `--column`, `columns=` or `from`"
-            where = self._origin.name or "the table"
-            raise DataError(f"{where} has no column `{header}`; it has {listed}", mend)
-        return _column(self._columns[index])
+    def _index(self, header: str) -> int:
+        if (index := self._find(header)) is None:
+            raise missing_column(header, self.headers, self.origin)
+        return index
 
     def _error(self, header: str, column: Column, rows: Sequence[int] | NDArray[Any], why: str, mend: str) -> DataError:
         shown = _shown(cell_text(column[rows[0]]).strip()[:80])
@@ -246,27 +246,34 @@ class Table:
             point = f"`{column[first['.']].strip()}` on {self.describe_rows([first['.']])}"
             raise self._error(header, column, [first[","]], f"it also has {point}", advice)
         mark = next(iter(first), ".")
-        if not first or (mark == "." and self._delimiter in ("", ",")) or shows_decimal_mark(column, mark):
+        if not first or (mark == "." and self.delimiter in ("", ",")) or shows_decimal_mark(column, mark):
             return mark
         # Every value looks like 1,234 or 1.234. Other columns decide, or else the custom of the delimiter.
-        if (self._marks_beside(header) or {"," if self._delimiter == ";" else "."}) == {mark}:
+        if (self.marks_beside(header) or {"," if self.delimiter == ";" else "."}) == {mark}:
             return mark
-        advice += ", with commas between cells" * bool(self._delimiter)
+        advice += ", with commas between cells" * bool(self.delimiter)
         raise self._error(header, column, [first[mark]], f"the `{mark}` could mark decimals or thousands", advice)
 
-    def _marks_beside(self, header: str) -> set[str]:
+    def marks_beside(self, header: str) -> set[str]:
         """The decimal marks that the other columns of a text file prove."""
         index = self._find(header)
-        others = [column for i, column in enumerate(self._columns) if self._delimiter and i != index]
+        others = [column for i, column in enumerate(self._columns) if self.delimiter and i != index]
         return {mark for mark in ".," if any(shows_decimal_mark(column, mark) for column in others)}
 
     def _levels_have_decimal_commas(self, header: str, column: list[str], texts: list[str]) -> bool:
-        if not self._delimiter or not any(not t.isdigit() and ANY_NUMBER.fullmatch(t) for t in texts):
+        if not self.delimiter or not any(not t.isdigit() and ANY_NUMBER.fullmatch(t) for t in texts):
             return False
         # Between commas, a quoted "1,2" is more likely a pair of codes than a number.
-        if self._delimiter == "," and not (any("," in t for t in texts) and self._marks_beside(header) == {","}):
+        if self.delimiter == "," and not (any("," in t for t in texts) and self.marks_beside(header) == {","}):
             return False
         return self._decimal_mark(header, column) == ","
+
+
+def missing_column(header: str, headers: Iterable[str], origin: Origin) -> DataError:
+    names = [name for name in headers if name]
+    listed = ", ".join(f"`{name[:80]}`" for name in names[:30]) + (", ..." if len(names) > 30 else "")
+    mend = suggestion(header, names) or "name the header to read with `--column`, `columns=` or `from`"
+    return DataError(f"{origin.name or 'the table'} has no column `{header}`; it has {listed}", mend)
 
 
 def _skeleton(label: str) -> str:

@@ -1,6 +1,8 @@
 """How a table is divided among fits, and how their outcomes become one table. Nothing here samples."""
 
+import inspect
 import warnings
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -82,6 +84,11 @@ def test_a_pattern_passes_over_the_columns_that_the_model_reads(model):
     assert Split.of(model.program, DATA, "gene", "*", None).responses == ["y", "z"]
 
 
+@pytest.mark.parametrize(("pattern", "matched"), [("g_*", ["g_b"]), ("G_*", ["G_A"]), ("?_a", ["G_A"])])
+def test_a_pattern_ignores_case_only_if_it_must(model, pattern, matched):
+    assert Split.of(model.program, {"group": [0], "G_A": [1], "g_b": [2]}, None, pattern, None).responses == matched
+
+
 def test_a_part_reads_its_numbers_as_the_whole_file_does(model, tmp_path):
     def second_part(text):
         (tmp_path / "data.csv").write_text("gene;group;y\n" + text)
@@ -116,3 +123,11 @@ def test_a_part_reads_its_numbers_as_the_whole_file_does(model, tmp_path):
 def test_a_mistake_in_the_call_is_raised_before_any_fit(model, options, message):
     with pytest.raises(ddplang.DdpError, match=message):
         model.sample_each(DATA | {"gap": ["a", None, "b", "b"]}, **{"by": "gene"} | options)
+
+
+def test_a_batch_takes_every_option_of_a_single_fit_with_the_same_default():
+    single, each = (
+        {name: parameter.default for name, parameter in inspect.signature(method).parameters.items()}
+        for method in (ddplang.Model.sample, ddplang.Model.sample_each)
+    )
+    assert asdict(Settings()).items() <= single.items() <= each.items()

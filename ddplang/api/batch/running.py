@@ -12,10 +12,11 @@ from pathlib import Path
 
 from ddplang.api.batch.job import FAILED, NOT_RUN, Job, Outcome
 from ddplang.api.batch.journal import Journal
-from ddplang.api.batch.split import NoSuchColumn, Piece, Split
+from ddplang.api.batch.split import Piece, Split
 from ddplang.api.batch.table import Batch
 from ddplang.api.batch.workers import ExecutorLost, Workers
 from ddplang.api.progress import progress_display
+from ddplang.data.parts import NoSuchColumn
 from ddplang.design.bind import bind
 from ddplang.diagnostics import DdpWarning, FileError, NotSaved, UsageError
 from ddplang.writing import FilePath, as_path, require_writable

@@ -5,69 +5,21 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import product
 
 import numpy as np
 
-from ddplang.data.cells import level_label, shows_decimal_mark
-from ddplang.data.table import Column, Table, read_table
+from ddplang.data.cells import header_key, level_label
+from ddplang.data.parts import Part, Whole
+from ddplang.data.table import Table, missing_column, read_table
 from ddplang.diagnostics import DataError, UsageError, suggestion
 from ddplang.ir.model import Program
 
 # One text for each column of `by`, and then the response's header.
 Label = tuple[str, ...]
-
-
-class NoSuchColumn(DataError):
-    """A fault of the whole table, which no fit can escape."""
-
-
-class Part(Table):
-    """Some rows and columns, still untyped so that a bad cell spoils only its own fit. They read as in the whole."""
-
-    def __init__(self, whole: _Whole, headers: Sequence[str], rows: np.ndarray, wanted: Collection[str]) -> None:
-        def cut(column: Column) -> Column:
-            return [column[row] for row in rows.tolist()] if isinstance(column, list) else column[rows]
-
-        origin = replace(whole.origin, lines=whole.lines[rows].tolist())
-        super().__init__(list(headers), [cut(whole.cells[each]) for each in headers], origin, wanted, whole.delimiter)
-        self._marks = {header: whole.marks[header] for header in headers}
-
-    def _get(self, header: str) -> Column:
-        if not self.has(header):
-            raise NoSuchColumn(header)
-        return super()._get(header)
-
-    def _marks_beside(self, header: str) -> set[str]:
-        return self._marks[self.headers[self._find(header) or 0]]
-
-
-class _Whole:
-    """The columns that the fits use, and the decimal marks that rows and columns outside a part show for each."""
-
-    def __init__(self, table: Table) -> None:
-        self.origin, self.delimiter = table._origin, table._delimiter
-        self.lines = np.array(self.origin.lines or range(1, table.size + 1))
-        self.cells: dict[str, Column] = {}
-        self.marks: dict[str, set[str]] = {}
-        self._marks_anywhere: set[str] | None = None
-
-    def keep(self, table: Table, asked: str) -> str:
-        """Gives the header as the table spells it."""
-        cells = table._get(asked).copy()
-        header = table.headers[table._find(asked) or 0]
-        marks = {mark for mark in ".," if isinstance(cells, list) and shows_decimal_mark(cells, mark)}
-        if not marks:
-            if self._marks_anywhere is None:
-                self._marks_anywhere = table._marks_beside(asked)
-            marks = self._marks_anywhere
-        elif "," in marks and self.delimiter == ",":  # there "1,2" may be a pair of codes
-            marks = table._marks_beside(asked)
-        self.cells[header], self.marks[header] = cells, marks
-        return header
 
 
 @dataclass(frozen=True)
@@ -83,7 +35,7 @@ class Piece:
 class Split:
     """Fits are numbered group after group, and within a group response after response."""
 
-    whole: _Whole
+    whole: Whole
     by: list[str]
     groups: list[tuple[Label, np.ndarray]]
     response: str  # the model's name for what each of `responses` stands in for
@@ -102,7 +54,7 @@ class Split:
         read = [column for column in program.columns if column.name != response]
         wanted = [columns.get(column.name, column.header) for column in read]
         table = read_table(data, [*wanted, *by, *responses])
-        whole = _Whole(table)
+        whole = Whole(table)
         asked = [*wanted, *(column.name for column in read if column.name not in columns)]
         shared = list(dict.fromkeys(whole.keep(table, each) for each in asked if table.has(each)))
         by = list(dict.fromkeys(whole.keep(table, each) for each in by))
@@ -144,11 +96,7 @@ class Split:
 
     def lacks(self, header: str) -> DataError:
         """The usual error, which lists the columns of the whole table."""
-        try:
-            Table(self.headers, [[]], self.whole.origin).levels(header)
-        except DataError as error:
-            return error
-        return DataError(f"the table has no column `{header}`")
+        return missing_column(header, self.headers, self.whole.origin)
 
     def digest(self) -> str:
         digest = hashlib.sha256()
@@ -180,13 +128,17 @@ def _only_response(program: Program, columns: Mapping[str, str]) -> str:
 
 
 def _matching(table: Table, patterns: Sequence[str], taken: Collection[str]) -> Iterator[str]:
+    """As with any header, letter case is ignored only where nothing matches exactly."""
+    free = [each for each in table.headers if each and each not in taken]
     for pattern in patterns:
-        is_pattern = any(sign in pattern for sign in "*?") and not table.has(pattern)
-        headers = table.headers if is_pattern else ()
-        yield from [each for each in headers if each and each not in taken and fnmatchcase(each, pattern)] or [pattern]
+        if table.has(pattern) or not any(sign in pattern for sign in "*?"):
+            yield pattern
+            continue
+        exact = [each for each in free if fnmatchcase(each, pattern)]
+        yield from exact or [each for each in free if fnmatchcase(header_key(each), header_key(pattern))] or [pattern]
 
 
-def _groups(table: Table, whole: _Whole, by: Sequence[str]) -> list[tuple[Label, np.ndarray]]:
+def _groups(table: Table, whole: Whole, by: Sequence[str]) -> list[tuple[Label, np.ndarray]]:
     """Levels are told apart as in any group column, but keep the user's spelling: `007` is not shown as `7`."""
     codes, spellings = [np.zeros(table.size, int)], []
     for header in by:
