@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import ddplang
+from ddplang.writing import as_path
 
 
 def _repeated(metavar: str, convert: Callable[[str], Any], example: str, purpose: str) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def _switch(purpose: str) -> dict[str, Any]:
 
 
 def _file(purpose: str, metavar: str = "FILE") -> dict[str, Any]:
-    return {"type": Path, "metavar": metavar, "help": purpose}
+    return {"type": as_path, "metavar": metavar, "help": purpose}
 
 
 _SHARED: dict[str, dict[str, Any]] = {
@@ -105,8 +105,10 @@ def make_parser() -> ArgumentParser:
     compare = command("compare", "rank saved fits by leave-one-out prediction", "--json")
     compare.add_argument("fits", nargs="+", **_SHARED["fit"])
 
-    explain = command("explain", "show how a model is sampled", "model")
-    explain.add_argument("data", nargs="?", help="a table, which decides how Gaussian processes are kept")
+    explain = command("explain", "show how a model is sampled", "model", "--set", "--column")
+    explain.add_argument(
+        "data", nargs="?", metavar="DATA", help="a table, which decides how Gaussian processes are kept"
+    )
     explain.add_argument("--code", **_switch("print the generated module instead"))
 
     shared = ("model", "--set", "--fix", "--column", "--seed", "--json")

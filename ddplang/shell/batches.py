@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 from argparse import Namespace
 from contextlib import nullcontext
@@ -10,16 +9,17 @@ from typing import Any
 
 import ddplang
 from ddplang.api.batch.job import CONVERGED, FAILED, Job
-from ddplang.api.batch.split import NoSuchColumn, Split
+from ddplang.api.batch.split import Split
 from ddplang.api.batch.table import Batch, Row
 from ddplang.api.batch.workers import ExecutorLost
 from ddplang.api.fit import Fit
 from ddplang.api.model import Model
 from ddplang.api.tables import readable_test, short, tests_title
+from ddplang.data.parts import NoSuchColumn
 from ddplang.diagnostics import UsageError
 from ddplang.posterior.results import Table
 from ddplang.run.run import Settings
-from ddplang.shell.display import Display, for_json
+from ddplang.shell.display import Display, json_text
 
 _MOST_WHEN_SAVED = 40
 _MOST_QUANTITIES = 4
@@ -60,7 +60,7 @@ def _dask_client(address: str) -> Any:
 
 def print_json(batch: Batch, model: Model) -> None:
     about = {"version": ddplang.__version__, "model": model.program.source.name, "seed": batch.seed}
-    print(json.dumps(for_json(about | {"counts": batch.counts, "table": batch}), indent=2))
+    print(json_text(about | {"counts": batch.counts, "table": batch}))
 
 
 def show_batch(batch: Batch, display: Display, is_saved: bool) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ import ddplang
 from ddplang.api.model import Model, examine
 from ddplang.diagnostics import UsageError
 from ddplang.shell import templates
-from ddplang.shell.display import Display, for_json, plain
+from ddplang.shell.display import Display, json_text, plain
 from ddplang.writing import as_path, require_writable, write_atomically
 
 if TYPE_CHECKING:
@@ -29,12 +28,8 @@ def check(options: Namespace, display: Display) -> int:
     if options.json:
         fields = ("code", "severity", "line", "message", "note", "help")
         findings = [{name: getattr(finding, name) for name in fields} for finding in verdict.findings]
-        print(
-            json.dumps(
-                {"valid": not verdict.errors, "findings": findings, "proofs": [] if verdict.errors else verdict.proofs},
-                indent=2,
-            )
-        )
+        proofs = [] if verdict.errors else verdict.proofs
+        print(json_text({"valid": not verdict.errors, "findings": findings, "proofs": proofs}))
         return WRONG_INPUT if verdict.errors else DONE
     display.verdict(verdict)
     if verdict.errors:
@@ -47,8 +42,10 @@ def explain(options: Namespace, display: Display) -> int:
     model = ddplang.compile(options.model)
     if options.code:
         sys.stdout.write(model.code)
+    elif options.data:
+        display.line(model.explain(options.data, dict(options.set), dict(options.column)))
     else:
-        display.line(model.explain(options.data) if options.data else model.plan)
+        display.line(model.plan)
     return DONE
 
 
@@ -68,10 +65,10 @@ def _check_outputs(options: Namespace, inputs: Sequence[object], *flags: str) ->
 
 
 def _finish(fit: Fit, options: Namespace, display: Display) -> int:
-    from ddplang.shell.results import as_json, show_fit
+    from ddplang.shell.results import fit_fields, show_fit
 
     if options.json:
-        print(json.dumps(as_json(fit), indent=2))
+        print(json_text(fit_fields(fit)))
     else:
         show_fit(fit, display, with_plot=not options.no_plot)
     if fit.stopped_by == "draws" and not fit.converged and options.json:
@@ -153,7 +150,7 @@ def _write_table(table: Table, options: Namespace) -> None:
     if not options.json:
         table.to_csv(options.output or sys.stdout)
     else:
-        _write_text(json.dumps(for_json(table), indent=2) + "\n", options.output)
+        _write_text(json_text(table) + "\n", options.output)
 
 
 def _write_text(text: str, path: Path | None) -> None:
@@ -177,7 +174,7 @@ def predict(options: Namespace, display: Display) -> int:
 def compare(options: Namespace, display: Display) -> int:
     table = ddplang.compare({str(path): ddplang.load(path) for path in options.fits})
     if options.json:
-        print(json.dumps(for_json(table), indent=2))
+        print(json_text(table))
     else:
         display.table(table, "Leave-one-out prediction, the best model first")
     return DONE
@@ -209,8 +206,9 @@ def _table_or_size(argument: str) -> str | int:
 def simulate(options: Namespace, display: Display) -> int:
     from ddplang.posterior.results import Table
 
-    _check_outputs(options, [options.model, options.design, options.reference], "output")
-    data, parameters = ddplang.compile(options.model).simulate(
+    model = ddplang.compile(options.model)
+    _check_outputs(options, [options.model, options.design, options.reference, *model.program.imports], "output")
+    data, parameters = model.simulate(
         _table_or_size(options.design),
         options.seed,
         dict(options.set),
@@ -219,7 +217,7 @@ def simulate(options: Namespace, display: Display) -> int:
         dict(options.column),
     )
     if options.json:
-        _write_text(json.dumps(for_json({"data": data, "parameters": parameters})) + "\n", options.output)
+        _write_text(json_text({"data": data, "parameters": parameters}, indent=None) + "\n", options.output)
     else:
         Table.from_columns(data).to_csv(options.output or sys.stdout)
     return DONE

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from collections.abc import Iterable
@@ -90,21 +91,23 @@ class Display:
         for row in rows:
             shown.add_row(*map(plain, row))
         # A table that is wider than the screen wraps, rather than lose digits to an ellipsis.
-        usual, self.out.width = (
-            self.out.width,
-            max(self.out.width, sum(max(map(len, column)) + 3 for column in zip(head, *rows, strict=True))),
-        )
+        needed = sum(max(map(len, column)) + 3 for column in zip(head, *rows, strict=True))
+        usual, self.out.width = self.out.width, max(self.out.width, needed)
         self.out.print(shown, soft_wrap=False)
         self.out.width = usual
         self.line()
 
 
-def for_json(value: Any) -> Any:
+def json_text(value: object, indent: int | None = 2) -> str:
+    return json.dumps(_for_json(value), indent=indent)
+
+
+def _for_json(value: Any) -> Any:
     """JSON has no NaN or infinity."""
     if isinstance(value, dict):
-        return {str(key): for_json(each) for key, each in value.items()}
+        return {str(key): _for_json(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [for_json(each) for each in value]
+        return [_for_json(each) for each in value]
     if hasattr(value, "tolist"):
-        return for_json(value.tolist())
+        return _for_json(value.tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -13,36 +13,23 @@ from ddplang.diagnostics import DdpError
 from ddplang.plots.marks import Chart, Edge, Network
 from ddplang.plots.ordering import by_test, edges_of
 from ddplang.posterior.results import Table
-from ddplang.shell.display import Display, for_json
+from ddplang.shell.display import Display
 from ddplang.shell.sketch import sketch
 
 _ASCII = str.maketrans("─▶◀└├│", "-><`||")
 
 
-def as_json(fit: Fit) -> dict[str, Any]:
-    return for_json(
-        {
-            "version": ddplang.__version__,
-            "model": fit.model.program.source.name,
-            **{
-                name: getattr(fit, name)
-                for name in (
-                    "converged",
-                    "stopped_by",
-                    "status",
-                    "chains",
-                    "draws",
-                    "warmup",
-                    "thin",
-                    "seed",
-                    "timings",
-                )
-            },
-            "data_sha256": fit.data_hash,
-            "summary": fit.summary(),
-            "tests": fit.tests(),
-        }
-    )
+def fit_fields(fit: Fit) -> dict[str, Any]:
+    """What `--json` prints."""
+    attributes = ("converged", "stopped_by", "status", "chains", "draws", "warmup", "thin", "seed", "timings")
+    return {
+        "version": ddplang.__version__,
+        "model": fit.model.program.source.name,
+        **{name: getattr(fit, name) for name in attributes},
+        "data_sha256": fit.data_hash,
+        "summary": fit.summary(),
+        "tests": fit.tests(),
+    }
 
 
 def show_fit(fit: Fit, display: Display, with_plot: bool = True) -> None:

@@ -34,11 +34,8 @@ def _limits(arrays: list[np.ndarray], given: tuple[float | None, float | None] =
 
 def _ticks(limits: Limits, most: int) -> list[float]:
     rough = (limits[1] - limits[0]) / most
-    step = next(
-        m * 10.0 ** math.floor(math.log10(rough))
-        for m in (1, 2, 5, 10)
-        if m * 10.0 ** math.floor(math.log10(rough)) >= rough
-    )
+    decade = 10.0 ** math.floor(math.log10(rough))
+    step = next(m * decade for m in (1, 2, 5, 10) if m * decade >= rough)
     return [k * step for k in range(math.ceil(limits[0] / step - 1e-9), math.floor(limits[1] / step + 1e-9) + 1)]
 
 

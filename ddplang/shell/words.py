@@ -8,8 +8,10 @@ from typing import Any
 from ddplang.diagnostics import UsageError
 
 _SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
-_TEXT = {"by", "x", "name", "names", "response", "mixture", "adverse"}
-_WHOLE = {"chains", "draws", "warmup", "thin", "seed", "cores", "max_draws", "rows"}
+_NUMBERS: dict[str, type] = {
+    **dict.fromkeys(("chains", "draws", "warmup", "thin", "seed", "cores", "max_draws", "rows"), int),
+    **dict.fromkeys(("level", "cutoff", "within", "budget"), float),
+}
 _SWITCHED = {"overlay", "prior_only"}
 
 
@@ -45,13 +47,10 @@ def options_in(words: Sequence[str]) -> dict[str, Any]:
             options[name] = _SWITCHES[text.lower()]
         elif name == "y":
             options[name] = [number_in(key, part) for part in parts]
-        elif name in _TEXT:
-            options[name] = list(filter(None, parts)) if name in ("by", "names") and ("," in text or not text) else text
-        else:
-            options[name] = number_in(key, text, int) if name in _WHOLE else _number_or_text(key, text)
+        elif name in ("by", "names") and ("," in text or not text):
+            options[name] = list(filter(None, parts))
+        elif name in _NUMBERS:
+            options[name] = number_in(key, text, _NUMBERS[name])
+        else:  # text; an unknown name is refused later, with the list of those that are known
+            options[name] = text
     return options
-
-
-def _number_or_text(name: str, text: str) -> Any:
-    """An unknown name is refused later, with the list of those that are known."""
-    return number_in(name, text) if name in ("level", "cutoff", "within", "budget") else text

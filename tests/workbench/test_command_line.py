@@ -95,6 +95,12 @@ def test_explain_gives_the_plan_or_the_code(ddp, ordered):
     assert compile(ddp("explain", "model.ddp", "--code").out, "generated", "exec").co_names
 
 
+def test_explain_reads_a_table_with_other_headers(ddp):
+    ddp("new", "spatial", "-o", "model.ddp")
+    done = ddp("explain", "model.ddp", write_csv("data.csv", table("spatial")), *column_flags("spatial"))
+    assert "exact, at 9 points" in done.out
+
+
 def test_simulated_data_can_be_fitted(ddp, ordered):
     words = ("simulate", *ordered, "--reference", "data.csv", "--seed", 1)
     assert ddp(*words, "-o", "fake.csv").status == 0
@@ -207,3 +213,13 @@ def test_redirected_output_is_added_to_and_not_replaced(tmp_path):
     with log.open("a") as output:
         subprocess.run([sys.executable, "-c", code], stdout=output, check=True)
     assert log.read_text() == "earlier later"
+
+
+@pytest.mark.parametrize("line", ["new density --output=~/model.ddp", "simulate ~/model.ddp 5 -o blocks.ddp"])
+def test_no_model_is_overwritten_by_way_of_a_tilde_or_an_import(ddp, monkeypatch, tmp_path, line):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    files = {"model.ddp": 'import "blocks.ddp"\ndata y: real\nkernel y ~ Normal(0, 1)', "blocks.ddp": "# mine"}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    assert ddp(*line.split()).status == 2
+    assert {name: Path(name).read_text() for name in files} == files
