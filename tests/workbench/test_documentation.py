@@ -44,9 +44,16 @@ def test_the_code_of_a_page_runs(page, ddp, monkeypatch):
     assert len(list(Path().iterdir())) > 1
 
 
-@pytest.mark.parametrize("page", PAGES)
+def anchors_of(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", sorted(path.stem for path in DOCS.glob("*.md")))
 def test_links_lead_somewhere(page):
-    assert all((DOCS / link).exists() for link in re.findall(r"\]\(([^)#]+)", text_of(page)))
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = DOCS / (file or f"{page}.md")
+        assert anchor in anchors_of(target) if anchor else target.exists()
 
 
 def test_the_tutorial_shows_the_model_that_it_makes():
