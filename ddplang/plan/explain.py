@@ -105,4 +105,5 @@ def _mixture_steps(plan: MixturePlan) -> Iterator[Step]:
         yield Step(f"the masses of {name}", "Dirichlet draw", "given the partition, they are Dirichlet")
     if mixture.tail and not mixture.per:
         why = "given the allocations, a large cluster can only change slowly"
-        yield Step(f"the larger components of {name}", "Metropolis moves with the allocations summed out", why)
+        moved = ", ".join([f"the larger components of {name}", *(each.name for each in plan.walkers)])
+        yield Step(moved, "Metropolis moves with the allocations summed out", why)

@@ -39,6 +39,8 @@ class MixturePlan:
     sticks_as_log_odds: bool
     has_lone_field: bool  # its only location is a Gaussian process that can be integrated out
     crossed: Crossed | None
+    walkers: tuple[Variable, ...]  # the shared variables that take part in the summed-out moves
+    walker_prior: Routine | None
     covariates: frozenset[Column]  # that an urn's locations are processes over, where its units are single rows
 
     @property
@@ -81,6 +83,7 @@ class Plan:
         for each in self.mixtures:
             yield from (*each.log_likelihoods, *each.log_shares, *each.labelled_log_shares, *each.routines.values())
             yield from [each.crossed.routine] if each.crossed else ()
+            yield from [each.walker_prior] if each.walker_prior else ()
             updates += each.updates + each.stick_updates
         for update in updates:
             updates += update.when_large
@@ -148,8 +151,30 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
     crossed = crossed_fields(mixture, posterior) if lone else None
     processes = [each for each in posterior.program.processes if each.mixture == index and urn and not mixture.per]
     covariates = frozenset(column for each in processes for node in each.inputs for column in node.sources("column"))
+    walking = _walkers(posterior) if urn and not mixture.per and len(posterior.mixtures) == 1 else ((), None)
     by_kind = tuple(likelihoods), tuple(shares), tuple(labelled_shares)
-    return MixturePlan(mixture, urn, *by_kind, routines, atoms, sticks, as_log_odds, lone, crossed, covariates)
+    return MixturePlan(
+        mixture, urn, *by_kind, routines, atoms, sticks, as_log_odds, lone, crossed, *walking, covariates
+    )
+
+
+def _walkers(posterior: Posterior) -> tuple[tuple[Variable, ...], Routine | None]:
+    """The shared numbers that enter the rows, and otherwise only the priors of other shared numbers."""
+
+    def can_walk(variable: Variable) -> bool:
+        factors = posterior.touching([variable])
+        others = [factor.prior_of for factor in factors if factor.site.where != sites.ROWS]
+        return len(others) < len(factors) and all(
+            each and each.mixture is None and not each.is_array for each in others
+        )
+
+    walkers = tuple(each for each in posterior.variables if not each.is_whole and can_walk(each))
+    if not walkers:
+        return (), None
+    priors = tuple(factor.add(0, factor.value) for factor in posterior.touching(walkers) if factor.prior_of)
+    return walkers, Routine(
+        "log_prior_shared", "Of the numbers that move with the allocations summed out.", None, priors
+    )
 
 
 def _plan_updates(

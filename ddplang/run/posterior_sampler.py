@@ -71,7 +71,7 @@ class PosteriorSampler(Sampler):
         return Batch(table=table, starts=np.zeros(mix.grouped * mix.units + 1, np.int64))
 
     def _tuned_parts(self) -> list[tuple[str, object, str]]:
-        fields = "spread spread_weight stick_scales shares attempts successes checks passes"
+        fields = "spread spread_weight stick_scales walker_scales tail_units shares attempts successes checks passes"
         return [
             *((f"update{k}", update, "widths") for k, update in enumerate(self._built.values())),
             *((f"mixture{mix.index}", mix, "companions") for mix in self.mixtures),

@@ -70,9 +70,9 @@ class UrnMoves:
             self.reshape.rate = 0.05
             self._set(splits * (0.7 * clusters if mix.grouped else 1), transfers * 0.4 * clusters)
             return
-        # These moves end by allocating too, all but the units of the head.
-        short = mix.units < SHORT_TABLE and not mix.heads
-        self.allocation.rate, self.reshape.rate = (1 / 3, 1.0) if short else (1.0 if mix.heads else 0.5, 0.5)
+        # These moves end by allocating too.
+        short = mix.units < SHORT_TABLE
+        self.allocation.rate, self.reshape.rate = (1 / 3, 1.0) if short else (0.5, 0.5)
         self._set(0.02 if short else 0.03, 0)
         useful = np.minimum(1, 0.05 + (space.successes + 1) / (space.attempts + 10) / 0.08)
         space.shares = space.shares * useful / (space.shares @ useful)

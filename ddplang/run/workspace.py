@@ -34,12 +34,24 @@ def workspace_for(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> Workspac
 
     movable, in_stick = continuous_places(False, MAX_MOVABLE), continuous_places(True, MOST_PLACES)
     packed = len(movable) * (len(movable) + 1) // 2
+    walkers = np.array([sampler.places.offset[each] for each in plan.walkers], np.int64)
     # On a short table, births and deaths do nearly all the good.
-    local = np.array([0.3, 0.15, 0.05]) * min(1, mix.total / SHORT_TABLE) ** 1.5
+    local = (
+        np.array([0.3, 0.15, 0.05, (0.2 if mix.heads else 0.05) * bool(plan.walkers)])
+        * min(1, mix.total / SHORT_TABLE) ** 1.5
+    )
     lists = ("slots", "old_slots", "trial_slots", "columns", "trial_columns")
     return Workspace(
-        **{name: np.zeros(_MOST_ROOM, np.int64) for name in lists},
-        **{name: np.zeros(_MOST_ROOM) for name in ("weights", "old_weights", "trial_weights")},
+        **{name: np.zeros(_MOST_ROOM + mix.heads, np.int64) for name in lists},
+        **{name: np.zeros(_MOST_ROOM + mix.heads) for name in ("weights", "old_weights", "trial_weights")},
+        heads=mix.heads * plan.has_urn,
+        tail_units=mix.total,
+        walkers=walkers,
+        walker_count=len(walkers),
+        walker_scales=np.full(2 * len(walkers), 2 / np.sqrt(mix.total)),
+        other_values=np.zeros(len(walkers)),
+        log_walker_prior=sampler.address(plan.walker_prior) if plan.walker_prior else 0,
+        log_tail_share=sampler.address(plan.log_shares[-1]) if plan.walkers and mix.heads else 0,
         spread=np.zeros(packed),
         root=np.zeros(packed),
         movable=movable,
@@ -99,7 +111,7 @@ class Sketcher:
         space.stride = stride = whole_vectors(space.cell_count) * bool(space.room)
         space.tops, space.tallies = np.zeros(stride), np.zeros(ROLES * stride, np.float32)
         space.sizes = np.bincount(space.cell_of[: mix.units]).astype(np.float32)
-        space.densities = np.zeros(space.room * stride, np.float32)
+        space.densities = np.zeros((space.heads + space.room) * stride, np.float32)
         space.chances = np.zeros(ARRAYS_A_STICK * self.has_sticks * space.room * stride, np.float32)
         space.repeats = self._repeats(space.cell_count, cells is not None)
 

@@ -216,6 +216,9 @@ class Workspace(Struct):
     check: int  # if not, the task that weighs a proposal on all the units
     checks: float
     passes: float
+    heads: int  # how many take part, in the first columns
+    tail_units: float  # the usual number, learnt in warm-up
+    side: int  # whether the check is weighing the proposal, or the state before it
     count: int  # of components before the proposal
     new_count: int
     key: int
@@ -240,6 +243,12 @@ class Workspace(Struct):
     movable: Ints  # the places of the continuous locations
     movable_count: int
     repeats: int
+    walkers: Ints  # the places of the shared variables that take part
+    walker_count: int
+    walker_scales: Floats  # two for each: alone, and with the masses making up for it
+    other_values: Floats  # what they were before the proposal, or will be after it
+    log_walker_prior: int
+    log_tail_share: int
     chances: Singles
     stick_places: Ints
     stick_place_count: int

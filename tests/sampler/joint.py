@@ -144,8 +144,8 @@ def _turn_every_move_on(mix):
     space = mix.workspace
     size = space.movable_count
     space.spread[:] = (0.3 * np.eye(size) + 0.05)[np.tril_indices(size)] / max(size, 1) ** 0.5
-    space.shares[:] = 0.3, 0.4, 0.15, 0.15
-    space.stick_scales[:] = 1.0
+    space.shares[:] = 0.25, 0.3, 0.15, 0.15, 0.15
+    space.stick_scales[:], space.walker_scales[:] = 1.0, 0.7
     mix.tile, mix.window, mix.leading = 8, 4, 2
 
 

@@ -16,7 +16,7 @@ from ddplang.run import updates
 from ddplang.runtime.moves import gibbs, labels, sticks, urn
 from ddplang.runtime.moves.crossover import cross_over
 from ddplang.runtime.moves.regroup import regroup
-from ddplang.runtime.moves.reshape import KINDS, reshape_urn
+from ddplang.runtime.moves.reshape import KINDS, WALK, reshape_urn
 from ddplang.runtime.moves.reshape_sticks import reshape_sticks
 from ddplang.runtime.moves.split_merge import split_or_merge
 from ddplang.runtime.moves.transfer import transfer_unit
@@ -54,6 +54,15 @@ mixture G {
 }
 kernel y ~ Normal(mu(g), precision = tau)
 """
+_HEADED = """
+data y, t: real
+b ~ Normal(0, 1); s ~ LogNormal(b / 4, 0.3)
+mixture G {{
+  head {{ Null {{ mu ~ Normal(0, 0.5); a ~ Normal(0, 1); V = logistic(a + t) }} }}
+  tail {{ locations {{ mu ~ Normal(0, 1.5) }}; masses {} }}
+}}
+kernel y ~ Normal(mu + b * t, s)
+"""
 _FIELDS = """
 data x: real; data u: group; data y: {}
 c ~ Normal(0, 0.5); v ~ InvGamma(6, 3); r ~ Uniform(0.3, 2)
@@ -67,6 +76,9 @@ FIELDS = {
 SOURCES = {
     "every rule": _URN,
     "ordered": _ORDERED,
+    "head and urn": _HEADED.format("dirichlet(1)"),
+    "head and discount": _HEADED.format("pitman_yor(0.3, 1)"),
+    "finite sticks": _SIMPLE.format("finite(0.3, M)"),
     "urn": _SIMPLE.format("pitman_yor(0.3, M)"),
     "plain urn": _SIMPLE.format("dirichlet(M)"),
     "logit sticks": _SIMPLE.format("logit_sticks(t, M)"),
@@ -115,7 +127,7 @@ def run_only(name, move, plant=None, model=None, replicates=3000, table=TABLE):
         *product(["every rule", "urn"], ["allocation", "split-merge", "updates", "reshape"]),
         *product(["sticks", "indexed sticks"], STICK_MOVES),
         *product(FIELDS, ["allocation", "split-merge", "updates", "transfer"]),
-        ("plain urn", "reshape"),
+        *product(["plain urn", "head and urn", "head and discount", "finite sticks"], ["reshape"]),
         ("ordered", "split-merge"),
         ("logit sticks", "reshape"),
     ],
@@ -124,7 +136,7 @@ def test_move_alone(name, move):
     assert not run_only(name, move)[0]
 
 
-@pytest.mark.parametrize("name", ["urn", "plain urn", "sticks", "indexed sticks", "logit sticks"])
+@pytest.mark.parametrize("name", ["urn", "plain urn", "head and urn", "sticks", "indexed sticks", "logit sticks"])
 def test_a_poor_sketch_does_no_harm(name):
     wrong, sampler = run_only(name, "reshape", lambda sampler, _: sketch_roughly(sampler))
     space = sampler.mixtures[0].workspace
@@ -168,7 +180,7 @@ def test_each_kind_of_reshaping_alone(kind):
     def choose(_, mix):
         mix.workspace.shares[:] = [each == kind for each in range(KINDS)]
 
-    wrong, sampler = run_only("urn", "reshape", choose, replicates=8000)
+    wrong, sampler = run_only("head and discount" if kind == WALK else "urn", "reshape", choose, replicates=8000)
     assert not wrong and sampler.mixtures[0].workspace.successes[kind] > 8000
 
 
@@ -255,6 +267,10 @@ def _exchanges_without_the_prior(sampler, mix):
     _without_the_prior(sampler, mix)
 
 
+def _walks_without_their_prior(sampler, mix):
+    mix.workspace.log_walker_prior = _nothing(sampler)
+
+
 def _sketch_unchecked(_, mix):
     mix.workspace.cell_of, mix.workspace.sizes = 0 * mix.z, np.float32(mix.units) * (np.arange(mix.units) == 0)
 
@@ -273,6 +289,7 @@ def _wrong_gamma_conditional(_, mix):
         ("urn", "split-merge", _without_the_prior),
         ("urn", "reshape", _without_the_prior),
         ("ordered", "crossover", _exchanges_without_the_prior),
+        ("head and discount", "reshape", _walks_without_their_prior),
         ("urn", "allocation", _too_many_new_clusters),
         ("urn", "updates", _wrong_gamma_conditional),
         ("sticks", "reshape", _without_the_sticks_prior),

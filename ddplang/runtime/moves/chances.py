@@ -17,7 +17,7 @@ from ddplang.runtime.moves.summed import (
     weighted_logs,
 )
 from ddplang.runtime.moves.tiles import whole_vectors
-from ddplang.runtime.slots import copy_slot
+from ddplang.runtime.slots import copy_slot, slot_values
 from ddplang.runtime.special import exp_single
 from ddplang.runtime.state import Batch, Mixture, Workspace
 from ddplang.runtime.structs import Singles
@@ -118,9 +118,11 @@ def step_up(space: Workspace, k: int) -> None:
 
 @helper
 def take_stick(mix: Mixture, source: int, column: int) -> None:
-    """A column gets a spare one's values, and the chances that go with them."""
+    """A column gets a spare one's stick, and the chances that go with it."""
     space = mix.workspace
-    copy_slot(mix, space.slots[source], space.slots[column])
+    new, values = slot_values(mix, space.slots[source]), slot_values(mix, space.slots[column])
+    for place in range(mix.width):
+        values[place] = new[place] if mix.in_stick[place] else values[place]
     space.weights[column] = space.weights[source]
     copy_array(space, array_of(space, source, WINS), array_of(space, column, WINS))
     copy_array(space, array_of(space, source, PASSES), array_of(space, column, PASSES))

@@ -108,11 +108,11 @@ def _fit(mix: Mixture, k: int, column: int, root: Floats, pull: Floats) -> None:
 
 
 @helper
-def _refit(mix: Mixture, k: int, first: int, second: int, change: int, target: int, mode: int) -> float:
-    """Proposes the target column's stick, or scores the one that it has. Returns the log density."""
+def _refit(mix: Mixture, k: int, first: int, second: int, change: int, column: int, target: int, mode: int) -> float:
+    """From a column's stick, proposes the target column's, or scores the one that it has. Returns the log density."""
     space, size = mix.workspace, mix.workspace.stick_place_count
     root, pull, step = stack(MOST_PLACES**2), stack(MOST_PLACES), stack(MOST_PLACES)
-    column, probe = second if change == _RISES else first, space.count + _PROBE
+    probe = space.count + _PROBE
     _aim(space, first, second, change, array_of(space, probe, WINS), array_of(space, probe, PASSES))
     _fit(mix, k, column, root, pull)
     source = space.slots[column]
@@ -131,10 +131,10 @@ def _refit(mix: Mixture, k: int, first: int, second: int, change: int, target: i
 
 
 @helper
-def _propose(mix: Mixture, k: int, first: int, second: int, change: int, new: int) -> float:
+def _propose(mix: Mixture, k: int, first: int, second: int, change: int, old: int, new: int) -> float:
     """Returns the log ratio, but for the way back and the units inside."""
-    space, old = mix.workspace, second if change == _RISES else first
-    log_ratio = -_refit(mix, k, first, second, change, new, PROPOSE)
+    space = mix.workspace
+    log_ratio = -_refit(mix, k, first, second, change, old, new, PROPOSE)
     fill_stick(mix, new)
     log_ratio += space.weights[new] + evaluate(mix, mix.log_stick_prior, space.slots[new])
     return log_ratio - space.weights[old] - evaluate(mix, mix.log_stick_prior, space.slots[old])
@@ -145,10 +145,14 @@ def swap_keeping_masses(mix: Mixture, k: int, current: float) -> float:
     """Returns the log likelihood of the units inside."""
     space, log_ratio = mix.workspace, 0.0
     first, second, risen, fallen = space.columns[k], space.columns[k + 1], space.count, space.count + 1
+    # Each new stick starts from the one that its component had, or else its position. Only that can pass a final stick.
+    in_place = uniform(mix.chain) < 0.5
     for change in range(_RISES, _FALLS + 1):
-        log_ratio += _propose(mix, k, first, second, change, risen if change == _RISES else fallen)
+        old = first if in_place == (change == _RISES) else second
+        log_ratio += _propose(mix, k, first, second, change, old, risen if change == _RISES else fallen)
     for change in range(_RISES, _FALLS + 1):
-        log_ratio += _refit(mix, k, risen, fallen, change, first if change == _RISES else second, SCORE)
+        new = risen if in_place == (change == _RISES) else fallen
+        log_ratio += _refit(mix, k, risen, fallen, change, new, first if change == _RISES else second, SCORE)
     rest = array_of(space, risen, AFTER)
     combine(space, fallen, first, array_of(space, k + 1, AFTER), rest)
     proposed = log_likelihood_with(space, k, risen, second, rest)
@@ -195,9 +199,9 @@ def split_or_merge_sticks(mix: Mixture, k: int, current: float) -> float:
     space, splits = mix.workspace, uniform(mix.chain) < 0.5
     count, columns, order = space.count, space.columns, space.trial_columns
     parent, child, new_parent, new_child = columns[k], columns[count - 1 if splits else k + 1], count, count + 1
-    log_ratio = _propose(mix, k, parent, child, _YIELDS if splits else _ABSORBS, new_parent)
+    log_ratio = _propose(mix, k, parent, child, _YIELDS if splits else _ABSORBS, parent, new_parent)
     log_ratio += _split_locations(mix, k, parent, child, splits)
-    log_ratio += _refit(mix, k, new_parent, child, _ABSORBS if splits else _YIELDS, parent, SCORE)
+    log_ratio += _refit(mix, k, new_parent, child, _ABSORBS if splits else _YIELDS, new_parent, parent, SCORE)
     if not log_ratio > -INF:
         return current
     rest = array_of(space, new_parent, AFTER)

@@ -153,29 +153,29 @@ def _visit(mix: Mixture, k: int, downwards: bool, can_move: bool, current: float
 
 @Entry
 def check_sticks(team: Team, first: int, last: int, out: Floats) -> float:
-    """What the proposal gains on these units. They are allocated under it on the way."""
+    """The log likelihood of these units, before the proposal or under it. Under it they are also allocated."""
     mix = team.mixture
     space, tops, densities = mix.workspace, stack(TILE), stack_singles(mix.workspace.count * TILE)
     inside, beyond, totals = stack_singles(TILE), stack_singles(TILE), stack_singles(TILE)
     wins, passes, left = stack_singles(TILE), stack_singles(TILE), stack_singles(TILE)
+    slots = space.trial_slots if space.side else space.old_slots
     for start in range(first, last, TILE):
         size = min(TILE, last - start)
         mark_role(mix, INSIDE, start, size, inside)
         mark_role(mix, BEYOND, start, size, beyond)
-        for sign in range(-1, 2, 2):
-            slots = space.old_slots if sign < 0 else space.trial_slots
-            relative_densities(mix, slots, space.count, mix.data, start, size, tops, densities, TILE)
+        relative_densities(mix, slots, space.count, mix.data, start, size, tops, densities, TILE)
+        for i in range(size):
+            totals[i], left[i] = 0, 1
+        for k in range(space.count):
+            stick_chances(mix, slots[k], mix.data, start, size, wins, passes)
+            density = shifted(densities, k * TILE)
             for i in range(size):
-                totals[i], left[i] = 0, 1
-            for k in range(space.count):
-                stick_chances(mix, slots[k], mix.data, start, size, wins, passes)
-                density = shifted(densities, k * TILE)
-                for i in range(size):
-                    density[i] *= left[i] * wins[i]
-                    totals[i] += density[i]
-                    left[i] *= passes[i]
-            out[0] += sign * (log_likelihood_of(totals, tops, inside, size) + weighted_logs(left, beyond, size))
-        draw_members(mix, densities, TILE, space.trial_columns, space.old_slots, start, size)
+                density[i] *= left[i] * wins[i]
+                totals[i] += density[i]
+                left[i] *= passes[i]
+        out[0] += log_likelihood_of(totals, tops, inside, size) + weighted_logs(left, beyond, size)
+        if space.side:
+            draw_members(mix, densities, TILE, space.trial_columns, space.old_slots, start, size)
     return 0.0
 
 

@@ -15,7 +15,7 @@ from ddplang.runtime.jit import choose, helper, shifted, stack, stack_singles
 from ddplang.runtime.matrices import cholesky, copy, dot, fill, row_of, solve_lower
 from ddplang.runtime.moves.tiles import FLOOR, draw_uniforms, exponentiate, pick, raise_tops, whole_vectors
 from ddplang.runtime.random import fold
-from ddplang.runtime.slots import accepted, normal, slot_values, uniform, unit_terms
+from ddplang.runtime.slots import accepted, copy_slot, normal, slot_values, uniform, unit_terms
 from ddplang.runtime.special import INF, LOG_ROOT_2PI, log_single
 from ddplang.runtime.state import Batch, Mixture, Workspace
 from ddplang.runtime.structs import Floats, Ints, Singles
@@ -73,17 +73,21 @@ def prepare_sketch(mix: Mixture) -> None:
     """Tallies the units by role, and fills the densities of the old slots. The moves work on copies of those."""
     space = mix.workspace
     _tally(mix)
+    for k in range(space.heads):
+        space.slots[k] = k
     for k in range(space.room):
-        space.slots[k], space.columns[k] = mix.order[mix.used + k], k
+        space.slots[space.heads + k], space.columns[k] = mix.order[mix.used + k], space.heads + k
     for k in range(space.count):
-        copy(slot_values(mix, space.old_slots[k]), slot_values(mix, space.slots[k]), mix.width)
+        copy_slot(mix, space.old_slots[k], space.slots[space.columns[k]])
     for start in range(0, space.cell_count, TILE):
         size, tops, out = (
             min(TILE, space.cell_count - start),
             shifted(space.tops, start),
             shifted(space.densities, start),
         )
-        relative_densities(mix, space.slots, space.count, space.sketch, start, size, tops, out, space.stride)
+        relative_densities(
+            mix, space.slots, space.heads + space.count, space.sketch, start, size, tops, out, space.stride
+        )
 
 
 @helper
@@ -133,11 +137,22 @@ def draw_members(mix: Mixture, shares: Singles, stride: int, columns: Ints, slot
 
 
 @helper
+def exchange_walkers(mix: Mixture) -> None:
+    """The shared variables go back to what they were before the proposal, or forward again."""
+    space, values = mix.workspace, mix.chain.memory.values
+    for j in range(space.walker_count):
+        values[space.walkers[j]], space.other_values[j] = space.other_values[j], values[space.walkers[j]]
+
+
+@helper
 def passes_check(mix: Mixture, gain: float) -> bool:
     """Accepts or rejects what the moves came to, given the log likelihood that they gained on the sketch."""
     space, team, out = mix.workspace, mix.chain.team, stack(1)
-    team.mixture, out[0] = mix, -gain
-    share(team, space.check, 0, mix.units, out, 1)
+    team.mixture, out[0] = mix, 0.0
+    for side in range(2):
+        exchange_walkers(mix)
+        space.side, out[0] = side, -out[0] - gain * side
+        share(team, space.check, 0, mix.units, out, 1)
     log_ratio = out[0] if abs(out[0]) < INF else -INF
     space.checks += 1
     space.passes += np.exp(min(log_ratio, 0.0))
