@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.growth import changes_with_index
@@ -13,13 +14,13 @@ from ddplang.ir.likelihood import Piece, head_pieces, label_pieces, row_pieces
 from ddplang.ir.model import Column, Mixture, Program, Variable, flattened
 from ddplang.plan import sites
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
-from ddplang.plan.factors import Posterior, piece_of_kind
+from ddplang.plan.factors import Factor, Posterior, piece_of_kind
 from ddplang.plan.fields import carried_updates, gaussian_field
 from ddplang.plan.linear import Member, linear_block, member_for
 from ddplang.plan.routines import SCALAR_ONLY, Add, Put, Routine, by_row, prior_draws, size_of
 from ddplang.plan.rules import RULES
 from ddplang.plan.update import Declined, Update
-from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, walk
+from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, walk, where
 
 LINEAR, CARRIED = "normal block", "carried"
 
@@ -39,6 +40,7 @@ class MixturePlan:
     sticks_as_log_odds: bool
     has_lone_field: bool  # its only location is a Gaussian process that can be integrated out
     crossed: Crossed | None
+    indicators: dict[Variable, Variable]  # of the continuous slabs among its locations
     walkers: tuple[Variable, ...]  # the shared variables that take part in the summed-out moves
     walker_prior: Routine | None
     covariates: frozenset[Column]  # that an urn's locations are processes over, where its units are single rows
@@ -122,14 +124,24 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
         shares.append(by_row(f"log_share_{label}", "The mass that the head gives it.", index, in_every_row))
         labelled_shares.append(by_row(f"log_share_{label}", "The same, given a row's label.", index, head + labels))
 
-    def summed(title: str, purpose: str, where: int) -> Routine:
-        chosen = [factor for factor in posterior.factors if (factor.site.where, factor.site.mixture) == (where, index)]
-        return Routine(f"{title}_{name}", purpose, index, tuple(factor.add(0, factor.value) for factor in chosen))
+    slabs = [each for each in variables if not (each.in_masses or each.is_whole)]
+    indicators = {
+        each.variable: each.indicator for each in posterior.program.drawn if each.indicator and each.variable in slabs
+    }
+
+    def in_use(factor: Factor) -> Expr:
+        indicator = factor.prior_of and indicators.get(factor.prior_of)
+        return where(indicator.stored, factor.value, 0) if indicator else factor.value
+
+    def summed(title: str, purpose: str, site: int, value: Callable[[Factor], Expr] = attrgetter("value")) -> Routine:
+        chosen = [factor for factor in posterior.factors if (factor.site.where, factor.site.mixture) == (site, index)]
+        return Routine(f"{title}_{name}", purpose, index, tuple(factor.add(0, value(factor)) for factor in chosen))
 
     as_log_odds = bool(mixture.tail and mixture.tail.stick.op == "logistic")
     routines = {"draw": prior_draws(f"draw_{name}", index, variables)}
     if mixture.tail:
         routines["log_prior"] = summed("log_prior", "Of a component's locations.", sites.ATOMS)
+        routines["log_prior_in_use"] = summed("log_prior_in_use", "The same, without idle slabs.", sites.ATOMS, in_use)
     if urn:
         routines["urn"] = Routine(
             f"urn_{name}", "The mass and the discount.", index, (Add(ZERO, urn[0]), Add(ONE, urn[1]))
@@ -154,7 +166,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
     walking = _walkers(posterior) if urn and not mixture.per and len(posterior.mixtures) == 1 else ((), None)
     by_kind = tuple(likelihoods), tuple(shares), tuple(labelled_shares)
     return MixturePlan(
-        mixture, urn, *by_kind, routines, atoms, sticks, as_log_odds, lone, crossed, *walking, covariates
+        mixture, urn, *by_kind, routines, atoms, sticks, as_log_odds, lone, crossed, indicators, *walking, covariates
     )
 
 

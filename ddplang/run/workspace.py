@@ -9,10 +9,10 @@ from ddplang.run.alike import Cells, sketch
 from ddplang.run.rates import SHORT_TABLE
 from ddplang.run.sampler import Sampler
 from ddplang.runtime.moves.chances import ARRAYS_A_STICK
-from ddplang.runtime.moves.gibbs import MAX_MOVABLE
 from ddplang.runtime.moves.refit import MOST_PLACES
 from ddplang.runtime.moves.reshape import KINDS, check_urn
 from ddplang.runtime.moves.reshape_sticks import check_sticks
+from ddplang.runtime.moves.steps import MAX_MOVABLE
 from ddplang.runtime.moves.summed import ROLES
 from ddplang.runtime.moves.tiles import whole_vectors
 from ddplang.runtime.state import Batch, Mixture, Workspace
@@ -33,6 +33,11 @@ def workspace_for(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> Workspac
         return np.array(places if len(places) <= most else [], np.int64)
 
     movable, in_stick = continuous_places(False, MAX_MOVABLE), continuous_places(True, MOST_PLACES)
+    indicators = {
+        place: switch
+        for slab, indicator in plan.indicators.items()
+        for place, switch in zip(sampler.places.of(slab), sampler.places.of(indicator), strict=True)
+    }
     packed = len(movable) * (len(movable) + 1) // 2
     walkers = np.array([sampler.places.offset[each] for each in plan.walkers], np.int64)
     # On a short table, births and deaths do nearly all the good.
@@ -56,6 +61,7 @@ def workspace_for(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> Workspac
         root=np.zeros(packed),
         movable=movable,
         movable_count=len(movable),
+        switches=np.array([indicators.get(place, -1) for place in movable], np.int64),
         stick_places=in_stick,
         stick_place_count=len(in_stick),
         stick_scales=np.full(_MOST_ROOM * len(in_stick) + 1, 0.3),

@@ -159,6 +159,7 @@ class Mixture(Struct):
     log_likelihoods: Ints  # a routine for each kind of component
     draw: int
     log_prior: int
+    log_prior_in_use: int  # without the slabs of spikes that are off
     log_normaliser: float  # what `log_prior` leaves out; NaN if unknown, which rules out splits and merges
     log_stick_prior: int
     log_sticks: int  # by row, log V and then log(1 - V)
@@ -242,6 +243,7 @@ class Workspace(Struct):
     root: Floats
     movable: Ints  # the places of the continuous locations
     movable_count: int
+    switches: Ints  # the place of each one's indicator, or -1
     repeats: int
     walkers: Ints  # the places of the shared variables that take part
     walker_count: int

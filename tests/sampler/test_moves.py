@@ -1,5 +1,6 @@
 """Each move and update rule on its own, where no other can wash out its error; and planted errors."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -16,7 +17,7 @@ from ddplang.run import updates
 from ddplang.runtime.moves import gibbs, labels, sticks, urn
 from ddplang.runtime.moves.crossover import cross_over
 from ddplang.runtime.moves.regroup import regroup
-from ddplang.runtime.moves.reshape import KINDS, WALK, reshape_urn
+from ddplang.runtime.moves.reshape import KINDS, SPLIT, WALK, reshape_urn
 from ddplang.runtime.moves.reshape_sticks import reshape_sticks
 from ddplang.runtime.moves.split_merge import split_or_merge
 from ddplang.runtime.moves.transfer import transfer_unit
@@ -76,6 +77,7 @@ FIELDS = {
 SOURCES = {
     "every rule": _URN,
     "ordered": _ORDERED,
+    "ordered sticks": _ORDERED.replace("pitman_yor(0.2, 0.5)", "{ V ~ Beta(2, 2) }"),
     "head and urn": _HEADED.format("dirichlet(1)"),
     "head and discount": _HEADED.format("pitman_yor(0.3, 1)"),
     "finite sticks": _SIMPLE.format("finite(0.3, M)"),
@@ -127,7 +129,7 @@ def run_only(name, move, plant=None, model=None, replicates=3000, table=TABLE):
         *product(["every rule", "urn"], ["allocation", "split-merge", "updates", "reshape"]),
         *product(["sticks", "indexed sticks"], STICK_MOVES),
         *product(FIELDS, ["allocation", "split-merge", "updates", "transfer"]),
-        *product(["plain urn", "head and urn", "head and discount", "finite sticks"], ["reshape"]),
+        *product(["plain urn", "head and urn", "head and discount", "finite sticks", "ordered sticks"], ["reshape"]),
         ("ordered", "split-merge"),
         ("logit sticks", "reshape"),
     ],
@@ -175,12 +177,22 @@ def test_regrouping_alone_with_missing_and_repeated_points():
     )[0]
 
 
+def _choose_kind(kind, _, mix):
+    mix.workspace.shares[:] = [each == kind for each in range(KINDS)]
+
+
+def test_a_split_that_counts_its_idle_slabs_is_caught():
+    def plant(sampler, mix):
+        _choose_kind(SPLIT, sampler, mix)
+        mix.log_prior_in_use = mix.log_prior
+
+    assert run_only("ordered", "reshape", plant, replicates=8000)[0]
+
+
 @pytest.mark.parametrize("kind", range(KINDS))
 def test_each_kind_of_reshaping_alone(kind):
-    def choose(_, mix):
-        mix.workspace.shares[:] = [each == kind for each in range(KINDS)]
-
-    wrong, sampler = run_only("head and discount" if kind == WALK else "urn", "reshape", choose, replicates=8000)
+    choose = partial(_choose_kind, kind)
+    wrong, sampler = run_only("head and discount" if kind == WALK else "ordered", "reshape", choose, replicates=8000)
     assert not wrong and sampler.mixtures[0].workspace.successes[kind] > 8000
 
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from ddplang.runtime.jit import Entry, helper, invoke, stack
-from ddplang.runtime.matrices import row_of
+from ddplang.runtime.matrices import copy
+from ddplang.runtime.moves.steps import learn_spread
 from ddplang.runtime.slots import apply_updates, below, gather, row_at, slot_values, swap
 from ddplang.runtime.state import COMPANIONS, SAMPLE, Mixture, Move
-from ddplang.runtime.structs import Floats
-
-MAX_MOVABLE = 40
 
 
 @helper
@@ -69,36 +67,21 @@ def read_other_mixtures(move: Move) -> float:
     return 1.0
 
 
-@helper
-def _learn_spread(mix: Mixture, slot: int, before: Floats) -> None:
-    """Averages how far an update moves a location, scaled to one unit; larger clusters say more."""
-    space, count = mix.workspace, mix.count[slot]
-    for j in range(space.movable_count):
-        before[j] = (slot_values(mix, slot)[space.movable[j]] - before[j]) * (count / 2) ** 0.5
-        if not abs(before[j]) < 1e150:
-            return
-    space.spread_weight = space.spread_weight * (1 - 0.02 * count / mix.total) + count
-    for i in range(space.movable_count):
-        row = row_of(space.spread, i)
-        for j in range(i + 1):
-            row[j] += (before[i] * before[j] - row[j]) * count / space.spread_weight
-
-
 @Entry
 def update_atoms(move: Move) -> float:
     mix = move.mixture
-    space, before = mix.workspace, stack(MAX_MOVABLE)
+    learns = mix.chain.adapting and mix.workspace.movable_count > 0
+    before = stack(mix.width if learns else 0)
     mix.chain.focus.mode = SAMPLE
     for position in range(mix.heads, mix.used):
         slot = mix.order[position]
         if mix.count[slot]:
-            for j in range(space.movable_count if mix.chain.adapting else 0):
-                before[j] = slot_values(mix, slot)[space.movable[j]]
+            copy(slot_values(mix, slot), before, mix.width if learns else 0)
             mix.chain.focus.position = position
             start, stop = mix.first_row[slot], mix.last_row[slot]
             apply_updates(mix, mix.updates, mix.update_count, slot, mix.by_slot.table, start, stop)
-            if mix.chain.adapting:
-                _learn_spread(mix, slot, before)
+            if learns:
+                learn_spread(mix, slot, before)
     return 1.0
 
 

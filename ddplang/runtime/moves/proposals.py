@@ -5,8 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.runtime.jit import helper
-from ddplang.runtime.moves.summed import displace, draw_step, gap_between, log_step_density, split_scale
-from ddplang.runtime.slots import below, copy_slot, draw_slot, evaluate, log_prior_of, next_key, normal, swap, uniform
+from ddplang.runtime.moves.steps import (
+    displace,
+    draw_step,
+    gap_between,
+    log_part_ratio,
+    redraw_unused,
+    split_scale,
+)
+from ddplang.runtime.slots import below, copy_slot, draw_slot, evaluate, next_key, normal, swap, uniform
 from ddplang.runtime.special import INF
 from ddplang.runtime.state import Mixture, Workspace
 from ddplang.runtime.structs import Floats, Ints
@@ -90,21 +97,21 @@ def split_or_join(mix: Mixture, count: int, split: bool, threshold: float, step:
     share = 0.5 * np.exp(-span * uniform(chain)) if split else weights[b] / whole
     scale = split_scale(mix, mix.total * whole, share)
     log_ratio = -_log_prior(mix, space.columns, a)
-    slot = _replace(mix, a, count + split)
+    slot, part = _replace(mix, a, count + split), space.slots[space.columns[b]]
     if split:
-        draw_step(mix, scale, step)
-        part = space.slots[space.trial_columns[b]]
+        draw_step(mix, slot, scale, step)
         copy_slot(mix, slot, part)
         displace(mix, part, step, 1 - share)
+        redraw_unused(mix, part)
         weights[b] = share * whole
     displace(mix, slot, step, -share if split else share)
     weights[a] = whole - weights[b] if split else whole
     log_ratio += _log_prior(mix, space.trial_columns, a)
-    log_proposal = np.log(2 * whole * share * span / (count + split)) - log_step_density(space, scale, step)
+    log_split = np.log(2 * whole * share * span / (count + split)) + log_part_ratio(mix, part, scale, step)
     if split:
-        return count + 1, log_ratio + log_prior_of(mix, space.slots[space.trial_columns[b]]) + log_proposal
+        return count + 1, log_ratio + log_split
     _remove(space, b, count)
-    return count - 1, log_ratio - log_prior_of(mix, space.slots[space.columns[b]]) - log_proposal
+    return count - 1, log_ratio - log_split
 
 
 @helper
@@ -128,7 +135,9 @@ def trade(mix: Mixture, count: int, step: Floats) -> float:
     displace(mix, first, step, old - new * stretch)
     displace(mix, second, step, (1 - new) * stretch - (1 - old))
     weights[a], weights[b] = (1 - new) * whole, new * whole
-    log_ratio += space.movable_count * np.log(stretch)
+    log_stretch = np.log(stretch)
+    for j in range(space.movable_count):
+        log_ratio += log_stretch if step[j] else 0.0
     return log_ratio + _log_prior(mix, space.trial_columns, a) + _log_prior(mix, space.trial_columns, b)
 
 
@@ -136,6 +145,7 @@ def trade(mix: Mixture, count: int, step: Floats) -> float:
 def shift(mix: Mixture, count: int, step: Floats) -> float:
     space, k = mix.workspace, below(mix.chain, count)
     scale = np.exp(2 * uniform(mix.chain)) * 2 / np.sqrt(space.movable_count * mix.total * space.weights[k])
-    draw_step(mix, scale, step)
-    displace(mix, _replace(mix, k, count), step, 1.0)
+    slot = _replace(mix, k, count)
+    draw_step(mix, slot, scale, step)
+    displace(mix, slot, step, 1.0)
     return _log_prior(mix, space.trial_columns, k) - _log_prior(mix, space.columns, k)

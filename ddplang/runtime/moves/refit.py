@@ -26,19 +26,18 @@ from ddplang.runtime.moves.chances import (
     take_locations,
     take_stick,
 )
-from ddplang.runtime.moves.gibbs import MAX_MOVABLE
-from ddplang.runtime.moves.sticks import redraw_part
-from ddplang.runtime.moves.summed import (
-    INSIDE,
+from ddplang.runtime.moves.steps import (
+    MAX_MOVABLE,
     displace,
     draw_step,
-    fill_density,
     gap_between,
-    log_step_density,
+    log_part_ratio,
+    redraw_unused,
     split_scale,
-    tally_of,
 )
-from ddplang.runtime.slots import accepted, copy_slot, evaluate, log_prior_of, normal, slot_values, swap, uniform
+from ddplang.runtime.moves.sticks import redraw_part
+from ddplang.runtime.moves.summed import INSIDE, fill_density, tally_of
+from ddplang.runtime.slots import accepted, copy_slot, evaluate, normal, slot_values, swap, uniform
 from ddplang.runtime.special import INF, log_single
 from ddplang.runtime.state import PROPOSE, SCORE, Mixture, Workspace
 from ddplang.runtime.structs import Floats, Singles
@@ -178,17 +177,18 @@ def _split_locations(mix: Mixture, k: int, parent: int, child: int, splits: bool
     scale = split_scale(mix, kept + given, share)
     copy_slot(mix, slots[child], new_child)
     if splits:
-        draw_step(mix, scale, step)
+        draw_step(mix, new_parent, scale, step)
         for place in range(mix.width):
             if not mix.in_stick[place]:
                 slot_values(mix, new_child)[place] = slot_values(mix, new_parent)[place]
         displace(mix, new_child, step, 1 - share)
+        redraw_unused(mix, new_child)
     elif gap_between(mix, slots[parent], slots[child], step):
         redraw_part(mix, new_child, False)
     else:
         return -INF
     displace(mix, new_parent, step, -share if splits else share)
-    of_child = log_prior_of(mix, new_child if splits else slots[child]) - log_step_density(space, scale, step)
+    of_child = log_part_ratio(mix, new_child if splits else slots[child], scale, step)
     of_parent = evaluate(mix, mix.log_prior, new_parent) - evaluate(mix, mix.log_prior, slots[parent])
     return of_parent + (of_child if splits else -of_child)
 

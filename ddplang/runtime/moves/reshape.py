@@ -15,15 +15,17 @@ import numpy as np
 from ddplang.plan.sites import TILE
 from ddplang.runtime.jit import Entry, helper, shifted, stack, stack_singles
 from ddplang.runtime.matrices import copy, sum_of
-from ddplang.runtime.moves.gibbs import MAX_MOVABLE
 from ddplang.runtime.moves.proposals import birth_or_death, shift, split_or_join, trade
+from ddplang.runtime.moves.steps import (
+    MAX_MOVABLE,
+    factor_spread,
+)
 from ddplang.runtime.moves.summed import (
     APART,
     INSIDE,
     density_of,
     draw_members,
     exchange_walkers,
-    factor_spread,
     fill_density,
     log_likelihood_of,
     mark_role,

@@ -28,17 +28,19 @@ from ddplang.runtime.moves.chances import (
     take_locations,
     take_stick,
 )
-from ddplang.runtime.moves.gibbs import MAX_MOVABLE
 from ddplang.runtime.moves.refit import SPARE_COLUMNS, split_or_merge_sticks, swap_keeping_masses
+from ddplang.runtime.moves.steps import (
+    MAX_MOVABLE,
+    displace,
+    draw_step,
+    factor_spread,
+)
 from ddplang.runtime.moves.sticks import redraw_part, stick_count
 from ddplang.runtime.moves.summed import (
     APART,
     BEYOND,
     INSIDE,
-    displace,
     draw_members,
-    draw_step,
-    factor_spread,
     fill_density,
     log_likelihood_of,
     mark_role,
@@ -91,7 +93,7 @@ def _move_atom(mix: Mixture, k: int, scale: float, current: float) -> float:
     if scale == 0:
         redraw_part(mix, trial, False)
     else:
-        draw_step(mix, scale, step)
+        draw_step(mix, trial, scale, step)
         displace(mix, trial, step, 1.0)
         log_ratio = evaluate(mix, mix.log_prior, trial) - evaluate(mix, mix.log_prior, slot)
     fill_density(mix, spare)

@@ -10,13 +10,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.plan.sites import SLOT_HEADER, TILE
+from ddplang.plan.sites import TILE
 from ddplang.runtime.jit import choose, helper, shifted, stack, stack_singles
-from ddplang.runtime.matrices import cholesky, copy, dot, fill, row_of, solve_lower
+from ddplang.runtime.matrices import fill
 from ddplang.runtime.moves.tiles import FLOOR, draw_uniforms, exponentiate, pick, raise_tops, whole_vectors
 from ddplang.runtime.random import fold
-from ddplang.runtime.slots import accepted, copy_slot, normal, slot_values, uniform, unit_terms
-from ddplang.runtime.special import INF, LOG_ROOT_2PI, log_single
+from ddplang.runtime.slots import accepted, copy_slot, unit_terms
+from ddplang.runtime.special import INF, log_single
 from ddplang.runtime.state import Batch, Mixture, Workspace
 from ddplang.runtime.structs import Floats, Ints, Singles
 from ddplang.runtime.team import share
@@ -157,60 +157,3 @@ def passes_check(mix: Mixture, gain: float) -> bool:
     space.checks += 1
     space.passes += np.exp(min(log_ratio, 0.0))
     return accepted(mix.chain, log_ratio)
-
-
-@helper
-def factor_spread(space: Workspace) -> bool:
-    """Prepares `root`; False where there is nothing to move, or no scale for it yet."""
-    size = space.movable_count
-    copy(space.spread, space.root, size * (size + 1) // 2)
-    for i in range(size):
-        row_of(space.root, i)[i] *= 1.001
-    cholesky(space.root, size)
-    return size > 0 and row_of(space.root, size - 1)[size - 1] > 0
-
-
-@helper
-def draw_step(mix: Mixture, scale: float, step: Floats) -> None:
-    """A normal step whose covariance is scale^2 times that of a location given one unit."""
-    space = mix.workspace
-    for j in range(space.movable_count):
-        step[j] = scale * normal(mix.chain)
-    for j in range(space.movable_count - 1, -1, -1):
-        step[j] = dot(row_of(space.root, j), step, j + 1)
-
-
-@helper
-def log_step_density(space: Workspace, scale: float, step: Floats) -> float:
-    size, total = space.movable_count, 0.0
-    white = stack(size)
-    copy(step, white, size)
-    solve_lower(space.root, white, size)
-    for j in range(size):
-        total -= (white[j] / scale) ** 2 / 2 + np.log(scale * row_of(space.root, j)[j]) + LOG_ROOT_2PI
-    return total
-
-
-@helper
-def displace(mix: Mixture, slot: int, step: Floats, times: float) -> None:
-    space, values = mix.workspace, slot_values(mix, slot)
-    for j in range(space.movable_count):
-        values[space.movable[j]] += times * step[j]
-
-
-@helper
-def gap_between(mix: Mixture, a: int, b: int, step: Floats) -> bool:
-    """The difference of two slots' locations, if they agree in all that is not continuous."""
-    space, first, second, differing = mix.workspace, slot_values(mix, a), slot_values(mix, b), 0
-    for place in range(SLOT_HEADER, mix.width):
-        differing += (first[place] != second[place]) & (mix.in_stick[place] == 0)
-    for j in range(space.movable_count):
-        step[j] = second[space.movable[j]] - first[space.movable[j]]
-        differing -= step[j] != 0
-    return differing == 0
-
-
-@helper
-def split_scale(mix: Mixture, units: float, share: float) -> float:
-    """Of a gap between two parts of a component that its units would hardly notice."""
-    return min((units * (share * (1 - share)) ** 2) ** -0.25, 1.5) * np.exp(1.2 * uniform(mix.chain) - 0.3)
