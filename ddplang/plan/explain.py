@@ -57,7 +57,8 @@ def explain(plan: Plan, design: Design | None = None) -> Explanation:
 
 def _step(update: Update, owner: str) -> Step:
     names = ", ".join(variable.name for variable in update.variables)
-    routines = tuple(term.routine for term in update.terms + update.extras if term.routine)
+    used = update.nested if update.proposal else [update]
+    routines = tuple(term.routine for each in used for term in each.terms + each.extras if term.routine)
     # Rules for other kinds of variable say nothing of interest.
     declined = tuple(
         (rule, why) for rule, why in update.declined if not why.startswith(("it is not", "its prior is not"))

@@ -13,7 +13,7 @@ from ddplang.ir.likelihood import Piece, first_in_unit, head_pieces, row_pieces
 from ddplang.ir.model import HeadComponent, Mixture, Program, Variable
 from ddplang.plan import sites
 from ddplang.plan.routines import Add, Routine, Scope
-from ddplang.symbolic.expr import ONE, ZERO, Expr, log, log1m, number, substitute
+from ddplang.symbolic.expr import ONE, ZERO, Expr, call, log, log1m, number, substitute
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class Factor:
         if self.site.where == sites.PARTITION:
             return "the probability of the partition"
         return f"the prior of {self.prior_of}" if self.prior_of else "the likelihood"
+
+    def floored(self, value: Expr) -> Expr:
+        """From a start that the data rule out, a finite penalty for each such row shows the way back."""
+        return call("floored", value) if self.is_kernel else value
 
     def add(self, index: Expr | int, value: Expr) -> Add:
         return Add(number(index), value, self.over, self.only_if)
@@ -145,3 +149,8 @@ def as_terms(name: str, purpose: str, statements: Iterable[tuple[Factor, Add]]) 
         routine = Routine(f"{name}_{sites.SITE_NAMES[site.where].lower()}", purpose, site.mixture, tuple(adds))
         terms.append(Term(site, None if site.where == sites.PARTITION else routine))
     return tuple(terms)
+
+
+def joint_terms(variable: Variable, factors: Sequence[Factor]) -> tuple[Term, ...]:
+    statements = [(factor, factor.add(ZERO, factor.floored(factor.value))) for factor in factors]
+    return as_terms(f"joint_{variable.name}", "All of the log posterior that the move can change.", statements)

@@ -8,15 +8,11 @@ from ddplang.families.base import Distribution
 from ddplang.ir.domains import Levels, Points
 from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.model import Program, Variable
-from ddplang.plan.factors import Factor, Posterior, Term, as_terms
+from ddplang.plan.factors import Factor, Posterior, as_terms, joint_terms
 from ddplang.plan.linear import Member, normal_statistics
 from ddplang.plan.update import Declined, Update, alone
 from ddplang.symbolic.algebra import slopes
-from ddplang.symbolic.expr import ZERO, Expr, call, substitute, walk
-
-
-def _floored(factor: Factor, value: Expr) -> Expr:
-    return call("floored", value) if factor.is_kernel else value
+from ddplang.symbolic.expr import Expr, substitute, walk
 
 
 def gaussian_field(variable: Variable, posterior: Posterior, exactly: bool) -> Update:
@@ -41,7 +37,7 @@ def gaussian_field(variable: Variable, posterior: Posterior, exactly: bool) -> U
     for factor in factors:
         [read] = [node for node in walk(factor.value) if node.op == "interpolate" and node.args[0] is variable.leaf]
         value = substitute(factor.value, {read: read + Expr("nudge")})
-        statements.append((factor, factor.add(read.args[2], _floored(factor, value))))
+        statements.append((factor, factor.add(read.args[2], factor.floored(value))))
     terms = as_terms(f"likelihood_{variable.name}", "The log likelihood at each point of the process.", statements)
     title, reason = "elliptical slice and Newton proposals", "its prior is Gaussian"
     return Update("gaussian_field", title, reason, alone(variable), terms, extras, declined=declined)
@@ -63,11 +59,6 @@ def _with_partner(variable: Variable, partner: Sequence[Variable], posterior: Po
     has_kernel = any(factor.is_kernel for factor in factors)
     others = [each for each in posterior.touching(partner) if each not in factors]
     return factors + [each for each in others if not (has_kernel and each.is_kernel)]
-
-
-def _joint_terms(variable: Variable, factors: Sequence[Factor]) -> tuple[Term, ...]:
-    statements = [(factor, factor.add(ZERO, _floored(factor, factor.value))) for factor in factors]
-    return as_terms(f"joint_{variable.name}", "All of the log posterior that the move can change.", statements)
 
 
 def _level_of(variable: Variable, program: Program) -> Expr | None:
@@ -108,7 +99,7 @@ def _shifted(variable: Variable, partner: Update, posterior: Posterior) -> Updat
         )
         outside = any(node.op == "column" and node not in inputs for node in walk(ratio, stop=inputs.__contains__))
         if ratio.known and not outside:
-            terms = _joint_terms(variable, _with_partner(variable, [other], posterior))
+            terms = joint_terms(variable, _with_partner(variable, [other], posterior))
             title, reason = f"random walk that {other} makes up for", "the data see only their sum"
             return Update(
                 "shift_together", title, reason, alone(variable), terms, partner=partner, shift=(other, ratio)
@@ -144,4 +135,4 @@ def _carried(variable: Variable, update: Update, partner: Update, posterior: Pos
     else:
         return None
     reason = f"given {names}, it can hardly move"
-    return Update(kernel, title, reason, alone(variable), _joint_terms(variable, factors), partner=partner)
+    return Update(kernel, title, reason, alone(variable), joint_terms(variable, factors), partner=partner)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ddplang.analysis.ranges import variable_read
@@ -98,10 +98,12 @@ def member_for(variable: Variable, program: Program) -> Member:
     raise Declined("its prior is not normal")
 
 
-def quadratic_parts(
-    factor: Factor, members: Sequence[Member]
-) -> Iterator[tuple[Expr, Expr | None, dict[tuple[int, Expr], Expr]]]:
-    """Each part is (c, r, slopes) for c r^2, or (c, None, slopes) for c r; slopes are by member and element."""
+# (c, r, slopes) for c r^2, or (c, None, slopes) for c r; slopes are by member and element.
+Part = tuple[Expr, Expr | None, dict[tuple[int, Expr], Expr]]
+
+
+def reads_in(factor: Factor, members: Sequence[Member]) -> dict[Expr, tuple[int, Expr]]:
+    """The member and the element behind each node that reads one."""
     reads: dict[Expr, tuple[int, Expr]] = {}
     variables = {variable for member in members for variable in member.variables}
 
@@ -116,6 +118,11 @@ def quadratic_parts(
         for node in walk(factor.value, stop=is_read)
     ):
         raise Declined(f"{factor} is not quadratic in it")
+    return reads
+
+
+def quadratic_parts(factor: Factor, members: Sequence[Member]) -> Iterator[Part]:
+    reads = reads_in(factor, members)
     for core, coefficient in expand(factor.value, reads).items():
         squared = core.op == "power" and core.args[1].value == 2 and core not in reads
         inner = slopes(core.args[0] if squared else core, reads)
@@ -150,7 +157,11 @@ def _prior_numbers(part: Coordinates, variables: set[Variable]) -> list[Expr]:
     return numbers
 
 
-def linear_block(members: Sequence[Member], posterior: Posterior) -> Update:
+def linear_block(
+    members: Sequence[Member],
+    posterior: Posterior,
+    parts_of: Callable[[Factor, Sequence[Member]], Iterable[Part]] = quadratic_parts,
+) -> Update:
     # Processes first: their levels do not touch each other, so elimination fills in the least.
     members = sorted(members, key=lambda member: (member.segment.parts[0].restricted, member.size.op == "number"))
     variables = {variable for member in members for variable in member.variables}
@@ -166,7 +177,7 @@ def linear_block(members: Sequence[Member], posterior: Posterior) -> Update:
         if factor.prior_of in skipped - {None}:
             own_priors[factor.prior_of] = factor
             continue
-        for coefficient, residual, found in quadratic_parts(factor, members):
+        for coefficient, residual, found in parts_of(factor, members):
             reads = [(offsets[member] + index, slope) for (member, index), slope in found.items()]
             for k, (index, slope) in enumerate(reads):
                 pull = coefficient * slope if residual is None else _masked(2 * coefficient, slope * residual)

@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from operator import attrgetter
 
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.growth import changes_with_index
 from ddplang.analysis.ranges import Ranges
-from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.likelihood import Piece, head_pieces, label_pieces, row_pieces
 from ddplang.ir.model import Column, Mixture, Program, Variable, flattened
 from ddplang.plan import sites
+from ddplang.plan.choosing import CARRIED, plan_updates
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Factor, Posterior, piece_of_kind
-from ddplang.plan.fields import carried_updates, gaussian_field
-from ddplang.plan.linear import Member, linear_block, member_for
 from ddplang.plan.routines import SCALAR_ONLY, Add, Put, Routine, by_row, prior_draws, size_of
-from ddplang.plan.rules import RULES
-from ddplang.plan.update import Declined, Update
+from ddplang.plan.update import Update
 from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, walk, where
-
-LINEAR, CARRIED = "normal block", "carried"
 
 
 @dataclass(frozen=True)
@@ -87,8 +82,7 @@ class Plan:
             yield from [each.crossed.routine] if each.crossed else ()
             yield from [each.walker_prior] if each.walker_prior else ()
             updates += each.updates + each.stick_updates
-        for update in updates:
-            updates += update.when_large
+        for update in (each for outer in updates for each in outer.nested):
             yield from (term.routine for term in update.terms + update.extras if term.routine)
         yield from (self.draw_shared, self.report)
 
@@ -103,7 +97,7 @@ def make_plan(program: Program, without: Collection[str] = ()) -> Plan:
         program,
         tuple(posterior.variables),
         mixtures,
-        _plan_updates(shared, posterior, without, partners),
+        plan_updates(shared, posterior, without, partners),
         prior_draws("draw_shared", None, shared),
         _report(program),
     )
@@ -156,7 +150,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
         routines["log_won"] = summed("log_won", "Of rows that a stick took.", sites.WON)
         routines["log_lost"] = summed("log_lost", "Of rows that passed a stick by.", sites.LOST)
     atoms, sticks = (
-        _plan_updates([variable for variable in variables if variable.in_masses == side], posterior, without)
+        plan_updates([variable for variable in variables if variable.in_masses == side], posterior, without)
         for side in (False, True)
     )
     lone = CARRIED not in without and is_lone_field(mixture, posterior) and atoms[0].exact
@@ -187,62 +181,6 @@ def _walkers(posterior: Posterior) -> tuple[tuple[Variable, ...], Routine | None
     return walkers, Routine(
         "log_prior_shared", "Of the numbers that move with the allocations summed out.", None, priors
     )
-
-
-def _plan_updates(
-    variables: Sequence[Variable], posterior: Posterior, without: Collection[str], partners: Sequence[Update] = ()
-) -> tuple[Update, ...]:
-    """Gathers variables into as few normal blocks as it can, and gives each of the rest its best rule."""
-    blocks: list[list[Member]] = []
-    updates: list[Update] = []
-    for variable in variables:
-        if any(variable in member.variables for block in blocks for member in block):
-            continue
-        if isinstance(variable.law, GaussianProcess):
-            updates.append(gaussian_field(variable, posterior, LINEAR not in without))
-            continue
-        try:
-            if LINEAR in without:
-                raise Declined("turned off")
-            member = member_for(variable, posterior.program)
-            linear_block([member], posterior)
-        except Declined as reason:
-            updates.append(_best_rule(variable, posterior, without, ((LINEAR, str(reason)),)))
-            continue
-        block = next((block for block in blocks if _can_join([*block, member], posterior)), None)
-        blocks.append([member]) if block is None else block.append(member)
-    own = [*(_block_update(block, posterior, without) for block in blocks), *updates]
-    own.sort(key=lambda update: update.kernel != "gaussian_field")
-    return (*own, *(() if CARRIED in without else carried_updates(own, [*own, *partners], posterior)))
-
-
-def _can_join(members: list[Member], posterior: Posterior) -> bool:
-    try:
-        linear_block(members, posterior)
-    except Declined:
-        return False
-    return True
-
-
-def _block_update(members: list[Member], posterior: Posterior, without: Collection[str]) -> Update:
-    block = linear_block(members, posterior)
-    singly = tuple(_best_rule(variable, posterior, without) for variable in block.variables)
-    if [update.kernel for update in singly] == ["independent_normals"]:
-        return singly[0]
-    unbounded = any(part.variable.domain for segment in block.segments if not segment.order for part in segment.parts)
-    return replace(block, when_large=singly if unbounded else ())
-
-
-def _best_rule(
-    variable: Variable, posterior: Posterior, without: Collection[str], declined: tuple[tuple[str, str], ...] = ()
-) -> Update:
-    for name, rule in RULES.items():
-        try:
-            if name not in without:
-                return replace(rule(variable, posterior), declined=declined)
-        except Declined as reason:
-            declined += ((name, str(reason)),)
-    raise AssertionError("the slice rule takes every variable")
 
 
 def _report(program: Program) -> Routine:

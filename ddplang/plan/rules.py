@@ -119,8 +119,7 @@ def _log_density(factors: Sequence[Factor], variable: Variable) -> tuple[Stateme
     parts = []
     for factor in factors:
         value = total(term for term in summands(factor.value) if variable in term.sources("variable"))
-        # From a start that the data rule out, a finite penalty for each such row shows the way back.
-        parts.append((factor, call("floored", value) if factor.is_kernel else value, _reads(value, variable)))
+        parts.append((factor, factor.floored(value), _reads(value, variable)))
     together = all(reads is not None and len(reads) <= 1 for _, _, reads in parts) and variable.size == 1
     indices = [_index(reads[0]) if together and reads else ZERO for _, _, reads in parts]
     return [

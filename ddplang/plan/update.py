@@ -42,13 +42,18 @@ class Update:
     exact: bool = False  # whether it draws from a normal conditional, whose density it can give
     partner: Update | None = None
     shift: tuple[Variable, Expr] | None = None  # what falls, and by how much, as the variable rises by 1
-    when_large: tuple[Update, ...] = ()  # used instead where the data make the block too large to factor
+    proposal: Update | None = None  # a normal block that is only near to the conditional
+    singly: tuple[Update, ...] = ()  # for where the data make the block too large, or its proposals poor
     declined: tuple[tuple[str, str], ...] = ()
 
     @property
     def parts(self) -> list[Coordinates]:
         """Free coordinates come first."""
         return sorted((part for segment in self.segments for part in segment.parts), key=lambda part: part.restricted)
+
+    @property
+    def nested(self) -> list[Update]:
+        return [self, *filter(None, [self.proposal]), *self.singly]
 
     @property
     def variables(self) -> list[Variable]:

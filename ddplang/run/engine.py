@@ -79,7 +79,7 @@ class Engine:
             mixture_count=len(plan.mixtures),
         )
         chain.mixtures = self.mixtures = [self._mixture(*pair) for pair in zip(plan.mixtures, batches, strict=True)]
-        chain.focus = Focus(chain=chain, mixture=self.mixtures[0], table=batches[0].table)
+        chain.focus = Focus(chain=chain, mixture=self.mixtures[0], table=batches[0].table, goal=np.zeros(0))
 
     def address(self, routine: Routine) -> int:
         return self.module.entry(routine).address

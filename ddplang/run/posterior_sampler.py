@@ -23,6 +23,13 @@ from ddplang.runtime.moves import start
 from ddplang.runtime.state import COMPANIONS, Batch, Mixture, Update
 
 _STAGES = 16  # of warm-up
+LEAST_UNITS, _MOST_ROWS_A_UNIT = 50, 25
+
+
+def _has_small_units(mix: Mixture, plan: MixturePlan) -> bool:
+    """A unit of many rows is sure of its component, and nothing is gained by summing over it."""
+    can_move = plan.has_urn and mix.workspace.movable_count > 0 and not plan.has_lone_field
+    return can_move and mix.units >= max(LEAST_UNITS, mix.rows / _MOST_ROWS_A_UNIT)
 
 
 class PosteriorSampler(Sampler):
@@ -56,8 +63,7 @@ class PosteriorSampler(Sampler):
         mix.amounts, mix.sticks_as_log_odds = np.zeros(mix.total * mix.merged), plan.sticks_as_log_odds
         mix.companions = np.repeat(np.arange(units.count * mix.grouped), COMPANIONS)
         mix.workspace = workspace_for(self, mix, plan)
-        # A unit of many rows is sure of its component, and nothing is gained by summing over it.
-        if mix.has_tail and not mix.grouped:
+        if mix.has_tail and (not mix.grouped or _has_small_units(mix, plan)):
             self.sketchers.append(Sketcher(self, mix, plan))
 
     @staticmethod

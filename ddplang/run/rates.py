@@ -73,6 +73,6 @@ class UrnMoves:
         # These moves end by allocating too.
         short = mix.units < SHORT_TABLE
         self.allocation.rate, self.reshape.rate = (1 / 3, 1.0) if short else (0.5, 0.5)
-        self._set(0.02 if short else 0.03, 0)
+        self._set(0.02 if short else 0.03, transfers * 0.2 * clusters)
         useful = np.minimum(1, 0.05 + (space.successes + 1) / (space.attempts + 10) / 0.08)
         space.shares = space.shares * useful / (space.shares @ useful)

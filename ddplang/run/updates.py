@@ -16,12 +16,14 @@ from ddplang.plan.sites import ATOMS, SHARED, STICKS
 from ddplang.run.engine import Engine
 from ddplang.runtime.state import Focus, Term, Update
 from ddplang.runtime.updates import slice as slicing
+from ddplang.runtime.updates.newton import SIZE_CLASSES
 from ddplang.symbolic.expr import Expr
 
-MAX_BLOCK = 150
+MAX_BLOCK, MAX_PROPOSED = 150, 80
 
 _MODULES = {
     "linear_block": "linear",
+    "newton_block": "newton",
     "slice_sample": "slice",
     "gaussian_field": "field",
     "collapsed": "carried",
@@ -38,15 +40,27 @@ def build_updates(
     found = []
     for update in updates:
         size = sum(engine.places.length[part.variable] for part in update.parts)
-        if update.when_large and size > MAX_BLOCK:
-            found += build_updates(engine, update.when_large, built)
+        if update.singly and not update.proposal and size > MAX_BLOCK:
+            found += build_updates(engine, update.singly, built)
         elif size and (update.partner is None or update.partner in built):
             found.append(built.setdefault(update, _build(engine, update, size)))
             if update.partner:
                 _join(engine, found[-1], update.partner.variables[0], built[update.partner])
+            if update.proposal:
+                proposals = build_updates(engine, [update.proposal] if size <= MAX_PROPOSED else [], built)
+                _nest(found[-1], proposals, build_updates(engine, update.singly, built))
             if update.shift:
                 _aim_shift(engine, found[-1], *update.shift)
     return found
+
+
+def _nest(update: Update, proposals: list[Update], singly: list[Update]) -> None:
+    update.nested, update.nested_count, update.proposal_count = (
+        [*proposals, *singly],
+        len(proposals) + len(singly),
+        len(proposals),
+    )
+    update.widths = np.full(SIZE_CLASSES, 0.5)
 
 
 def _join(engine: Engine, update: Update, variable: Variable, partner: Update) -> None:

@@ -77,7 +77,7 @@ class Sketcher:
     def __init__(self, sampler: Sampler, mix: Mixture, plan: MixturePlan) -> None:
         self.sampler, self.mix, self.has_sticks = sampler, mix, plan.has_sticks
         # With several mixtures, the table changes with the others' allocations.
-        self.can_sketch = mix.units >= SHORT_TABLE and not mix.merged and len(sampler.mixtures) == 1
+        self.can_sketch = mix.units >= SHORT_TABLE and not (mix.merged or mix.grouped) and len(sampler.mixtures) == 1
         if self.can_sketch or (plan.has_sticks and not mix.merged):
             mix.workspace.check = (check_sticks if plan.has_sticks else check_urn).address
         self._level = 0
@@ -112,11 +112,11 @@ class Sketcher:
         mix, space = self.mix, self.mix.workspace
         space.exact, space.room = cells is None, self._room(cells)
         space.sketch = Batch(table=cells.table) if cells else mix.data
-        space.cell_of = cells.cell_of if cells else self.sampler.units[mix.index].starts
+        space.cell_of = cells.cell_of if cells else np.arange(mix.units)
         space.cell_count = cells.table.shape[1] if cells else mix.units
         space.stride = stride = whole_vectors(space.cell_count) * bool(space.room)
         space.tops, space.tallies = np.zeros(stride), np.zeros(ROLES * stride, np.float32)
-        space.sizes = np.bincount(space.cell_of[: mix.units]).astype(np.float32)
+        space.sizes = np.bincount(space.cell_of).astype(np.float32)
         space.densities = np.zeros((space.heads + space.room) * stride, np.float32)
         space.chances = np.zeros(ARRAYS_A_STICK * self.has_sticks * space.room * stride, np.float32)
         space.repeats = self._repeats(space.cell_count, cells is not None)

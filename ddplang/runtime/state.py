@@ -106,6 +106,9 @@ class Update(Struct):
     partner_mixture: Mixture
     partner_site: int
     aimed: Focus
+    nested: list[Update]  # a block's proposal, if it has one, and then the updates of its variables singly
+    nested_count: int
+    proposal_count: int
     shift: Floats  # for each of `shift_count` places of the partner, from `shift_start`
     shift_start: int
     shift_count: int
@@ -126,7 +129,8 @@ class Focus(Struct):
     stop: int
     rows: int  # from start to stop, counting every copy
     mode: int
-    goal: int
+    goal: Floats  # the values to be scored
+    launching: int  # whether a sample need only be roughly right
 
 
 class Mixture(Struct):

@@ -7,10 +7,10 @@ from itertools import combinations
 
 import ddplang
 from ddplang.api.model import Model
-from ddplang.plan.planner import CARRIED, LINEAR
+from ddplang.plan.choosing import CARRIED, LINEAR, NEWTON
 from ddplang.plan.rules import RULES
 
-SPECIALISED = (*(name for name in RULES if name != "slice"), LINEAR, CARRIED, "urn")
+SPECIALISED = (*(name for name in RULES if name != "slice"), LINEAR, NEWTON, CARRIED, "urn")
 
 # `t`, `w` and `known` are constant within each unit `u`.
 TABLE = {

@@ -22,6 +22,7 @@ from ddplang.runtime.moves.reshape_sticks import reshape_sticks
 from ddplang.runtime.moves.split_merge import split_or_merge
 from ddplang.runtime.moves.transfer import transfer_unit
 from ddplang.runtime.state import Move
+from ddplang.runtime.updates.newton import newton_block
 
 _URN = """
 data y, x, y3, y4: real; data y2: flag; data g, w: group
@@ -55,6 +56,16 @@ mixture G {
 }
 kernel y ~ Normal(mu(g), precision = tau)
 """
+_ORDERED_COUNTS = """
+data y: count; data x, t: real; data g: group
+order o on g { a <= b <= c; d <= b }
+b ~ Normal(0, 0.5); c ~ Spike(0, 0.5, Normal(0, 0.5))
+mixture G {
+  locations { mu(g) ~ Ordered(o, start = Normal(0, 1), step = Spike(0, 0.5, HalfNormal(0.5))) }
+  masses dirichlet(0.5)
+}
+kernel y ~ Poisson(exp(mu(g) + b * x + c * t))
+"""
 _HEADED = """
 data y, t: real
 b ~ Normal(0, 1); s ~ LogNormal(b / 4, 0.3)
@@ -77,6 +88,7 @@ FIELDS = {
 SOURCES = {
     "every rule": _URN,
     "ordered": _ORDERED,
+    "ordered counts": _ORDERED_COUNTS,
     "ordered sticks": _ORDERED.replace("pitman_yor(0.2, 0.5)", "{ V ~ Beta(2, 2) }"),
     "head and urn": _HEADED.format("dirichlet(1)"),
     "head and discount": _HEADED.format("pitman_yor(0.3, 1)"),
@@ -130,7 +142,7 @@ def run_only(name, move, plant=None, model=None, replicates=3000, table=TABLE):
         *product(["sticks", "indexed sticks"], STICK_MOVES),
         *product(FIELDS, ["allocation", "split-merge", "updates", "transfer"]),
         *product(["plain urn", "head and urn", "head and discount", "finite sticks", "ordered sticks"], ["reshape"]),
-        ("ordered", "split-merge"),
+        *product(["ordered", "ordered counts"], ["split-merge"]),
         ("logit sticks", "reshape"),
     ],
 )
@@ -242,6 +254,27 @@ def test_the_general_rule_stands_in_for_all_others(name, move):
     model = Model(compiled(SOURCES[name]).program, set(SPECIALISED) - {"urn"})
     assert {update.kernel for update in model.sampler_plan.mixtures[0].updates} == {"slice_sample"}
     assert not run_only(name, move, model=model)[0]
+
+
+def test_newton_proposals_alone():
+    def choose(sampler, mix):
+        for update in (sampler.chain.updates[0], mix.updates[0]):
+            assert update.apply == newton_block.address
+            update.nested_count, update.proposal_count, update.widths[:] = 0, 1, 1
+        sampler.chain.update_count = 1
+
+    assert not run_only("ordered counts", "updates", choose, replicates=6000)[0]
+
+
+def test_newton_proposals_free_a_slope_from_its_intercept():
+    """Far from x = 0, one at a time they would take thousands of sweeps to cross their posterior."""
+    source = "data y: count; data x: real; a ~ Normal(0, 100); b ~ Normal(0, 1); kernel y ~ Poisson(exp(a + b * x))"
+    x, y = np.repeat([100.0, 101.0], 50), np.repeat([4, 8], 50)
+    b = np.asarray(sample(source, {"x": x, "y": y}, chains=1, draws=2000, thin=1)["b"])
+    grid = np.linspace(0, 1.5, 3001)  # with a flat intercept, the share of the counts at 101 is logistic(b)
+    weights = np.exp(stats.binom.logpmf(400, 600, 1 / (1 + np.exp(-grid))) - grid**2)
+    assert_mean(b, grid @ weights / weights.sum(), slack=0.002)
+    assert np.corrcoef(b[0, 1:], b[0, :-1])[0, 1] < 0.3
 
 
 def test_slices_of_many_rows_need_not_step_out():

@@ -66,7 +66,7 @@ def _refit_pair(mix: Mixture, position: int, mode: int, goals: int) -> float:
     focus, log_density = mix.chain.focus, 0.0
     for k in range(2):
         slot, focus.position = mix.order[position + k], position + k
-        start, stop, focus.goal = mix.first_row[slot], mix.last_row[slot], mix.offset[mix.order[goals + k]]
+        start, stop, focus.goal = mix.first_row[slot], mix.last_row[slot], slot_values(mix, mix.order[goals + k])
         for scan in range(2):
             focus.mode = mode if scan else PROPOSE
             found = apply_updates(mix, mix.stick_updates, mix.stick_update_count, slot, mix.by_slot.table, start, stop)

@@ -22,6 +22,7 @@ from ddplang.runtime.slots import (
     occupy,
     reserve,
     row_at,
+    slot_values,
     unit_terms,
     urn_parameters,
     vacate,
@@ -35,9 +36,11 @@ _LAUNCH_SCANS = 3
 @helper
 def fit(mix: Mixture, slot: int, batch: Batch, first: int, last: int, mode: int, goal: int) -> float:
     focus = mix.chain.focus
-    focus.mode, focus.goal, focus.position = mode, mix.offset[goal], 0
+    focus.mode, focus.goal, focus.position, focus.launching = mode, slot_values(mix, goal), 0, True
     start, stop = row_at(mix, batch, first), row_at(mix, batch, last)
-    return apply_updates(mix, mix.updates, mix.update_count, slot, batch.table, start, stop)
+    log_density = apply_updates(mix, mix.updates, mix.update_count, slot, batch.table, start, stop)
+    focus.launching = False
+    return log_density
 
 
 @helper

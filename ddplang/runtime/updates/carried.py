@@ -9,10 +9,10 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.plan.sites import SHARED, STICKS
-from ddplang.runtime.jit import Entry, helper, invoke, shifted, stack
-from ddplang.runtime.slots import accepted, normal, uniform
+from ddplang.runtime.jit import Entry, helper, invoke, shifted
+from ddplang.runtime.slots import accepted, normal, slot_values, uniform
 from ddplang.runtime.state import PROPOSE, SAMPLE, SCORE, Focus, Update
-from ddplang.runtime.updates.terms import current, sticks_in_play, sum_terms
+from ddplang.runtime.updates.terms import current, log_target, sticks_in_play
 
 _FACTORING_A_SWEEP = 0.25 * 500**3
 
@@ -31,20 +31,13 @@ def aim(update: Update, focus: Focus, k: int, mode: int) -> bool:
     aimed, mix = update.aimed, update.partner_mixture
     aimed.mode = mode
     if focus.position >= 0 or update.partner_site == SHARED:
-        aimed.mixture, aimed.position, aimed.at, aimed.goal = focus.mixture, focus.position, focus.at, focus.at
+        aimed.mixture, aimed.position, aimed.at, aimed.goal = focus.mixture, focus.position, focus.at, current(focus)
         aimed.table, aimed.start, aimed.stop = focus.table, focus.start, focus.stop
         return True
     slot = mix.order[mix.heads + k]
-    aimed.mixture, aimed.position, aimed.at, aimed.goal = mix, mix.heads + k, mix.offset[slot], mix.offset[slot]
+    aimed.mixture, aimed.position, aimed.at, aimed.goal = mix, mix.heads + k, mix.offset[slot], slot_values(mix, slot)
     aimed.table, aimed.start, aimed.stop = mix.by_slot.table, mix.first_row[slot], mix.last_row[slot]
     return update.partner_site == STICKS or mix.count[slot] > 0
-
-
-@helper
-def log_target(update: Update, focus: Focus) -> float:
-    out = stack(1)
-    sum_terms(update.terms, update.term_count, focus, out, 1)
-    return out[0]
 
 
 @helper

@@ -10,7 +10,7 @@ from ddplang.runtime.random import draw_log_gamma, draw_log_odds
 from ddplang.runtime.slots import next_key, normal, uniform
 from ddplang.runtime.special import LOG_ROOT_2PI, lgamma, softplus
 from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update
-from ddplang.runtime.updates.terms import current, goal, statistics_of, sum_terms
+from ddplang.runtime.updates.terms import current, statistics_of, sum_terms
 
 
 @Entry
@@ -21,7 +21,7 @@ def gamma(update: Update, focus: Focus) -> float:
         shape, log_rate = statistics[2 * j] / update.exponent, np.log(statistics[2 * j + 1])
         place = update.places[j]
         if focus.mode == SCORE:
-            values[place] = goal(focus)[place]
+            values[place] = focus.goal[place]
         elif shape > 0 and abs(log_rate) < np.inf:
             values[place] = (draw_log_gamma(next_key(focus.chain), shape) - log_rate) / update.exponent
         if focus.mode != SAMPLE:
@@ -36,7 +36,7 @@ def beta(update: Update, focus: Focus) -> float:
     statistics, values, log_density = statistics_of(update, focus, 2 * update.size), current(focus), 0.0
     for j in range(update.size):
         a, b, place = statistics[2 * j], statistics[2 * j + 1], update.places[j]
-        x = goal(focus)[place] if focus.mode == SCORE else draw_log_odds(next_key(focus.chain), a, b)
+        x = focus.goal[place] if focus.mode == SCORE else draw_log_odds(next_key(focus.chain), a, b)
         values[place] = x
         if focus.mode != SAMPLE:
             log_density += lgamma(a + b) - lgamma(a) - lgamma(b) - a * softplus(-x) - b * softplus(x)
@@ -50,7 +50,7 @@ def independent_normals(update: Update, focus: Focus) -> float:
     for j in range(update.size):
         place, sd = update.places[j], 1 / np.sqrt(statistics[2 * j + 1])
         mean = values[place] + statistics[2 * j] * sd * sd
-        x = goal(focus)[place] if focus.mode == SCORE else mean + sd * normal(focus.chain)
+        x = focus.goal[place] if focus.mode == SCORE else mean + sd * normal(focus.chain)
         values[place] = x if abs(x) < np.inf else values[place]
         if focus.mode != SAMPLE:
             log_density -= ((x - mean) / sd) ** 2 / 2 + np.log(sd) + LOG_ROOT_2PI
@@ -66,7 +66,7 @@ def inverse_wishart(update: Update, focus: Focus) -> float:
     statistics, value = statistics_of(update, focus, 1 + count), shifted(current(focus), update.places[0])
     df, scale = statistics[0], shifted(statistics, 1)
     if focus.mode == SCORE:
-        copy(shifted(goal(focus), update.places[0]), value, count)
+        copy(shifted(focus.goal, update.places[0]), value, count)
     else:
         copy(scale, value, count)
         draw_inverse_wishart(value, size, next_key(focus.chain), df)
@@ -87,7 +87,7 @@ def flip(update: Update, focus: Focus) -> float:
             place, off, on = update.places[first + j], update.work[j], update.work[group + j]
             log_odds = 0.0 if on == off else on - off
             if focus.mode == SCORE:
-                values[place] = goal(focus)[place]
+                values[place] = focus.goal[place]
             else:
                 values[place] = uniform(focus.chain) * (1 + np.exp(-log_odds)) < 1
             log_density -= softplus(-log_odds if values[place] else log_odds)

@@ -18,7 +18,7 @@ from ddplang.runtime.slots import accepted, next_key, normal, uniform
 from ddplang.runtime.special import INF, LOG_ROOT_2PI, NAN
 from ddplang.runtime.state import SAMPLE, SCORE, Field, Focus, Update
 from ddplang.runtime.structs import Floats
-from ddplang.runtime.updates.terms import current, goal, sum_terms
+from ddplang.runtime.updates.terms import current, sum_terms
 
 _MAX_SHRINKS = 100
 _CHEAP_KNOTS = 48
@@ -197,7 +197,7 @@ def gaussian_field(update: Update, focus: Focus) -> float:
         _level_out(update, focus)
     _condition(update, values, sd)
     if focus.mode == SCORE:
-        copy(shifted(goal(focus), update.places[0]), values, field.knots)
+        copy(shifted(focus.goal, update.places[0]), values, field.knots)
     else:
         _draw(update, focus, values)
     return 0.0 if focus.mode == SAMPLE else _log_density(update, values)

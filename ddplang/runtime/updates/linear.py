@@ -18,7 +18,7 @@ from ddplang.runtime.slots import next_key, normal, uniform
 from ddplang.runtime.special import INF, LOG_ROOT_2PI, log1mexp, softplus
 from ddplang.runtime.state import SAMPLE, SCORE, Chain, Focus, Update
 from ddplang.runtime.structs import Floats
-from ddplang.runtime.updates.terms import current, goal, sum_terms
+from ddplang.runtime.updates.terms import current, sum_terms
 
 # The prior's log density is SLOPE x - CURVATURE x^2 / 2 from LOW to HIGH, and has probability exp(LOG_ON).
 _SLOPE, _CURVATURE, _LOW, _HIGH, _LOG_ON, _LOG_OFF, _PRIOR = 0, 1, 2, 3, 4, 5, 6
@@ -164,7 +164,7 @@ def _update_one(update: Update, focus: Focus, j: int, prior: Floats, log_prior_i
     switch = update.switches[j]
     log_odds = prior[_LOG_ON] - prior[_LOG_OFF] + log_integral - log_prior_integral if switch >= 0 else INF
     if focus.mode == SCORE:
-        on, slab = switch < 0 or goal(focus)[switch] != 0, goal(focus)[update.places[j]]
+        on, slab = switch < 0 or focus.goal[switch] != 0, focus.goal[update.places[j]]
     else:
         on = uniform(chain) * (1 + np.exp(-log_odds)) < 1
         slab = _draw(chain, slope, curvature, prior[_LOW], prior[_HIGH]) if on else _draw_unused(chain, prior)
@@ -265,8 +265,8 @@ def linear_block(update: Update, focus: Focus) -> float:
             continue
         row, place = shifted(matrix, j * size), update.places[j]
         mean = (gradient[j] - dot(shifted(row, j + 1), shifted(change, j + 1), size - j - 1)) / row[j]
-        change[j] = goal(focus)[place] - values[place] if focus.mode == SCORE else mean + normal(chain) / row[j]
-        values[place] = goal(focus)[place] if focus.mode == SCORE else values[place] + change[j]
+        change[j] = focus.goal[place] - values[place] if focus.mode == SCORE else mean + normal(chain) / row[j]
+        values[place] = focus.goal[place] if focus.mode == SCORE else values[place] + change[j]
         if focus.mode != SAMPLE:
             log_density += np.log(row[j]) - LOG_ROOT_2PI - ((change[j] - mean) * row[j]) ** 2 / 2
     return log_density

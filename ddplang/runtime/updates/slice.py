@@ -13,7 +13,7 @@ from ddplang.runtime.slots import below, uniform
 from ddplang.runtime.special import INF, log1mexp, softplus
 from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update
 from ddplang.runtime.structs import Floats
-from ddplang.runtime.updates.terms import current, goal, sum_terms
+from ddplang.runtime.updates.terms import current, sum_terms
 
 WORK = 11  # floats for each coordinate
 _MAX_STEPS = 16
@@ -111,7 +111,7 @@ def _propose(update: Update, focus: Focus, first: int, group: int) -> float:
         sd = min(1 / np.sqrt(curvature), 30 * step) if 0 < curvature < INF else step
         centre = origin[j] + (min(max(slope * sd, -2.0), 2.0) * sd if abs(slope) < INF else 0.0)
         scale, u = 0.6 * sd, uniform(focus.chain)
-        x = goal(focus)[place] if focus.mode == SCORE else centre + scale * np.log(u / (1 - u))
+        x = focus.goal[place] if focus.mode == SCORE else centre + scale * np.log(u / (1 - u))
         if update.whole:
             x = np.floor(x)
             log_density += log1mexp(-1 / scale) - softplus((centre - x - 1) / scale) - softplus((x - centre) / scale)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.plan.sites import ATOMS, KIND, LOST, PARTITION, ROWS, SHARED, STICKS, TILE, WON
-from ddplang.runtime.jit import helper, invoke, shifted
+from ddplang.runtime.jit import helper, invoke, shifted, stack
 from ddplang.runtime.matrices import fill
 from ddplang.runtime.slots import urn_parameters
 from ddplang.runtime.special import lgamma
@@ -122,5 +122,7 @@ def current(focus: Focus) -> Floats:
 
 
 @helper
-def goal(focus: Focus) -> Floats:
-    return shifted(focus.chain.memory.values, focus.goal)
+def log_target(update: Update, focus: Focus) -> float:
+    out = stack(1)
+    sum_terms(update.terms, update.term_count, focus, out, 1)
+    return out[0]

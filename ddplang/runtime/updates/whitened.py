@@ -8,9 +8,9 @@ from ddplang.runtime.matrices import copy, solve_square
 from ddplang.runtime.slots import normal
 from ddplang.runtime.state import SAMPLE, Focus, Update
 from ddplang.runtime.structs import Floats
-from ddplang.runtime.updates.carried import aim, decide, log_target, partner_count, takes_turn
+from ddplang.runtime.updates.carried import aim, decide, partner_count, takes_turn
 from ddplang.runtime.updates.field import tuned_sd
-from ddplang.runtime.updates.terms import current
+from ddplang.runtime.updates.terms import current, log_target
 
 _MOST_ON_STACK = 100_000
 _WHITEN, _COLOUR, _RESTORE = 0, 1, 2

@@ -1,0 +1,103 @@
+"""Gathers variables into as few blocks as it can, and gives each of the rest its best rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+from ddplang.ir.joint import GaussianProcess
+from ddplang.ir.model import Variable
+from ddplang.plan.factors import Posterior
+from ddplang.plan.fields import carried_updates, gaussian_field
+from ddplang.plan.linear import Member, linear_block, member_for
+from ddplang.plan.newton import expanded_parts, newton_block
+from ddplang.plan.rules import RULES
+from ddplang.plan.update import Declined, Update
+
+LINEAR, NEWTON, CARRIED = "normal block", "Newton block", "carried"
+
+
+def plan_updates(
+    variables: Sequence[Variable], posterior: Posterior, without: Collection[str], partners: Sequence[Update] = ()
+) -> tuple[Update, ...]:
+    fields = [each for each in variables if isinstance(each.law, GaussianProcess)]
+    others = [each for each in variables if each not in fields]
+    blocks, left = _gathered(
+        others, posterior, _turned_off if LINEAR in without else partial(linear_block, posterior=posterior)
+    )
+    singly = {each: _best_rule(each, posterior, without, ((LINEAR, why),)) for each, why in left.items()}
+    own = [
+        *(gaussian_field(each, posterior, LINEAR not in without) for each in fields),
+        *(_block_update(block, posterior, without) for block in blocks),
+        *(singly.values() if NEWTON in without else _with_newton_blocks(singly, posterior)),
+    ]
+    return (*own, *(() if CARRIED in without else carried_updates(own, [*own, *partners], posterior)))
+
+
+def _turned_off(members: Sequence[Member]) -> Update:
+    raise Declined("turned off")
+
+
+def _gathered(
+    variables: Sequence[Variable], posterior: Posterior, rule: Callable[[Sequence[Member]], Update]
+) -> tuple[list[list[Member]], dict[Variable, str]]:
+    """The blocks that a rule takes, and why it declined each of the other variables."""
+
+    def can_join(members: list[Member]) -> bool:
+        try:
+            rule(members)
+        except Declined:
+            return False
+        return True
+
+    blocks: list[list[Member]] = []
+    left = {}
+    for variable in variables:
+        if any(variable in member.variables for block in blocks for member in block):
+            continue
+        try:
+            member = member_for(variable, posterior.program)
+            rule([member])
+        except Declined as reason:
+            left[variable] = str(reason)
+            continue
+        block = next((block for block in blocks if can_join([*block, member])), None)
+        blocks.append([member]) if block is None else block.append(member)
+    return blocks, left
+
+
+def _with_newton_blocks(singly: dict[Variable, Update], posterior: Posterior) -> list[Update]:
+    """A block costs about two slices, so it must stand for at least that many."""
+    general = [
+        each for each, update in singly.items() if update.kernel in ("slice_sample", "flip") and not update.extras
+    ]
+    blocks, rest = [], dict(singly)
+    for members in _gathered(general, posterior, partial(linear_block, posterior=posterior, parts_of=expanded_parts))[
+        0
+    ]:
+        inside = [each for each in singly if any(each in member.variables for member in members)]
+        if len(inside) > 1 or not singly[inside[0]].together:
+            blocks.append(newton_block(members, [rest.pop(each) for each in inside], posterior))
+    return [*blocks, *rest.values()]
+
+
+def _block_update(members: list[Member], posterior: Posterior, without: Collection[str]) -> Update:
+    block = linear_block(members, posterior)
+    singly = tuple(_best_rule(variable, posterior, without) for variable in block.variables)
+    if [update.kernel for update in singly] == ["independent_normals"]:
+        return singly[0]
+    unbounded = any(part.variable.domain for segment in block.segments if not segment.order for part in segment.parts)
+    return replace(block, singly=singly if unbounded else ())
+
+
+def _best_rule(
+    variable: Variable, posterior: Posterior, without: Collection[str], declined: tuple[tuple[str, str], ...] = ()
+) -> Update:
+    for name, rule in RULES.items():
+        try:
+            if name not in without:
+                return replace(rule(variable, posterior), declined=declined)
+        except Declined as reason:
+            declined += ((name, str(reason)),)
+    raise AssertionError("the slice rule takes every variable")
