@@ -1,4 +1,4 @@
-"""Leave-one-out cross-validation, and the comparison of models by it. The numerics are ArviZ's."""
+"""Leave-one-out cross-validation, and the comparison of models by it. Stacking is ArviZ's."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ import numpy as np
 from ddplang.diagnostics import DdpWarning, UsageError
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.likelihood import conditioning, distinct_terms
+from ddplang.posterior.reader import in_chunks
 from ddplang.posterior.results import Table
-from ddplang.run.arviz_arrays import array_stats
+from ddplang.runtime.leaving_out import leave_out
 
 _LEAST_DRAWS = 100
+_ROWS_A_CHUNK = 64
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,19 +54,18 @@ class Loo:
         )
 
 
-def _term(logs: np.ndarray) -> tuple[float, float, float]:
-    """The elpd, Pareto k and effective parameters of one row, from its log likelihood by chain and draw."""
-    stats = array_stats()
-    if not np.isfinite(logs).all():
-        return -np.inf, np.inf, np.nan
-    if np.ptp(logs) < 1e-12:
-        return float(logs.mean()), np.nan, 0.0
-    efficiency = float(stats.ess(np.exp(logs - logs.max()), method="mean", relative=True))
-    try:
-        elpd, k, p_loo = stats.loo(logs, r_eff=min(efficiency, 1.0) if efficiency > 0 else 1.0)
-    except ValueError:  # the largest weights are all equal, so they have no tail to smooth
-        elpd, k, p_loo = stats.loo(logs, log_weights=-logs - np.logaddexp.reduce(-logs, axis=None), pareto_k=np.nan)
-    return float(elpd), float(k), float(p_loo)
+def pointwise_loo(logs: np.ndarray, cores: int) -> np.ndarray:
+    """The elpd, Pareto k and effective parameters of each row, from log likelihoods by chain, draw and row."""
+    chains, draws, rows = logs.shape
+    found = np.empty((rows, 3))
+
+    def some(chosen: slice) -> None:
+        by_row = np.ascontiguousarray(logs[..., chosen].reshape(chains * draws, -1).T)
+        work = np.empty(2 * chains * draws)
+        leave_out(by_row.ravel(), np.sort(by_row).ravel(), len(by_row), chains, draws, work, found[chosen].ravel())
+
+    in_chunks(some, rows, _ROWS_A_CHUNK, cores)
+    return found
 
 
 def loo(fitted: Fitted) -> Loo:
@@ -72,9 +73,8 @@ def loo(fitted: Fitted) -> Loo:
     if count < _LEAST_DRAWS or count < 8 * fitted.chains:
         raise UsageError(f"leave-one-out needs {_LEAST_DRAWS} draws, and 8 in each chain; use `extend`")
     logs, places, axis = distinct_terms(fitted)
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        elpd, k, p_loo = np.array([_term(each) for each in np.moveaxis(logs, 2, 0)])[places].T
+    elpd, k, p_loo = pointwise_loo(logs, fitted.cores)[places].T
+    with np.errstate(all="ignore"):
         se = float(np.sqrt(len(elpd) * np.var(elpd)))
     labels = {name + "_" * (name in ("elpd", "p_loo", "pareto_k")): each for name, each in axis.items()}
     pointwise = Table.from_columns(labels | {"elpd": elpd, "p_loo": p_loo, "pareto_k": k})

@@ -25,17 +25,21 @@ def _summed_mixture(fitted: Fitted) -> int:
     return next((mixture.index for mixture in fitted.program.mixtures if mixture.per), 0)
 
 
+def _require_room(fitted: Fitted, rows: int) -> None:
+    draws = len(fitted.samples)
+    require_memory(draws * rows, f"{draws:,} draws for {rows:,} rows", "keep fewer draws")
+
+
 def _over_units(fitted: Fitted, index: int, mode: int, units: Units) -> np.ndarray:
     design = fitted.design
     if not design.has(*(each for kernel in fitted.program.kernels for each in presence(kernel))):
         raise UsageError("this fit is from the prior alone, and has no responses")
-    draws = len(fitted.samples)
-    require_memory(draws * units.count, f"{draws:,} draws for {units.count:,} rows", "keep fewer draws")
+    _require_room(fitted, units.count)
     routine = Routine("likelihood", "A row's.", len(fitted.problem.units) - 1, tuple(row_likelihood(fitted)))
     pinned = pinned_units(fitted, design)
     pinned[index] = np.full(design.size, -1)
     fields = {"mode": mode, "target": index, "units": units.count, "unit_starts": units.starts}
-    results = np.empty((draws, units.count))
+    results = np.empty((len(fitted.samples), units.count))
     reader = Reader(fitted, design, routine, units.rows, pinned, fields)
     reader.run(weigh_units, units.count, results.__setitem__)
     return results
@@ -55,10 +59,8 @@ def distinct_terms(fitted: Fitted) -> tuple[np.ndarray, np.ndarray, Axis]:
 
 def log_likelihood(fitted: Fitted) -> Draws:
     logs, places, axis = distinct_terms(fitted)
-    require_memory(
-        len(fitted.samples) * len(places), f"{len(fitted.samples):,} draws for {len(places):,} rows", "keep fewer draws"
-    )
-    return Draws.of(logs[..., places], [axis])
+    _require_room(fitted, len(places))  # equal rows were worked out once
+    return Draws.of(logs.take(places, axis=-1), [axis])
 
 
 def conditioning(fitted: Fitted) -> str:

@@ -29,6 +29,19 @@ _ROWS_A_CALL = 1 << 16
 _ROW_DRAWS_A_CHUNK = 1 << 17
 
 
+def in_chunks(work: Callable[[slice], None], count: int, step: int, cores: int) -> None:
+    chunks = [slice(first, min(first + step, count)) for first in range(0, count, step)]
+    if len(chunks) <= 1 or cores == 1:
+        for chunk in chunks:
+            work(chunk)
+        return
+    pool = ThreadPoolExecutor(cores)
+    try:
+        list(pool.map(work, chunks))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def routine_of(fitted: Fitted, *values: Expr) -> Routine:
     puts = tuple(Put(channel, value) for channel, value in enumerate(values))
     return Routine("value", "Of one component, in each row.", len(fitted.problem.plan.mixtures) - 1, puts)
@@ -111,25 +124,17 @@ class Reader:
 
     def run(self, entry: Entry, width: int, take: Callable[[slice, np.ndarray], None]) -> None:
         """Hands `take` each chunk of draws with its results, `width` numbers for each."""
-        count, step = len(self.fitted.samples), int(np.clip(_ROW_DRAWS_A_CHUNK // len(self.rows), 1, 1024))
+        step = int(np.clip(_ROW_DRAWS_A_CHUNK // len(self.rows), 1, 1024))
 
-        def chunk(first: int) -> None:
+        def chunk(draws: slice) -> None:
             if not hasattr(self.local, "request"):
                 self.local.engine, self.local.request = self._request()
-            out = np.empty((min(step, count - first), width))
-            entry(self.local.request, first, first + len(out), out.ravel())
+            out = np.empty((draws.stop - draws.start, width))
+            entry(self.local.request, draws.start, draws.stop, out.ravel())
             self.local.engine.raise_if_halted()
-            take(slice(first, first + len(out)), out)
+            take(draws, out)
 
-        if count <= step or self.fitted.cores == 1:
-            for first in range(0, count, step):
-                chunk(first)
-            return
-        pool = ThreadPoolExecutor(self.fitted.cores)
-        try:
-            list(pool.map(chunk, range(0, count, step)))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        in_chunks(chunk, len(self.fitted.samples), step, self.fitted.cores)
 
 
 def over_points(

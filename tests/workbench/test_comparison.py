@@ -3,10 +3,12 @@ from itertools import product
 import arviz_stats
 import numpy as np
 import pytest
-from scipy import stats
+from arviz_stats.base import array_stats
+from scipy import signal, special, stats
 from workbench_tables import SHORT, table
 
 import ddplang
+from ddplang.posterior.comparison import pointwise_loo
 from ddplang.posterior.partitions import least_variation
 
 NORMAL = "data y: real\nm ~ Normal(1000, 200)\nkernel y ~ Normal(m, 100)"
@@ -30,6 +32,28 @@ def test_loo_matches_the_exact_leave_one_out_densities(normal):
 def test_arviz_agrees_with_loo(normal):
     theirs, ours = arviz_stats.loo(normal.to_arviz()), normal.loo()
     assert (theirs.elpd, theirs.se, theirs.p) == pytest.approx((ours.elpd, ours.se, ours.p_loo), abs=0.02)
+
+
+@pytest.mark.parametrize(("chains", "draws"), [(1, 100), (12, 9), (3, 333), (4, 1000)])
+def test_each_term_is_smoothed_as_arviz_does(chains, draws):
+    """Rows run from alternating draws to chains that never meet, and from light tails to very heavy ones."""
+    rng, rows = np.random.default_rng(0), []
+    for memory, size, apart in product([-0.7, 0, 0.6, 0.995], [1e-6, 0.1, 1, 8], [0, 0.2, 2]):
+        path = signal.lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(chains, draws)))
+        rows.append(-900 - size * (path + apart * rng.normal(size=(chains, 1))) ** 2)
+    rows += rows[:20]
+    shares = [min(array_stats.ess(np.exp(row - row.max()), method="mean", relative=True), 1) for row in rows]
+    expected = [array_stats.loo(row, r_eff=share) for row, share in zip(rows, shares, strict=True)]
+    np.testing.assert_allclose(pointwise_loo(np.stack(rows, axis=-1), 2), expected, rtol=0, atol=1e-7)
+
+
+def test_terms_with_no_tail_to_fit_are_not_smoothed():
+    logs = np.random.default_rng(0).normal(size=(2, 100, 5))
+    logs[..., 0], logs[0, 0, 1], logs[1, 5, 2], logs[0, :, 3], logs[0, 0, 4] = -3, -np.inf, np.nan, -9, -2000
+    elpd, k, _ = pointwise_loo(logs, 1).T
+    harmonic = np.log(200) - special.logsumexp(-logs[..., 3:], axis=(0, 1))
+    np.testing.assert_allclose(elpd, [-3, -np.inf, -np.inf, *harmonic])
+    np.testing.assert_array_equal(k, [np.nan, np.inf, np.inf, np.nan, np.inf])
 
 
 def test_a_model_with_units_leaves_out_whole_units(fit_of):
