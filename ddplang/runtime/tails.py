@@ -6,12 +6,16 @@ the outer loop. `arguments` holds one tile for each argument, after one that say
 
 from __future__ import annotations
 
+import numpy as np
+
 from ddplang.plan.sites import TILE
-from ddplang.runtime.jit import Entry, choose, helper, shifted, stack
+from ddplang.runtime.jit import Entry, choose, helper, inline, shifted, stack
 from ddplang.runtime.special import (
     INF,
     LOG_2,
+    NAN,
     beta_binomial_ratio,
+    exp,
     log,
     log1mexp,
     log_beta_binomial,
@@ -23,6 +27,11 @@ from ddplang.runtime.structs import Floats
 
 _MOST_PAIRS, _TOLERANCE = 120, 1e-13
 _LARGEST_SHAPE = 1e5  # beyond it, the leading factor loses digits
+_NEARLY_ALL = 1e-4  # a tail this close to 1 says too little of the other
+_LANES = 4
+_BLOCK = 32  # rows that wait for the slowest among them
+
+Convergents = tuple[float, float, float, float]
 
 
 @helper
@@ -34,7 +43,10 @@ def _tile(tiles: Floats, k: int) -> Floats:
 def _pack(arguments: Floats, count: int, size: int) -> int:
     """Moves the wanted rows to the front, leaves their places in the first tile, and counts them."""
     kept = 0
-    for i in range(size):
+    while kept < size and arguments[kept] != 0:
+        arguments[kept] = kept
+        kept += 1
+    for i in range(kept, size):
         wanted = arguments[i] != 0
         for k in range(1, count + 1):
             arguments[k * TILE + kept] = arguments[k * TILE + i]
@@ -44,37 +56,108 @@ def _pack(arguments: Floats, count: int, size: int) -> int:
 
 
 @helper
+def _pad(arguments: Floats, count: int, size: int) -> int:
+    """Repeats the last row until the rows fill whole vectors, as a row left over costs as much as a vector."""
+    padded = size + -size % _LANES
+    for k in range(1, count + 1):
+        for i in range(size, padded):
+            arguments[k * TILE + i] = arguments[k * TILE + size - 1]
+    return padded
+
+
+@inline
+def _two_terms(
+    m: float, start: float, stride: float, odd: float, even: float, q: float, base: float, state: Convergents
+) -> Convergents:
+    top, next_top, bottom, next_bottom = state
+    raised, count = start + stride * m, stride * (m + 1)
+    first, second = base + stride * (2 * m + 1), base + stride * (2 * m + 2)
+    of_odd, of_even = -raised * (odd + raised * q), count * (even - count * q)
+    top, bottom = first * next_top + of_odd * top, first * next_bottom + of_odd * bottom
+    return top, second * top + of_even * next_top, bottom, second * bottom + of_even * next_bottom
+
+
+@helper
 def _fractions(a: Floats, p: Floats, q: Floats, size: int, out: Floats) -> None:
-    """Continued fractions by their forward recurrence, two terms at a time; 0 where one has not converged.
+    """Continued fractions by their forward recurrence, for a block of rows; 0 where one has not converged.
 
     They are those of the beta's lower tail, with p = b x and q = x; of the gamma's lower tail, which is
-    its limit with q = 0; and with q < 0, of the gamma's upper tail at p.
+    its limit with q = 0; and with q < 0, of the gamma's upper tail at p. All three have terms of one form.
     """
-    state = stack(4 * TILE)
+    state, terms, n = stack(4 * _BLOCK), stack(6 * _BLOCK), _BLOCK
     for i in range(size):
-        state[i], state[TILE + i] = 1.0, choose(q[i] < 0, p[i] - a[i] + 1, a[i])
-        state[2 * TILE + i], state[3 * TILE + i] = 0.0, 1.0
-    for pair in range(_MOST_PAIRS):
-        m, k, unsettled = float(pair), 2.0 * pair + 1, 0
+        upper = q[i] < 0
+        terms[i], terms[n + i] = choose(upper, 1.0, a[i]), choose(upper, 2.0, 1.0)
+        terms[2 * n + i], terms[3 * n + i] = choose(upper, -a[i], p[i]), choose(upper, a[i], p[i])
+        terms[4 * n + i], terms[5 * n + i] = abs(q[i]), choose(upper, p[i] - a[i] + 1, a[i])
+        state[i], state[n + i], state[2 * n + i], state[3 * n + i] = 1.0, terms[5 * n + i], 0.0, 1.0
+    for pair in range(0, _MOST_PAIRS, 3):
+        m, unsettled = float(pair), 0
         for i in range(size):
-            upper, raised = q[i] < 0, a[i] + m
-            odd = choose(upper, k * (a[i] - k), -raised * (p[i] + raised * q[i]))
-            even = choose(upper, (k + 1) * (a[i] - k - 1), (m + 1) * (p[i] - (m + 1) * q[i]))
-            first = choose(upper, p[i] - a[i] + 1 + 2 * k, a[i] + k)
-            second = first + choose(upper, 2.0, 1.0)
-            top = first * state[TILE + i] + odd * state[i]
-            bottom = first * state[3 * TILE + i] + odd * state[2 * TILE + i]
-            next_top, next_bottom = second * top + even * state[TILE + i], second * bottom + even * state[3 * TILE + i]
+            start, stride, odd, even = terms[i], terms[n + i], terms[2 * n + i], terms[3 * n + i]
+            square, base = terms[4 * n + i], terms[5 * n + i]
+            found = state[i], state[n + i], state[2 * n + i], state[3 * n + i]
+            found = _two_terms(m, start, stride, odd, even, square, base, found)
+            found = _two_terms(m + 1, start, stride, odd, even, square, base, found)
+            top, next_top, bottom, next_bottom = _two_terms(m + 2, start, stride, odd, even, square, base, found)
             scale = 1.0 / (abs(next_bottom) + abs(bottom))
-            state[i], state[TILE + i] = top * scale, next_top * scale
-            state[2 * TILE + i], state[3 * TILE + i] = bottom * scale, next_bottom * scale
+            state[i], state[n + i] = top * scale, next_top * scale
+            state[2 * n + i], state[3 * n + i] = bottom * scale, next_bottom * scale
             changing = abs(next_top * bottom - top * next_bottom) > _TOLERANCE * abs(next_top * bottom)
             out[i] = choose(changing, 0.0, 1.0)
             unsettled += changing
         if unsettled == 0:
             break
     for i in range(size):
-        out[i] *= state[TILE + i] / state[3 * TILE + i]
+        out[i] *= state[n + i] / state[3 * n + i]
+
+
+@helper
+def _odds(arguments: Floats, size: int, in_logs: bool, out: Floats) -> None:
+    """Each loop has one long chain of steps at most, so that the processor can overlap its rows."""
+    a, b, x, y = _tile(arguments, 1), _tile(arguments, 2), _tile(arguments, 3), _tile(arguments, 4)
+    shapes, p, q, signs, found = stack(TILE), stack(TILE), stack(TILE), stack(TILE), stack(TILE)
+    logs, betas = _tile(arguments, 5), 0
+    for i in range(size):
+        inside = (x[i] > 0) & (x[i] < INF) & (y[i] > 0) & (a[i] > 0) & (b[i] > 0)
+        out[i] = choose(x[i] > 0, INF, choose(x[i] <= 0, choose(in_logs, -INF, 0.0), x[i]))
+        arguments[i] = choose(inside, arguments[i], 0.0)
+    count = _pack(arguments, 5, size)
+    padded = _pad(arguments, 5, count)
+    for i in range(padded):
+        is_gamma = b[i] == INF
+        upper = choose(is_gamma, (x[i] > a[i] + 1) & (x[i] > 4), x[i] * (a[i] + b[i] + 2) > a[i] + 1)
+        signs[i], shapes[i] = choose(upper, -1.0, 1.0), choose(upper & ~is_gamma, b[i], a[i])
+        p[i] = choose(is_gamma, x[i], choose(upper, a[i] * y[i], b[i] * x[i]))
+        q[i] = choose(is_gamma, choose(upper, -1.0, 0.0), choose(upper, y[i], x[i]))
+        betas += b[i] != INF
+    for first in range(0, padded, _BLOCK):
+        rows = min(_BLOCK, padded - first)
+        _fractions(shifted(shapes, first), shifted(p, first), shifted(q, first), rows, shifted(found, first))
+    for i in range(padded):
+        logs[i] = a[i] * log(x[i]) - choose(b[i] == INF, x[i], 0.0) - logs[i]
+    for i in range(padded if betas else 0):
+        logs[i] += choose(b[i] == INF, 0.0, b[i] * log(y[i]))
+    if in_logs:
+        for i in range(padded):
+            logs[i] -= log(found[i])
+        for i in range(padded):
+            p[i] = choose(logs[i] < -_NEARLY_ALL, signs[i] * (logs[i] - log1mexp(logs[i])), NAN)
+    else:
+        for i in range(padded):
+            logs[i] = exp(logs[i])
+        for i in range(padded):
+            tail, rest = logs[i], found[i] - logs[i]
+            ratio = choose(signs[i] > 0, tail, rest) / choose(signs[i] > 0, rest, tail)
+            p[i] = choose(rest > _NEARLY_ALL * tail, ratio, NAN)
+    for i in range(count):
+        if np.isnan(p[i]) or choose(b[i] == INF, a[i], a[i] + b[i]) >= _LARGEST_SHAPE:
+            if b[i] == INF:
+                log_odds = log_gamma_lower(a[i], x[i]) - log_gamma_upper(a[i], x[i])
+            else:
+                log_odds = log_beta_lower(a[i], b[i], x[i]) - log_beta_lower(b[i], a[i], y[i])
+            p[i] = log_odds if in_logs else np.exp(log_odds)
+        out[int(arguments[i])] = p[i]
 
 
 @Entry
@@ -83,32 +166,14 @@ def tail_log_odds(arguments: Floats, size: int, out: Floats) -> float:
 
     The arguments are a, b, x, y, and the log of the beta or gamma function.
     """
-    a, b, x, y = _tile(arguments, 1), _tile(arguments, 2), _tile(arguments, 3), _tile(arguments, 4)
-    shapes, p, q, signs, found = stack(TILE), stack(TILE), stack(TILE), stack(TILE), stack(TILE)
-    for i in range(size):
-        inside = (x[i] > 0) & (x[i] < INF) & (y[i] > 0) & (a[i] > 0) & (b[i] > 0)
-        out[i], arguments[i] = choose(x[i] > 0, INF, choose(x[i] <= 0, -INF, x[i])), choose(inside, arguments[i], 0.0)
-    count = _pack(arguments, 5, size)
-    for i in range(count):
-        is_gamma = b[i] == INF
-        upper = choose(is_gamma, (x[i] > a[i] + 1) & (x[i] > 4), x[i] * (a[i] + b[i] + 2) > a[i] + 1)
-        signs[i], shapes[i] = choose(upper, -1.0, 1.0), choose(upper & ~is_gamma, b[i], a[i])
-        p[i] = choose(is_gamma, x[i], choose(upper, a[i] * y[i], b[i] * x[i]))
-        q[i] = choose(is_gamma, choose(upper, -1.0, 0.0), choose(upper, y[i], x[i]))
-    _fractions(shapes, p, q, count, found)
-    log_scale = _tile(arguments, 5)
-    for i in range(count):
-        found[i] = a[i] * log(x[i]) + choose(b[i] == INF, -x[i], b[i] * log(y[i])) - log_scale[i] - log(found[i])
-    for i in range(count):
-        p[i] = signs[i] * (found[i] - log1mexp(found[i]))
-    for i in range(count):
-        if found[i] < -1e-4 and (a[i] if b[i] == INF else a[i] + b[i]) < _LARGEST_SHAPE:
-            log_odds = p[i]
-        elif b[i] == INF:
-            log_odds = log_gamma_lower(a[i], x[i]) - log_gamma_upper(a[i], x[i])
-        else:
-            log_odds = log_beta_lower(a[i], b[i], x[i]) - log_beta_lower(b[i], a[i], y[i])
-        out[int(arguments[i])] = log_odds
+    _odds(arguments, size, True, out)
+    return 0.0
+
+
+@Entry
+def tail_odds(arguments: Floats, size: int, out: Floats) -> float:
+    """The same without the log, which is quicker but can underflow."""
+    _odds(arguments, size, False, out)
     return 0.0
 
 

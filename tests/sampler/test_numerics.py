@@ -92,19 +92,23 @@ def on_tiles(entry, *columns):
     return np.array(found[1::2])
 
 
-def test_tails_of_a_whole_tile():
+@pytest.mark.parametrize(("entry", "to_log"), [(tails.tail_log_odds, np.asarray), (tails.tail_odds, np.log)])
+def test_odds_of_a_whole_tile(entry, to_log):
     shapes, levels = [1e-6, 0.03, 0.5, 1, 2, 7.3, 60, 4000, 3e6], special.expit(np.linspace(-34, 34, 35))
     a, level = (each.ravel() for each in np.meshgrid(shapes, [0, *levels, 1]))
     x = special.gammaincinv(a, level)
     with np.errstate(divide="ignore"):
         expected = np.log(special.gammainc(a, x)) - np.log(special.gammaincc(a, x))
-        found = on_tiles(tails.tail_log_odds, a, np.inf, x, 1.0, special.gammaln(a))
+        found = to_log(on_tiles(entry, a, np.inf, x, 1.0, special.gammaln(a)))
         np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-8)
         a, b, level = (each.ravel() for each in np.meshgrid(shapes[1:], shapes[1:], [0, *levels[10:25], 1]))
         y = 1 - special.betaincinv(a, b, level)
         expected = np.log(special.betainc(a, b, 1 - y)) - np.log(special.betainc(b, a, y))
-        found = on_tiles(tails.tail_log_odds, a, b, 1 - y, y, special.betaln(a, b))
+        found = to_log(on_tiles(entry, a, b, 1 - y, y, special.betaln(a, b)))
         np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-8)
+
+
+def test_far_tails_and_sums_of_a_whole_tile():
     far = on_tiles(tails.tail_log_odds, 7.0, np.inf, [3000.0], 1.0, special.gammaln(7))
     assert far == pytest.approx(-special.logsumexp(stats.poisson.logpmf(range(7), 3000)))
     last = np.array([2.0, 3, 10, 900])
