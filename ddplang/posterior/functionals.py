@@ -18,6 +18,7 @@ from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Kernel, Process, Program
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, points_at
+from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import Axis, Draws
 from ddplang.runtime.quantiles import solve_quantiles
@@ -93,7 +94,7 @@ class Response:
     def probabilities(self, log_value: Expr, arguments: np.ndarray, inverse: bool = False) -> np.ndarray:
         """A cdf or a survival function, or with `inverse` the quantiles of a cdf; as `over_points` shapes them."""
         entry, whole = solve_quantiles if inverse else evaluate_draws, self.law.discrete
-        value = _exponential(log_value)
+        value = probability(log_value)
         found = over_points(self.fitted, self.points, value, MEAN, arguments, None, entry, whole)
         if np.isnan(found).any():
             message = (
@@ -138,7 +139,9 @@ class Response:
         arguments, axis = self._arguments(q, "q")
         if not ((arguments > 0) & (arguments < 1)).all():
             raise UsageError("`q` must lie strictly between 0 and 1")
-        return shaped(self.fitted, self.points, self.probabilities(self.law.log_cdf(ARGUMENT), arguments, True), axis)
+        ascending = np.argsort(arguments[0, 0])  # so that the levels can share a table of the cdf
+        found = self.probabilities(self.law.log_cdf(ARGUMENT), arguments[..., ascending], True)
+        return shaped(self.fitted, self.points, found.take(np.argsort(ascending), axis=-1), axis)
 
     def mean(self, upper: object = None) -> Draws:
         if upper is not None:
@@ -173,13 +176,6 @@ class Response:
             return not np.isfinite(means).all() or (
                 np.isfinite(largest[0]) and np.mean(largest[1:] - largest[0]) > _HEAVY_TAIL
             )
-
-
-def _exponential(node: Expr) -> Expr:
-    """exp(node), without the logs that it would only undo."""
-    if node.op == "where":
-        return where(node.args[0], *map(_exponential, node.args[1:]))
-    return call("Phi", *node.args) if node.op == "log_Phi" else node.args[0] if node.op == "log" else exp(node)
 
 
 def _or(value: Expr, otherwise: float) -> Expr:

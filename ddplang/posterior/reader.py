@@ -27,6 +27,7 @@ from ddplang.symbolic.expr import ARGUMENT, Expr
 
 _ROWS_A_CALL = 1 << 16
 _ROW_DRAWS_A_CHUNK = 1 << 17
+_LEAST_DRAWS = 8  # a chunk's first search for a quantile starts from nothing
 
 
 def in_chunks(work: Callable[[slice], None], count: int, step: int, cores: int) -> None:
@@ -124,7 +125,7 @@ class Reader:
 
     def run(self, entry: Entry, width: int, take: Callable[[slice, np.ndarray], None]) -> None:
         """Hands `take` each chunk of draws with its results, `width` numbers for each."""
-        step = int(np.clip(_ROW_DRAWS_A_CHUNK // len(self.rows), 1, 1024))
+        step = int(np.clip(_ROW_DRAWS_A_CHUNK // len(self.rows), _LEAST_DRAWS, 1024))
 
         def chunk(draws: slice) -> None:
             if not hasattr(self.local, "request"):
@@ -171,6 +172,7 @@ def over_points(
             "row_weights": points.weights,
             "arguments": np.array(flat[:, chosen], float, order="C").ravel(),
             "argument_stride": len(point) * (len(flat) > 1),
+            "points": point,
             "whole": whole,
         }
         columns = {node: np.repeat(np.broadcast_to(each, shape).ravel()[chosen], group) for node, each in given.items()}

@@ -64,6 +64,7 @@ class Request(Struct):
     argument: Floats  # the column of the table that `arguments` are written to
     arguments: Floats  # for each output
     argument_stride: int  # between draws; 0 where all draws have the same
+    points: Ints  # outputs at one point have the same rows
     whole: int
     channels: int
     target: int  # the mixture whose units are weighed

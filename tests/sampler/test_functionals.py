@@ -1,6 +1,7 @@
 """Functions of the posterior against the same worked out from the parameters, and against each other."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from ddplang.diagnostics import DataError, DdpWarning, UsageError
+from ddplang.families.bounded import Beta
+from ddplang.families.discrete import Binomial, Poisson
+from ddplang.families.positive import Gamma
+from ddplang.families.symmetric import StudentT
+from ddplang.posterior.functionals import Response
 from ddplang.run import limits
+from ddplang.symbolic.expr import number
 
 TWO_CLASSES = """
 data y, x: real; data known: group
@@ -71,6 +78,43 @@ def test_quantiles(fit):
     found = np.asarray(fit.quantile(levels, at={"x": AT}))
     assert_allclose(mixed(fit, "cdf", found), np.broadcast_to(levels, found.shape), rtol=1e-6)
     assert_allclose(fit.cdf(fit.quantile(0.3, average=True), average=True), 0.3, rtol=1e-6)
+
+
+def test_many_quantiles_in_any_order(fit):
+    levels = np.random.default_rng(0).permutation([1e-9, 0.5, 0.5, *np.linspace(0.001, 0.999, 150)])
+    found = np.asarray(fit.quantile(levels, at={"x": AT[:2]}))
+    assert_allclose(mixed(fit, "cdf", found, AT[:2]), np.broadcast_to(levels, found.shape), rtol=1e-7)
+
+
+@pytest.mark.parametrize("spread", [1e-7, 1e-3, 0.05])
+def test_quantiles_miss_no_light_and_narrow_component(spread):
+    source = """
+    data y: real; const spread = 1
+    m ~ Normal(0, 1); t ~ Uniform(-16, -5)
+    mixture G { head { Narrow { mu = m; s = spread; V = exp(t) }; Wide { mu = 0; s = 1; V = 1 } } }
+    kernel y ~ Normal(mu, s)
+    """
+    fit, levels = sample(source, {"y": [0.3]}, constants={"spread": spread}), np.linspace(0.001, 0.999, 400)
+    y, m, mass = np.asarray(fit.quantile(levels)), np.asarray(fit["m"])[..., None], np.exp(fit["t"][..., None])
+    reached = mass * stats.norm.cdf(y, m, spread) + (1 - mass) * stats.norm.cdf(y)
+    assert_allclose(reached, np.broadcast_to(levels, y.shape), atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("law", "reference"),
+    [
+        (Gamma(number(2.5), number(3)), stats.gamma(2.5, scale=1 / 3)),
+        (Beta(number(0.7), number(30)), stats.beta(0.7, 30)),
+        (StudentT(number(4), number(1), number(2)), stats.t(4, 1, 2)),
+        (Poisson(number(7)), stats.poisson(7)),
+        (Binomial(number(40), number(0.2)), stats.binom(40, 0.2)),
+    ],
+)
+def test_tails_without_logs_keep_their_digits(fit, law, reference):
+    y = np.concatenate([[-1, 0, 1e60], reference.ppf([1e-40, 1e-9, 0.2, 0.6]), reference.isf([0.01, 1e-14])])
+    response = replace(Response.of(fit.fitted, None, {"x": 0}, False), law=law)
+    assert_allclose(response.cdf(y)[0, 0], reference.cdf(y), rtol=1e-9, atol=1e-300)
+    assert_allclose(response.survival(y)[0, 0], reference.sf(y), rtol=1e-9, atol=1e-300)
 
 
 def test_means(fit):
@@ -183,18 +227,20 @@ def test_empty_components_that_overflow_lose_no_mass():
 
 def test_quantiles_of_counts_are_the_least_that_reach_the_level():
     source = "data y: count; mixture G { locations { r ~ Gamma(1, 0.1) }; masses dirichlet(1) }; kernel y ~ Poisson(r)"
-    fit, levels = sample(source, {"y": [0, 0, 1, 2, 30, 34, 41]}), np.array([0.01, 0.3, 0.6, 0.9999])
+    fit, levels = sample(source, {"y": [0, 0, 1, 2, 30, 34, 41]}), np.linspace(0.01, 0.9999, 40)
     cdf, chances = np.asarray(fit.cdf(np.arange(300))), np.asarray(fit.density(np.arange(300)))
-    assert_array_equal(fit.quantile(levels), (cdf[..., None] < levels).sum(axis=2))
+    for some in (levels, levels[::13]):
+        assert_array_equal(fit.quantile(some), (cdf[..., None] < some).sum(axis=2))
     assert_allclose(chances.cumsum(axis=2), cdf, atol=1e-9)
     assert_allclose(fit.hazard(2), chances[..., 2] / (1 - cdf[..., 1]), rtol=1e-7)
     assert_allclose(fit.mean(upper=5), chances @ np.minimum(np.arange(300), 5), atol=1e-6)
     assert not np.asarray(fit.density([-1, 0.5])).any()
 
 
-def test_a_spike_is_a_jump_in_the_cdf():
+@pytest.mark.parametrize("count", [3, 200])
+def test_a_spike_is_a_jump_in_the_cdf(count):
     source = "data y: real; p ~ Beta(2, 2); m ~ Normal(0, 1); kernel y ~ Spike(1, p, Normal(m, 1))"
-    fit, levels = sample(source, {"y": [1] * 12 + [0.2, -1, 2.5, 1.4, 0.6]}), np.array([0.02, 0.5, 0.97])
+    fit, levels = sample(source, {"y": [1] * 12 + [0.2, -1, 2.5, 1.4, 0.6]}), np.linspace(0.02, 0.97, count)
     p, m = (np.asarray(fit[name])[..., None] for name in "pm")
     below, above = (stats.norm.ppf(np.clip(each / (1 - p), 0, 1), m) for each in (levels, levels - p))
     expected = np.where(below < 1, below, np.maximum(above, 1))
