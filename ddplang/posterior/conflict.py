@@ -7,7 +7,6 @@ The first alone would blame confounders, and the second alone any other misfit.
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import betaln, stdtr
@@ -88,7 +87,7 @@ def _conflict(fitted: Fitted, kernel: Kernel, name: str, domain: Cells | Knots) 
     suspect = below & (chances * below.sum() < _FALSE_ALARM)
     if not suspect.any():
         return None
-    few = replace(fitted, samples=fitted.samples.select(slice(None, None, -(-len(fitted.samples) // _DRAWS))), chains=1)
+    few = fitted.thinned(_DRAWS)
     new_units = [np.full(design.size, -1)] * len(fitted.problem.units)
     drawn = in_components(few, design, rows, new_units, response_draws(fitted.program))
     drawn = drawn[:, :, response_names(fitted.program).index(name)]

@@ -182,7 +182,7 @@ def _gaps_by_row(first: Response, second: Response, draws: np.ndarray) -> np.nda
     """The mean and the range, over the rows of each point, of their largest gaps; with shape (2, draw, point)."""
     weights, size, results = first.points.weights, first.points.design.size, []
     for part in np.array_split(draws, min(len(draws), 1 + len(draws) * size * _QUANTILES // 2_000_000)):
-        fitted = replace(first.fitted, samples=first.fitted.samples.select(part), chains=1)
+        fitted = first.fitted.select(part)
         rows = (
             replace(each, fitted=fitted, points=replace(each.points, count=size, weights=np.ones(1)))
             for each in (first, second)

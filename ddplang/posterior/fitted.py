@@ -36,6 +36,13 @@ class Fitted:
     def by_chain(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(self.chains, len(values) // self.chains, *values.shape[1:])
 
+    def select(self, draws: slice | np.ndarray) -> Fitted:
+        """Some draws, in ascending order, as one chain."""
+        return replace(self, samples=self.samples.select(draws), chains=1)
+
+    def thinned(self, most: int) -> Fitted:
+        return self.select(slice(None, None, -(-len(self.samples) // most)))
+
     def prior(self, draws: int) -> Fitted:
         """Draws of the random distributions before any data, with this fit's levels, knots and summaries."""
         problem = replace(self.problem, rows="none")

@@ -16,13 +16,14 @@ from ddplang.ir.domains import Knots
 from ddplang.ir.joint import known_array
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Kernel, Process, Program
+from ddplang.posterior.averages import over_grid
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, points_at
 from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import Axis, Draws
 from ddplang.runtime.quantiles import solve_quantiles
-from ddplang.runtime.reading import LOG_MEAN, MEAN, UNMIXED, evaluate_draws
+from ddplang.runtime.reading import LOG_MEAN, MEAN, UNMIXED
 from ddplang.symbolic.expr import ARGUMENT, INF, NEG_INF, Expr, call, equal, exp, where
 
 _PRIOR_DRAWS, _TAIL_DRAWS, _HEAVY_TAIL = 10_000, 100, 0.75
@@ -87,22 +88,28 @@ class Response:
         axis = (axes[-1] if axes else {f"{what}_index": range(int(np.prod(own)))}) if own else None
         return array.reshape(len(array), array.shape[1] if paired else 1, -1), axis
 
-    def _mixed(self, value: Expr, values: object, mode: int = MEAN) -> Draws:
-        arguments, axis = self._arguments(values, self.name)
-        return shaped(self.fitted, self.points, over_points(self.fitted, self.points, value, mode, arguments), axis)
+    def _in_logs(self, log_value: Expr, y: object) -> Draws:
+        arguments, axis = self._arguments(y, self.name)
+        found = over_points(self.fitted, self.points, log_value, LOG_MEAN, arguments)
+        return shaped(self.fitted, self.points, found, axis)
 
     def probabilities(self, log_value: Expr, arguments: np.ndarray, inverse: bool = False) -> np.ndarray:
         """A cdf or a survival function, or with `inverse` the quantiles of a cdf; as `over_points` shapes them."""
-        entry, whole = solve_quantiles if inverse else evaluate_draws, self.law.discrete
-        value = probability(log_value)
-        found = over_points(self.fitted, self.points, value, MEAN, arguments, None, entry, whole)
+
+        def read(value: Expr) -> np.ndarray:
+            if not inverse:
+                return over_grid(self.fitted, self.points, self.law, value, value, arguments)
+            whole = self.law.discrete
+            return over_points(self.fitted, self.points, value, MEAN, arguments, None, solve_quantiles, whole)
+
+        found = read(value := probability(log_value))
         if np.isnan(found).any():
             message = (
                 f"in some draws an empty component's parameters overflow, so half of its mass is put at each end of "
                 f"`{self.name}`; a prior is far too vague, as `InvGamma(0.001, 0.001)` is, so give it the data's scale"
             )
             warnings.warn(message, DdpWarning, stacklevel=5)
-            found = over_points(self.fitted, self.points, _or(value, 0.5), MEAN, arguments, None, entry, whole)
+            found = read(_or(value, 0.5))
         return found if inverse else np.minimum(found, 1)
 
     def _tail(self, log_value: Expr, y: object, at_infinity: Expr) -> Draws:
@@ -116,7 +123,10 @@ class Response:
         return where(call("abs", ARGUMENT) < INF, self.law.log_density(ARGUMENT), NEG_INF)
 
     def density(self, y: object) -> Draws:
-        return self._mixed(_or(exp(self.log_density), 0), y)
+        arguments, axis = self._arguments(y, self.name)
+        value, cdf = _or(exp(self.log_density), 0), probability(self.law.log_cdf(ARGUMENT))
+        found = over_grid(self.fitted, self.points, self.law, value, cdf, arguments)
+        return shaped(self.fitted, self.points, found, axis)
 
     def cdf(self, y: object) -> Draws:
         return self._tail(self.law.log_cdf(ARGUMENT), y, INF)
@@ -131,7 +141,7 @@ class Response:
             density = self.density(y)
             density /= at_risk
             return density
-        logs = [self._mixed(each, y, LOG_MEAN) for each in (self.log_density, log_at_risk)]
+        logs = [self._in_logs(each, y) for each in (self.log_density, log_at_risk)]
         with np.errstate(all="ignore"):
             return np.exp(logs[0] - logs[1])
 

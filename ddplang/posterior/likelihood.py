@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from ddplang.design.groups import equal_groups
 from ddplang.diagnostics import UsageError
-from ddplang.ir.likelihood import presence
-from ddplang.plan.routines import Routine
-from ddplang.posterior.classes import row_likelihood
+from ddplang.ir.likelihood import label_pieces, pieces, presence
+from ddplang.plan.routines import Put, Routine
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
@@ -19,6 +16,17 @@ from ddplang.run.limits import require_memory
 from ddplang.run.units import Units
 from ddplang.runtime.driver import SUMMARY
 from ddplang.runtime.reading import ALLOCATION, LOG_MEAN, weigh_units
+from ddplang.symbolic.expr import equal, where
+
+
+def row_likelihood(fitted: Fitted) -> Routine:
+    """Of what each fitted row recorded, its labels included, in one component."""
+    program = fitted.program
+    puts = [Put(0, piece.value, piece.only_if) for kernel in program.kernels for piece in pieces(kernel)]
+    for mixture in program.mixtures:
+        for kind in mixture.kinds:
+            puts += [Put(0, where(equal(mixture.kind, kind), piece.value, 0)) for piece in label_pieces(mixture, kind)]
+    return Routine("likelihood", "A row's.", len(fitted.problem.units) - 1, tuple(puts))
 
 
 def _summed_mixture(fitted: Fitted) -> int:
@@ -35,12 +43,11 @@ def _over_units(fitted: Fitted, index: int, mode: int, units: Units) -> np.ndarr
     if not design.has(*(each for kernel in fitted.program.kernels for each in presence(kernel))):
         raise UsageError("this fit is from the prior alone, and has no responses")
     _require_room(fitted, units.count)
-    routine = Routine("likelihood", "A row's.", len(fitted.problem.units) - 1, tuple(row_likelihood(fitted)))
     pinned = pinned_units(fitted, design)
     pinned[index] = np.full(design.size, -1)
     fields = {"mode": mode, "target": index, "units": units.count, "unit_starts": units.starts}
     results = np.empty((len(fitted.samples), units.count))
-    reader = Reader(fitted, design, routine, units.rows, pinned, fields)
+    reader = Reader(fitted, design, row_likelihood(fitted), units.rows, pinned, fields)
     reader.run(weigh_units, units.count, results.__setitem__)
     return results
 
@@ -80,5 +87,4 @@ def allocations(fitted: Fitted, index: int, draws: np.ndarray) -> tuple[np.ndarr
     if len(units.tracked) == units.count:
         first = fitted.samples.layout.summaries[index] + SUMMARY
         return fitted.samples.trace[draws, first : first + units.count].astype(int), units
-    chosen = replace(fitted, samples=fitted.samples.select(draws), chains=1)
-    return _over_units(chosen, index, ALLOCATION, units).astype(int), units
+    return _over_units(fitted.select(draws), index, ALLOCATION, units).astype(int), units

@@ -23,9 +23,13 @@ def _exponential(node: Expr) -> Expr:
             return 1 / (1 + _odds(against))
         case "sub", (left, Expr(value=float(gap))) if gap > 0:
             return _exponential(left) * exp(-gap)
-        case "log1mexp", (Expr(op="sub", args=(Expr(op="neg", args=(Expr(op="softplus"),)), Expr(value=float(gap)))),):
-            if gap > 0.5:  # the complement is then over a third, so it loses no digits
-                return 1 - _exponential(node.args[0])
+        case "log1mexp", (Expr(op="sub", args=(Expr(op="neg", args=(loss,)), Expr(value=float(gap)))) as x,) if (
+            loss.op == "softplus" and gap > 0.5  # the complement is then over a third, so it loses no digits
+        ):
+            return 1 - _exponential(x)
+        case "log1mexp", (x,):
+            series = -x * (1 + x / 2 * (1 + x / 3 * (1 + x / 4)))
+            return where(x < -1e-3, 1 - exp(x), where(x >= 0, 0, series))
     return exp(node)
 
 

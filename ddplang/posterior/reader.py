@@ -25,6 +25,8 @@ from ddplang.runtime.jit import Entry
 from ddplang.runtime.state import Batch
 from ddplang.symbolic.expr import ARGUMENT, Expr
 
+PREDICTOR = Expr("argument", data="predictor")
+
 _ROWS_A_CALL = 1 << 16
 _ROW_DRAWS_A_CHUNK = 1 << 17
 _LEAST_DRAWS = 8  # a chunk's first search for a quantile starts from nothing
@@ -50,7 +52,10 @@ def routine_of(fitted: Fitted, *values: Expr) -> Routine:
 
 @dataclass
 class Reader:
-    """Reads `rows` of a design. `given` fills further columns of the table, and `fields` go to the request."""
+    """Reads `rows` of a design. `given` fills further columns of the table, and `fields` go to the request.
+
+    `predictor` is a second routine, and `work` the room that each core needs if that is more than usual.
+    """
 
     fitted: Fitted
     design: Design
@@ -59,9 +64,15 @@ class Reader:
     pinned: Sequence[np.ndarray]
     fields: dict[str, Any]
     given: Mapping[Expr, np.ndarray] = field(default_factory=dict)
+    predictor: Routine | None = None
+    work: int = 0
 
     def __post_init__(self) -> None:
-        self.module = self.fitted.problem.module.extension(self.routine)
+        self.module = self.fitted.problem.module
+        if self.predictor:
+            self.module = self.module.extension(self.predictor)
+            self.fields = self.fields | {"predictor": self.module.entry(self.predictor).address}
+        self.module = self.module.extension(self.routine)
         self.nodes = self.module.inputs.columns["rows"]
         self.table = table_of(self.design, self.nodes, self.rows)
         for node, values in self.given.items():
@@ -106,6 +117,11 @@ class Reader:
                     unit_keys=self._unit_keys(per.leaf if per else None),
                 )
             )
+        work = np.zeros(max(quantiles.WORK * len(self.rows), most_slots, self.work))
+        argument, predictors = (
+            table[self.nodes.index(node)] if node in self.nodes else np.zeros(len(self.rows))
+            for node in (ARGUMENT, PREDICTOR)
+        )
         return engine, reading.Request(
             chain=engine.chain,
             routine=self.module.entry(self.routine).address,
@@ -117,9 +133,11 @@ class Reader:
             keys=samples.keys,
             rows=len(self.rows),
             columns=len(table),
-            argument=table[self.nodes.index(ARGUMENT)] if ARGUMENT in self.nodes else np.zeros(len(self.rows)),
+            argument=argument,
+            predictors=predictors,
             results=np.zeros(len(self.rows)),
-            work=np.zeros(max(quantiles.WORK * len(self.rows), most_slots)),
+            work=work,
+            work_size=len(work),
             **self.fields,
         )
 
@@ -136,6 +154,12 @@ class Reader:
             take(draws, out)
 
         in_chunks(chunk, len(self.fitted.samples), step, self.fitted.cores)
+
+
+def results_for(fitted: Fitted, outputs: int) -> np.ndarray:
+    draws = len(fitted.samples)
+    require_memory(draws * outputs, f"{draws:,} draws at {outputs:,} points", "ask for fewer points at a time")
+    return np.empty((draws, outputs))
 
 
 def over_points(
@@ -155,8 +179,7 @@ def over_points(
     arguments, given = np.zeros((1, 1, 1)) if arguments is None else arguments, given or {}
     shape = (points.count, max(each.shape[-1] for each in (arguments, *given.values())))
     draws, outputs, group = len(fitted.samples), shape[0] * shape[1], len(points.weights)
-    require_memory(draws * outputs, f"{draws:,} draws at {outputs:,} points", "ask for fewer points at a time")
-    results = np.empty((draws, outputs))
+    results = results_for(fitted, outputs)
     flat = np.broadcast_to(arguments, (len(arguments), *shape)).reshape(len(arguments), outputs)
     routine, pinned, step = (
         routine_of(fitted, value),

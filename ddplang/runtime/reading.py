@@ -70,8 +70,13 @@ class Request(Struct):
     target: int  # the mixture whose units are weighed
     units: int
     unit_starts: Ints
+    by_kind: int  # whether a row counts only the target's components of the kind that is its argument
+    outputs: int  # of an average, which has one point
+    predictor: int  # its second routine
+    predictors: Floats  # the column of the table in which the first reads that
     results: Floats
     work: Floats
+    work_size: int
 
 
 @helper
@@ -85,7 +90,7 @@ def _unpack(stored: Floats, sources: Ints, values: Floats, size: int) -> bool:
 
 
 @helper
-def _draw_lacking(mix: Mixture, stored: Stored, slot: int) -> None:
+def draw_lacking(mix: Mixture, stored: Stored, slot: int) -> None:
     if mix.count[slot] == _EVERYTHING:
         draw_slot(mix, slot, 0, fold(stored.key, slot))
     elif mix.count[slot] == _BLANKS:
@@ -143,7 +148,7 @@ def load_draw(request: Request, draw: int) -> None:
             blanks = _unpack(shifted(component, 1), stored.sources, slot_values(mix, slot), mix.width)
             mix.count[slot] = _BLANKS if blanks and slot >= mix.heads else _NOTHING
             if not mix.has_urn:
-                _draw_lacking(mix, stored, slot)
+                draw_lacking(mix, stored, slot)
         stored.sticks = stick_count(mix)
         # Sticks that never use up the mass must end somewhere; the fit showed that the later ones are negligible.
         stored.reach = 4 * stored.sticks + _NULL_REACH if mix.has_null and mix.limit > MAX_COMPONENTS else mix.limit
@@ -206,11 +211,15 @@ def _exponentiate(terms: Floats, size: int) -> None:
 
 
 @helper
-def _weigh_all(request: Request, first: int, last: int) -> None:
+def weigh_all(request: Request, first: int, last: int) -> None:
     """A plain mean gets the masses themselves, and the other modes their logs."""
     for index in range(request.chain.mixture_count):
         mix = request.chain.mixtures[index]
         _weigh(mix, request.stored[index], first, last)
+        for slot in range(mix.used if request.by_kind and index == request.target else 0):
+            terms, kinds, kind = mix.terms[slot], shifted(request.argument, first), slot_values(mix, slot)[KIND]
+            for i in range(last - first):
+                terms[i] = choose(kinds[i] == kind, terms[i], -INF)
         for slot in range(mix.used if request.mode == MEAN else 0):
             _exponentiate(mix.terms[slot], last - first)
 
@@ -238,7 +247,7 @@ def _mix_tile(request: Request, first: int, last: int, only: int, out: Floats) -
                 live += 1
             if live == size:
                 break
-            _draw_lacking(mix, request.stored[index], slot)
+            draw_lacking(mix, request.stored[index], slot)
             if chain.mixture_count > 1:
                 fill(shifted(table[index], first), size, at)
         if live == size:
@@ -271,7 +280,7 @@ def evaluate_outputs(request: Request, start: int, stop: int, arguments: Floats,
             invoke(request.routine, request.chain.memory, 0, table, first, last, shifted(results, first))
             continue
         if not weighed:
-            _weigh_all(request, first, last)
+            weigh_all(request, first, last)
         _mix_tile(request, first, last, -1, shifted(results, first))
     for output in range(start, stop if group > 1 else 0):
         rows, top = shifted(results, output * group), -1e308
@@ -320,7 +329,7 @@ def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
         unit, count = 0, 0
         for start in range(0, request.rows, TILE):
             size, owner = min(TILE, request.rows - start), unit
-            _weigh_all(request, start, start + size)
+            weigh_all(request, start, start + size)
             if request.mode == LOG_MEAN and starts[request.units] == request.units:  # each unit is a row
                 _mix_tile(request, start, start + size, -1, shifted(out, done))
                 done += size
@@ -368,7 +377,7 @@ def predict_draws(request: Request, first: int, last: int, out: Floats) -> float
                         left -= weight
                         if left <= 0:
                             break
-                    _draw_lacking(mix, stored, slot)
+                    draw_lacking(mix, stored, slot)
                     chosen[i] = mix.offset[slot]
                     if chain.mixture_count > 1:
                         table[index][start + i] = chosen[i]

@@ -9,11 +9,13 @@ from fitting import NORMALS, assert_mean, compiled, prior, sample
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+from ddplang.api.fit import Fit
 from ddplang.diagnostics import DataError, DdpWarning, UsageError
 from ddplang.families.bounded import Beta
 from ddplang.families.discrete import Binomial, Poisson
-from ddplang.families.positive import Gamma
+from ddplang.families.positive import Gamma, Weibull
 from ddplang.families.symmetric import StudentT
+from ddplang.posterior import averages
 from ddplang.posterior.functionals import Response
 from ddplang.run import limits
 from ddplang.symbolic.expr import number
@@ -66,6 +68,24 @@ def test_curves(fit, name, method):
     assert_allclose(getattr(fit, name)(GRID, average=True), averaged, rtol=1e-8, atol=1e-300)
 
 
+def with_rows(fit, x):
+    """Two points, of which the second has x doubled, each averaged unevenly."""
+    response, weights = Response.of(fit.fitted.thinned(20), None, {"x": [*x, *2 * x]}, False), np.arange(len(x)) % 7
+    points = replace(response.points, count=2, weights=weights / weights.sum(), axis={"point": [0, 1]})
+    return replace(response, points=points)
+
+
+@pytest.mark.parametrize("reach", [0, 1e-9, 1, 30, 1e4])
+@pytest.mark.parametrize(("name", "method"), [("density", "pdf"), ("cdf", "cdf"), ("survival", "sf")])
+def test_an_average_over_many_rows_keeps_six_digits(fit, name, method, reach):
+    """At the longest reach, a kernel is far narrower than the gaps between the points that interpolate it."""
+    x, y = reach * np.random.default_rng(0).standard_t(5, 600), np.append(np.linspace(-6, 6, 9), [-25, 40])
+    response = with_rows(fit, x)
+    masses, laws = classes_of(Fit(fit.model, replace(fit.record, fitted=response.fitted)), np.append(x, 2 * x))
+    by_row = (masses * getattr(laws, method)(y)).sum(axis=0).reshape(1, 20, 2, 600, -1)
+    assert_allclose(getattr(response, name)(y), response.points.weights @ by_row, rtol=1e-6, atol=1e-300)
+
+
 def test_hazard_holds_where_survival_underflows(fit):
     hazard = np.asarray(fit.hazard([0.3, 200], at={"x": AT}))
     assert_allclose(hazard[..., :1], mixed(fit, "pdf", 0.3) / mixed(fit, "sf", 0.3), rtol=1e-8)
@@ -104,6 +124,7 @@ def test_quantiles_miss_no_light_and_narrow_component(spread):
     ("law", "reference"),
     [
         (Gamma(number(2.5), number(3)), stats.gamma(2.5, scale=1 / 3)),
+        (Weibull(number(3), number(2)), stats.weibull_min(3, scale=2)),
         (Beta(number(0.7), number(30)), stats.beta(0.7, 30)),
         (StudentT(number(4), number(1), number(2)), stats.t(4, 1, 2)),
         (Poisson(number(7)), stats.poisson(7)),
@@ -111,7 +132,7 @@ def test_quantiles_miss_no_light_and_narrow_component(spread):
     ],
 )
 def test_tails_without_logs_keep_their_digits(fit, law, reference):
-    y = np.concatenate([[-1, 0, 1e60], reference.ppf([1e-40, 1e-9, 0.2, 0.6]), reference.isf([0.01, 1e-14])])
+    y = np.concatenate([[-1, 0, 1e60], reference.ppf([1e-40, 1e-9, 9e-4, 0.2, 0.6]), reference.isf([0.01, 1e-14])])
     response = replace(Response.of(fit.fitted, None, {"x": 0}, False), law=law)
     assert_allclose(response.cdf(y)[0, 0], reference.cdf(y), rtol=1e-9, atol=1e-300)
     assert_allclose(response.survival(y)[0, 0], reference.sf(y), rtol=1e-9, atol=1e-300)
@@ -198,13 +219,18 @@ def test_an_endless_mixture_is_one_distribution_in_every_call(constants):
     assert_allclose(fit.density(grid[2500]), density[..., 2500], rtol=1e-12)
 
 
-def test_masses_that_change_with_a_covariate_sum_to_one_anywhere():
+@pytest.fixture(scope="module")
+def sticks():
     source = """
     data y, x: real
     mixture G { locations { mu ~ Normal(0, 3) }; masses logit_sticks(x, 1) }
     kernel y ~ Normal(mu, 1)
     """
-    fit = sample(source, {"y": Y, "x": X})
+    return sample(source, {"y": Y, "x": X})
+
+
+def test_masses_that_change_with_a_covariate_sum_to_one_anywhere(sticks):
+    fit = sticks
     together = np.asarray(fit.cdf([0, np.inf], at={"x": [-6, 0, 9]}))
     assert_allclose(together[..., 1], 1, atol=1e-9)
     assert_allclose(fit.cdf(0, at={"x": 0}), together[:, :, 1, 0], rtol=1e-12)
@@ -213,6 +239,17 @@ def test_masses_that_change_with_a_covariate_sum_to_one_anywhere():
         levels = np.linspace(0.01, 0.99, 3 if at else 20)
         reached = fit.cdf(fit.quantile(levels, at, average), at, average)
         assert_allclose(reached, np.broadcast_to(levels, reached.shape), rtol=1e-6)
+
+
+@pytest.mark.parametrize("room", [1 << 20, 3000])
+def test_masses_are_averaged_over_many_rows(sticks, room, monkeypatch):
+    """Later rows need sticks that earlier ones did not, and with little room for those the rows are used instead."""
+    monkeypatch.setattr(averages, "_MOST_MASSES", room)
+    x, y = np.linspace(0, 3, 300), np.linspace(-5, 5, 260)
+    response = with_rows(sticks, x)
+    by_row = Response.of(response.fitted, None, {"x": [*x, *2 * x]}, False).cdf(y[::37])
+    expected = response.points.weights @ np.asarray(by_row).reshape(1, 20, 2, 300, -1)
+    assert_allclose(response.cdf(y)[..., ::37], expected, rtol=1e-10)
 
 
 def test_empty_components_that_overflow_lose_no_mass():
