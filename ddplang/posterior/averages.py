@@ -14,7 +14,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, pinned_units
 from ddplang.posterior.reader import PREDICTOR, Reader, over_points, results_for, routine_of
 from ddplang.runtime.averages import average_draws, work_size
-from ddplang.runtime.reading import MEAN
+from ddplang.runtime.loading import MEAN
 from ddplang.symbolic.expr import ZERO, Expr, substitute
 
 _LEAST_ARGUMENTS = 8
@@ -35,32 +35,21 @@ def over_grid(
     if predictor is None or any(map(varies, values)):
         return over_points(fitted, points, value, MEAN, arguments)
     results = results_for(fitted, points.count * count).reshape(-1, points.count, count)
-    routine, pinned = routine_of(fitted, *values), pinned_units(fitted, points.design)
+    routine, inner = routine_of(fitted, *values), routine_of(fitted, predictor)
+    pinned, work = pinned_units(fitted, points.design), work_size(group, _MOST_MASSES // group)
     for point, grid in enumerate(np.broadcast_to(arguments[0], results.shape[1:])):
         rows = point * group + np.arange(group)
         for first in range(0, count, TILE):
             some, found = np.array(grid[first : first + TILE], float), results[:, point, first : first + TILE]
             fields = {"mode": MEAN, "row_weights": points.weights, "arguments": some, "outputs": len(some)}
-            work = work_size(group, _MOST_MASSES // group)
-            reader = Reader(
-                fitted, points.design, routine, rows, pinned, fields, {}, routine_of(fitted, predictor), work
-            )
+            reader = Reader(fitted, points.design, routine, rows, pinned, fields, predictor=inner, work=work)
             reader.run(average_draws, len(some), found.__setitem__)
-            _fill_in(fitted, points, rows, value, some, found)
+            draws, places = (np.flatnonzero(np.isnan(found).any(axis=axis)) for axis in (1, 0))
+            if draws.size:  # the error may have been too large
+                one = replace(points, design=points.design.at(points.design.columns.take(rows)), count=1)
+                by_rows = over_points(fitted.select(draws), one, value, MEAN, some[None, None, places])
+                found[np.ix_(draws, places)] = by_rows[:, 0]
     return results
-
-
-def _fill_in(
-    fitted: Fitted, points: Points, rows: np.ndarray, value: Expr, grid: np.ndarray, found: np.ndarray
-) -> None:
-    """Row by row, wherever the error may have been too large."""
-    lacking = np.isnan(found)
-    if lacking.any():
-        draws, places = np.flatnonzero(lacking.any(axis=1)), np.flatnonzero(lacking.any(axis=0))
-        one = replace(points, design=points.design.at(points.design.columns.take(rows)), count=1)
-        found[np.ix_(draws, places)] = over_points(fitted.select(draws), one, value, MEAN, grid[None, None, places])[
-            :, 0
-        ]
 
 
 def _varying(points: Points) -> Callable[[Expr], bool]:

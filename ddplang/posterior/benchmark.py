@@ -17,7 +17,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, numbers
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import Draws, Table, quantiles
-from ddplang.runtime.reading import MEAN
+from ddplang.runtime.loading import MEAN
 from ddplang.symbolic.expr import ONE
 
 _GRID = 101

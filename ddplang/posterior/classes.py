@@ -12,7 +12,8 @@ from ddplang.posterior.likelihood import row_likelihood
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
 from ddplang.posterior.results import Table
-from ddplang.runtime.reading import LOG_MEAN, evaluate_draws
+from ddplang.runtime.loading import LOG_MEAN
+from ddplang.runtime.reading import evaluate_draws
 
 
 def mixture_named(program: Program, name: str | None) -> Mixture:

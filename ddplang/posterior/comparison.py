@@ -12,7 +12,7 @@ from ddplang.diagnostics import DdpWarning, UsageError
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.likelihood import conditioning, distinct_terms
 from ddplang.posterior.reader import in_chunks
-from ddplang.posterior.results import Table
+from ddplang.posterior.results import Table, beside
 from ddplang.runtime.leaving_out import leave_out
 
 _LEAST_DRAWS = 100
@@ -76,8 +76,7 @@ def loo(fitted: Fitted) -> Loo:
     elpd, k, p_loo = pointwise_loo(logs, fitted.cores)[places].T
     with np.errstate(all="ignore"):
         se = float(np.sqrt(len(elpd) * np.var(elpd)))
-    labels = {name + "_" * (name in ("elpd", "p_loo", "pareto_k")): each for name, each in axis.items()}
-    pointwise = Table.from_columns(labels | {"elpd": elpd, "p_loo": p_loo, "pareto_k": k})
+    pointwise = Table.from_columns(beside(axis, {"elpd": elpd, "p_loo": p_loo, "pareto_k": k}))
     good_k = float(min(1 - 1 / np.log10(count), 0.7))
     return Loo(float(elpd.sum()), se, float(p_loo.sum()), good_k, conditioning(fitted), pointwise)
 

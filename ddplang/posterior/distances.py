@@ -17,7 +17,8 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response
 from ddplang.posterior.points import points_at
 from ddplang.posterior.reader import over_points
-from ddplang.runtime.reading import MEAN, UNMIXED
+from ddplang.posterior.results import as_cell
+from ddplang.runtime.loading import MEAN, UNMIXED
 from ddplang.symbolic.expr import ARGUMENT, ONE, ZERO, Expr, equal, item, walk, where
 
 _QUANTILES, _REFINEMENTS, _FINE_POINTS = 31, 2, 9
@@ -65,7 +66,7 @@ class Compared:
 
     def at(self, cells: Sequence[Any], others: object) -> dict[str, Any]:
         names = [column.name for column in self.columns]
-        rows = [tuple(cell) if isinstance(cell, tuple | list) else (cell,) for cell in cells]
+        rows = list(map(as_cell, cells))
         if any(len(row) != len(names) for row in rows):
             raise UsageError(f"a cell of `{self.name}` gives one value for each of {', '.join(names)}")
         if others is not None and (not isinstance(others, Mapping) or any(np.ndim(each) for each in others.values())):

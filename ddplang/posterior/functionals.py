@@ -22,8 +22,8 @@ from ddplang.posterior.points import Points, points_at
 from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import Axis, Draws
+from ddplang.runtime.loading import LOG_MEAN, MEAN, UNMIXED
 from ddplang.runtime.quantiles import solve_quantiles
-from ddplang.runtime.reading import LOG_MEAN, MEAN, UNMIXED
 from ddplang.symbolic.expr import ARGUMENT, INF, NEG_INF, Expr, call, equal, exp, where
 
 _PRIOR_DRAWS, _TAIL_DRAWS, _HEAVY_TAIL = 10_000, 100, 0.75

@@ -15,7 +15,8 @@ from ddplang.posterior.results import Axis, Draws
 from ddplang.run.limits import require_memory
 from ddplang.run.units import Units
 from ddplang.runtime.driver import SUMMARY
-from ddplang.runtime.reading import ALLOCATION, LOG_MEAN, weigh_units
+from ddplang.runtime.loading import ALLOCATION, LOG_MEAN
+from ddplang.runtime.reading import weigh_units
 from ddplang.symbolic.expr import equal, where
 
 
@@ -52,12 +53,17 @@ def _over_units(fitted: Fitted, index: int, mode: int, units: Units) -> np.ndarr
     return results
 
 
+def unit_labels(fitted: Fitted, index: int) -> Axis:
+    units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
+    firsts = units.rows[units.starts[:-1]]
+    return {per.name: [fitted.design.columns.text(per.name, row) for row in firsts]} if per else {"row": firsts + 1}
+
+
 def distinct_terms(fitted: Fitted) -> tuple[np.ndarray, np.ndarray, Axis]:
     """The log likelihoods of the distinct rows or units by draw; each one's place among those; and their labels."""
     index, design = _summed_mixture(fitted), fitted.design
     units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
-    firsts, places = units.rows[units.starts[:-1]], np.arange(units.count)
-    axis = {per.name: [design.columns.text(per.name, row) for row in firsts]} if per else {"row": firsts + 1}
+    firsts, places, axis = units.rows[units.starts[:-1]], np.arange(units.count), unit_labels(fitted, index)
     if not per:
         places = equal_groups((values[firsts] for values in design.columns.values.values()), units.count)
         units = units.merged(places)
@@ -81,10 +87,10 @@ def conditioning(fitted: Fitted) -> str:
     return f"one {summed.per.name if summed.per else 'row'} at a time, with its component summed out, given {given}"
 
 
-def allocations(fitted: Fitted, index: int, draws: np.ndarray) -> tuple[np.ndarray, Units]:
+def allocations(fitted: Fitted, index: int, draws: np.ndarray) -> np.ndarray:
     """For the chosen draws, which must ascend, a label of each unit's component. Labels differ between draws."""
     units = fitted.problem.units[index]
     if len(units.tracked) == units.count:
         first = fitted.samples.layout.summaries[index] + SUMMARY
-        return fitted.samples.trace[draws, first : first + units.count].astype(int), units
-    return _over_units(fitted.select(draws), index, ALLOCATION, units).astype(int), units
+        return fitted.samples.trace[draws, first : first + units.count].astype(int)
+    return _over_units(fitted.select(draws), index, ALLOCATION, units).astype(int)

@@ -8,7 +8,7 @@ from ddplang.diagnostics import UsageError
 from ddplang.posterior.functionals import Response, shaped
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import Draws
-from ddplang.runtime.reading import MEAN
+from ddplang.runtime.loading import MEAN
 from ddplang.symbolic.expr import ARGUMENT, ZERO, Expr, substitute, walk
 
 

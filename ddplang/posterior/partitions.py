@@ -7,16 +7,15 @@ from scipy.special import xlogy
 
 from ddplang.posterior.classes import mixture_named
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.likelihood import allocations
-from ddplang.posterior.results import Table
+from ddplang.posterior.likelihood import allocations, unit_labels
+from ddplang.posterior.results import Table, beside
 from ddplang.run.limits import require_memory
-from ddplang.run.units import Units
 
 _SIMILARITY_DRAWS, _SEARCH_DRAWS = 2000, 500
 _CANDIDATES, _STARTS, _MOST_PASSES = 40, 2, 20
 
 
-def _partitions(fitted: Fitted, index: int, most: int) -> tuple[np.ndarray, Units]:
+def _partitions(fitted: Fitted, index: int, most: int) -> np.ndarray:
     total = len(fitted.samples)
     return allocations(fitted, index, np.linspace(0, total - 1, min(most, total)).astype(int))
 
@@ -32,7 +31,7 @@ def similarity(fitted: Fitted, name: str | None) -> np.ndarray:
     index = mixture_named(fitted.program, name).index
     count = fitted.problem.units[index].count
     require_memory(count**2, f"the similarity of {count:,} rows", "use `clusters`, which needs no such matrix")
-    partitions, _ = _partitions(fitted, index, _SIMILARITY_DRAWS)
+    partitions = _partitions(fitted, index, _SIMILARITY_DRAWS)
     together = np.zeros((count, count))
     for first in range(0, len(partitions), 50):
         clusters = _numbered_apart(partitions[first : first + 50])
@@ -103,10 +102,6 @@ def least_variation(partitions: np.ndarray) -> np.ndarray:
 
 
 def clusters(fitted: Fitted, name: str | None) -> Table:
-    mixture = mixture_named(fitted.program, name)
-    partitions, units = _partitions(fitted, mixture.index, _SEARCH_DRAWS)
-    rows = units.rows[units.starts[:-1]]
-    labels: dict = {"row": rows + 1}
-    if per := mixture.per:
-        labels = {per.name + "_" * (per.name == "cluster"): [fitted.design.columns.text(per.name, row) for row in rows]}
-    return Table.from_columns(labels | {"cluster": least_variation(partitions)})
+    index = mixture_named(fitted.program, name).index
+    best = least_variation(_partitions(fitted, index, _SEARCH_DRAWS))
+    return Table.from_columns(beside(unit_labels(fitted, index), {"cluster": best}))

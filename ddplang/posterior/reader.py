@@ -22,6 +22,7 @@ from ddplang.run.engine import Engine, places_for, table_of
 from ddplang.run.limits import require_memory
 from ddplang.runtime import quantiles, reading
 from ddplang.runtime.jit import Entry
+from ddplang.runtime.loading import Request, Stored
 from ddplang.runtime.state import Batch
 from ddplang.symbolic.expr import ARGUMENT, Expr
 
@@ -98,7 +99,7 @@ class Reader:
             return self.rows
         return self.design.distinct((per,)).positions[self.rows]
 
-    def _request(self) -> tuple[Engine, reading.Request]:
+    def _request(self) -> tuple[Engine, Request]:
         problem, samples, table = self.fitted.problem, self.fitted.samples, self.table.copy()
         batch = Batch(table=table)
         engine = Engine(problem.plan, problem.module, self.module.inputs, self.design, [batch] * len(problem.units))
@@ -107,7 +108,7 @@ class Reader:
             mix.log_likelihoods = engine.addresses(plan.log_shares if mix.heads else ())
             per = plan.mixture.per
             stored.append(
-                reading.Stored(
+                Stored(
                     components=samples.components[index].ravel(),
                     width=samples.components[index].shape[1] - 1,
                     firsts=samples.firsts[index],
@@ -122,7 +123,7 @@ class Reader:
             table[self.nodes.index(node)] if node in self.nodes else np.zeros(len(self.rows))
             for node in (ARGUMENT, PREDICTOR)
         )
-        return engine, reading.Request(
+        return engine, Request(
             chain=engine.chain,
             routine=self.module.entry(self.routine).address,
             stored=stored,

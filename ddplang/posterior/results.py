@@ -26,6 +26,20 @@ def cell_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
+def as_cell(key: object) -> tuple[Any, ...]:
+    """The cell of a single column may be given as its one value."""
+    return tuple(key) if isinstance(key, tuple | list) else (key,)
+
+
+def cell_labels(key: object) -> tuple[str, ...]:
+    return tuple(map(level_label, as_cell(key)))
+
+
+def beside(labels: Mapping[str, Any], figures: Mapping[str, Any]) -> dict[str, Any]:
+    """Both, with an underscore after a label that has a figure's name."""
+    return {name + "_" * (name in figures): each for name, each in labels.items()} | dict(figures)
+
+
 def _csv_cell(value: object) -> object:
     """A spreadsheet runs text that opens like a formula, unless a quote comes first."""
     if (
@@ -126,8 +140,8 @@ class Draws(np.ndarray):
         parts = key if isinstance(key, tuple) else (key,)
         if not any(isinstance(part, str) for part in parts):
             return np.asarray(self)[key]
-        known = [tuple(map(level_label, label if isinstance(label, tuple) else [label])) for label in self.labels]
-        if (wanted := tuple(map(level_label, parts))) not in known:
+        known = list(map(cell_labels, self.labels))
+        if (wanted := cell_labels(parts)) not in known:
             raise UnknownQuantity(f"there is no level {key!r}; there are {', '.join(map(str, self.labels[:30]))}")
         return Draws.of(np.asarray(self)[:, :, known.index(wanted)], self.axes[1:])
 
@@ -149,5 +163,4 @@ class Draws(np.ndarray):
             lower, median, upper = quantiles(flat, band_levels(level))
             figures = {"mean": flat.mean(axis=0), "sd": flat.std(axis=0, ddof=len(flat) > 1)}
         figures |= {"lower": lower, "median": median, "upper": upper}
-        labels = [{name + "_" * (name in figures): value for name, value in row.items()} for row in self.positions()]
-        return Table(label | row for label, row in zip(labels, Table.from_columns(figures), strict=True))
+        return Table(beside(*pair) for pair in zip(self.positions(), Table.from_columns(figures), strict=True))

@@ -12,8 +12,8 @@ import numpy as np
 
 from ddplang.plan.sites import TILE
 from ddplang.runtime.jit import Entry, choose, helper, invoke, shifted, stack
+from ddplang.runtime.loading import Request, draw_lacking, load_draw, weigh_all
 from ddplang.runtime.matrices import copy, dot, fill, sum_of
-from ddplang.runtime.reading import Request, draw_lacking, load_draw, weigh_all
 from ddplang.runtime.special import INF, NAN
 from ddplang.runtime.structs import Floats
 

@@ -15,8 +15,9 @@ import numpy as np
 
 from ddplang.plan.sites import TILE
 from ddplang.runtime.jit import Entry, helper, shifted, stack
+from ddplang.runtime.loading import Request, load_draw
 from ddplang.runtime.matrices import copy, fill
-from ddplang.runtime.reading import Request, evaluate_outputs, load_draw
+from ddplang.runtime.reading import evaluate_outputs
 from ddplang.runtime.slots import swap
 from ddplang.runtime.special import INF, NAN, midpoint, ndtri
 from ddplang.runtime.structs import Floats
