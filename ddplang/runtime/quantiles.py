@@ -28,7 +28,7 @@ WORK = _SEARCH + 2
 
 _SECANT_STEPS, _MAX_STEPS = 12, 200
 # On the probit scale. A secant step then errs by about the product of the last two errors.
-_CLOSE, _CLOSE_PRODUCT = 2e-6, 1e-9
+_CLOSE, _CLOSE_PRODUCT, _CLOSING = 2e-6, 1e-9, 20
 _PREDICTED, _NODE_SPACING = 2e-7, 0.02
 _MANY_LEVELS, _MOST_NODES = 16, 512
 _SIDE = 4  # the neighbours on each side that predict a node
@@ -52,7 +52,8 @@ def _advance(search: Floats, probit: float, attempt: int, whole: int) -> bool:
     secant = (error - search[_LAST_ERROR]) / (trial - search[_LAST])
     slope = secant if 0 < secant < INF else search[_SLOPE] / (8 if attempt else 1)
     is_close = abs(error) < _CLOSE and abs(error * search[_LAST_ERROR]) < _CLOSE_PRODUCT
-    is_close &= slope == secant or error == 0
+    # Where the cdf is nearly flat, two small errors can still call for a long step, which must then be tried.
+    is_close &= (slope == secant and _CLOSING * abs(error) < abs(search[_LAST_ERROR])) or error == 0
     search[_LAST], search[_LAST_ERROR], search[_SLOPE] = trial, error, slope
     step = trial - error / slope
     if not whole and is_close and low <= step <= high:

@@ -13,7 +13,8 @@ from ddplang.api.fit import Fit
 from ddplang.diagnostics import DataError, DdpWarning, UsageError
 from ddplang.families.bounded import Beta
 from ddplang.families.discrete import Binomial, Poisson
-from ddplang.families.positive import Gamma, Weibull
+from ddplang.families.modifiers import Spike
+from ddplang.families.positive import Gamma, LogNormal, Weibull
 from ddplang.families.symmetric import StudentT
 from ddplang.posterior import averages
 from ddplang.posterior.functionals import Response
@@ -136,6 +137,15 @@ def test_tails_without_logs_keep_their_digits(fit, law, reference):
     response = replace(Response.of(fit.fitted, None, {"x": 0}, False), law=law)
     assert_allclose(response.cdf(y)[0, 0], reference.cdf(y), rtol=1e-9, atol=1e-300)
     assert_allclose(response.survival(y)[0, 0], reference.sf(y), rtol=1e-9, atol=1e-300)
+
+
+def test_a_quantile_just_above_a_jump(fit):
+    """There a lognormal slab is almost flat, and then rises quickly."""
+    law, gaps = Spike(number(0), number(0.4), LogNormal(number(0), number(0.8))), np.geomspace(1e-9, 1e-3, 60)
+    response = replace(Response.of(fit.fitted.thinned(4), None, {"x": 0}, False), law=law)
+    for some in (gaps, *gaps.reshape(6, 10)):
+        found = np.asarray(response.quantile(0.4 + some))
+        assert_allclose(0.6 * stats.lognorm(0.8).cdf(found), np.broadcast_to(some, found.shape), rtol=0, atol=1e-6)
 
 
 def test_means(fit):
