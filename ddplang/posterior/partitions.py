@@ -10,6 +10,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.likelihood import allocations, unit_labels
 from ddplang.posterior.results import Table, beside
 from ddplang.run.limits import require_memory
+from ddplang.runtime.partitions import Search, count_overlaps, move_units
 
 _SIMILARITY_DRAWS, _SEARCH_DRAWS = 2000, 500
 _CANDIDATES, _STARTS, _MOST_PASSES = 40, 2, 20
@@ -45,37 +46,31 @@ def _n_log_n(counts: np.ndarray) -> np.ndarray:
     return xlogy(counts, counts)
 
 
-def _overlaps(clusters: np.ndarray, partition: np.ndarray, room: int) -> np.ndarray:
-    """How many units each cluster of each draw shares with each cluster of a partition."""
-    size = clusters.max() + 1
-    return np.bincount((clusters * room + partition).ravel(), minlength=size * room).reshape(size, room)
+def _search_from(by_unit: np.ndarray, partition: np.ndarray) -> Search:
+    """With room for one more cluster."""
+    (units, draws), room = by_unit.shape, partition.max() + 2
+    sizes, overlaps = np.bincount(partition, minlength=room), np.zeros((by_unit[:, -1].max() + 1, room), np.int64)
+    search = Search(clusters=by_unit.ravel(), units=units, draws=draws, partition=partition, room=room, sizes=sizes)
+    search.overlaps = overlaps.ravel()
+    count_overlaps(search)
+    return search
 
 
-def _loss(clusters: np.ndarray, partition: np.ndarray) -> float:
+def _loss(by_unit: np.ndarray, partition: np.ndarray) -> float:
     """The expected variation of information, times the number of units, less a constant."""
-    overlaps = _overlaps(clusters, partition, partition.max() + 1)
-    return _n_log_n(np.bincount(partition)).sum() - 2 * _n_log_n(overlaps).sum() / len(clusters)
+    search = _search_from(by_unit, partition)
+    return _n_log_n(search.sizes).sum() - 2 * _n_log_n(search.overlaps).sum() / search.draws
 
 
-def _improved(clusters: np.ndarray, partition: np.ndarray) -> np.ndarray:
+def _improved(by_unit: np.ndarray, partition: np.ndarray) -> np.ndarray:
     """Moves single units, and merges clusters, for as long as either lowers the loss."""
-    draws, count = clusters.shape
-    gain, by_unit = np.diff(_n_log_n(np.arange(count + 2))), np.ascontiguousarray(clusters.T)
+    gain = np.diff(_n_log_n(np.arange(len(by_unit) + 2)))
     for _ in range(_MOST_PASSES):
-        partition, changed = np.unique(partition, return_inverse=True)[1], False
-        room = partition.max() + 2
-        overlaps, sizes = _overlaps(clusters, partition, room), np.bincount(partition, minlength=room)
-        for unit, rows in enumerate(by_unit):
-            old = partition[unit]
-            overlaps[rows, old] -= 1
-            sizes[old] -= 1
-            costs = gain[sizes] - 2 * gain[overlaps[rows]].sum(axis=0) / draws
-            new = partition[unit] = costs.argmin() if costs.min() < costs[old] - 1e-9 else old
-            overlaps[rows, new] += 1
-            sizes[new] += 1
-            changed |= new != old
-        if not changed:
-            if (pair := _best_merge(overlaps, sizes, draws)) is None:
+        partition = np.unique(partition, return_inverse=True)[1]
+        search = _search_from(by_unit, partition)
+        search.gain, search.gains = gain, gain[search.overlaps]
+        if not move_units(search):
+            if (pair := _best_merge(search.overlaps.reshape(-1, search.room), search.sizes, search.draws)) is None:
                 break
             partition[partition == pair[0]] = pair[1]
     return partition
@@ -94,9 +89,10 @@ def _best_merge(overlaps: np.ndarray, sizes: np.ndarray, draws: int) -> tuple[in
 def least_variation(partitions: np.ndarray) -> np.ndarray:
     """A greedy search from the best draws, and from one cluster. Clusters count from 1, the largest first."""
     clusters = _numbered_apart(partitions)
+    by_unit = np.ascontiguousarray(clusters.T)
     candidates = [each - each.min() for each in clusters[:: max(1, len(clusters) // _CANDIDATES)]]
-    starts = [*sorted(candidates, key=lambda each: _loss(clusters, each))[:_STARTS], np.zeros_like(clusters[0])]
-    best = min((_improved(clusters, start) for start in starts), key=lambda each: _loss(clusters, each))
+    starts = [*sorted(candidates, key=lambda each: _loss(by_unit, each))[:_STARTS], np.zeros_like(clusters[0])]
+    best = min((_improved(by_unit, start) for start in starts), key=lambda each: _loss(by_unit, each))
     _, firsts, labels, sizes = np.unique(best, return_index=True, return_inverse=True, return_counts=True)
     return np.argsort(np.lexsort((firsts, -sizes)))[labels] + 1
 
