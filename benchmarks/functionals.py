@@ -16,7 +16,7 @@ import numpy as np
 import ddplang
 from ddplang.api.fit import Fit
 from ddplang.plots.distributions import typical_row
-from ddplang.plots.subject import Subject, thinned
+from ddplang.plots.subject import Subject
 from ddplang.posterior.hypotheses import hypotheses
 
 POINTS, CHAINS, PILOT = 200, 4, 40
@@ -42,6 +42,7 @@ def tasks(fit: Fit) -> Iterator[tuple[str, Task]]:
         yield "predict", lambda fit: fit.predict(table, **one)
     if subject.covariates:
         yield "averaged cdf", lambda fit: fit.cdf(y, average=True, **one)
+    yield "log likelihood", lambda fit: fit.log_likelihood()
     for tested in hypotheses(fit.fitted.design)[:1]:
         for by in ("mass", "cdf"):
             yield f"distance by {by}", lambda fit, t=tested, by=by: fit.distance(t.compared.name, *t.pairs[-1], by=by)
@@ -54,7 +55,7 @@ def seconds(task: Task, fit: Fit) -> float:
 
 
 def part_of(fit: Fit, draws: int) -> Fit:
-    return Fit(fit.model, replace(fit.record, fitted=thinned(fit.fitted, draws)))
+    return Fit(fit.model, replace(fit.record, fitted=fit.fitted.thinned(draws)))
 
 
 def timed(task: Task, fit: Fit, limit: float) -> str:

@@ -193,9 +193,14 @@ def weigh(mix: Mixture, stored: Stored, first: int, last: int) -> None:
             unit_terms(mix, slot, mix.data, first, last, shares)
         for i in range(size if mix.heads else 0):
             terms[i] += shares[i]
+    own, pins = shares, 0
     for i in range(size):
-        for slot in range(mix.used if stored.pinned[first + i] >= 0 else 0):
-            mix.terms[slot][i] = 0.0 if slot == stored.positions[stored.pinned[first + i]] else -INF
+        unit = stored.pinned[first + i]
+        own[i], pins = stored.positions[unit] if unit >= 0 else -1.0, pins + (unit >= 0)
+    for slot in range(mix.used if pins else 0):
+        terms = mix.terms[slot]
+        for i in range(size):
+            terms[i] = choose(own[i] < 0, terms[i], choose(own[i] == slot, 0.0, -INF))
 
 
 @helper

@@ -15,6 +15,7 @@ from ddplang.runtime.loading import (
     MEAN,
     UNMIXED,
     Request,
+    Stored,
     draw_lacking,
     exponentiate,
     load_draw,
@@ -24,6 +25,7 @@ from ddplang.runtime.loading import (
 from ddplang.runtime.matrices import copy, dot, fill
 from ddplang.runtime.random import draw_uniform, fold
 from ddplang.runtime.special import INF, exp, log, scaled
+from ddplang.runtime.state import Mixture
 from ddplang.runtime.structs import Floats
 
 
@@ -157,6 +159,25 @@ def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
     return 1.0
 
 
+@helper
+def _pick(mix: Mixture, stored: Stored, first: int, size: int, key: int, slots: Floats) -> None:
+    """Draws a slot for each row of a tile. Rounding may leave a row over, which takes the last that has any mass."""
+    left, keys = stack(TILE), shifted(stored.unit_keys, first)
+    weigh(mix, stored, first, first + size)
+    for i in range(size):
+        left[i], slots[i] = draw_uniform(fold(key, keys[i])), 0.0
+    for position in range(mix.used):
+        slot, waiting = mix.order[position], 0
+        weights = mix.terms[slot]
+        exponentiate(weights, size)
+        for i in range(size):
+            slots[i] = choose(left[i] <= 0, slots[i], choose(weights[i] > 0, float(slot), slots[i]))
+            left[i] = choose(left[i] <= 0, 0.0, left[i] - weights[i])
+            waiting += left[i] != 0
+        if not waiting:
+            break
+
+
 @Entry
 def predict_draws(request: Request, first: int, last: int, out: Floats) -> float:
     """Picks a component for each unit, and runs the routine there."""
@@ -169,19 +190,10 @@ def predict_draws(request: Request, first: int, last: int, out: Floats) -> float
             size = min(TILE, request.rows - start)
             for index in range(chain.mixture_count):
                 mix, stored = chain.mixtures[index], request.stored[index]
-                weigh(mix, stored, start, start + size)
-                for slot in range(mix.used):
-                    exponentiate(mix.terms[slot], size)
+                _pick(mix, stored, start, size, fold(key, 1 + index), chosen)
                 for i in range(size):
-                    left, slot = draw_uniform(fold(fold(key, 1 + index), stored.unit_keys[start + i])), 0
-                    for position in range(mix.used):
-                        weight = mix.terms[mix.order[position]][i]
-                        slot = mix.order[position] if weight > 0 else slot
-                        left -= weight
-                        if left <= 0:
-                            break
-                    draw_lacking(mix, stored, slot)
-                    chosen[i] = mix.offset[slot]
+                    draw_lacking(mix, stored, int(chosen[i]))
+                    chosen[i] = mix.offset[int(chosen[i])]
                     if chain.mixture_count > 1:
                         table[index][start + i] = chosen[i]
             chain.memory.key = fold(key, 0)
