@@ -51,9 +51,9 @@ def _advance(search: Floats, probit: float, attempt: int, whole: int) -> bool:
     low, high = search[_LOW], search[_HIGH]
     secant = (error - search[_LAST_ERROR]) / (trial - search[_LAST])
     slope = secant if 0 < secant < INF else search[_SLOPE] / (8 if attempt else 1)
-    is_close = abs(error) < _CLOSE and abs(error * search[_LAST_ERROR]) < _CLOSE_PRODUCT
-    # Where the cdf is nearly flat, two small errors can still call for a long step, which must then be tried.
-    is_close &= (slope == secant and _CLOSING * abs(error) < abs(search[_LAST_ERROR])) or error == 0
+    # The last step is not tried. Where the cdf has a flat stretch, it is only safe once the slope has settled.
+    is_steady = search[_SLOPE] / 2 < secant < 2 * search[_SLOPE] and _CLOSING * abs(error) < abs(search[_LAST_ERROR])
+    is_close = abs(error) < _CLOSE and abs(error * search[_LAST_ERROR]) < _CLOSE_PRODUCT and (is_steady or error == 0)
     search[_LAST], search[_LAST_ERROR], search[_SLOPE] = trial, error, slope
     step = trial - error / slope
     if not whole and is_close and low <= step <= high:

@@ -139,13 +139,15 @@ def test_tails_without_logs_keep_their_digits(fit, law, reference):
     assert_allclose(response.survival(y)[0, 0], reference.sf(y), rtol=1e-9, atol=1e-300)
 
 
-def test_a_quantile_just_above_a_jump(fit):
+@pytest.mark.parametrize(("centre", "sd"), [(0, 0.8), (8, 0.1)])
+def test_a_quantile_just_above_a_jump(fit, centre, sd):
     """There a lognormal slab is almost flat, and then rises quickly."""
-    law, gaps = Spike(number(0), number(0.4), LogNormal(number(0), number(0.8))), np.geomspace(1e-9, 1e-3, 60)
+    law, gaps = Spike(number(0), number(0.4), LogNormal(number(centre), number(sd))), np.geomspace(1e-12, 1e-3, 60)
     response = replace(Response.of(fit.fitted.thinned(4), None, {"x": 0}, False), law=law)
     for some in (gaps, *gaps.reshape(6, 10)):
         found = np.asarray(response.quantile(0.4 + some))
-        assert_allclose(0.6 * stats.lognorm(0.8).cdf(found), np.broadcast_to(some, found.shape), rtol=0, atol=1e-6)
+        reached = 0.6 * stats.lognorm(sd, scale=np.exp(centre)).cdf(found)
+        assert_allclose(reached, np.broadcast_to(some, found.shape), rtol=0, atol=1e-6)
 
 
 def test_means(fit):
