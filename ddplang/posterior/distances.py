@@ -17,7 +17,8 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response
 from ddplang.posterior.points import points_at
 from ddplang.posterior.reader import over_points
-from ddplang.runtime.reading import MEAN, UNMIXED
+from ddplang.posterior.results import as_cell
+from ddplang.runtime.loading import MEAN, UNMIXED
 from ddplang.symbolic.expr import ARGUMENT, ONE, ZERO, Expr, equal, item, walk, where
 
 _QUANTILES, _REFINEMENTS, _FINE_POINTS = 31, 2, 9
@@ -65,7 +66,7 @@ class Compared:
 
     def at(self, cells: Sequence[Any], others: object) -> dict[str, Any]:
         names = [column.name for column in self.columns]
-        rows = [tuple(cell) if isinstance(cell, tuple | list) else (cell,) for cell in cells]
+        rows = list(map(as_cell, cells))
         if any(len(row) != len(names) for row in rows):
             raise UsageError(f"a cell of `{self.name}` gives one value for each of {', '.join(names)}")
         if others is not None and (not isinstance(others, Mapping) or any(np.ndim(each) for each in others.values())):
@@ -182,7 +183,7 @@ def _gaps_by_row(first: Response, second: Response, draws: np.ndarray) -> np.nda
     """The mean and the range, over the rows of each point, of their largest gaps; with shape (2, draw, point)."""
     weights, size, results = first.points.weights, first.points.design.size, []
     for part in np.array_split(draws, min(len(draws), 1 + len(draws) * size * _QUANTILES // 2_000_000)):
-        fitted = replace(first.fitted, samples=first.fitted.samples.select(part), chains=1)
+        fitted = first.fitted.select(part)
         rows = (
             replace(each, fitted=fitted, points=replace(each.points, count=size, weights=np.ones(1)))
             for each in (first, second)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from ddplang.design.groups import equal_groups
 from ddplang.diagnostics import UsageError
-from ddplang.ir.likelihood import presence
-from ddplang.plan.routines import Routine
-from ddplang.posterior.classes import row_likelihood
+from ddplang.ir.likelihood import label_pieces, pieces, presence
+from ddplang.plan.routines import Put, Routine
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
@@ -18,35 +15,55 @@ from ddplang.posterior.results import Axis, Draws
 from ddplang.run.limits import require_memory
 from ddplang.run.units import Units
 from ddplang.runtime.driver import SUMMARY
-from ddplang.runtime.reading import ALLOCATION, LOG_MEAN, weigh_units
+from ddplang.runtime.loading import ALLOCATION, LOG_MEAN
+from ddplang.runtime.reading import weigh_units
+from ddplang.symbolic.expr import equal, where
+
+
+def row_likelihood(fitted: Fitted) -> Routine:
+    """Of what each fitted row recorded, its labels included, in one component."""
+    program = fitted.program
+    puts = [Put(0, piece.value, piece.only_if) for kernel in program.kernels for piece in pieces(kernel)]
+    for mixture in program.mixtures:
+        for kind in mixture.kinds:
+            puts += [Put(0, where(equal(mixture.kind, kind), piece.value, 0)) for piece in label_pieces(mixture, kind)]
+    return Routine("likelihood", "A row's.", len(fitted.problem.units) - 1, tuple(puts))
 
 
 def _summed_mixture(fitted: Fitted) -> int:
     return next((mixture.index for mixture in fitted.program.mixtures if mixture.per), 0)
 
 
+def _require_room(fitted: Fitted, rows: int) -> None:
+    draws = len(fitted.samples)
+    require_memory(draws * rows, f"{draws:,} draws for {rows:,} rows", "keep fewer draws")
+
+
 def _over_units(fitted: Fitted, index: int, mode: int, units: Units) -> np.ndarray:
     design = fitted.design
     if not design.has(*(each for kernel in fitted.program.kernels for each in presence(kernel))):
         raise UsageError("this fit is from the prior alone, and has no responses")
-    draws = len(fitted.samples)
-    require_memory(draws * units.count, f"{draws:,} draws for {units.count:,} rows", "keep fewer draws")
-    routine = Routine("likelihood", "A row's.", len(fitted.problem.units) - 1, tuple(row_likelihood(fitted)))
+    _require_room(fitted, units.count)
     pinned = pinned_units(fitted, design)
     pinned[index] = np.full(design.size, -1)
     fields = {"mode": mode, "target": index, "units": units.count, "unit_starts": units.starts}
-    results = np.empty((draws, units.count))
-    reader = Reader(fitted, design, routine, units.rows, pinned, fields)
+    results = np.empty((len(fitted.samples), units.count))
+    reader = Reader(fitted, design, row_likelihood(fitted), units.rows, pinned, fields)
     reader.run(weigh_units, units.count, results.__setitem__)
     return results
+
+
+def unit_labels(fitted: Fitted, index: int) -> Axis:
+    units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
+    firsts = units.rows[units.starts[:-1]]
+    return {per.name: [fitted.design.columns.text(per.name, row) for row in firsts]} if per else {"row": firsts + 1}
 
 
 def distinct_terms(fitted: Fitted) -> tuple[np.ndarray, np.ndarray, Axis]:
     """The log likelihoods of the distinct rows or units by draw; each one's place among those; and their labels."""
     index, design = _summed_mixture(fitted), fitted.design
     units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
-    firsts, places = units.rows[units.starts[:-1]], np.arange(units.count)
-    axis = {per.name: [design.columns.text(per.name, row) for row in firsts]} if per else {"row": firsts + 1}
+    firsts, places, axis = units.rows[units.starts[:-1]], np.arange(units.count), unit_labels(fitted, index)
     if not per:
         places = equal_groups((values[firsts] for values in design.columns.values.values()), units.count)
         units = units.merged(places)
@@ -55,10 +72,8 @@ def distinct_terms(fitted: Fitted) -> tuple[np.ndarray, np.ndarray, Axis]:
 
 def log_likelihood(fitted: Fitted) -> Draws:
     logs, places, axis = distinct_terms(fitted)
-    require_memory(
-        len(fitted.samples) * len(places), f"{len(fitted.samples):,} draws for {len(places):,} rows", "keep fewer draws"
-    )
-    return Draws.of(logs[..., places], [axis])
+    _require_room(fitted, len(places))  # equal rows were worked out once
+    return Draws.of(logs.take(places, axis=-1), [axis])
 
 
 def conditioning(fitted: Fitted) -> str:
@@ -72,11 +87,10 @@ def conditioning(fitted: Fitted) -> str:
     return f"one {summed.per.name if summed.per else 'row'} at a time, with its component summed out, given {given}"
 
 
-def allocations(fitted: Fitted, index: int, draws: np.ndarray) -> tuple[np.ndarray, Units]:
+def allocations(fitted: Fitted, index: int, draws: np.ndarray) -> np.ndarray:
     """For the chosen draws, which must ascend, a label of each unit's component. Labels differ between draws."""
     units = fitted.problem.units[index]
     if len(units.tracked) == units.count:
         first = fitted.samples.layout.summaries[index] + SUMMARY
-        return fitted.samples.trace[draws, first : first + units.count].astype(int), units
-    chosen = replace(fitted, samples=fitted.samples.select(draws), chains=1)
-    return _over_units(chosen, index, ALLOCATION, units).astype(int), units
+        return fitted.samples.trace[draws, first : first + units.count].astype(int)
+    return _over_units(fitted.select(draws), index, ALLOCATION, units).astype(int)

@@ -22,11 +22,28 @@ from ddplang.run.engine import Engine, places_for, table_of
 from ddplang.run.limits import require_memory
 from ddplang.runtime import quantiles, reading
 from ddplang.runtime.jit import Entry
+from ddplang.runtime.loading import Request, Stored
 from ddplang.runtime.state import Batch
 from ddplang.symbolic.expr import ARGUMENT, Expr
 
+PREDICTOR = Expr("argument", data="predictor")
+
 _ROWS_A_CALL = 1 << 16
 _ROW_DRAWS_A_CHUNK = 1 << 17
+_LEAST_DRAWS = 8  # a chunk's first search for a quantile starts from nothing
+
+
+def in_chunks(work: Callable[[slice], None], count: int, step: int, cores: int) -> None:
+    chunks = [slice(first, min(first + step, count)) for first in range(0, count, step)]
+    if len(chunks) <= 1 or cores == 1:
+        for chunk in chunks:
+            work(chunk)
+        return
+    pool = ThreadPoolExecutor(cores)
+    try:
+        list(pool.map(work, chunks))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def routine_of(fitted: Fitted, *values: Expr) -> Routine:
@@ -36,7 +53,10 @@ def routine_of(fitted: Fitted, *values: Expr) -> Routine:
 
 @dataclass
 class Reader:
-    """Reads `rows` of a design. `given` fills further columns of the table, and `fields` go to the request."""
+    """Reads `rows` of a design. `given` fills further columns of the table, and `fields` go to the request.
+
+    `predictor` is a second routine, and `work` the room that each core needs if that is more than usual.
+    """
 
     fitted: Fitted
     design: Design
@@ -45,9 +65,15 @@ class Reader:
     pinned: Sequence[np.ndarray]
     fields: dict[str, Any]
     given: Mapping[Expr, np.ndarray] = field(default_factory=dict)
+    predictor: Routine | None = None
+    work: int = 0
 
     def __post_init__(self) -> None:
-        self.module = self.fitted.problem.module.extension(self.routine)
+        self.module = self.fitted.problem.module
+        if self.predictor:
+            self.module = self.module.extension(self.predictor)
+            self.fields = self.fields | {"predictor": self.module.entry(self.predictor).address}
+        self.module = self.module.extension(self.routine)
         self.nodes = self.module.inputs.columns["rows"]
         self.table = table_of(self.design, self.nodes, self.rows)
         for node, values in self.given.items():
@@ -73,7 +99,7 @@ class Reader:
             return self.rows
         return self.design.distinct((per,)).positions[self.rows]
 
-    def _request(self) -> tuple[Engine, reading.Request]:
+    def _request(self) -> tuple[Engine, Request]:
         problem, samples, table = self.fitted.problem, self.fitted.samples, self.table.copy()
         batch = Batch(table=table)
         engine = Engine(problem.plan, problem.module, self.module.inputs, self.design, [batch] * len(problem.units))
@@ -82,7 +108,7 @@ class Reader:
             mix.log_likelihoods = engine.addresses(plan.log_shares if mix.heads else ())
             per = plan.mixture.per
             stored.append(
-                reading.Stored(
+                Stored(
                     components=samples.components[index].ravel(),
                     width=samples.components[index].shape[1] - 1,
                     firsts=samples.firsts[index],
@@ -92,7 +118,12 @@ class Reader:
                     unit_keys=self._unit_keys(per.leaf if per else None),
                 )
             )
-        return engine, reading.Request(
+        work = np.zeros(max(quantiles.WORK * len(self.rows), most_slots, self.work))
+        argument, predictors = (
+            table[self.nodes.index(node)] if node in self.nodes else np.zeros(len(self.rows))
+            for node in (ARGUMENT, PREDICTOR)
+        )
+        return engine, Request(
             chain=engine.chain,
             routine=self.module.entry(self.routine).address,
             stored=stored,
@@ -103,33 +134,33 @@ class Reader:
             keys=samples.keys,
             rows=len(self.rows),
             columns=len(table),
-            argument=table[self.nodes.index(ARGUMENT)] if ARGUMENT in self.nodes else np.zeros(len(self.rows)),
+            argument=argument,
+            predictors=predictors,
             results=np.zeros(len(self.rows)),
-            work=np.zeros(max(quantiles.WORK * len(self.rows), most_slots)),
+            work=work,
+            work_size=len(work),
             **self.fields,
         )
 
     def run(self, entry: Entry, width: int, take: Callable[[slice, np.ndarray], None]) -> None:
         """Hands `take` each chunk of draws with its results, `width` numbers for each."""
-        count, step = len(self.fitted.samples), int(np.clip(_ROW_DRAWS_A_CHUNK // len(self.rows), 1, 1024))
+        step = int(np.clip(_ROW_DRAWS_A_CHUNK // len(self.rows), _LEAST_DRAWS, 1024))
 
-        def chunk(first: int) -> None:
+        def chunk(draws: slice) -> None:
             if not hasattr(self.local, "request"):
                 self.local.engine, self.local.request = self._request()
-            out = np.empty((min(step, count - first), width))
-            entry(self.local.request, first, first + len(out), out.ravel())
+            out = np.empty((draws.stop - draws.start, width))
+            entry(self.local.request, draws.start, draws.stop, out.ravel())
             self.local.engine.raise_if_halted()
-            take(slice(first, first + len(out)), out)
+            take(draws, out)
 
-        if count <= step or self.fitted.cores == 1:
-            for first in range(0, count, step):
-                chunk(first)
-            return
-        pool = ThreadPoolExecutor(self.fitted.cores)
-        try:
-            list(pool.map(chunk, range(0, count, step)))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        in_chunks(chunk, len(self.fitted.samples), step, self.fitted.cores)
+
+
+def results_for(fitted: Fitted, outputs: int) -> np.ndarray:
+    draws = len(fitted.samples)
+    require_memory(draws * outputs, f"{draws:,} draws at {outputs:,} points", "ask for fewer points at a time")
+    return np.empty((draws, outputs))
 
 
 def over_points(
@@ -149,8 +180,7 @@ def over_points(
     arguments, given = np.zeros((1, 1, 1)) if arguments is None else arguments, given or {}
     shape = (points.count, max(each.shape[-1] for each in (arguments, *given.values())))
     draws, outputs, group = len(fitted.samples), shape[0] * shape[1], len(points.weights)
-    require_memory(draws * outputs, f"{draws:,} draws at {outputs:,} points", "ask for fewer points at a time")
-    results = np.empty((draws, outputs))
+    results = results_for(fitted, outputs)
     flat = np.broadcast_to(arguments, (len(arguments), *shape)).reshape(len(arguments), outputs)
     routine, pinned, step = (
         routine_of(fitted, value),
@@ -166,6 +196,7 @@ def over_points(
             "row_weights": points.weights,
             "arguments": np.array(flat[:, chosen], float, order="C").ravel(),
             "argument_stride": len(point) * (len(flat) > 1),
+            "points": point,
             "whole": whole,
         }
         columns = {node: np.repeat(np.broadcast_to(each, shape).ravel()[chosen], group) for node, each in given.items()}

@@ -1,6 +1,7 @@
 """Functions of the posterior against the same worked out from the parameters, and against each other."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,8 +9,17 @@ from fitting import NORMALS, assert_mean, compiled, prior, sample
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+from ddplang.api.fit import Fit
 from ddplang.diagnostics import DataError, DdpWarning, UsageError
+from ddplang.families.bounded import Beta
+from ddplang.families.discrete import Binomial, Poisson
+from ddplang.families.modifiers import Spike
+from ddplang.families.positive import Gamma, LogNormal, Weibull
+from ddplang.families.symmetric import StudentT
+from ddplang.posterior import averages
+from ddplang.posterior.functionals import Response
 from ddplang.run import limits
+from ddplang.symbolic.expr import number
 
 TWO_CLASSES = """
 data y, x: real; data known: group
@@ -59,6 +69,24 @@ def test_curves(fit, name, method):
     assert_allclose(getattr(fit, name)(GRID, average=True), averaged, rtol=1e-8, atol=1e-300)
 
 
+def with_rows(fit, x):
+    """Two points, of which the second has x doubled, each averaged unevenly."""
+    response, weights = Response.of(fit.fitted.thinned(20), None, {"x": [*x, *2 * x]}, False), np.arange(len(x)) % 7
+    points = replace(response.points, count=2, weights=weights / weights.sum(), axis={"point": [0, 1]})
+    return replace(response, points=points)
+
+
+@pytest.mark.parametrize("reach", [0, 1e-9, 1, 30, 1e4])
+@pytest.mark.parametrize(("name", "method"), [("density", "pdf"), ("cdf", "cdf"), ("survival", "sf")])
+def test_an_average_over_many_rows_keeps_six_digits(fit, name, method, reach):
+    """At the longest reach, a kernel is far narrower than the gaps between the points that interpolate it."""
+    x, y = reach * np.random.default_rng(0).standard_t(5, 600), np.append(np.linspace(-6, 6, 9), [-25, 40])
+    response = with_rows(fit, x)
+    masses, laws = classes_of(Fit(fit.model, replace(fit.record, fitted=response.fitted)), np.append(x, 2 * x))
+    by_row = (masses * getattr(laws, method)(y)).sum(axis=0).reshape(1, 20, 2, 600, -1)
+    assert_allclose(getattr(response, name)(y), response.points.weights @ by_row, rtol=1e-6, atol=1e-300)
+
+
 def test_hazard_holds_where_survival_underflows(fit):
     hazard = np.asarray(fit.hazard([0.3, 200], at={"x": AT}))
     assert_allclose(hazard[..., :1], mixed(fit, "pdf", 0.3) / mixed(fit, "sf", 0.3), rtol=1e-8)
@@ -71,6 +99,55 @@ def test_quantiles(fit):
     found = np.asarray(fit.quantile(levels, at={"x": AT}))
     assert_allclose(mixed(fit, "cdf", found), np.broadcast_to(levels, found.shape), rtol=1e-6)
     assert_allclose(fit.cdf(fit.quantile(0.3, average=True), average=True), 0.3, rtol=1e-6)
+
+
+def test_many_quantiles_in_any_order(fit):
+    levels = np.random.default_rng(0).permutation([1e-9, 0.5, 0.5, *np.linspace(0.001, 0.999, 150)])
+    found = np.asarray(fit.quantile(levels, at={"x": AT[:2]}))
+    assert_allclose(mixed(fit, "cdf", found, AT[:2]), np.broadcast_to(levels, found.shape), rtol=1e-7)
+
+
+@pytest.mark.parametrize("spread", [1e-7, 1e-3, 0.05])
+def test_quantiles_miss_no_light_and_narrow_component(spread):
+    source = """
+    data y: real; const spread = 1
+    m ~ Normal(0, 1); t ~ Uniform(-16, -5)
+    mixture G { head { Narrow { mu = m; s = spread; V = exp(t) }; Wide { mu = 0; s = 1; V = 1 } } }
+    kernel y ~ Normal(mu, s)
+    """
+    fit, levels = sample(source, {"y": [0.3]}, constants={"spread": spread}), np.linspace(0.001, 0.999, 400)
+    y, m, mass = np.asarray(fit.quantile(levels)), np.asarray(fit["m"])[..., None], np.exp(fit["t"][..., None])
+    reached = mass * stats.norm.cdf(y, m, spread) + (1 - mass) * stats.norm.cdf(y)
+    assert_allclose(reached, np.broadcast_to(levels, y.shape), atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("law", "reference"),
+    [
+        (Gamma(number(2.5), number(3)), stats.gamma(2.5, scale=1 / 3)),
+        (Weibull(number(3), number(2)), stats.weibull_min(3, scale=2)),
+        (Beta(number(0.7), number(30)), stats.beta(0.7, 30)),
+        (StudentT(number(4), number(1), number(2)), stats.t(4, 1, 2)),
+        (Poisson(number(7)), stats.poisson(7)),
+        (Binomial(number(40), number(0.2)), stats.binom(40, 0.2)),
+    ],
+)
+def test_tails_without_logs_keep_their_digits(fit, law, reference):
+    y = np.concatenate([[-1, 0, 1e60], reference.ppf([1e-40, 1e-9, 9e-4, 0.2, 0.6]), reference.isf([0.01, 1e-14])])
+    response = replace(Response.of(fit.fitted, None, {"x": 0}, False), law=law)
+    assert_allclose(response.cdf(y)[0, 0], reference.cdf(y), rtol=1e-9, atol=1e-300)
+    assert_allclose(response.survival(y)[0, 0], reference.sf(y), rtol=1e-9, atol=1e-300)
+
+
+@pytest.mark.parametrize(("centre", "sd"), [(0, 0.8), (8, 0.1)])
+def test_a_quantile_just_above_a_jump(fit, centre, sd):
+    """There a lognormal slab is almost flat, and then rises quickly."""
+    law, gaps = Spike(number(0), number(0.4), LogNormal(number(centre), number(sd))), np.geomspace(1e-12, 1e-3, 60)
+    response = replace(Response.of(fit.fitted.thinned(4), None, {"x": 0}, False), law=law)
+    for some in (gaps, *gaps.reshape(6, 10)):
+        found = np.asarray(response.quantile(0.4 + some))
+        reached = 0.6 * stats.lognorm(sd, scale=np.exp(centre)).cdf(found)
+        assert_allclose(reached, np.broadcast_to(some, found.shape), rtol=0, atol=1e-6)
 
 
 def test_means(fit):
@@ -154,13 +231,18 @@ def test_an_endless_mixture_is_one_distribution_in_every_call(constants):
     assert_allclose(fit.density(grid[2500]), density[..., 2500], rtol=1e-12)
 
 
-def test_masses_that_change_with_a_covariate_sum_to_one_anywhere():
+@pytest.fixture(scope="module")
+def sticks():
     source = """
     data y, x: real
     mixture G { locations { mu ~ Normal(0, 3) }; masses logit_sticks(x, 1) }
     kernel y ~ Normal(mu, 1)
     """
-    fit = sample(source, {"y": Y, "x": X})
+    return sample(source, {"y": Y, "x": X})
+
+
+def test_masses_that_change_with_a_covariate_sum_to_one_anywhere(sticks):
+    fit = sticks
     together = np.asarray(fit.cdf([0, np.inf], at={"x": [-6, 0, 9]}))
     assert_allclose(together[..., 1], 1, atol=1e-9)
     assert_allclose(fit.cdf(0, at={"x": 0}), together[:, :, 1, 0], rtol=1e-12)
@@ -169,6 +251,17 @@ def test_masses_that_change_with_a_covariate_sum_to_one_anywhere():
         levels = np.linspace(0.01, 0.99, 3 if at else 20)
         reached = fit.cdf(fit.quantile(levels, at, average), at, average)
         assert_allclose(reached, np.broadcast_to(levels, reached.shape), rtol=1e-6)
+
+
+@pytest.mark.parametrize("room", [1 << 20, 3000])
+def test_masses_are_averaged_over_many_rows(sticks, room, monkeypatch):
+    """Later rows need sticks that earlier ones did not, and with little room for those the rows are used instead."""
+    monkeypatch.setattr(averages, "_MOST_MASSES", room)
+    x, y = np.linspace(0, 3, 300), np.linspace(-5, 5, 260)
+    response = with_rows(sticks, x)
+    by_row = Response.of(response.fitted, None, {"x": [*x, *2 * x]}, False).cdf(y[::37])
+    expected = response.points.weights @ np.asarray(by_row).reshape(1, 20, 2, 300, -1)
+    assert_allclose(response.cdf(y)[..., ::37], expected, rtol=1e-10)
 
 
 def test_empty_components_that_overflow_lose_no_mass():
@@ -183,18 +276,20 @@ def test_empty_components_that_overflow_lose_no_mass():
 
 def test_quantiles_of_counts_are_the_least_that_reach_the_level():
     source = "data y: count; mixture G { locations { r ~ Gamma(1, 0.1) }; masses dirichlet(1) }; kernel y ~ Poisson(r)"
-    fit, levels = sample(source, {"y": [0, 0, 1, 2, 30, 34, 41]}), np.array([0.01, 0.3, 0.6, 0.9999])
+    fit, levels = sample(source, {"y": [0, 0, 1, 2, 30, 34, 41]}), np.linspace(0.01, 0.9999, 40)
     cdf, chances = np.asarray(fit.cdf(np.arange(300))), np.asarray(fit.density(np.arange(300)))
-    assert_array_equal(fit.quantile(levels), (cdf[..., None] < levels).sum(axis=2))
+    for some in (levels, levels[::13]):
+        assert_array_equal(fit.quantile(some), (cdf[..., None] < some).sum(axis=2))
     assert_allclose(chances.cumsum(axis=2), cdf, atol=1e-9)
     assert_allclose(fit.hazard(2), chances[..., 2] / (1 - cdf[..., 1]), rtol=1e-7)
     assert_allclose(fit.mean(upper=5), chances @ np.minimum(np.arange(300), 5), atol=1e-6)
     assert not np.asarray(fit.density([-1, 0.5])).any()
 
 
-def test_a_spike_is_a_jump_in_the_cdf():
+@pytest.mark.parametrize("count", [3, 200])
+def test_a_spike_is_a_jump_in_the_cdf(count):
     source = "data y: real; p ~ Beta(2, 2); m ~ Normal(0, 1); kernel y ~ Spike(1, p, Normal(m, 1))"
-    fit, levels = sample(source, {"y": [1] * 12 + [0.2, -1, 2.5, 1.4, 0.6]}), np.array([0.02, 0.5, 0.97])
+    fit, levels = sample(source, {"y": [1] * 12 + [0.2, -1, 2.5, 1.4, 0.6]}), np.linspace(0.02, 0.97, count)
     p, m = (np.asarray(fit[name])[..., None] for name in "pm")
     below, above = (stats.norm.ppf(np.clip(each / (1 - p), 0, 1), m) for each in (levels, levels - p))
     expected = np.where(below < 1, below, np.maximum(above, 1))
