@@ -41,11 +41,12 @@ def main(workload: str, data: str, seconds: str, seed: str, out: str) -> None:
     fit = sample(warmup=draws, draws=draws, thin=thin)
     setup = time.process_time() - began
     # Keeping a draw takes time too, so each pilot is a share of the planned run, thinned like it.
-    for share in (1 / 300, 1 / 20):
+    while True:
         plan = run_lengths(sampling_seconds() / (draws * thin), float(seconds))
-        draws, thin = max(20, round(share * plan["draws"])), plan["thin"]
+        if draws > 20 and sampling_seconds() > float(seconds) / 40:
+            break
+        draws, thin = max(21, plan["draws"] // 20), plan["thin"]
         fit = sample(warmup=draws * thin, draws=draws, thin=thin)
-    plan = run_lengths(sampling_seconds() / (draws * thin), float(seconds))
     fit = sample(**plan)
 
     reads = WORKLOADS[workload].quantities.values()

@@ -49,7 +49,7 @@ class Inputs:
     fields: list[Points] = field(default_factory=list)
     columns: dict[Scope, list[Expr]] = field(default_factory=dict)
     tiled: list[str] = field(default_factory=list)
-    keys: dict[Expr, None] = field(default_factory=dict)  # the columns that say which of a process's values a row reads
+    keys: dict[Expr, None] = field(default_factory=dict)  # what a tile is quicker for having all its rows agree in
 
     def __post_init__(self) -> None:
         # With several mixtures, a table opens with the offset of each row's slot in each of them.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 
@@ -38,10 +38,6 @@ def _components(fitted: Fitted) -> float:
     return float(np.prod([len(each) / len(fitted.samples) + _UNSTORED for each in fitted.samples.components]))
 
 
-def thinned(fitted: Fitted, most: int) -> Fitted:
-    return replace(fitted, samples=fitted.samples.select(slice(None, None, -(-len(fitted.samples) // most))), chains=1)
-
-
 @dataclass(frozen=True)
 class Subject:
     """`fitted` is thinned to one short chain. `rows` is the most rows to average over, if the user has said."""
@@ -60,7 +56,7 @@ class Subject:
         if draws is None:
             draws = int(np.clip(usual_draws * _MANY / _components(fitted), 100, usual_draws))
         return Subject(
-            thinned(fitted, _whole("draws", draws, 2)), kernel, name, rows if rows is None else _whole("rows", rows, 1)
+            fitted.thinned(_whole("draws", draws, 2)), kernel, name, rows if rows is None else _whole("rows", rows, 1)
         )
 
     @cached_property
@@ -157,7 +153,7 @@ class Subject:
         """Of the data, or else of predictions; a far outlier must not flatten everything else."""
         values = self.recorded[0][np.isfinite(self.recorded[0])]
         if not values.size:
-            drawn = np.asarray(predict(thinned(self.fitted, 50), None, True, self.name, 0))
+            drawn = np.asarray(predict(self.fitted.thinned(50), None, True, self.name, 0))
             values = np.quantile(drawn[np.isfinite(drawn)], [0.02, 0.98])
         first, low, high, last = np.quantile(values, [0, 0.05, 0.95, 1])
         reach = 3 * (high - low) or np.inf

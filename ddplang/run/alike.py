@@ -11,6 +11,7 @@ from ddplang.codegen.layout import Inputs
 from ddplang.design.design import Design
 from ddplang.design.groups import equal_groups
 from ddplang.plan.planner import Plan
+from ddplang.run.engine import table_of
 from ddplang.run.units import Units
 from ddplang.symbolic.expr import Expr
 
@@ -46,12 +47,15 @@ def rearranged(plan: Plan, design: Design, units: Units, table: np.ndarray, inpu
     if len(plan.mixtures) > 1 or plan.mixtures[0].mixture.per or units.count < LEAST_ROWS:
         return None
     merged = _merged(units, table, inputs.copies_column) if _tail_can_be_drawn(plan, design) else None
-    keys = [values for node, values in zip(inputs.columns["rows"], table, strict=True) if node in inputs.keys]
-    return merged or (_sorted(table, keys) if keys else None)
+    return merged or _sorted(table, table_of(design, list(inputs.keys), units.rows))
 
 
-def _sorted(table: np.ndarray, keys: Sequence[np.ndarray]) -> Cells:
-    order = np.lexsort(keys)
+def _sorted(table: np.ndarray, keys: np.ndarray) -> Cells | None:
+    """First by the key with the fewest values, which leaves the longest runs."""
+    counts = [len(np.unique(key)) for key in keys]
+    if max(counts, default=1) == 1:
+        return None
+    order = np.lexsort(keys[np.argsort(counts, kind="stable")[::-1]])
     return Cells(table.take(order, axis=1), np.argsort(order))
 
 

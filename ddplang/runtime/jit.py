@@ -150,7 +150,9 @@ def _on_stack(dtype: Any, blank: float) -> Any:
     @primitive(lambda size: np.full(size, blank, dtype))
     def allocate(typing: Any, size: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.alloca(context.get_value_type(signature.return_type.dtype), args[0])
+            room = builder.alloca(context.get_value_type(signature.return_type.dtype), args[0])
+            room.align = 32  # so that no vector straddles two cache lines
+            return room
 
         return types.CPointer(numba.from_dtype(dtype))(types.int64), emit
 

@@ -36,7 +36,7 @@ def below(chain: Chain, count: int) -> int:
 
 @helper
 def accepted(chain: Chain, log_ratio: float) -> bool:
-    return np.log(uniform(chain)) < log_ratio
+    return log_ratio >= 0 or np.log(uniform(chain)) < log_ratio
 
 
 @helper

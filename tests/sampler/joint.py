@@ -7,6 +7,7 @@ statistic of the state and the data has the same law before and after a few swee
 
 import itertools
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 from scipy.stats import rankdata
@@ -44,7 +45,8 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None):
     recorded = _recorded(prior.design, dict(zip(response_names(program), np.moveaxis(truth, 2, 0), strict=True)))
 
     design = bind(program, table | {name: values[0] for name, values in recorded.items()})
-    sampler = PosteriorSampler(replace(prior, design=design), seeds[1])
+    with patch("ddplang.run.posterior_sampler.LEAST_UNITS", 1):
+        sampler = PosteriorSampler(replace(prior, design=design), seeds[1])
     for mix, drawn in zip(sampler.mixtures, source.mixtures, strict=True):
         mix.limit = drawn.limit
         _turn_every_move_on(mix)

@@ -140,6 +140,7 @@ def run_only(name, move, plant=None, model=None, replicates=3000, table=TABLE):
     [
         *product(["every rule", "urn"], ["allocation", "split-merge", "updates", "reshape"]),
         *product(["sticks", "indexed sticks"], STICK_MOVES),
+        ("count field", "reshape"),
         *product(FIELDS, ["allocation", "split-merge", "updates", "transfer"]),
         *product(["plain urn", "head and urn", "head and discount", "finite sticks", "ordered sticks"], ["reshape"]),
         *product(["ordered", "ordered counts"], ["split-merge"]),

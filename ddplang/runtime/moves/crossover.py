@@ -20,11 +20,16 @@ _LEAST_INTEREST = 0.03
 
 
 @helper
-def _list_members(mix: Mixture, first: int, second: int, values: Floats, low: float, high: float) -> int:
-    """Lists the two clusters' units in `members`, and again in `sides` as they would be after the exchange.
+def _count_within(mix: Mixture, slot: int, values: Floats, low: float, high: float) -> int:
+    z, count = mix.z, 0
+    for unit in range(mix.units):
+        count += (z[unit] == slot) & (values[unit] >= low) & (values[unit] <= high)
+    return count
 
-    Returns how many the first would have.
-    """
+
+@helper
+def _list_members(mix: Mixture, first: int, second: int, values: Floats, low: float, high: float) -> None:
+    """Lists the two clusters' units in `members`, and again in `sides` as they would be after the exchange."""
     z, size = mix.z, mix.count[first] + mix.count[second]
     old_front, old_back, front, back = 0, size, 0, size
     for unit in range(mix.units):
@@ -34,7 +39,6 @@ def _list_members(mix: Mixture, first: int, second: int, values: Floats, low: fl
             mix.members[old_front if was_first else old_back - 1] = mix.sides[front if is_first else back - 1] = unit
             old_front, old_back = old_front + was_first, old_back - 1 + was_first
             front, back = front + is_first, back - 1 + is_first
-    return front
 
 
 @helper
@@ -71,7 +75,7 @@ def cross_over(move: Move) -> float:
     values = mix.data.table[move.columns[below(chain, move.column_count)]]
     low, high = _draw_range(chain, values, mix.units)
     size, old = mix.count[first] + mix.count[second], mix.count[first]
-    new = _list_members(mix, first, second, values, low, high)
+    new = old - _count_within(mix, first, values, low, high) + _count_within(mix, second, values, low, high)
     if not 0 < new < size:
         return 0.0
     discount = urn_parameters(mix)[1]
@@ -82,6 +86,7 @@ def cross_over(move: Move) -> float:
     if not accepted(chain, _log_interest(gain)):
         return 0.0
     move.screened += 1
+    _list_members(mix, first, second, values, low, high)
     gather(mix, mix.data, mix.members, size, mix.spare)
     gather(mix, mix.data, mix.sides, size, mix.by_slot)
     log_ratio = np.log(new * (size - new) / (old * (size - old)))  # the pair is picked by its sizes

@@ -113,8 +113,9 @@ def weighted_logs(values: Singles, weights: Singles, size: int) -> float:
 
 @helper
 def mark_role(mix: Mixture, role: int, start: int, size: int, out: Singles) -> None:
+    roles, z = mix.roles, shifted(mix.z, start)
     for i in range(size):
-        out[i] = mix.roles[mix.z[start + i]] == role
+        out[i] = roles[z[i]] == role
 
 
 @helper
@@ -131,9 +132,9 @@ def draw_members(mix: Mixture, shares: Singles, stride: int, columns: Ints, slot
     space, uniforms, totals, picks = mix.workspace, stack_singles(TILE), stack_singles(TILE), stack_singles(TILE)
     draw_uniforms(fold(space.key, start), uniforms, whole_vectors(size))
     pick(shares, stride, columns, space.new_count, uniforms, totals, picks, 0, whole_vectors(size))
+    roles, z, members = mix.roles, shifted(mix.z, start), shifted(mix.members, start)
     for i in range(size):
-        old = mix.z[start + i]
-        mix.members[start + i] = slots[int(picks[i])] if mix.roles[old] == INSIDE else old
+        members[i] = slots[int(picks[i])] if roles[z[i]] == INSIDE else z[i]
 
 
 @helper

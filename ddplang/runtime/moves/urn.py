@@ -28,7 +28,7 @@ from ddplang.runtime.slots import (
 )
 from ddplang.runtime.special import logaddexp, softplus
 from ddplang.runtime.state import Mixture, Move
-from ddplang.runtime.structs import Floats, Singles
+from ddplang.runtime.structs import Floats, Ints, Singles
 
 
 @helper
@@ -101,6 +101,20 @@ def _open(mix: Mixture, position: int, mass: float, discount: float) -> None:
     draw_slot(mix, mix.order[mix.used + mix.fresh - 1], 0, next_key(mix.chain))
 
 
+@helper
+def _take_plain_picks(mix: Mixture, z: Ints, picks: Singles, first: int, last: int) -> int:
+    """Moves units until one might open or close a cluster, and returns its place."""
+    counts, order, used = mix.count, mix.order, mix.used
+    for i in range(first, last):
+        old, position = z[i], int(picks[i])
+        if old < 0 or position >= used or counts[old] == 1:
+            return i
+        z[i] = new = order[position]
+        counts[old] -= 1
+        counts[new] += 1
+    return last
+
+
 @Entry
 def allocate_by_urn(move: Move) -> float:
     """Also serves a head with no tail, which has no prior draws. Units whose slot is -1 join afresh."""
@@ -122,7 +136,8 @@ def allocate_by_urn(move: Move) -> float:
         _redraw(mix, 0, tops, scratch, 0, size)
         if records:
             chain.log_likelihood += log_total(shifted(scratch, TILE), tops, size)
-        for i in range(size):
+        i = _take_plain_picks(mix, shifted(z, start), picks, 0, size)
+        while i < size:
             old, changed = z[start + i], -1
             if old >= 0:
                 mix.count[old] -= 1
@@ -143,6 +158,7 @@ def allocate_by_urn(move: Move) -> float:
             mix.count[new] += 1
             if changed >= 0:
                 _redraw(mix, changed, tops, scratch, i + 1, size)
+            i = _take_plain_picks(mix, shifted(z, start), picks, i + 1, size)
     return 1.0
 
 

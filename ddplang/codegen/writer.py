@@ -1,0 +1,243 @@
+"""Writes out expressions, in the lines of one function.
+
+Each is worked out once, outside every loop that it does not depend on. What the data alone settle is not worked out
+here at all, but read from a table. No text of the user's reaches the code except through `identifier`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap, Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from ddplang.codegen.layout import Inputs, numbered
+from ddplang.codegen.spelling import ARRAY_OPS, CHEAP, identifier, spell
+from ddplang.ir.domains import Starts, Steps
+from ddplang.ir.model import Variable
+from ddplang.plan.routines import Routine, Scope
+from ddplang.plan.sites import INDEX, KIND
+from ddplang.symbolic.expr import ELEMENT, PROBE, Expr, walk
+
+_BY_ROW = {"column", "element", "argument", "row", "copies"}
+
+
+class Writer:
+    def __init__(self, routine: Routine, inputs: Inputs) -> None:
+        self.routine, self.inputs = routine, inputs
+        self.lines: list[str] = []
+        self.prologue: list[str] = []
+        self.depth = 1
+        self.names: ChainMap[Expr, str] = ChainMap()
+        self.pointers: dict[str, str] = {}
+        self.taken: Counter[str] = Counter()
+        self.scope: Scope = None
+
+    # Writing lines
+
+    def _line(self, text: str) -> None:
+        self.lines.append("    " * self.depth + text)
+
+    def _fresh(self, hint: str) -> str:
+        self.taken[hint] += 1
+        return f"{hint}_{self.taken[hint]}" if hint != "t" else f"t{self.taken[hint]}"
+
+    def _assign(self, text: str, hint: str = "t") -> str:
+        name = self._fresh(hint)
+        self._line(f"{name} = {text}")
+        return name
+
+    def _pointer(self, source: str, hint: str) -> str:
+        """Something fetched once, at the top of the function."""
+        if source not in self.pointers:
+            self.pointers[source] = hint if hint == "p" else self._fresh(hint)
+            self.prologue.append(f"    {self.pointers[source]} = {source}")
+        return self.pointers[source]
+
+    def _room(self, size: object, hint: str) -> str:
+        name = self._fresh(hint)
+        self.prologue.append(f"    {name} = stack({size})")
+        return name
+
+    @contextmanager
+    def _block(self, header: str) -> Iterator[None]:
+        self._line(header)
+        self.depth, self.names = self.depth + 1, self.names.new_child()
+        yield
+        self.depth, self.names = self.depth - 1, self.names.parents
+
+    def _count(self, scope: Scope) -> str:
+        if scope is None or scope == "rows":
+            return "1" if scope is None else self._pointer("stop - start", "size")
+        return self._pointer(f"m.sizes[{numbered(self.inputs.domains, scope)}]", "size")
+
+    def _rows(self) -> str:
+        """Their number, counting every copy."""
+        copies = f"shifted(table[{self.inputs.copies_column}], start)"
+        return self._pointer(f"sum_of({copies}, stop - start) if m.merged else stop - start", "rows")
+
+    @contextmanager
+    def _loop(self, scope: Scope, roots: Sequence[Expr], count: str | None = None) -> Iterator[None]:
+        for node in self._frontier(roots, lambda node: not self._varies(node)):
+            self.value(node)
+        if scope is None:
+            yield
+            return
+        outer, self.scope = self.scope, scope
+        with self._block(f"for i in range({count or self._count(scope)}):"):
+            yield
+        self.scope = outer
+
+    # Classifying expressions
+
+    def _varies(self, node: Expr) -> bool:
+        return any(leaf.op in _BY_ROW or leaf is PROBE or self._foreign(leaf) is not None for leaf in node.leaves)
+
+    def _foreign(self, leaf: Expr) -> int | None:
+        """The other mixture that a leaf belongs to, if any."""
+        owner = leaf.data.mixture if leaf.op == "variable" else leaf.data if leaf.op == "kind" else None
+        return None if owner == self.routine.mixture else owner
+
+    def _is_input(self, node: Expr) -> bool:
+        return node.known and node.op != "number" and not (node.op in CHEAP and node.sources("column"))
+
+    def _is_opaque(self, node: Expr) -> bool:
+        return node in self.names or self._is_input(node) or node.op in ("climb", "ties", "invert")
+
+    def _frontier(self, roots: Sequence[Expr], wanted: Callable[[Expr], bool]) -> list[Expr]:
+        """The largest subexpressions that are wanted."""
+        nodes = walk(*roots, stop=lambda node: wanted(node) or (self._is_opaque(node) and node.op != "invert"))
+        return [node for node in nodes if wanted(node) and node not in self.names]
+
+    # Expressions
+
+    def _index(self, node: Expr) -> str:
+        return str(int(node.data)) if node.op == "number" else "i" if node is ELEMENT else f"int({self.value(node)})"
+
+    def value(self, root: Expr) -> str:
+        for node in walk(root, stop=self._is_opaque):
+            if node not in self.names:
+                self.names[node] = self._spell(node)
+        return self.names[root]
+
+    def _column_pointer(self, node: Expr, scope: Scope) -> str:
+        position = numbered(self.inputs.columns.setdefault(scope, []), node)
+        hint = "_".join(sorted(identifier(column.name) for column in node.sources("column"))[:2]) or node.op
+        hint = hint if node.op in ("column", hint) else f"{node.op}_{hint}"
+        if scope == "rows":
+            return self._pointer(f"shifted(table[{position}], start)", hint)
+        return self._pointer(f"m.tables[{numbered(self.inputs.domains, scope)}][{position}]", hint)
+
+    def _column(self, node: Expr) -> str:
+        assert self.scope is not None
+        return self._column_pointer(node, self.scope) + "[i]"
+
+    def _block_start(self, owner: int | None) -> str:
+        if owner is None or owner == self.routine.mixture:
+            return "" if owner is None else "at + "
+        return f"int({self._column(Expr('slot', data=owner))}) + "
+
+    def _offset(self, variable: Variable) -> str:
+        dynamic = f"m.offsets[{list(self.inputs.variables).index(variable)}]"
+        offset = self._pointer(dynamic, "offset") if variable.domain else self.inputs.static[variable]
+        return f"{self._block_start(variable.mixture)}{offset}"
+
+    def _array_of(self, variable: Variable) -> str:
+        source = f"shifted({self._pointer('m.values', 'p')}, {self._offset(variable)})"
+        fetch = self._pointer if self._foreign(variable.leaf) is None else self._assign
+        return fetch(source, identifier(variable.name))
+
+    def _spell(self, node: Expr) -> str:
+        op, args = node.op, node.args
+        if op == "number":
+            text = repr(node.data) if math.isfinite(node.data) else repr(node.data).upper()
+            return f"({text})" if node.data < 0 else text
+        if op == "array":
+            return self._pointer(f"m.arrays[{numbered(self.inputs.arrays, node)}]", node.data[0])
+        if op in ("argument", "copies") or (self._is_input(node) and node.sources("column")):
+            return self._column(node)
+        if self._is_input(node):
+            hint = identifier(node.data.name) if op == "constant" else "fixed"
+            return self._pointer(f"m.fixed[{numbered(self.inputs.fixed, node)}]", hint)
+        values = self._pointer("m.values", "p") if op in ("variable", "kind", "stick_index") else ""
+        match op:
+            case "variable" if node.data.is_array:
+                return self._array_of(node.data)
+            case "variable":
+                prefix = "" if node.data.scale == "identity" else f"{node.data.scale}_"
+                return self._assign(f"{values}[{self._offset(node.data)}]", prefix + identifier(node.data.name))
+            case "kind":
+                return self._assign(f"{values}[{self._block_start(node.data)}{KIND}]", "kind")
+            case "stick_index":
+                return self._assign(f"{values}[at + {INDEX}]", "h")
+            case "size":
+                return self._count(node.data)
+            case "element" | "row":
+                return "i" if op == "element" else "(start + i)"
+            case "key" | "draw_key" | "nudge":
+                return self._pointer(f"m.{op}", op)
+            case "field":
+                return self._pointer(f"m.fields[{numbered(self.inputs.fields, node.data)}]", "field")
+            case "tune":
+                room = self._filled([self.names[arg] for arg in args[1:]], "shape")
+                return self._assign(f"tune({self.names[args[0]]}, {room})", "tuned")
+            case "item":
+                return self._assign(f"{self.names[args[0]]}[{self._index(args[1])}]")
+            case "climb" | "ties":
+                return self._climb(node)
+            case "invert":
+                return self._invert(node)
+        operands = [self.names[arg] for arg in args]
+        if op in ARRAY_OPS:
+            return self._array_op(node, operands)
+        return self._assign(spell(node, operands, in_loop=self.scope == "rows"))
+
+    def _filled(self, entries: list[str], hint: str) -> str:
+        room = self._room(len(entries), hint)
+        for position, entry in enumerate(entries):
+            self._line(f"{room}[{position}] = {entry}")
+        return room
+
+    def _array_op(self, node: Expr, operands: list[str]) -> str:
+        """Its operands after the leading ones are the packed matrix that it works on in place."""
+        leading = ARRAY_OPS[node.op]
+        if node.data is not None:
+            room = self._room(self._count(node.data), "drawn")
+            self._line(f"{node.op}({', '.join([room, *operands])})")
+            return room
+        entries = operands[leading:]
+        room = self._filled(entries, "matrix")
+        self._line(f"{node.op}({', '.join([room, str(math.isqrt(2 * len(entries))), *operands[:leading]])})")
+        return room
+
+    def _climb(self, node: Expr) -> str:
+        domain, rooms = node.data, []
+        # Another mixture's slot is found by row, so that must be done before the loops below take over `i`.
+        for leaf in walk(*node.args[:2]):
+            if self._foreign(leaf) is not None:
+                self.value(leaf)
+        row = self._assign("i", "row") if self.scope else None
+        for over, value in ((Starts(domain), node.args[0]), (Steps(domain), node.args[1])):
+            rooms.append(self._room(self._count(over), type(over).__name__.lower()))
+            # Inside, the element is this loop's own, whatever an outer loop made of it.
+            outer, self.names = self.names, ChainMap({k: v for k, v in self.names.items() if ELEMENT not in k.leaves})
+            with self._loop(over, [value]):
+                self._line(f"{rooms[-1]}[i] = {self.value(value)}")
+            self.names = outer
+        if row:
+            self._line(f"i = {row}")
+        values = self._room(self._count(domain), "cells")
+        self._line(f"{node.op}({values}, {rooms[0]}, {rooms[1]}, {self.value(node.args[2])})")
+        return values
+
+    def _invert(self, node: Expr) -> str:
+        """The least value, from low to high, at which a condition holds."""
+        condition, *bounds = node.args
+        for part in self._frontier([condition], lambda part: PROBE not in part.leaves):
+            self.value(part)
+        low, high = (self._assign(self.value(bound), hint) for bound, hint in zip(bounds, ("low", "high"), strict=True))
+        self._line(f"{low} = np.nextafter({low}, -INF)")
+        with self._block("for _ in range(64):"):
+            probe = self.names[PROBE] = self._assign(f"midpoint({low}, {high})", "probe")
+            self._line(f"{low}, {high} = ({low}, {probe}) if {self.value(condition)} else ({probe}, {high})")
+        return high
