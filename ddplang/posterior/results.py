@@ -19,6 +19,8 @@ from ddplang.writing import write_atomically
 # For one axis after chain and draw: the columns that label its positions.
 Axis = Mapping[str, Collection[Any]]
 
+_MOST_SHOWN = 200
+
 
 def cell_text(value: object) -> str:
     if isinstance(value, float):
@@ -74,15 +76,24 @@ class Table(list[dict[str, Any]]):
         columns = self.columns
         return [columns, *([cell_text(row.get(name)) for name in columns] for row in self)]
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         texts = self.texts()
         widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
         return "\n".join("  ".join(map(str.rjust, row, widths)) for row in texts) or "(no rows)"
 
+    def _preview(self) -> tuple[Table, str]:
+        """What an interactive prompt shows, as thousands of rows would swamp a notebook."""
+        hidden = len(self) - _MOST_SHOWN
+        return Table(self[:_MOST_SHOWN]), f"and {hidden:,} more rows; print() shows them all" * (hidden > 0)
+
+    def __repr__(self) -> str:
+        return "{}\n{}".format(*self._preview()).rstrip("\n")
+
     def _repr_html_(self) -> str:
-        head, *body = [[html.escape(text) for text in row] for row in self.texts()]
+        shown, note = self._preview()
+        head, *body = [[html.escape(text) for text in row] for row in shown.texts()]
         rows = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in body)
-        return f"<table><thead><tr><th>{'</th><th>'.join(head)}</th></tr></thead><tbody>{rows}</tbody></table>"
+        return f"<table><thead><tr><th>{'</th><th>'.join(head)}</th></tr></thead><tbody>{rows}</tbody></table>{note}"
 
     def to_csv(self, target: str | os.PathLike[str] | TextIO) -> None:
         if isinstance(target, str | os.PathLike):

@@ -125,7 +125,7 @@ def test_a_spike_may_hold_any_number_of_ties():
 
 def test_chains_from_one_cluster_and_from_fifty_agree():
     y = normals(np.where(np.arange(5000) < 1500, -3, 3))
-    fit = sample(NORMALS, {"y": y}, draws=400, warmup=None)
+    fit = sample(NORMALS, {"y": y}, chains=4, draws=400, warmup=None)
     clusters, dip = np.asarray(fit["G.clusters"]), np.asarray(fit.density(0))
     assert abs(clusters[3].mean() - clusters[1].mean()) < 2.5
     assert_allclose(np.asarray(fit.cdf(0)).mean(axis=1), 0.3, atol=0.005)

@@ -16,6 +16,7 @@ from ddplang.design.bind import bind
 from ddplang.plots.marks import Bars, Dots, Field, Line, Network
 from ddplang.plots.subject import Subject
 from ddplang.posterior.hypotheses import hypotheses
+from ddplang.posterior.results import Table
 from ddplang.shell.display import Display
 from ddplang.shell.results import show_chart
 from ddplang.shell.templates import starter
@@ -173,6 +174,13 @@ def test_a_users_text_stays_text_in_the_terminal(odd_fit):
     display.out = Console(file=io.StringIO(), force_terminal=True, width=100)
     show_chart(chart(odd_fit, "cdf", {}), display)
     assert r"[red]=1\x1b[2J" in display.out.file.getvalue()
+
+
+def test_a_prompt_shows_the_start_of_a_long_table_and_print_shows_all():
+    table = Table.from_columns({"gene": [f"g{k}" for k in range(1200)]})
+    for shown in (repr(table), table._repr_html_()):
+        assert "g199" in shown and "g200" not in shown and "1,000 more rows" in shown
+    assert "g1199" in str(table) and repr(Table(table[:3])) == str(Table(table[:3]))
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")

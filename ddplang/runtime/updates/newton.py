@@ -40,7 +40,7 @@ def newton_block(update: Update, focus: Focus) -> float:
     if update.proposal_count and focus.mode != SAMPLE:
         first, last = 0, 1
     elif update.proposal_count:
-        size_class = (focus.rows >= 8) + (focus.rows >= 64) + (focus.rows >= 512)
+        size_class = int(focus.rows >= 8) + int(focus.rows >= 64) + int(focus.rows >= 512)
         share, is_rough, success = update.widths[size_class], chain.adapting + focus.launching > 0, False
         if uniform(chain) < max(5 * share - 0.5, 0.1 if chain.adapting else 0.02):
             success = _step(update, focus, is_rough)
