@@ -5,20 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ddplang.families.base import Family, Scale, parameter
-from ddplang.symbolic.expr import (
-    ONE,
-    ZERO,
-    Expr,
-    call,
-    exp,
-    fold,
-    lgamma,
-    log,
-    log1m,
-    maximum,
-    minimum,
-    scaled,
-)
+from ddplang.symbolic.expr import ONE, ZERO, Expr, call, exp, fold, lgamma, log, log1m, maximum, minimum, scaled
 from ddplang.symbolic.interval import POSITIVE, REAL
 
 

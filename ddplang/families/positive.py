@@ -7,21 +7,7 @@ from dataclasses import dataclass
 
 from ddplang.families.base import Family, Scale, parameter
 from ddplang.families.symmetric import SD_FORMS, Cauchy, Normal, Symmetric
-from ddplang.symbolic.expr import (
-    INF,
-    NEG_INF,
-    ONE,
-    ZERO,
-    Expr,
-    call,
-    equal,
-    exp,
-    lgamma,
-    log,
-    maximum,
-    scaled,
-    where,
-)
+from ddplang.symbolic.expr import INF, NEG_INF, ONE, ZERO, Expr, call, equal, exp, lgamma, log, maximum, scaled, where
 from ddplang.symbolic.interval import POSITIVE, REAL
 
 

@@ -104,7 +104,9 @@ def _mixture_steps(plan: MixturePlan) -> Iterator[Step]:
         yield Step(f"the order of the components of {name}", "label swaps", "sticks favour early labels")
     if plan.has_urn:
         yield Step(f"the masses of {name}", "Dirichlet draw", "given the partition, they are Dirichlet")
-    if mixture.tail and not mixture.per:
+    if mixture.tail and (not mixture.per or (plan.has_urn and not plan.has_lone_field)):
         why = "given the allocations, a large cluster can only change slowly"
         moved = ", ".join([f"the larger components of {name}", *(each.name for each in plan.walkers)])
-        yield Step(moved, "Metropolis moves with the allocations summed out", why)
+        yield Step(
+            moved, "Metropolis moves with the allocations summed out" + ", if units are small" * bool(mixture.per), why
+        )

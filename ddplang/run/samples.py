@@ -68,9 +68,8 @@ class Samples:
         for mixture, rows, firsts, summary in zip(
             plan.mixtures, self.components, self.firsts, self.layout.summaries, strict=True
         ):
-            kept = [firsts[chosen] + k for k in range(len(mixture.mixture.head))] + [
-                firsts[chosen + 1] - 1
-            ] * mixture.has_null
+            kept = [firsts[chosen] + k for k in range(len(mixture.mixture.head))]
+            kept += [firsts[chosen + 1] - 1] if mixture.has_null else []
             components.append(rows[np.array(kept, int).T.ravel()])
             trace[:, summary + SLOTS], trace[:, summary + LOG_REST] = len(kept), 0.0
         return Samples(self.layout, trace, np.random.default_rng(0).integers(2**63, size=count), tuple(components))

@@ -9,7 +9,9 @@ from ddplang.plan.sites import TILE
 from ddplang.runtime import matrices, random, tails
 from ddplang.runtime import special as own
 from ddplang.runtime.jit import _FAST, stack
+from ddplang.runtime.moves import reshape
 from ddplang.runtime.moves.copies import successes
+from ddplang.runtime.state import Workspace
 
 SIZES = np.concatenate([10.0 ** np.linspace(-300, 300, 121), np.linspace(0.01, 40, 400), [700.0]])
 REALS = np.concatenate([-SIZES, [0.0], SIZES])
@@ -78,6 +80,11 @@ def test_angles_and_single_precision_logs():
     x = np.geomspace(1e-36, 1e36, 2000).astype(np.float32)
     np.testing.assert_allclose(apply(own.log_single, x), np.log(x.astype(float)), rtol=2e-7, atol=1e-7)
     assert (apply(own.log_single, np.array([0, np.nan], np.float32)) == -np.inf).all()
+
+
+def test_the_density_of_many_small_masses_does_not_underflow():
+    space = Workspace(weights=np.full(128, 1e-4), trial_weights=np.full(129, 1e-4))
+    assert reshape._log_mass_ratio(space, 128, 129, 1e-5, 0.5) == pytest.approx(1.5 * np.log(1e4))
 
 
 def test_single_precision_exponentials():

@@ -9,13 +9,7 @@ import numpy as np
 
 from ddplang.plan.sites import TILE
 from ddplang.runtime.jit import helper, invoke, shifted, stack, stack_singles
-from ddplang.runtime.moves.summed import (
-    BEYOND,
-    INSIDE,
-    density_of,
-    tally_of,
-    weighted_logs,
-)
+from ddplang.runtime.moves.summed import BEYOND, INSIDE, density_of, tally_of, weighted_logs
 from ddplang.runtime.moves.tiles import whole_vectors
 from ddplang.runtime.slots import copy_slot, slot_values
 from ddplang.runtime.special import exp_single

@@ -5,16 +5,7 @@ from __future__ import annotations
 from ddplang.plan.sites import INDEX
 from ddplang.runtime.jit import Entry, helper, stack
 from ddplang.runtime.moves.sticks import MANY_UNITS, stick_count
-from ddplang.runtime.slots import (
-    accepted,
-    apply_updates,
-    below,
-    copy_slot,
-    evaluate,
-    reserve,
-    slot_values,
-    swap,
-)
+from ddplang.runtime.slots import accepted, apply_updates, below, copy_slot, evaluate, reserve, slot_values, swap
 from ddplang.runtime.state import PROPOSE, SCORE, Mixture, Move
 from ddplang.runtime.updates.terms import over_later, over_own, over_rows
 

@@ -5,14 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.runtime.jit import helper
-from ddplang.runtime.moves.steps import (
-    displace,
-    draw_step,
-    gap_between,
-    log_part_ratio,
-    redraw_unused,
-    split_scale,
-)
+from ddplang.runtime.moves.steps import displace, draw_step, gap_between, log_part_ratio, redraw_unused, split_scale
 from ddplang.runtime.slots import below, copy_slot, draw_slot, evaluate, next_key, normal, swap, uniform
 from ddplang.runtime.special import INF
 from ddplang.runtime.state import Mixture, Workspace

@@ -16,10 +16,7 @@ from ddplang.plan.sites import TILE
 from ddplang.runtime.jit import Entry, helper, shifted, stack, stack_singles
 from ddplang.runtime.matrices import copy, sum_of
 from ddplang.runtime.moves.proposals import birth_or_death, shift, split_or_join, trade
-from ddplang.runtime.moves.steps import (
-    MAX_MOVABLE,
-    factor_spread,
-)
+from ddplang.runtime.moves.steps import MAX_MOVABLE, factor_spread
 from ddplang.runtime.moves.summed import (
     APART,
     INSIDE,
@@ -38,16 +35,7 @@ from ddplang.runtime.moves.summed import (
 from ddplang.runtime.moves.tiles import whole_vectors
 from ddplang.runtime.moves.urn import forget_unoccupied, uncover
 from ddplang.runtime.moves.walkers import own_gain, propose_walk, remember_walkers, settle_walk
-from ddplang.runtime.slots import (
-    accepted,
-    below,
-    next_key,
-    occupy,
-    reserve,
-    uniform,
-    urn_parameters,
-    vacate,
-)
+from ddplang.runtime.slots import accepted, below, next_key, occupy, reserve, uniform, urn_parameters, vacate
 from ddplang.runtime.special import INF, NAN, lgamma
 from ddplang.runtime.state import Mixture, Move, Team, Workspace
 from ddplang.runtime.structs import Floats, Ints, Singles
@@ -200,12 +188,11 @@ def _choose_kind(space: Workspace, left: float, can_move: bool) -> int:
 @helper
 def _log_mass_ratio(space: Workspace, count: int, new_count: int, threshold: float, discount: float) -> float:
     """Of the trial masses' density to the present ones'. NaN if one is under the threshold."""
-    old_product, new_product = 1.0, 1.0
-    for k in range(count):
-        old_product *= space.weights[k]
-    for k in range(new_count):
-        new_product *= space.trial_weights[k] if space.trial_weights[k] > threshold else NAN
-    return (1 + discount) * np.log(old_product / new_product)
+    ratio = 1.0  # pair by pair, as the product of a hundred masses underflows
+    for k in range(max(count, new_count)):
+        old, new = space.weights[k] if k < count else 1.0, space.trial_weights[k] if k < new_count else 1.0
+        ratio *= old / new if new > threshold or k >= new_count else NAN
+    return (1 + discount) * np.log(ratio)
 
 
 @helper

@@ -29,12 +29,7 @@ from ddplang.runtime.moves.chances import (
     take_stick,
 )
 from ddplang.runtime.moves.refit import SPARE_COLUMNS, split_or_merge_sticks, swap_keeping_masses
-from ddplang.runtime.moves.steps import (
-    MAX_MOVABLE,
-    displace,
-    draw_step,
-    factor_spread,
-)
+from ddplang.runtime.moves.steps import MAX_MOVABLE, displace, draw_step, factor_spread
 from ddplang.runtime.moves.sticks import redraw_part, stick_count
 from ddplang.runtime.moves.summed import (
     APART,
