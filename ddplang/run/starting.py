@@ -13,7 +13,8 @@ from ddplang.run.units import Units
 from ddplang.runtime.moves import gibbs, start, urn
 from ddplang.runtime.state import Mixture, Move
 
-_CLUSTERS = (10, 50, 3, 1)  # one cluster is the start most apt to stick, so a lone chain is spared it
+# A lone chain takes the first. One cluster is apt to split wrongly, and many are slow to merge on a long table.
+_CLUSTERS = (3, 50, 10, 1)
 _MOST_STICKS = 10
 _SHARED_STARTS, _MAX_SHARED_STARTS = 4, 100
 
