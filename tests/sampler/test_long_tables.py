@@ -52,7 +52,8 @@ def test_merged_rows_give_the_same_ordered_test(monkeypatch):
     data = {"arm": ["low", "mid", "high"] * 12, "z": [0, 0, 0, 1] * 9, "y": [0, 0, 2, 0, 1, 2, -3, -3, 0] * 4}
 
     def draws(merged):
-        fit = merged_or_not(monkeypatch, merged, ORDERED, data, chains=1, draws=8000, thin=2)
+        # Merged rows change their ties slowly, and a batch must outlast that for its error to be right.
+        fit = merged_or_not(monkeypatch, merged, ORDERED, data, chains=1, draws=8000, thin=24 if merged else 4)
         return np.dstack([fit["G.clusters"], fit["slope"], fit.distance("mu", "low", "mid", at={"z": 0})])
 
     assert_mean(draws(True) - draws(False), 0)
