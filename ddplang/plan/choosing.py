@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 
 from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.model import Variable
-from ddplang.plan.factors import Posterior
+from ddplang.plan.factors import Factor, Posterior
 from ddplang.plan.fields import carried_updates, gaussian_field
-from ddplang.plan.linear import Member, linear_block, member_for
+from ddplang.plan.linear import Member, Part, linear_block, member_for, quadratic_parts
 from ddplang.plan.newton import expanded_parts, newton_block
 from ddplang.plan.rules import RULES
 from ddplang.plan.update import Declined, Update
@@ -23,8 +22,10 @@ def plan_updates(
 ) -> tuple[Update, ...]:
     fields = [each for each in variables if isinstance(each.law, GaussianProcess)]
     others = [each for each in variables if each not in fields]
-    blocks, left = _gathered(
-        others, posterior, _turned_off if LINEAR in without else partial(linear_block, posterior=posterior)
+    blocks, left = (
+        ([], dict.fromkeys(others, "turned off"))
+        if LINEAR in without
+        else _gathered(others, posterior, quadratic_parts)
     )
     singly = {each: _best_rule(each, posterior, without, ((LINEAR, why),)) for each, why in left.items()}
     own = [
@@ -35,18 +36,14 @@ def plan_updates(
     return (*own, *(() if CARRIED in without else carried_updates(own, [*own, *partners], posterior)))
 
 
-def _turned_off(members: Sequence[Member]) -> Update:
-    raise Declined("turned off")
-
-
 def _gathered(
-    variables: Sequence[Variable], posterior: Posterior, rule: Callable[[Sequence[Member]], Update]
+    variables: Sequence[Variable], posterior: Posterior, parts_of: Callable[[Factor, Sequence[Member]], Iterable[Part]]
 ) -> tuple[list[list[Member]], dict[Variable, str]]:
-    """The blocks that a rule takes, and why it declined each of the other variables."""
+    """The blocks whose factors `parts_of` can put in quadratic form, and why each other variable is in none."""
 
     def can_join(members: list[Member]) -> bool:
         try:
-            rule(members)
+            linear_block(members, posterior, parts_of)
         except Declined:
             return False
         return True
@@ -58,7 +55,7 @@ def _gathered(
             continue
         try:
             member = member_for(variable, posterior.program)
-            rule([member])
+            linear_block([member], posterior, parts_of)
         except Declined as reason:
             left[variable] = str(reason)
             continue
@@ -73,9 +70,8 @@ def _with_newton_blocks(singly: dict[Variable, Update], posterior: Posterior) ->
         each for each, update in singly.items() if update.kernel in ("slice_sample", "flip") and not update.extras
     ]
     blocks, rest = [], dict(singly)
-    for members in _gathered(general, posterior, partial(linear_block, posterior=posterior, parts_of=expanded_parts))[
-        0
-    ]:
+    gathered, _ = _gathered(general, posterior, expanded_parts)
+    for members in gathered:
         inside = [each for each in singly if any(each in member.variables for member in members)]
         if len(inside) > 1 or not singly[inside[0]].together:
             blocks.append(newton_block(members, [rest.pop(each) for each in inside], posterior))
