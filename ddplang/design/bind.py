@@ -12,7 +12,8 @@ from ddplang.analysis.matrices import is_covariance
 from ddplang.analysis.ranges import Ranges
 from ddplang.check import validate
 from ddplang.data.table import read_table
-from ddplang.design.design import Columns, Design
+from ddplang.design.columns import Columns
+from ddplang.design.design import Design
 from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,18 +12,18 @@ import numpy as np
 
 from ddplang.analysis.evaluate import Evaluator, NeedsData
 from ddplang.data.cells import POINT_NUMBER, level_label
-from ddplang.data.table import Table
 from ddplang.design import ordered
+from ddplang.design.columns import Columns
 from ddplang.design.fields import Basis, choose_basis
 from ddplang.design.groups import equal_groups
 from ddplang.design.splines import basis_rows, place_knots
-from ddplang.diagnostics import DataError, DataFaults
+from ddplang.diagnostics import DataError
 from ddplang.families.multivariate import MvNormal
 from ddplang.ir import graph
 from ddplang.ir.domains import Cell, Cells, Domain, Indexed, Knots, Levels, Points, Starts, Steps
 from ddplang.ir.joint import OrderedNormal
 from ddplang.ir.likelihood import presence
-from ddplang.ir.model import Column, Program
+from ddplang.ir.model import Program
 from ddplang.ir.orders import MAX_CELLS, cell_name
 from ddplang.symbolic.expr import Expr, call, total
 
@@ -35,41 +35,6 @@ _SUMMARIES: dict[str, Callable[[np.ndarray], Any]] = {
     "sd": lambda values: np.std(values, ddof=1),
     "var": lambda values: np.var(values, ddof=1),
 }
-
-
-@dataclass(frozen=True)
-class Columns:
-    """Typed values by column name, with NaN where missing. A group holds positions in its `labels`."""
-
-    size: int
-    values: dict[str, np.ndarray]
-    labels: dict[str, list[str]]
-    describe_rows: Callable[[Any], str]
-
-    @staticmethod
-    def read(table: Table, headers: Mapping[Column, str], bounds: Iterable[Column], fitting: bool) -> Columns:
-        """A curve along a positive column may start at 0, so only `fitting` rules that out."""
-        values, labels, faults = {}, {}, DataFaults()
-        for column, header in headers.items():
-            with faults.gathered():
-                if column.type == "group":
-                    codes, labels[column.name] = table.levels(header)
-                    values[column.name] = np.where(codes < 0, np.nan, codes)
-                    continue
-                kind = "bound" if column in bounds and column.type == "real" else column.type
-                if kind == "positive" and not fitting and not (table.numbers(header, "real") < 0).any():
-                    kind = "real"
-                values[column.name] = table.numbers(header, kind)
-        faults.raise_any()
-        return Columns(table.size, values, labels, table.describe_rows)
-
-    def take(self, rows: np.ndarray) -> Columns:
-        values = {name: column[rows] for name, column in self.values.items()}
-        return Columns(len(rows), values, self.labels, lambda chosen: self.describe_rows(rows[chosen]))
-
-    def text(self, name: str, row: int) -> str:
-        value = self.values[name][row]
-        return "" if np.isnan(value) else self.labels[name][int(value)] if name in self.labels else level_label(value)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ddplang.data.cells import POINT_NUMBER
-from ddplang.design.design import Columns
+from ddplang.design.columns import Columns
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.discrete import Bernoulli, BetaBinomial, Binomial
 from ddplang.ir.domains import Cells, Knots, Levels

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ddplang.design.design import Columns, Design
+from ddplang.design.columns import Columns
+from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError
 from ddplang.ir.domains import Cells, Knots
 from ddplang.posterior.distances import Compared

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ddplang.design.bind import check_design, read_columns
-from ddplang.design.design import Columns, Design
+from ddplang.design.columns import Columns
+from ddplang.design.design import Design
 from ddplang.diagnostics import DdpWarning, UsageError, suggestion
 from ddplang.ir.domains import Levels
 from ddplang.ir.model import Column

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ddplang.design.bind import covariates, read_columns
-from ddplang.design.design import Columns, Design
+from ddplang.design.columns import Columns
+from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError
 from ddplang.families.base import Distribution
 from ddplang.families.multivariate import MvNormal

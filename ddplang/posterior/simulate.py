@@ -9,7 +9,8 @@ import numpy as np
 
 from ddplang.codegen.module import Module
 from ddplang.design.bind import check_design, checked_constants, columns_in, predictors, read_columns, summarised
-from ddplang.design.design import Columns, Design
+from ddplang.design.columns import Columns
+from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError
 from ddplang.ir.model import Process, Program
 from ddplang.plan.planner import Plan

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ddplang.data.files import Origin
-from ddplang.design.design import Columns
+from ddplang.design.columns import Columns
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import response_names
 from ddplang.posterior.likelihood import log_likelihood

@@ -12,7 +12,7 @@ from importlib import metadata
 import numpy as np
 
 import ddplang
-from ddplang.design.design import Columns
+from ddplang.design.columns import Columns
 from ddplang.posterior.fitted import Fitted
 from ddplang.run.run import Run, Settings
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ddplang.design.bind import bind, columns_in
-from ddplang.design.design import Columns
+from ddplang.design.columns import Columns
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import response_names
 from ddplang.posterior.predict import in_components, response_draws
