@@ -10,9 +10,15 @@ import numpy as np
 
 from ddplang.ir import graph
 from ddplang.symbolic.tails import special
+from ddplang.threads import one_thread
 
 _MOST_STEPS = 500_000
 _BATCHES, _PARTICLES, _LARGEST_ERROR = 10, 40_000, 0.005
+
+
+@one_thread()
+def precision_and_root(cov: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.linalg.inv(cov).ravel(), np.linalg.cholesky(cov).ravel()])
 
 
 def _by_counting(size: int, edges: Sequence[graph.Edge]) -> float:
@@ -47,6 +53,7 @@ def _by_sampling(mean: np.ndarray, cov: np.ndarray, edges: Sequence[graph.Edge])
     return float(special("logsumexp")(estimates) - math.log(_BATCHES)) if is_precise else math.nan
 
 
+@one_thread()
 def log_normaliser(mean: np.ndarray, cov: np.ndarray, edges: Sequence[graph.Edge]) -> float:
     """The log integral of exp(-(x - mean)' cov^-1 (x - mean) / 2) over the order; NaN if not known to 0.5%."""
     size = len(mean)

@@ -1,7 +1,8 @@
-"""Refuses, before it starts, work that cannot fit in memory."""
+"""The memory and the cores that this process may use. Work that cannot fit is refused before it starts."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,15 +11,31 @@ import psutil
 from ddplang.diagnostics import UsageError
 
 
-def _group_limits(root: Path = Path("/")) -> Iterator[int]:
-    """Those of a container or a cluster's job, at which the process is killed. psutil sees only the whole machine."""
+def _control_groups(controller: str, root: Path) -> Iterator[Path]:
+    """The folders that limit a container or a cluster's job. psutil sees only the whole machine."""
     for line in _text(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
-        if controllers in ("", "memory"):
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
+        if not controllers or controller in controllers.split(","):
             for folder in (own := Path(group.lstrip("/")), *own.parents):
-                if (limit := _text(root / "sys/fs/cgroup" / controllers / folder / name).strip()).isdigit():
-                    yield int(limit)
+                yield root / "sys/fs/cgroup" / controllers / folder
+
+
+def _numbers(folder: Path, *names: str) -> list[int]:
+    """Versions 1 and 2 name their files differently, and write no limit as -1 and as `max`."""
+    return [int(word) for name in names for word in _text(folder / name).split() if word.isdigit()]
+
+
+def _group_limits(root: Path = Path("/")) -> Iterator[int]:
+    """The bytes at which the process is killed."""
+    for folder in _control_groups("memory", root):
+        yield from _numbers(folder, "memory.max", "memory.limit_in_bytes")
+
+
+def _core_quotas(root: Path = Path("/")) -> Iterator[int]:
+    for folder in _control_groups("cpu", root):
+        match _numbers(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            case [quota, period]:
+                yield math.ceil(quota / period)
 
 
 def _text(path: Path) -> str:
@@ -44,4 +61,5 @@ def require_memory(numbers: float, what: str, way_out: str) -> None:
 
 def core_count() -> int:
     process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+    return min([allowed, *_core_quotas()])

@@ -1,10 +1,7 @@
-"""LAPACK's factorisations, kept to one thread: chains are the parallelism, and threads would change rounding."""
+"""LAPACK's factorisations, called from compiled code on one thread."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,28 +10,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address
 from scipy.linalg import lapack
-from threadpoolctl import ThreadpoolController
 
+from ddplang import threads
 from ddplang.runtime import jit
 
-_controller = ThreadpoolController()
-_lock = threading.Lock()
-_limits: list[Any] = []
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    with _lock:
-        _limits.append(None if _limits else _controller.limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _lock:
-            if (outermost := _limits.pop()) is not None:
-                outermost.restore_original_limits()
-
-
-jit.Entry.surroundings = staticmethod(_one_thread)
+threads.libraries.cache_clear()  # SciPy brings a BLAS of its own
+jit.Entry.surroundings = staticmethod(threads.one_thread)
 
 
 def _call(builder: Any, name: str, operands: list[Any]) -> Any:

@@ -44,10 +44,11 @@ WIDE = "def wide() {\n" + "\n".join(f"a{i} = 1" for i in range(500)) + "\n}\n"
 USES = "\n".join(f"mixture H{i} {{ locations wide(); masses dirichlet(1) }}" for i in range(500))
 CAPPED = """
 import json, resource, sys
-resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
-resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 from pathlib import Path
-import ddplang
+import ddplang, psutil, scipy.special
+room = psutil.Process().memory_info().vms + 3 * 2**28  # BLAS reserves addresses for each core as it loads
+resource.setrlimit(resource.RLIMIT_AS, (room, room))
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 print(json.dumps([[str(each)[:300] for each in ddplang.check(Path(name))] for name in sys.argv[1:]]))
 """
 
@@ -68,7 +69,7 @@ def test_beyond_each_limit_under_a_cap_on_memory_and_time(tmp_path):
     for path, (_, source) in zip(paths, cases, strict=True):
         path.write_text(source)
     os.truncate(paths[-1], 2**32)
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(Path(ddplang.__file__).parents[1])}
+    environment = os.environ | {"PYTHONPATH": str(Path(ddplang.__file__).parents[1])}
     done = subprocess.run([sys.executable, "-c", CAPPED, *paths], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     for (limit, _), findings in zip(cases, json.loads(done.stdout), strict=True):
