@@ -97,7 +97,7 @@ def own_draws(node: Expr) -> set[Variable]:
 
 def with_priors(node: Expr) -> list[Expr]:
     """The node, and the arguments of the priors of the stick's own variables in it."""
-    variables = sorted(own_draws(node), key=lambda variable: (variable.name, variable.span.start))
+    variables = sorted(own_draws(node), key=lambda variable: (variable.span.start, variable.name))
     return [node, *(argument for variable in variables for argument in variable.law.arguments)]
 
 

@@ -81,7 +81,7 @@ class Emitter(Writer):
                 self._call_on_tile(node)
 
     def _call_on_tile(self, node: Expr) -> None:
-        arguments, found = self._room(len(node.args) * TILE, "arguments"), self._room(TILE, node.data)
+        arguments, found = self._room(len(node.args) * TILE, "arguments"), self._room(TILE, "found")
         with self._loop("rows", node.args):
             for channel, argument in enumerate(node.args):
                 self._line(f"{arguments}[{_place(channel)}] = {self.value(argument)}")

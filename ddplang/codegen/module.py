@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from ddplang.codegen.emit import Emitter
 from ddplang.codegen.layout import Inputs
-from ddplang.codegen.spelling import identifier
+from ddplang.codegen.naming import anonymous, stem
 from ddplang.codegen.tidy import tidied
 from ddplang.plan.routines import Routine
 
@@ -37,29 +37,36 @@ _EXPORTS = {
 _loading = threading.Lock()
 
 
+def _with_imports(functions: list[str]) -> str:
+    body = "\n\n\n".join(functions)
+    words = set(re.findall(r"\w+", body))
+    imports = [
+        f"from ddplang.runtime.{module} import {', '.join(used)}"
+        for module, names in _EXPORTS.items()
+        if (used := [name for name in names.split() if name in words])
+    ]
+    return "\n".join(["from __future__ import annotations\n\nimport numpy as np\n", *imports, f"\n\n{body}\n"])
+
+
 class Module:
+    """`source` is for people. What is compiled has numbers for the user's names, so no name can change a result,
+    and models that differ only in their names share their machine code.
+    """
+
     def __init__(self, routines: Iterable[Routine], inputs: Inputs) -> None:
         self.inputs = inputs
         self.names: dict[Routine, str] = {}
         self._extensions: dict[Routine, Module] = {}
-        functions = []
+        functions, nameless = [], []
         for routine in routines:
             if routine not in self.names:
-                self.names[routine] = f"{identifier(routine.name)}_{len(self.names)}"
+                self.names[routine] = f"{stem(routine.name)}{len(self.names)}"
                 functions.append(tidied(Emitter(routine, self.inputs).function(self.names[routine])))
-        body = "\n\n\n".join(functions)
-        words = set(re.findall(r"\w+", body))
-        imports = [
-            f"from ddplang.runtime.{module} import {', '.join(used)}"
-            for module, names in _EXPORTS.items()
-            if (used := [name for name in names.split() if name in words])
-        ]
-        self.source = "\n".join(
-            ["from __future__ import annotations\n\nimport numpy as np\n", *imports, f"\n\n{body}\n"]
-        )
+                nameless.append(anonymous(functions[-1], f"routine{len(nameless)}"))
+        self.source, self.compiled_source = _with_imports(functions), _with_imports(nameless)
 
     def entry(self, routine: Routine) -> Entry:
-        return getattr(self._loaded, self.names[routine])
+        return getattr(self._loaded, f"routine{list(self.names).index(routine)}")
 
     def extension(self, routine: Routine) -> Module:
         """One more routine, whose inputs follow this module's so that both can share a memory."""
@@ -71,14 +78,15 @@ class Module:
     def _loaded(self) -> ModuleType:
         from ddplang.runtime.cache import cache_folder  # importing Numba is slow, and `explain` has no need
 
-        name = "ddplang_" + hashlib.sha256(self.source.encode()).hexdigest()[:24]
+        content = self.compiled_source.encode()
+        name = "ddplang_" + hashlib.sha256(content).hexdigest()[:24]
         with _loading:
             if name not in sys.modules:
                 path = cache_folder() / f"{name}.py"
                 # Numba dates its cache by this file, so a good one is never written again.
-                if not path.exists() or path.read_bytes() != self.source.encode():
+                if not path.exists() or path.read_bytes() != content:
                     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-                        file.write(self.source.encode())
+                        file.write(content)
                     Path(file.name).replace(path)
                 spec = importlib.util.spec_from_file_location(name, path)
                 assert spec and spec.loader

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from ddplang.symbolic.expr import Expr
 
 _INFIX = {
@@ -33,11 +31,6 @@ _FROM_NUMPY = {"exp", "log", "log1p"}
 CHEAP = {"add", "sub", "mul", "neg", "less", "at_most", "equal", "where", "min", "max"}
 # Operators that give an array, with how many of their operands are not matrix entries.
 ARRAY_OPS = {"cholesky": 0, "whitener": 0, "draw_inverse_wishart": 2, "draw_ordered_normal": 2}
-
-
-def identifier(name: str) -> str:
-    """A name of the user's, reduced to ASCII letters and digits. The emitter always adds a number to it."""
-    return re.sub(r"^(?=\d|$)", "v", re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_"))[:60]
 
 
 def spell(node: Expr, operands: list[str], in_loop: bool) -> str:

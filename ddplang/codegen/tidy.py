@@ -6,7 +6,9 @@ import ast
 import re
 from collections import Counter
 
-_TEMPORARY = re.compile(r"t\d+")
+from ddplang.codegen.naming import BORROWED
+
+_TEMPORARY = re.compile(r"\bt\d+\b")
 _LONGEST_FORMULA = 64
 
 
@@ -46,7 +48,8 @@ def _tidy_block(block: list[ast.stmt], mentions: Counter[str]) -> list[ast.stmt]
             continue
         inliner.visit(statement)
         if isinstance(statement, ast.Assign) and isinstance(target := statement.targets[0], ast.Name):
-            is_short = len(ast.unparse(statement.value)) <= _LONGEST_FORMULA
+            # The order of the arithmetic must not depend on how long the user's names are.
+            is_short = len(BORROWED.sub("name_1", ast.unparse(statement.value))) <= _LONGEST_FORMULA
             if _TEMPORARY.fullmatch(target.id) and mentions[target.id] == 2 and is_short:
                 inliner.pending[target.id] = statement
     return [statement for statement in block if statement not in inliner.inlined]

@@ -1,18 +1,19 @@
 """Writes out expressions, in the lines of one function.
 
 Each is worked out once, outside every loop that it does not depend on. What the data alone settle is not worked out
-here at all, but read from a table. No text of the user's reaches the code except through `identifier`.
+here at all, but read from a table. No text of the user's reaches the code except through `stem`.
 """
 
 from __future__ import annotations
 
 import math
-from collections import ChainMap, Counter
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ddplang.codegen.layout import Inputs, numbered
-from ddplang.codegen.spelling import ARRAY_OPS, CHEAP, identifier, spell
+from ddplang.codegen.naming import Names, stem
+from ddplang.codegen.spelling import ARRAY_OPS, CHEAP, spell
 from ddplang.ir.domains import Starts, Steps
 from ddplang.ir.model import Variable
 from ddplang.plan.routines import Routine, Scope
@@ -30,17 +31,13 @@ class Writer:
         self.depth = 1
         self.names: ChainMap[Expr, str] = ChainMap()
         self.pointers: dict[str, str] = {}
-        self.taken: Counter[str] = Counter()
+        self._fresh = Names().fresh
         self.scope: Scope = None
 
     # Writing lines
 
     def _line(self, text: str) -> None:
         self.lines.append("    " * self.depth + text)
-
-    def _fresh(self, hint: str) -> str:
-        self.taken[hint] += 1
-        return f"{hint}_{self.taken[hint]}" if hint != "t" else f"t{self.taken[hint]}"
 
     def _assign(self, text: str, hint: str = "t") -> str:
         name = self._fresh(hint)
@@ -50,7 +47,7 @@ class Writer:
     def _pointer(self, source: str, hint: str) -> str:
         """Something fetched once, at the top of the function."""
         if source not in self.pointers:
-            self.pointers[source] = hint if hint == "p" else self._fresh(hint)
+            self.pointers[source] = self._fresh(hint)
             self.prologue.append(f"    {self.pointers[source]} = {source}")
         return self.pointers[source]
 
@@ -122,8 +119,8 @@ class Writer:
 
     def _column_pointer(self, node: Expr, scope: Scope) -> str:
         position = numbered(self.inputs.columns.setdefault(scope, []), node)
-        hint = "_".join(sorted(identifier(column.name) for column in node.sources("column"))[:2]) or node.op
-        hint = hint if node.op in ("column", hint) else f"{node.op}_{hint}"
+        columns = sorted(column.name for column in node.sources("column"))[:2]
+        hint = stem(*columns) if node.op == "column" else stem(node.op, *columns) if columns else node.op
         if scope == "rows":
             return self._pointer(f"shifted(table[{position}], start)", hint)
         return self._pointer(f"m.tables[{numbered(self.inputs.domains, scope)}][{position}]", hint)
@@ -143,9 +140,9 @@ class Writer:
         return f"{self._block_start(variable.mixture)}{offset}"
 
     def _array_of(self, variable: Variable) -> str:
-        source = f"shifted({self._pointer('m.values', 'p')}, {self._offset(variable)})"
+        source = f"shifted({self._pointer('m.values', 'values')}, {self._offset(variable)})"
         fetch = self._pointer if self._foreign(variable.leaf) is None else self._assign
-        return fetch(source, identifier(variable.name))
+        return fetch(source, stem(variable.name))
 
     def _spell(self, node: Expr) -> str:
         op, args = node.op, node.args
@@ -157,15 +154,15 @@ class Writer:
         if op in ("argument", "copies") or (self._is_input(node) and node.sources("column")):
             return self._column(node)
         if self._is_input(node):
-            hint = identifier(node.data.name) if op == "constant" else "fixed"
+            hint = stem(node.data.name) if op == "constant" else "fixed"
             return self._pointer(f"m.fixed[{numbered(self.inputs.fixed, node)}]", hint)
-        values = self._pointer("m.values", "p") if op in ("variable", "kind", "stick_index") else ""
+        values = self._pointer("m.values", "values") if op in ("variable", "kind", "stick_index") else ""
         match op:
             case "variable" if node.data.is_array:
                 return self._array_of(node.data)
             case "variable":
                 prefix = "" if node.data.scale == "identity" else f"{node.data.scale}_"
-                return self._assign(f"{values}[{self._offset(node.data)}]", prefix + identifier(node.data.name))
+                return self._assign(f"{values}[{self._offset(node.data)}]", stem(prefix + node.data.name))
             case "kind":
                 return self._assign(f"{values}[{self._block_start(node.data)}{KIND}]", "kind")
             case "stick_index":
