@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from ddplang.ir.joint import known_array
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Kernel, Process, Program
 from ddplang.posterior.averages import over_grid
+from ddplang.posterior.conditions import require_effect, require_effect_on
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, points_at
 from ddplang.posterior.probability import probability
@@ -71,6 +73,12 @@ class Response:
             raise UsageError(f"the law of `{name}` alone has no closed form; use `predict`")
         needed = columns_in([*law.arguments, *(stick for each in fitted.program.mixtures for stick in each.sticks)])
         return Response(fitted, name, law, points_at(fitted, at, needed, average, most))
+
+    @staticmethod
+    def asked(fitted: Fitted, response: str | None, at: object, average: bool) -> Response:
+        """With an `at` that a user gave."""
+        require_effect_on(fitted, at, [kernel_of(fitted.program, response)[1]])
+        return Response.of(fitted, response, at, average)
 
     def _arguments(self, values: object, what: str) -> tuple[np.ndarray, Axis | None]:
         """The values with shape (draw, point, value), and their own axis if they have one."""
@@ -200,6 +208,16 @@ def shaped(fitted: Fitted, points: Points, values: np.ndarray, axis: Axis | None
     return Draws.of(fitted.by_chain(values), axes, points.axis is not None)
 
 
+def means(fitted: Fitted, response: str | None, at: object, average: bool, upper: object) -> Draws:
+    """Of one response, or of each along a last axis."""
+    names = response_names(fitted.program)
+    if response is not None or len(names) == 1:
+        return Response.asked(fitted, response, at, average).mean(upper)
+    require_effect_on(fitted, at, names)
+    found = [Response.of(fitted, name, at, average).mean(upper) for name in names]
+    return Draws.of(np.stack(found, axis=-1), [*found[0].axes, {"response": names}], found[0].by_row)
+
+
 def joint_density(fitted: Fitted, y: object, at: object, average: bool) -> Draws:
     """Of all the responses together; `y` is one value for each, or rows of those."""
     program, names, values = fitted.program, response_names(fitted.program), numbers(y, "y")
@@ -208,6 +226,7 @@ def joint_density(fitted: Fitted, y: object, at: object, average: bool) -> Draws
     leaves = {name: Expr("argument", data=position) for position, name in enumerate(names)}
     value = sum(_log_density(kernel, tuple(leaves[name] for name in kernel.names)) for kernel in program.kernels)
     columns = dict(zip(names, np.atleast_2d(values).T, strict=True))
+    require_effect_on(fitted, at, names)
     points = points_at(fitted, at, covariates(program), average)
     assert isinstance(value, Expr)
     found = over_points(fitted, points, value, LOG_MEAN, given={leaves[name]: columns[name][None] for name in names})
@@ -232,11 +251,14 @@ def shared_curve(fitted: Fitted, name: str, at: object, average: bool) -> Draws:
     curve = shared[name]
     if isinstance(curve, Process) and not curve.inputs:
         assert isinstance(curve.domain, Knots) and curve.at_element
-        index = numbers(at.get("_") if isinstance(at, dict) else at, "at")
+        if isinstance(at, Mapping) and list(at) != ["_"]:
+            raise UsageError(f"`{name}` is a function of an index and of no column, so `at` gives values of that index")
+        index = numbers(at["_"] if isinstance(at, Mapping) else at, "at")
         value = Expr("spline_at", curve.at_element.args[0], known_array("knots", curve.domain), ARGUMENT, data=curve)
         points = points_at(fitted, None, (), False)
         found = over_points(fitted, points, value, UNMIXED, index.reshape(1, 1, -1))
         return shaped(fitted, points, found, {"_": index} if index.ndim else None)
     value = curve.value if isinstance(curve, Process) else curve
+    require_effect(fitted, at, value.sources("column"), f"`{name}`")
     points = points_at(fitted, at, value.sources("column"), average)
     return shaped(fitted, points, over_points(fitted, points, value, UNMIXED), None)

@@ -11,14 +11,15 @@ import numpy as np
 from ddplang.design.bind import check_design, read_columns
 from ddplang.design.columns import Columns
 from ddplang.design.design import Design
-from ddplang.diagnostics import DdpWarning, UsageError, suggestion
-from ddplang.ir.domains import Levels
-from ddplang.ir.model import Column
+from ddplang.diagnostics import DataError, DdpWarning, UsageError, suggestion
+from ddplang.ir.domains import Cells, Levels
+from ddplang.ir.model import Column, Program
 from ddplang.ir.orders import cell_name
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.results import Axis
 from ddplang.posterior.spanning import spanning_rows
 from ddplang.run.limits import require_memory
+from ddplang.symbolic.expr import walk
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,25 @@ def _is_scalar(value: object) -> bool:
     return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
-def _given_columns(fitted: Fitted, at: object) -> tuple[Columns, bool]:
+def named_columns(program: Program, at: Mapping[str, object]) -> list[Column]:
+    names = {column.name: column for column in program.columns}
+    for name in at.keys() - names.keys():
+        hint = suggestion(str(name), names) or f"its columns are {', '.join(names)}"
+        raise UsageError(f"`at` names `{name}`, which is not a column of the model; {hint}")
+    return [names[name] for name in at]
+
+
+def given_columns(fitted: Fitted, at: object) -> tuple[Columns, bool]:
     program = fitted.program
     if at is None or (isinstance(at, Mapping) and not at):
         return Columns(1, {}, {}, lambda _: "the one row"), True
     if not isinstance(at, Mapping):
         return read_columns(program, at, (), set(program.columns) - program.responses, fitted.headers), False
-    names = {column.name: column for column in program.columns}
-    for name in at.keys() - names.keys():
-        hint = suggestion(str(name), names) or f"its columns are {', '.join(names)}"
-        raise UsageError(f"`at` names `{name}`, which is not a column of the model; {hint}")
     size = max((len(value) for value in at.values() if not _is_scalar(value)), default=None)
     table = {
         name: [np.asarray(value).item()] * (size or 1) if _is_scalar(value) else value for name, value in at.items()
     }
-    return read_columns(program, table, [names[name] for name in at], (), {name: name for name in at}), size is None
+    return read_columns(program, table, named_columns(program, at), (), {name: name for name in at}), size is None
 
 
 def axis_of(columns: Columns) -> Axis:
@@ -61,7 +66,7 @@ def axis_of(columns: Columns) -> Axis:
 
 def points_at(fitted: Fitted, at: object, needed: Collection[Column], average: bool, most: int | None = None) -> Points:
     """With `average`, what `at` leaves out ranges over the fitted rows, or over `most` that span them."""
-    given, is_scalar = _given_columns(fitted, at)
+    given, is_scalar = given_columns(fitted, at)
     others = [column for column in fitted.program.columns if column in needed and column.name not in given.values]
     if others and not average:
         example = ", ".join(f'"{column.name}": ...' for column in others)
@@ -81,7 +86,38 @@ def points_at(fitted: Fitted, at: object, needed: Collection[Column], average: b
     return Points(new_design(fitted, columns, needed), given.size, weights, None if is_scalar else axis_of(given))
 
 
+def skeleton(label: str) -> str:
+    return "".join(label.casefold().split())
+
+
+def _check_levels(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> None:
+    """A new level is a new unit, or has effects of its own. Any other is a slip, as is one much like a fitted one."""
+    program = fitted.program
+    domains = [variable.domain for variable in program.variables if isinstance(variable.domain, Levels | Cells)]
+    inputs = {each for domain in domains for each in domain.inputs}
+    units = {mixture.per for mixture in program.mixtures}
+    laws = [each.law for each in (*program.kernels, *program.variables)]
+    sticks = [stick for mixture in program.mixtures for stick in mixture.sticks]
+    nodes = walk(*sticks, *(each for law in laws for each in law.arguments))
+    compared = [node for node in nodes if node.op == "is_level"]
+    for column in program.columns:
+        if column.name not in columns.labels or not (column in needed or column in units):
+            continue
+        known = dict.fromkeys(fitted.design.columns.labels.get(column.name, ()))
+        known |= dict.fromkeys(node.data for node in compared if node.args[0] is column.leaf)
+        new = [label for label in columns.labels[column.name] if label not in known]
+        alike = {skeleton(label): label for label in known} if new else {}
+        for label in new:
+            problem = f"`{column.name}` was never `{label}` in the fitted rows"
+            if (meant := alike.get(skeleton(label))) is not None:
+                raise DataError(f"{problem}, but it was `{meant}`", "spell it so, or give a new level a distinct name")
+            if column not in units and column.leaf not in inputs:
+                mend = suggestion(label, known) or f"its levels are {', '.join(list(known)[:30])}"
+                raise DataError(f"{problem}, and the model has no effects for a new level of it", mend)
+
+
 def new_design(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> Design:
+    _check_levels(fitted, columns, needed)
     design = fitted.design.at(columns)
     check_design(design, needed)
     for domain in dict.fromkeys(variable.domain for variable in fitted.program.variables):

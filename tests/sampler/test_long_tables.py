@@ -54,7 +54,7 @@ def test_merged_rows_give_the_same_ordered_test(monkeypatch):
     def draws(merged):
         # Merged rows change their ties slowly, and a batch must outlast that for its error to be right.
         fit = merged_or_not(monkeypatch, merged, ORDERED, data, chains=1, draws=8000, thin=24 if merged else 4)
-        return np.dstack([fit["G.clusters"], fit["slope"], fit.distance("mu", "low", "mid", at={"z": 0})])
+        return np.dstack([fit["G.clusters"], fit["slope"], fit.distance("mu", "low", "mid")])
 
     assert_mean(draws(True) - draws(False), 0)
 
