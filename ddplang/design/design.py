@@ -243,7 +243,7 @@ class Design(Evaluator):
             return np.array([subject.degree, len(knots), *knots], float)
         size, edges, (mean, cov) = self.size_of(subject.cells), self.edges(subject.cells), self._moments(subject)
         head = [size, len(edges), *np.ravel(edges), *graph.sorted_upwards(size, edges)]
-        return np.concatenate([head, mean, np.linalg.inv(cov).ravel(), np.linalg.cholesky(cov).ravel()])
+        return np.concatenate([head, mean, ordered.precision_and_root(cov)])
 
     def log_normaliser(self, law: OrderedNormal) -> float:
         if law not in self._normalisers:
