@@ -16,7 +16,8 @@ from ddplang.plan.explain import Explanation, explain
 from ddplang.posterior import comparison, functionals, hypotheses, likelihood, moments, partitions, predict
 from ddplang.posterior.benchmark import BenchmarkDose, benchmark_dose
 from ddplang.posterior.classes import classes
-from ddplang.posterior.distances import Compared, distances
+from ddplang.posterior.conditions import require_effect_on
+from ddplang.posterior.distances import Compared, distances, require_effect_on_distances
 from ddplang.posterior.functionals import Response
 from ddplang.posterior.results import Draws, Table
 from ddplang.run.chains import Progress
@@ -138,43 +139,39 @@ class Fit(Plotting):
         """The random density at `y`; for counts, the probability. With several responses, their joint density."""
         if response is None and len(functionals.response_names(self.model.program)) > 1:
             return functionals.joint_density(self.fitted, y, at, average)
-        return Response.of(self.fitted, response, at, average).density(y)
+        return Response.asked(self.fitted, response, at, average).density(y)
 
     def cdf(self, y: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
         """The probability of at most `y`."""
-        return Response.of(self.fitted, response, at, average).cdf(y)
+        return Response.asked(self.fitted, response, at, average).cdf(y)
 
     def survival(self, y: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
         """The probability of more than `y`."""
-        return Response.of(self.fitted, response, at, average).survival(y)
+        return Response.asked(self.fitted, response, at, average).survival(y)
 
     def hazard(self, y: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
         """The density at `y` over the probability of reaching it."""
-        return Response.of(self.fitted, response, at, average).hazard(y)
+        return Response.asked(self.fitted, response, at, average).hazard(y)
 
     def quantile(self, q: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
         """The least value whose cdf reaches `q`."""
-        return Response.of(self.fitted, response, at, average).quantile(q)
+        return Response.asked(self.fitted, response, at, average).quantile(q)
 
     def mean(
         self, at: object = None, average: bool = False, response: str | None = None, upper: object = None
     ) -> Draws:
         """The mean of the response, or of the smaller of it and `upper`. Several responses add a last axis."""
-        names = functionals.response_names(self.model.program)
-        if response is not None or len(names) == 1:
-            return Response.of(self.fitted, response, at, average).mean(upper)
-        means = [self.mean(at, average, name, upper) for name in names]
-        return Draws.of(np.stack(means, axis=-1), [*means[0].axes, {"response": names}], means[0].by_row)
+        return functionals.means(self.fitted, response, at, average, upper)
 
     def variance(
         self, at: object = None, average: bool = False, response: str | None = None, noise: bool = True
     ) -> Draws:
         """The variance of the response; without `noise`, of its component's mean alone."""
-        return moments.variance(Response.of(self.fitted, response, at, average), noise)
+        return moments.variance(Response.asked(self.fitted, response, at, average), noise)
 
     def covariance(self, at: object, response: str | None = None, noise: bool = True) -> Draws:
         """Between the responses of one new unit at each two points of `at`."""
-        return moments.covariance(Response.of(self.fitted, response, at, False), noise)
+        return moments.covariance(Response.asked(self.fitted, response, at, False), noise)
 
     @property
     def plan(self) -> Explanation:
@@ -201,7 +198,9 @@ class Fit(Plotting):
         self, name: str, a: Any, b: Any, by: str | None = None, at: object = None, response: str | None = None
     ) -> Draws:
         """The mass of the components in which a process differs between two cells; `by="cdf"`, the widest cdf gap."""
-        found = distances(self.fitted, Compared.named(self.model.program, name), [(a, b)], by or "mass", at, response)
+        compared = Compared.named(self.model.program, name)
+        require_effect_on_distances(self.fitted, at, [(compared, by or "mass")], response)
+        found = distances(self.fitted, compared, [(a, b)], by or "mass", at, response)
         return Draws.of(self.fitted.by_chain(found[:, 0]))
 
     def tests(
@@ -214,8 +213,9 @@ class Fit(Plotting):
         level: float = 0.95,
     ) -> Table:
         """The model's tests, or those of other `pairs`. A Bayes factor above 1 is evidence of a difference."""
-        table = Table()
-        for tested in hypotheses.hypotheses(self.fitted.design, name, pairs, within, by, at):
+        table, asked = Table(), hypotheses.hypotheses(self.fitted.design, name, pairs, within, by, at)
+        require_effect_on_distances(self.fitted, at, [(each.compared, each.by) for each in asked])
+        for tested in asked:
             posterior, prior = self._distances.posterior(tested), self._distances.prior(tested)
             table += hypotheses.test_table(self.fitted, tested, posterior, prior, level)
         hypotheses.warn_of_lopsided_priors(table)
@@ -233,6 +233,7 @@ class Fit(Plotting):
         response: str | None = None,
     ) -> BenchmarkDose:
         """Draws of the dose at which the risk first exceeds that at the lowest dose by `bmr`."""
+        require_effect_on(self.fitted, at, [functionals.kernel_of(self.model.program, response)[1]], [column])
         return benchmark_dose(self.fitted, column, bmr, risk, cutoff, p0, adverse, at, response)
 
     def clusters(self, mixture: str | None = None) -> Table:

@@ -13,6 +13,7 @@ from ddplang.diagnostics import UsageError
 from ddplang.ir.domains import Cells
 from ddplang.ir.model import Column
 from ddplang.plots.subject import Subject
+from ddplang.posterior.conditions import require_effect_on
 from ddplang.posterior.functionals import Response
 from ddplang.posterior.points import Points, axis_of, points_at
 from ddplang.posterior.spanning import spanning_rows
@@ -94,6 +95,7 @@ def cases_of(subject: Subject, by: By, at: Mapping[str, Any] | None, without: Se
             columns.pop()
     else:
         columns = [subject.column(name) for name in (by if isinstance(by, list | tuple) else [by])]
+    require_effect_on(subject.fitted, at, [subject.name], [column.name for column in (*columns, *without)])
     along = [column for column in columns if not subject.has_levels(column)]
     cases = []
     for given in _fixed_rows(subject, at, along):

@@ -14,6 +14,7 @@ from ddplang.plots.cases import case_title
 from ddplang.plots.distributions import typical_row
 from ddplang.plots.marks import Chart, Dots, Field, Panel
 from ddplang.plots.subject import Subject
+from ddplang.posterior.conditions import require_effect_on
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.predict import predict
 
@@ -30,6 +31,7 @@ def map_chart(
         raise UsageError("here `at` gives one value for each column")
     given = {subject.column(name).name: value for name, value in (at or {}).items()}
     names, sites = [column.name for column in subject.coordinates], list(map(subject.values, subject.coordinates))
+    require_effect_on(fitted, at, [subject.name], names)
     held = {name: value for name, value in (typical_row(subject) | given).items() if name not in names}
     x, y = (_padded(values, column) for values, column in zip(sites, subject.coordinates, strict=True))
     table = {name: [value] * (len(x) * len(y)) for name, value in held.items()}

@@ -13,8 +13,9 @@ from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.ir.domains import Knots
 from ddplang.ir.model import Column, Process, Program
+from ddplang.posterior.conditions import read_by, require_effect
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.functionals import Response
+from ddplang.posterior.functionals import Response, kernel_of
 from ddplang.posterior.points import points_at
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import as_cell
@@ -88,12 +89,28 @@ def distances(
     sides = [compared.at([pair[side] for pair in pairs], at) for side in (0, 1)]
     if by == "mass":
         return _by_mass(fitted, compared, sides)
-    if response is None:
-        moved = [
-            k for k in fitted.program.kernels if any(p and p.value in walk(*k.law.arguments) for p in compared.options)
-        ]
-        response = moved[0].names[0] if len(moved) == 1 and len(moved[0].names) == 1 else None
-    return _by_cdf(fitted, response, sides)
+    return _by_cdf(fitted, response or _moved_response(fitted.program, compared), sides)
+
+
+def _moved_response(program: Program, compared: Compared) -> str | None:
+    moved = [k for k in program.kernels if any(p and p.value in walk(*k.law.arguments) for p in compared.options)]
+    return moved[0].names[0] if len(moved) == 1 and len(moved[0].names) == 1 else None
+
+
+def require_effect_on_distances(
+    fitted: Fitted, at: object, asked: Sequence[tuple[Compared, str]], response: str | None = None
+) -> None:
+    """Each key of `at` must change the distance of some process that is asked for, by mass or by cdf."""
+    program, read = fitted.program, set()
+    for compared, by in asked if at is not None else ():
+        if by == "mass":
+            owners = [mixture for mixture in program.mixtures if mixture.kind is compared.kind]
+            columns = columns_in(stick for m in owners for stick in m.sticks) | {m.per for m in owners if m.per}
+        else:
+            columns = read_by(program, [kernel_of(program, response or _moved_response(program, compared))[1]])
+        read |= columns - set(compared.columns)
+    varied = [column.name for compared, _ in asked for column in compared.columns if column not in read]
+    require_effect(fitted, at, read, f"a distance by {' or '.join(sorted({by for _, by in asked}))}", varied)
 
 
 def _span(process: Process, design: Design) -> tuple[np.ndarray, np.ndarray]:

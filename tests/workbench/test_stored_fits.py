@@ -206,7 +206,7 @@ def test_a_fit_saved_in_format_1_opens_whole(monkeypatch):
     assert fit.keys() == ["shift", "f", "g", "Usual.mu", "Usual.mass", "G.clusters", "H.clusters"]
     assert fit.cdf(1.0, at=at | {"subject": "s3"}).mean() == pytest.approx(0.1603790557, rel=1e-6)
     assert fit.cdf(1.0, at=at).mean() == pytest.approx(0.4865248423, rel=1e-6)
-    assert fit.distance("mu", "none", "high", at={"site": "b"}).mean() == pytest.approx(0.9528302975, rel=1e-6)
+    assert fit.distance("mu", "none", "high").mean() == pytest.approx(0.9528302975, rel=1e-6)
     assert fit["shift"]["b"].mean() == pytest.approx(-0.4115369258)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*warm up again")
