@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
@@ -16,6 +17,11 @@ Severity = Literal["error", "warning", "note"]
 class Source:
     name: str
     text: str = field(repr=False)
+
+    @property
+    def file_name(self) -> str:
+        """For results, which get shared. Findings give the whole path."""
+        return PurePath(self.name).name
 
 
 @dataclass(frozen=True)

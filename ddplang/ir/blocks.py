@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from ddplang.families.multivariate import Dirichlet
 from ddplang.ir.domains import Order
 from ddplang.ir.expressions import arguments_of, lower, settled
 from ddplang.ir.laws import draw, draw_scalar, lower_law
-from ddplang.ir.library import standard_defs
+from ddplang.ir.library import Defs
 from ddplang.ir.model import Column, HeadComponent, Mixture, Process, Quantity, Tail, flattened
 from ddplang.ir.processes import lower_process
 from ddplang.ir.scope import Choice, Entry, Scope, duplicate, unknown
@@ -68,7 +68,7 @@ def _argument(node: tree.Node, caller: Scope) -> Any:
 class MixtureBuilder:
     """Declares a mixture's names first, and lowers it once every name of the model is known."""
 
-    def __init__(self, node: tree.Mixture, index: int, top: Scope, defs: Mapping[str, tree.Def]) -> None:
+    def __init__(self, node: tree.Mixture, index: int, top: Scope, defs: Defs) -> None:
         self.node, self.index, self.top, self.defs = node, index, top, defs
         parts = self._parts(node.parts)
         head = parts.pop("head", None)
@@ -148,10 +148,10 @@ class MixtureBuilder:
             mend = "write `{ ... }`, or call a def such as `dirichlet(1)`"
             note = "locations and masses are lists of declarations"
             raise caller.type_error("expected a block", call, note, mend)
-        own = self.defs.get(call.callee.text)
-        block = own or standard_defs().get(call.callee.text)
+        own = self.defs.own.get(call.callee.text)
+        block = own or self.defs.standard.get(call.callee.text)
         if block is None:
-            raise unknown(call.callee, "def", [*self.defs, *standard_defs()])
+            raise unknown(call.callee, "def", [*self.defs.own, *self.defs.standard])
         names = [parameter.text for parameter in block.parameters]
         for position, parameter in enumerate(block.parameters):
             if names.index(parameter.text) < position:

@@ -59,7 +59,7 @@ def _dask_client(address: str) -> Any:
 
 
 def print_json(batch: Batch, model: Model) -> None:
-    about = {"version": ddplang.__version__, "model": model.program.source.name, "seed": batch.seed}
+    about = {"version": ddplang.__version__, "model": model.program.source.file_name, "seed": batch.seed}
     print(json_text(about | {"counts": batch.counts, "table": batch}))
 
 

@@ -15,15 +15,16 @@ from ddplang.run.sampler import Problem
 from ddplang.run.samples import Samples
 from ddplang.runtime.driver import CLUSTERS, LOG_REST, SLOTS, SUMMARY
 from ddplang.storage.labelled import BY_DRAW, axis_labels, by_name
+from ddplang.storage.names import legal_name
 from ddplang.storage.variables import in_order, read_blocks, restore_knots, variables_group
 
 _BY_DRAW = {"clusters": (CLUSTERS, int), "components": (SLOTS, int), "log_rest": (LOG_REST, float)}
 _BY_COMPONENT = {"kind": KIND, "stick": INDEX}
 
 
-def mixture_path(plan: MixturePlan) -> str:
+def mixture_path(name: str) -> str:
     """A model with no mixture is sampled as one with a single, nameless component."""
-    return f"mixtures/{plan.mixture.name or '(none)'}"
+    return f"mixtures/{legal_name(name or 'none')}"
 
 
 def _tracked_rows(problem: Problem, index: int) -> list[int]:
@@ -47,7 +48,7 @@ def sample_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
         if tracked := _tracked_rows(problem, index):
             positions = summary[..., SUMMARY : SUMMARY + len(tracked)].astype(int)
             group = group.assign(allocation=((*BY_DRAW, "unit"), positions)).assign_coords(unit=tracked)
-        groups[mixture_path(plan)] = group.assign_attrs(masses="sticks" if plan.has_sticks else "listed")
+        groups[mixture_path(plan.mixture.name)] = group.assign_attrs(masses="sticks" if plan.has_sticks else "listed")
     return groups
 
 
@@ -55,13 +56,13 @@ def read_samples(problem: Problem, groups: Mapping[str, xr.Dataset]) -> Samples:
     """Raises KeyError or ValueError where the groups do not hold whole draws of this problem."""
     restore_knots(problem, None, groups["shared"])
     for index, plan in enumerate(problem.plan.mixtures):
-        restore_knots(problem, index, groups[mixture_path(plan)])
+        restore_knots(problem, index, groups[mixture_path(plan.mixture.name)])
     layout, keys = problem.layout, np.array(groups["shared"]["key"].values, np.int64).ravel()
     trace, components = np.zeros((len(keys), layout.width)), []
     trace[:, 0] = groups["sample_stats"]["total_log_likelihood"].values.ravel()
     trace[:, layout.shared] = read_blocks(problem, None, groups["shared"], len(keys))
     for index, plan in enumerate(problem.plan.mixtures):
-        group, summary = groups[mixture_path(plan)], trace[:, layout.summaries[index] :]
+        group, summary = groups[mixture_path(plan.mixture.name)], trace[:, layout.summaries[index] :]
         for name, (place, _) in _BY_DRAW.items():
             summary[:, place] = group[name].values.ravel()
         blocks = read_blocks(problem, index, group, group.sizes["component"])

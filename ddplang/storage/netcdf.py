@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, fields
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -12,6 +14,7 @@ import xarray as xr
 
 from ddplang.design.design import Design
 from ddplang.diagnostics import FileError, Source
+from ddplang.ir.library import without_paths
 from ddplang.ir.lower import lower_source
 from ddplang.ir.model import Program
 from ddplang.posterior.fitted import Fitted
@@ -19,11 +22,13 @@ from ddplang.run.run import Position, Run, Settings
 from ddplang.run.sampler import Problem
 from ddplang.storage.draws import mixture_path, read_samples, sample_groups
 from ddplang.storage.labelled import arviz_groups, read_columns
+from ddplang.storage.migrations import MIGRATIONS
+from ddplang.storage.names import with_legal_names, with_original_names
 from ddplang.storage.record import Record, data_hash
 from ddplang.storage.states import read_states, states_group
 from ddplang.writing import FilePath, as_path, write_atomically
 
-FORMAT, FORMAT_VERSION = "ddplang fit", 1
+FORMAT, FORMAT_VERSION = "ddplang fit", 2
 
 
 class Compiled(Protocol):
@@ -37,11 +42,12 @@ Compiler = Callable[[Program, Collection[str]], M]
 
 def _attributes(record: Record) -> dict[str, Any]:
     design, run, program = record.fitted.design, record.run, record.fitted.program
+    source, *imports = without_paths(program.source, program.imports)
     as_json = {
         "cautions": record.cautions,
         "versions": record.versions,
-        "imports": {path: source.text for path, source in program.imports.items()},
-        "model": {"name": program.source.name, "source": program.source.text},
+        "imports": {each.name: each.text for each in imports},
+        "model": {"name": source.name, "source": source.text},
         "constants": dict(design.constants),
         "headers": record.fitted.headers,
         "settings": asdict(record.settings),
@@ -55,9 +61,13 @@ def _attributes(record: Record) -> dict[str, Any]:
 
 def save(record: Record, path: FilePath) -> Path:
     fitted = record.fitted
+    for label in chain(*fitted.design.columns.labels.values()):
+        if re.search("[\\0\\ud800-\\udfff]", label):
+            raise FileError(f"cannot write {path}: the level {label!a} holds a character that is not text; rename it")
     groups = {"/": xr.Dataset(attrs=_attributes(record)), **arviz_groups(fitted), **sample_groups(fitted)}
     if record.run.states:
         groups["sampler"] = states_group(fitted.problem, record.run.states)
+    groups = {name: with_legal_names(group) for name, group in groups.items()}
     for group in groups.values():
         for variable in group.data_vars.values():
             if variable.dtype.kind in "fiu" and variable.size:
@@ -79,7 +89,7 @@ def _open(path: Path) -> dict[str, xr.Dataset]:
     attrs = groups[""].attrs
     if str(attrs.get("format")) != FORMAT:
         raise FileError(f"{path} is a netCDF file, but not one that ddplang saved")
-    if str(attrs.get("format_version")) != str(FORMAT_VERSION):
+    if str(attrs.get("format_version")) not in map(str, (*MIGRATIONS, FORMAT_VERSION)):
         raise FileError(
             f"{path} has format {attrs.get('format_version')}, and this release reads up to {FORMAT_VERSION}; "
             "upgrade ddplang"
@@ -90,7 +100,9 @@ def _open(path: Path) -> dict[str, xr.Dataset]:
 def load(path: FilePath, compiler: Compiler[M]) -> tuple[M, Record]:
     groups = _open(as_path(path))
     try:
-        return _record(groups, compiler)
+        for version in range(int(groups[""].attrs["format_version"]), FORMAT_VERSION):
+            groups = MIGRATIONS[version](groups)
+        return _record({name: with_original_names(group) for name, group in groups.items()}, compiler)
     except (KeyError, ValueError, TypeError, IndexError, AttributeError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise FileError(f"{path} is damaged, or was changed after it was saved: {reason}") from None
@@ -112,7 +124,7 @@ def _record(groups: Mapping[str, xr.Dataset], compiler: Compiler[M]) -> tuple[M,
     constants = {name: float(value) for name, value in attribute("constants").items()}
     model, design = compiler(program, ()), Design(program, columns, constants)
     plans = model.problem(design).plan.mixtures
-    if any(each.has_urn and groups[mixture_path(each)].attrs["masses"] == "sticks" for each in plans):
+    if any(each.has_urn and groups[mixture_path(each.mixture.name)].attrs["masses"] == "sticks" for each in plans):
         model = compiler(program, ["urn"])
     problem = model.problem(design)
     samples, chains = read_samples(problem, groups), groups["shared"].sizes["chain"]

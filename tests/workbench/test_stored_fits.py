@@ -1,6 +1,11 @@
 import errno
+import json
 import os
+import re
+import shutil
+import unicodedata
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +16,8 @@ from workbench_tables import SHORT, TABLES, same_draws, table
 import ddplang
 from ddplang.api import sampling
 from ddplang.design import design
+from ddplang.diagnostics import Source
+from ddplang.ir import library
 from ddplang.run import chains
 
 
@@ -38,18 +45,75 @@ def test_a_loaded_fit_is_the_same_and_extends_to_one_longer_run(template, fit_of
     assert loaded.draws == SHORT["draws"]
 
 
-def test_a_fit_needs_neither_its_model_nor_its_imports_again(tmp_path):
-    (tmp_path / "blocks.ddp").write_text("def atoms(m) { mu ~ Normal(m, 3) }")
-    path = tmp_path / "model.ddp"
-    path.write_text(
-        'import "blocks.ddp"\ndata row: real\nconst M = 1\ndraw ~ HalfNormal(1)\n'
+@pytest.fixture
+def changed_library(monkeypatch):
+    def change():
+        text = "def dirichlet(M) { V ~ Beta(1, 50 * M) }\ndef normal_inverse_gamma(m) { mu ~ Normal(m, 1) }"
+        monkeypatch.setattr(library, "standard_defs", lambda: library._defs_in(Source("stdlib", text)))
+
+    return change
+
+
+@pytest.fixture
+def importing(tmp_path):
+    """A fit of a model that imports two files of one name, by an absolute and by a relative path."""
+    folder = tmp_path / "jane-doe"
+    (folder / "secret").mkdir(parents=True)
+    (folder / "blocks.ddp").write_text('import "secret/blocks.ddp"; import "model.ddp"')
+    (folder / "secret" / "blocks.ddp").write_text("def atoms(m) { mu ~ Normal(m, 3) }")
+    (folder / "model.ddp").write_text(
+        f'import "{folder.as_posix()}/blocks.ddp"\ndata row: real\nconst M = 1\ndraw ~ HalfNormal(1)\n'
         "mixture G { locations atoms(0); masses dirichlet(M) }\nkernel row ~ Normal(mu, draw)"
     )
-    fit = ddplang.compile(path).sample({"row": [1, None, 2.5, 4]}, constants={"M": np.float32(2)}, **SHORT)
-    fit.save(tmp_path / "fit.nc")
-    for each in tmp_path.glob("*.ddp"):
-        each.unlink()
+    model = ddplang.compile(folder / "model.ddp")
+    return partial(model.sample, {"row": [1, None, 2.5, 4]}, constants={"M": np.float32(2)}, **SHORT)
+
+
+def test_nothing_that_gets_shared_holds_a_path(importing, tmp_path):
+    fit = importing()
+    stored = fit.save(tmp_path / "fit.nc").read_bytes().decode("latin-1")
+    for text in (stored, fit.report(tmp_path / "fit.html").read_text("utf-8"), fit._repr_html_(), repr(fit)):
+        assert "model.ddp" in text and not re.search("jane-doe|secret", text)
+    with xr.open_datatree(tmp_path / "fit.nc") as tree:
+        assert list(json.loads(tree.attrs["imports"])) == ["blocks.ddp", "blocks-2.ddp", "<standard library>"]
+
+
+def test_a_run_with_imports_resumes_unless_a_standard_def_has_changed(importing, tmp_path, changed_library):
+    def unfinish(groups):
+        groups["/"].attrs["run"] = groups["/"].attrs["run"].replace('"draws"', '"checkpoint"')
+
+    path = rewritten(importing().save(tmp_path / "fit.nc"), unfinish)
+    with pytest.warns(ddplang.DdpWarning, match="resuming"):
+        importing(output=path)
+    changed_library()
+    model = ddplang.compile(tmp_path / "jane-doe" / "model.ddp")
+    with pytest.raises(ddplang.FileError, match="differs from this one in its model;"):
+        model.sample(*importing.args, **importing.keywords, output=rewritten(path, unfinish))
+
+
+def test_every_name_in_a_file_is_legal_in_netcdf(tmp_path):
+    accented, long = "e\u0301", "é" * 130
+    source = f"""data {accented}: real from "mg/kg (dry) "; data {long}: group
+        {long}_({long}) ~ Normal(0, 1); kernel {accented} ~ Normal({long}_({long}), 1)"""
+    fit = ddplang.compile(source).sample({"mg/kg (dry) ": [1, 2, 3], long: ["a/b", "(c)", "-d"]}, **SHORT)
+    with xr.open_datatree(fit.save(tmp_path / "fit.nc")) as tree:
+        names = [name for node in tree.subtree for name in (*node.children, *node.variables, *node.dims)]
+    for name in names:
+        assert re.fullmatch(r"\w[^/\x00-\x1f\x7f]*(?<! )", name) and len(name.encode()) < 256
+        assert unicodedata.is_normalized("NFC", name)
     loaded = ddplang.load(tmp_path / "fit.nc")
+    assert np.array_equal(loaded[f"{long}_"]["a/b"], fit[f"{long}_"]["a/b"])
+    assert np.array_equal(loaded.predict(), fit.predict())
+    with pytest.raises(ddplang.FileError, match="not text"):
+        fit.model.sample({"mg/kg (dry) ": [1, 2], long: ["a\0b", "c"]}, **SHORT).save(tmp_path / "fit.nc")
+
+
+def test_a_fit_needs_neither_its_files_nor_the_standard_library_again(importing, tmp_path, changed_library):
+    fit = importing()
+    fit.save(tmp_path / "fit.nc")
+    shutil.rmtree(tmp_path / "jane-doe")
+    changed_library()
+    loaded = ddplang.load(ddplang.load(tmp_path / "fit.nc").save(tmp_path / "again.nc"))
     assert np.array_equal(loaded.imputed(), fit.imputed())
     assert np.array_equal(loaded["draw"], fit["draw"])
     assert np.array_equal(loaded.density([0, 9]), fit.density([0, 9]))
@@ -67,7 +131,7 @@ def test_arviz_and_xarray_open_the_file(fit_of, tmp_path):
 
     fit = fit_of("survival")
     with xr.open_datatree(fit.save(tmp_path / "fit.nc")) as tree:
-        assert tree.attrs["format_version"] == 1
+        assert tree.attrs["format_version"] == 2
         assert set(tree["constant_data"]["group"].values) == {"drug", "placebo"}
         assert tree["mixtures/G"]["shift:element"].values.tolist() == ["drug", "placebo"]
         found = arviz_stats.ess(tree)["G.clusters"]
@@ -103,7 +167,7 @@ def test_without_a_usable_state_extending_warms_up_again(saved, fit_of, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda groups: groups["/"].attrs.update(format_version=2), "upgrade"),
+        (lambda groups: groups["/"].attrs.update(format_version=3), "upgrade"),
         (lambda groups: groups["/"].attrs.clear(), "not one that ddplang saved"),
         (lambda groups: groups.pop("/shared"), "lacks 'shared'"),
         (lambda groups: groups["/observed_data"]["y"].values.fill(1), "hash"),
@@ -196,10 +260,11 @@ def test_another_run_does_not_overwrite_a_checkpoint(killed, sample):
     assert path.read_bytes() == before
 
 
-def test_a_fit_saved_in_format_1_opens_whole(monkeypatch):
+def test_a_fit_saved_in_format_1_opens_whole(monkeypatch, changed_library):
     """Never remake this file or these numbers: they stand for every fit that users have saved."""
     for chooser in ("choose_basis", "place_knots"):  # a later release may choose other knots, so none may be asked
         monkeypatch.delattr(design, chooser)
+    changed_library()
     fit = ddplang.load(Path(__file__).parent / "format-1.nc")
     at = {"arm": "high", "site": "b", "x": 0.5}
     assert (fit.chains, fit.draws, fit.seed) == (2, 5, 1)
@@ -211,3 +276,11 @@ def test_a_fit_saved_in_format_1_opens_whole(monkeypatch):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*warm up again")
         assert fit.extend(2).draws == 7
+
+
+def test_format_1_with_imports_from_windows_and_no_mixture(tmp_path):
+    """Release 0.3.0 gave these numbers for this file."""
+    fit = ddplang.load(Path(__file__).parent / "format-1-plain.nc")
+    assert fit["m"].mean() == pytest.approx(0.6719842452)
+    assert fit.cdf(1.0).mean() == pytest.approx(0.6225408998)
+    assert b"jane" not in fit.save(tmp_path / "fit.nc").read_bytes()
