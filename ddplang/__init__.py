@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ddplang.api.fit import Fit, compare, load
     from ddplang.posterior.results import Draws, Table
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Batch",
     "DataError",

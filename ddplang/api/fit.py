@@ -87,7 +87,7 @@ class Fit(Plotting):
         )
 
     def __repr__(self) -> str:
-        return f"<ddplang.Fit of {self.model.program.source.name}>\n{self.status}\n{self.summary()}"
+        return f"<ddplang.Fit of {self.model.program.source.file_name}>\n{self.status}\n{self.summary()}"
 
     def _repr_html_(self) -> str:
         from ddplang.api.pages import fit_card

@@ -17,6 +17,7 @@ from pygments.formatters import HtmlFormatter
 from ddplang.design.bind import data_findings
 from ddplang.diagnostics import DdpError, caught_warnings
 from ddplang.highlight import DdpLexer
+from ddplang.ir.library import without_paths
 
 if TYPE_CHECKING:
     from ddplang.api.fit import Fit
@@ -34,6 +35,7 @@ def _templates() -> Environment:
         loader=PackageLoader("ddplang.api", "html"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     templates.filters["highlighted"] = _highlighted
+    templates.globals["without_paths"] = without_paths
     return templates
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from ddplang.api.progress import progress_display
 from ddplang.design.design import Design
 from ddplang.diagnostics import DdpError, DdpWarning, FileError, NotSaved, caught_warnings
+from ddplang.ir.library import without_paths
 from ddplang.posterior import hypotheses
 from ddplang.posterior.conflict import warn_of_order_conflicts
 from ddplang.posterior.fitted import Fitted
@@ -141,7 +142,7 @@ def _unfinished(path: FilePath, model: Model, design: Design, settings: Settings
     def identity(design: Design, settings: Settings) -> dict[str, object]:
         program = design.program
         return {
-            "model": [source.text for source in (program.source, *program.imports.values())],
+            "model": [source.text for source in without_paths(program.source, program.imports)],
             "data": data_hash(design.columns),
             "constants": dict(design.constants),
             **{name: getattr(settings, name) for name in ("chains", "draws", "warmup", "thin", "prior_only")},

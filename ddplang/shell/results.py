@@ -24,7 +24,7 @@ def fit_fields(fit: Fit) -> dict[str, Any]:
     attributes = ("converged", "stopped_by", "status", "chains", "draws", "warmup", "thin", "seed", "timings")
     return {
         "version": ddplang.__version__,
-        "model": fit.model.program.source.name,
+        "model": fit.model.program.source.file_name,
         **{name: getattr(fit, name) for name in attributes},
         "data_sha256": fit.data_hash,
         "summary": fit.summary(),
