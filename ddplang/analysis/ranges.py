@@ -28,10 +28,11 @@ _INCREASING = {
     "log": Interval(0.0, has_high=True),
     "log1p": Interval(-1.0, has_high=True),
 }
+_OF_SUMMARY = {**dict.fromkeys(("sd", "var", "mad", "resolution"), POSITIVE), "knee": NON_NEGATIVE}
 _FIXED = {
     **dict.fromkeys(("missing", "is_level", "first_in_unit"), FLAG),
     **dict.fromkeys(("sin", "cos"), Interval.closed(-1, 1)),
-    "basis": PROBABILITY,
+    **dict.fromkeys(("basis", "rank"), PROBABILITY),
     "even_odds": OPEN_UNIT,
     "log_Phi": -POSITIVE,
     "stick_index": Interval(1.0, has_low=True, whole=True),
@@ -217,7 +218,7 @@ class Ranges:
             case "constant":
                 return self(node.data.default)
             case "summary":
-                return POSITIVE if node.data in ("sd", "var") else Interval(x.low, x.high, x.has_low, x.has_high)
+                return _OF_SUMMARY.get(node.data) or Interval(x.low, x.high, x.has_low, x.has_high)
             case "item" | "spline_at":
                 return x
             case "climb":

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ddplang.analysis.direction import against_order
+from ddplang.analysis.direction import against_order, direction
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.ranges import Ranges
 from ddplang.diagnostics import Diagnostic, Span
 from ddplang.ir.domains import Cells, Knots
 from ddplang.ir.graph import climb
+from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Column, HeadComponent, Kernel, Process, Program, Tail, Test
 from ddplang.ir.orders import cell_name
-from ddplang.symbolic.expr import Expr, walk
+from ddplang.symbolic.expr import NAN, Expr, walk
 
 
 def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
@@ -32,6 +33,10 @@ def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
         if process.start and isinstance(process.domain, Cells) and (order := process.domain.order).cells:
             first = ", ".join(cell_name(order.cells[i]) for i in climb(len(order.cells), order.edges).first_cells)
             yield f"{process.name} climbs from its `start` at {first}"
+        if process.along and direction(process.along, process.inputs, ranges) != 1:
+            message = f"`along` does not provably rise with `{process.names[0]}`"
+            note = f"between two knots `{process.name}` has its shape, and must not turn back"
+            yield Diagnostic("order-support", message, process.span, note, "give a rising curve, in either direction")
     for test in program.tests:
         yield from _tie_faults(test, ranges)
 
@@ -62,22 +67,35 @@ def _span_of(argument: Expr, kernel: Kernel) -> Span:
     return (exact or spans or [kernel.span])[-1]
 
 
+def _means(kernel: Kernel) -> tuple[Expr, ...]:
+    laws = [marginal(kernel, name) for name in kernel.names]
+    return tuple(law.mean() if law else NAN for law in laws)
+
+
 def _kernel_faults(kernel: Kernel, processes: Sequence[Process], ranges: Ranges) -> Iterator[Diagnostic]:
     values, first = {process.value for process in processes}, processes[0]
-    for argument in against_order(kernel.law, values, ranges):
-        message = f"`{kernel.law.name}` is not provably stochastically increasing in `{first.name}` here"
+    if any(process.of_mean for process in processes):
+        ordered, claim = _means(kernel), f"the mean of `{kernel.law.name}` is not provably increasing"
+        against = [mean for mean in ordered if mean is NAN or direction(mean, values, ranges) not in (0, 1)]
+    else:
+        ordered, claim = kernel.law.arguments, f"`{kernel.law.name}` is not provably stochastically increasing"
+        against = against_order(kernel.law, values, ranges)
+    for argument in against:
+        message = f"{claim} in `{first.name}` here"
         note = (
             "an order on a process orders the response only if raising the process shifts the whole kernel up; "
             "truncation keeps that only for families with a monotone likelihood ratio"
         )
         mend = f"let `{first.name}` raise the kernel's location, rate or probability, and nothing else"
         yield Diagnostic("order-kernel", message, _span_of(argument, kernel), note, mend)
-    for argument in kernel.law.arguments:
+    for argument in ordered:
         reached = walk(argument, stop=lambda node: node in values or node.op == "summary")
         for name in sorted(node.data.name for node in reached if node.op == "column" and node.data in _columns(first)):
             message = f"this also depends on `{name}` outside `{first.name}`, which can break {_label(first)}"
             note = "a second path can reverse the shift, or make the distributions cross, as unequal scales do"
             mend = f"let `{name}` reach the kernel only through `{first.name}`"
+            if not first.of_mean and first.step:
+                mend += ", or order the mean alone with `of = mean`"
             yield Diagnostic("order-leak", message, _span_of(argument, kernel), note, mend)
 
 
@@ -99,8 +117,10 @@ def _mass_faults(program: Program, kernel: Kernel, process: Process) -> Iterator
 def _proof(kernel: Kernel, processes: Sequence[Process]) -> str:
     first = processes[0]
     names = " and ".join(process.name for process in processes)
+    of_mean = any(process.of_mean for process in processes)
     return (
-        f"{', '.join(kernel.names)} obeys {_label(first).replace('`', '')}: steps are never negative, the kernel "
+        f"{'the mean of ' * of_mean}{', '.join(kernel.names)} obeys {_label(first).replace('`', '')}: "
+        f"steps are never negative, {'that mean' if of_mean else 'the kernel'} "
         f"rises with {names}, and nothing else in it or in the masses depends on {', '.join(first.names)}"
     )
 

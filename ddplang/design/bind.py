@@ -46,7 +46,7 @@ def _model_expressions(program: Program) -> list[Expr]:
 
 
 def summarised(program: Program) -> set[Column]:
-    return columns_in(node.args[0] for node in walk(*_model_expressions(program)) if node.op == "summary")
+    return columns_in(each for node in walk(*_model_expressions(program)) if node.op == "summary" for each in node.args)
 
 
 def predictors(program: Program) -> set[Column]:

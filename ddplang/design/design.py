@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,25 +16,18 @@ from ddplang.design import ordered
 from ddplang.design.columns import Columns
 from ddplang.design.fields import Basis, choose_basis
 from ddplang.design.groups import equal_groups
-from ddplang.design.splines import basis_rows, place_knots
+from ddplang.design.splines import basis_rows, observed_knots, place_knots
+from ddplang.design.summaries import SUMMARIES, ranks, runs_of
 from ddplang.diagnostics import DataError
 from ddplang.families.multivariate import MvNormal
 from ddplang.ir import graph
 from ddplang.ir.domains import Cell, Cells, Domain, Indexed, Knots, Levels, Points, Starts, Steps
+from ddplang.ir.expressions import SPREADS, is_group
 from ddplang.ir.joint import OrderedNormal
 from ddplang.ir.likelihood import presence
 from ddplang.ir.model import Program
 from ddplang.ir.orders import MAX_CELLS, cell_name
-from ddplang.symbolic.expr import Expr, call, total
-
-_SUMMARIES: dict[str, Callable[[np.ndarray], Any]] = {
-    "mean": np.mean,
-    "median": np.median,
-    "min": np.min,
-    "max": np.max,
-    "sd": lambda values: np.std(values, ddof=1),
-    "var": lambda values: np.var(values, ddof=1),
-}
+from ddplang.symbolic.expr import ONE, Expr, call, total
 
 
 @dataclass(frozen=True)
@@ -95,6 +88,10 @@ class Design(Evaluator):
                 return self._positions(node.data).astype(float)
             case "basis":
                 return self._basis(node.data[0])[1][:, node.data[1]]
+            case "knot":
+                return self.knots(node.data[0])[self._basis(node.data[0])[0] + node.data[1]]
+            case "rank":
+                return ranks(self.by_row(node.args[0]), self.fitted.by_row(node.args[0]))
             case "level_key" if self.has(node):
                 distinct = self.distinct(node.args)
                 return np.array([_hashed(cell) for cell in distinct.cells], float)[distinct.positions]
@@ -107,18 +104,28 @@ class Design(Evaluator):
         raise NeedsData
 
     def _summary(self, node: Expr) -> np.float64:
-        [operand] = node.args
-        columns = sorted(operand.sources("column"), key=lambda column: column.name)
-        what = f"`{node.data}(...)` of {', '.join(f'`{column.name}`' for column in columns)}"
-        if not self.has(operand):
+        name, (operand, wanted, *extra) = node.data, node.args
+        columns = sorted(
+            {column for each in node.args for column in each.sources("column")}, key=lambda column: column.name
+        )
+        what = f"`{name}(...)` of {', '.join(f'`{column.name}`' for column in columns)}"
+        if not self.has(*node.args):
             raise DataError(f"{what} needs recorded values", "give `reference`, a table that has them")
-        recorded = ~np.any([np.isnan(self.evaluate(column.leaf)) for column in columns], axis=0)
+        used = ~np.any([np.isnan(self.evaluate(column.leaf)) for column in columns], axis=0) & (self.by_row(wanted) > 0)
         values = self.by_row(operand)
-        if (wrong := recorded & ~np.isfinite(values)).any():
+        if (wrong := used & ~np.isfinite(values)).any():
             raise DataError(f"{what} is undefined on {self.columns.describe_rows(wrong)}", "correct those rows")
-        if recorded.sum() <= (node.data in ("sd", "var")):
-            raise DataError(f"{what} needs more recorded values than {recorded.sum()}", "write a number in its place")
-        return _SUMMARIES[node.data](values[recorded])
+        if used.sum() <= (name in SPREADS):
+            among = " that meet its `where`" * (wanted is not ONE)
+            raise DataError(
+                f"{what} needs more recorded values{among} than {used.sum()}", "write a number in its place"
+            )
+        if name not in SPREADS or not extra:
+            return np.float64(SUMMARIES[name](values[used], *map(self.evaluate, extra)))
+        groups = runs_of(self.by_row(extra[0])[used], is_group(extra[0]))
+        if np.bincount(groups).max() < 2:
+            raise DataError(f"{what} needs a group of two or more rows", "write a number in its place")
+        return np.float64(SUMMARIES[name](values[used], groups))
 
     def distinct(self, inputs: tuple[Expr, ...]) -> Distinct:
         if inputs not in self._distinct:
@@ -173,6 +180,8 @@ class Design(Evaluator):
     def knots(self, domain: Knots) -> np.ndarray:
         if domain in self.fitted.stored_knots:
             return self.fitted.stored_knots[domain]
+        if domain.knots is None:
+            return observed_knots(self.fitted.by_row(domain.inputs[0])[self.fitted.sampled_rows], domain.names[0])
         if isinstance(domain.knots, int):
             return place_knots(self.fitted.by_row(domain.inputs[0]), domain.knots, domain.names[0])
         return np.array([self.evaluate(knot) for knot in domain.knots], float)

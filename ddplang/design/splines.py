@@ -6,9 +6,22 @@ import numpy as np
 
 from ddplang.diagnostics import DataError
 
+_MOST_OBSERVED, _KNOTS_AMONG_MANY = 16, 9
+
+
+def observed_knots(values: np.ndarray, name: str) -> np.ndarray:
+    """A knot at each distinct value, however few rows it has; or among many, at evenly spaced ones."""
+    distinct = np.unique(values[~np.isnan(values)])
+    if len(distinct) > _MOST_OBSERVED:
+        return distinct[np.linspace(0, len(distinct) - 1, _KNOTS_AMONG_MANY).round().astype(int)]
+    return _two_or_more(distinct, name)
+
 
 def place_knots(values: np.ndarray, count: int, name: str) -> np.ndarray:
-    knots = np.unique(np.nanquantile(values, np.linspace(0, 1, count)))
+    return _two_or_more(np.unique(np.nanquantile(values, np.linspace(0, 1, count))), name)
+
+
+def _two_or_more(knots: np.ndarray, name: str) -> np.ndarray:
     if len(knots) < 2:
         raise DataError(f"`{name}` has only one value, so knots cannot be placed along it", "list them instead")
     return knots

@@ -118,6 +118,10 @@ class Distribution:
         """Raises NotImplementedError where it has no closed form."""
         raise NotImplementedError
 
+    def individual(self) -> Distribution | None:
+        """The law of one member, where a row stands for several; None where one member has no such value."""
+        return self
+
     def restricted_mean(self, upper: Expr) -> Expr:
         """The mean of min(draw, upper)."""
         below, above = exp(self.log_cdf(upper)), exp(self.log_survival(upper))

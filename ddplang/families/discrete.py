@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ddplang.families.base import Family, parameter
+from ddplang.families.base import Distribution, Family, parameter
 from ddplang.families.bounded import Beta, log_beta
 from ddplang.families.positive import Gamma
 from ddplang.symbolic.expr import INF, ONE, ZERO, Expr, call, exp, fold, lgamma, log, log1m, scaled, where
@@ -77,6 +77,9 @@ class Binomial(_Count):
     def size_biased(self) -> Family:
         return Binomial(self.n - 1, self.p)
 
+    def individual(self) -> Distribution:
+        return Binomial(ONE, self.p)
+
     def log_inside(self, x: Expr) -> Expr:
         if self.p.op == "logistic":  # one softplus where the general form has two
             odds = self.p.args[0]
@@ -109,6 +112,9 @@ class BetaBinomial(_Count):
     @property
     def size_biased(self) -> Family:
         return BetaBinomial(self.n - 1, self.a + 1, self.b)
+
+    def individual(self) -> Distribution:
+        return BetaBinomial(ONE, self.a, self.b)
 
     def log_inside(self, x: Expr) -> Expr:
         return _log_choose(self.n, x) + log_beta(x + self.a, self.n - x + self.b) - log_beta(self.a, self.b)

@@ -50,12 +50,16 @@ class Cells(Indexed):
 class Knots(Indexed):
     """The coefficients of a B-spline basis. A row's position is the first that it uses."""
 
-    knots: tuple[Expr, ...] | int
+    knots: tuple[Expr, ...] | int | None  # listed, counted, or at the observed values
     degree: int
     direction: int  # 1 or -1 where the coefficients form a chain, else 0
 
     def basis(self, offset: int) -> Expr:
         return Expr("basis", *self.inputs, data=(self, offset))
+
+    def knot(self, offset: int) -> Expr:
+        """Under degree 1, the knot that starts a row's interval, or with `offset` 1 the one that ends it."""
+        return Expr("knot", *self.inputs, data=(self, offset))
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,14 @@ from ddplang.data.cells import level_label
 from ddplang.diagnostics import model_error, suggestion
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.multivariate import Matrix, Vector
+from ddplang.families.transformed import bend
 from ddplang.ir.domains import Knots
 from ddplang.ir.joint import known_array
 from ddplang.ir.model import Process, Value, flattened, shape_of
 from ddplang.ir.scope import Choice, Scope, unknown
 from ddplang.symbolic import expr as sym
 from ddplang.symbolic.expr import ONE, Expr, call, equal, number, where
-from ddplang.symbolic.interval import FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, Interval
+from ddplang.symbolic.interval import FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, Interval
 from ddplang.syntax import tree
 
 MAX_ENTRIES = 400
@@ -31,8 +32,9 @@ _ELEMENTWISE: dict[str, tuple[Callable[[Expr], Expr], Interval | None]] = {
     "sqrt": (lambda x: x**0.5, NON_NEGATIVE),
     "logit": (lambda x: sym.log(x) - sym.log1m(x), OPEN_UNIT),
 }
-_SUMMARIES = ("mean", "sd", "var", "median", "min", "max")
-FUNCTIONS = [*_ELEMENTWISE, *_SUMMARIES, "diag", "even_odds"]
+SPREADS = ("sd", "var", "mad", "knee")  # the summaries that may be taken `within` groups
+_SUMMARIES = ("mean", "median", "min", "max", "quantile", "resolution", *SPREADS)
+FUNCTIONS = [*_ELEMENTWISE, *_SUMMARIES, "rank", "bend", "diag", "even_odds"]
 _ARITHMETIC = {"+": sym.add, "-": sym.sub, "*": sym.mul, "/": sym.div, "^": sym.power}
 _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": Expr.__lt__,
@@ -310,30 +312,65 @@ def _call(node: tree.Call, scope: Scope) -> Value:
         return _read(scope.lookup(node.callee), [lower(each, scope) for each in node.arguments], node, scope)
     if name == "even_odds":
         return _even_odds(node, scope)
-    if name in ("min", "max") and len(node.arguments) > 1:
+    if name == "bend":
+        given = arguments_of(node, scope, ["x", "knee"])
+        x, knee = scalar(given["x"], scope), scalar(given["knee"], scope)
+        scope.require(knee, NON_NEGATIVE, "`knee` of `bend`", given["knee"].span)
+        scope.assuming(knee > 0).require(x, POSITIVE, "the argument of `bend`", given["x"].span)
+        return bend(x, knee)
+    if name in ("min", "max") and len(node.arguments) > 1 and not isinstance(node.arguments[1], tree.Keyword):
         values = [numeric(each, scope) for each in node.arguments]
         result = values[0]
         for value in values[1:]:
             result = _broadcast(sym.minimum if name == "min" else sym.maximum, [result, value], node, scope)
         return result
+    if name in _SUMMARIES:
+        return _summary(name, node, scope)
     operand = arguments_of(node, scope, ["x"])["x"]
     if name == "diag":
         entries = vector(operand, scope)
         _check_entries(len(entries) ** 2, node, scope)
         scope.collector.count(node.span, operations=len(entries) ** 2)
         return tuple(tuple(entry * (i == j) for j in range(len(entries))) for i, entry in enumerate(entries))
-    if name in _SUMMARIES:
-        value = numeric(operand, scope)
-        if not isinstance(value, Expr) or not value.known or not value.sources("column"):
-            note = "a summary is worked out once, from the fitted rows"
-            mend = f"write `{name}(y)` for a column" + f", or `{name}(a, b)` to compare" * (name in ("min", "max"))
-            raise scope.type_error(f"`{name}` takes an expression in columns", operand, note, mend)
-        return Expr("summary", value, data=name)
+    if name == "rank":
+        return Expr("rank", _in_columns(operand, scope, name))
     function, domain = _ELEMENTWISE[name]
     value = numeric(operand, scope)
     for each in flattened(value) if domain else ():
         scope.require(each, domain, f"the argument of `{name}`", operand.span)
     return _broadcast(function, [value], node, scope)
+
+
+def _in_columns(node: tree.Node, scope: Scope, name: str) -> Expr:
+    value = numeric(node, scope)
+    if not isinstance(value, Expr) or not value.known or not value.sources("column"):
+        note = "a summary is worked out once, from the fitted rows"
+        usual = "quantile(y, 0.9)" if name == "quantile" else f"{name}(y)"
+        mend = f"write `{usual}` for a column" + f", or `{name}(a, b)` to compare" * (name in ("min", "max"))
+        raise scope.type_error(f"`{name}` takes an expression in columns", node, note, mend)
+    return value
+
+
+def _summary(name: str, node: tree.Call, scope: Scope) -> Expr:
+    """Its operands are the values, which rows count, and then any level or grouping."""
+    named = ["where", *["within"] * (name in SPREADS)]
+    required = ["x", *["q"] * (name == "quantile")]
+    given = arguments_of(node, scope, [*required, *named], named)
+    for argument in node.arguments[len(required) :]:
+        if not isinstance(argument, tree.Keyword):
+            mend = " or ".join(f"`{each} = ...`" for each in named)
+            raise scope.type_error(f"too many arguments for `{name}`", argument, "further ones need names", mend)
+    wanted, extra = ONE, []
+    if "where" in given:
+        wanted = settled(given["where"], scope, "`where`", by_row=True)
+        condition(given["where"], scope)
+    if "q" in given:
+        extra.append(settled(given["q"], scope, "the level of a quantile"))
+        scope.require(extra[0], PROBABILITY, "the level of a quantile", given["q"].span)
+    if "within" in given:
+        grouping = lower(given["within"], scope)
+        extra.append(grouping if is_group(grouping) else _in_columns(given["within"], scope, name))
+    return Expr("summary", _in_columns(given["x"], scope.assuming(wanted), name), wanted, *extra, data=name)
 
 
 def _even_odds(node: tree.Call, scope: Scope) -> Expr:

@@ -157,7 +157,7 @@ _BUILDERS: dict[str, Callable[[tree.Call, Scope], Distribution | VectorLaw]] = {
 def new_variable(
     name: str, law: Distribution | MvNormal | InvWishart | JointLaw, node: tree.Node, scope: Scope, **rest: Any
 ) -> Variable:
-    _check_parents(name, law.arguments, node, scope, rest.get("domain"))
+    check_parents(name, law.arguments, node, scope, rest.get("domain"))
     variable = Variable(scope.prefix + name, law, scope.blame(node.span), scope.mixture, scope.in_masses, **rest)
     scope.collector.count(node.span, operations=10)
     scope.collector.variables.append(variable)
@@ -169,7 +169,7 @@ def draw_scalar(
 ) -> Drawn:
     """A spike becomes an indicator and a slab that exists even while unused, so no state changes size."""
     if isinstance(law, Spike):
-        _check_parents(name, [law.at], node, scope, domain)
+        check_parents(name, [law.at], node, scope, domain)
         indicator = new_variable(f"{name}.on", Bernoulli(1 - law.p), node, scope, domain=domain)
         slab = draw_scalar(name, law.slab, node, scope, domain, step=True)
         drawn = Drawn(where(indicator.stored, slab.value, law.at), slab.variable, indicator)
@@ -195,7 +195,7 @@ def draw(name: str, law: Distribution | VectorLaw, node: tree.Node, scope: Scope
     return symmetric(new_variable(name, law, node, scope, size=size * (size + 1) // 2).leaf, size)
 
 
-def _check_parents(name: str, arguments: Sequence[Expr], node: tree.Node, scope: Scope, domain: Domain | None) -> None:
+def check_parents(name: str, arguments: Sequence[Expr], node: tree.Node, scope: Scope, domain: Domain | None) -> None:
     inputs = domain.inputs if isinstance(domain, Levels) else ()
     for part in walk(*arguments, stop=lambda part: part in inputs or part.op == "summary"):
         if part.op == "column" and part not in inputs:

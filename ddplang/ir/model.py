@@ -108,6 +108,8 @@ class Process:
     ordered: bool = False
     start: Drawn | None = None
     step: Drawn | None = None
+    of_mean: bool = False  # it orders only the mean of the response
+    along: Expr | None = None  # the curve that a monotone process follows between its knots
 
 
 @dataclass(frozen=True)

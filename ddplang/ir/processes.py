@@ -11,16 +11,25 @@ from ddplang.families.multivariate import MvNormal
 from ddplang.families.symmetric import Normal
 from ddplang.ir.domains import Cells, Knots, Levels, Order, Points, Starts, Steps
 from ddplang.ir.expressions import arguments_of, is_group, lower, numeric, scalar
-from ddplang.ir.joint import GaussianProcess, OrderedNormal, links_of
-from ddplang.ir.laws import callee_name, draw_scalar, lower_law, new_variable, scalar_law, truncation_arguments
+from ddplang.ir.joint import GaussianProcess, OrderedNormal, known_array, links_of
+from ddplang.ir.laws import (
+    callee_name,
+    check_parents,
+    draw_scalar,
+    lower_law,
+    new_variable,
+    scalar_law,
+    truncation_arguments,
+)
 from ddplang.ir.model import Process, flattened, shape_of
 from ddplang.ir.scope import Scope, unknown
-from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, item, substitute, total
+from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, item, maximum, minimum, substitute, total, where
 from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE
 from ddplang.syntax import tree
 
 MAX_KNOTS = 200
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
+_OPTIONAL = ("degree", "along", "of")
 
 
 def column_input(name: tree.Name, scope: Scope) -> Expr:
@@ -76,18 +85,24 @@ def _cells(process: Process, node: tree.Node, scope: Scope) -> Cells:
     return Cells(order.inputs, order.names, order)
 
 
-def _climbing(process: Process, domain: Cells | Knots, given: dict[str, tree.Node], scope: Scope) -> Process:
+def _climbing(
+    process: Process, domain: Cells | Knots, given: dict[str, tree.Node], scope: Scope, of_step: Scope | None = None
+) -> Process:
     start, step = (
-        draw_scalar(f"{process.name}.{part}", scalar_law(given[part], scope), given[part], scope, over, step=True)
-        for part, over in (("start", Starts(domain)), ("step", Steps(domain)))
+        draw_scalar(f"{process.name}.{part}", scalar_law(given[part], names), given[part], scope, over, step=True)
+        for part, over, names in (("start", Starts(domain), scope), ("step", Steps(domain), of_step or scope))
     )
     scope.require(step.value, NON_NEGATIVE, "a step", given["step"].span, "order-support")
     values = Expr("climb", start.value, step.value, links_of(domain), data=domain)
-    return replace(_over(process, domain, item(values, ELEMENT)), ordered=True, start=start, step=step)
+    if "of" in given and given["of"].span.text != "mean":
+        note = "without `of`, the order holds for the whole distribution"
+        raise scope.type_error("only the mean can be ordered alone", given["of"], note, "write `of = mean`")
+    climbing = _over(process, domain, item(values, ELEMENT))
+    return replace(climbing, ordered=True, start=start, step=step, of_mean="of" in given)
 
 
 def _ordered(process: Process, node: tree.Call, scope: Scope) -> Process:
-    given = arguments_of(node, scope, ["order", "start", "step"])
+    given = arguments_of(node, scope, ["order", "start", "step", "of"], ["of"])
     return _climbing(process, _cells(process, given["order"], scope), given, scope)
 
 
@@ -126,12 +141,13 @@ def _knots(process: Process, given: dict[str, tree.Node], scope: Scope, degree: 
         raise scope.type_error("a spline takes one numeric column", node, note, "declare it as `real`")
     if "degree" in given:
         degree = _whole_number(given["degree"], scope, "`degree`", 1, 3)
-    listed = lower(node, scope)
+    is_observed = node.span.text == "observed" and not scope.find("observed")
+    listed = None if is_observed else lower(node, scope)
     if not isinstance(listed, tuple):
         if not process.inputs:
             note = "an index has no data at whose quantiles they could lie"
             raise scope.type_error("a function of an index needs listed knots", node, note, "`knots = [-3, 0, 3]`")
-        count = _whole_number(node, scope, "a count of knots", 2, MAX_KNOTS)
+        count = None if is_observed else _whole_number(node, scope, "a count of knots", 2, MAX_KNOTS)
         return Knots(process.inputs, process.names, count, degree, direction)
     if len(listed) > MAX_KNOTS:
         note = "each knot adds a parameter to every component"
@@ -152,7 +168,7 @@ def _spline(process: Process, node: tree.Call, scope: Scope) -> Process:
 
 
 def _monotone(process: Process, node: tree.Call, scope: Scope) -> Process:
-    given = arguments_of(node, scope, ["direction", "knots", "degree", "start", "step"], ["degree"])
+    given = arguments_of(node, scope, ["direction", "knots", "degree", "start", "step", "along", "of"], _OPTIONAL)
     direction = DIRECTIONS.get(given["direction"].span.text)
     if direction is None:
         note = "a monotone function rises or falls"
@@ -160,8 +176,40 @@ def _monotone(process: Process, node: tree.Call, scope: Scope) -> Process:
     if not process.inputs and scope.mixture is not None:
         note = "it is one function, read at a random index"
         raise scope.type_error("a function of an index must be shared", node, note, "move it to the top level")
-    monotone = _climbing(process, _knots(process, given, scope, 2, direction), given, scope)
-    return replace(monotone, ordered=bool(process.inputs))
+    domain = _knots(process, given, scope, 1 if "along" in given else 2, direction)
+    if "along" in given:
+        return _following(process, domain, given, scope)
+    return replace(_climbing(process, domain, given, scope), ordered=bool(process.inputs))
+
+
+def _following(process: Process, domain: Knots, given: dict[str, tree.Node], scope: Scope) -> Process:
+    """Between two knots the process has the shape of `along`, whose share of the rise there the step may use."""
+    node = given["along"]
+    if domain.degree != 1 or not process.inputs:
+        note, mend = "it takes the place of the straight ramps of degree 1", "leave out `degree`, and name a column"
+        raise scope.type_error("`along` needs a process of a column, of degree 1", node, note, mend)
+    along, knots = scalar(node, scope), known_array("knots", domain)
+
+    def at(value: Expr) -> Expr:
+        return substitute(along, {process.inputs[0]: value})
+
+    def at_knot(index: Expr) -> Expr:
+        return at(item(knots, index + 3))  # after the degree, the count, and the first knot's copy
+
+    def fraction(part: Expr, whole: Expr, otherwise: Expr) -> Expr:
+        return where(whole > 0, minimum(maximum(part / whole, 0), 1), otherwise)
+
+    whole_rise = at_knot(Expr("size", data=domain) - 1) - at_knot(ZERO)
+    share = fraction(at_knot(ELEMENT + 1) - at_knot(ELEMENT), whole_rise, ONE)
+    check_parents(process.name, [share], node, scope, None)
+    inner = scope.child()
+    inner.declare(tree.Name(node.span, "share"), lambda: share, checked=False)
+    monotone = _climbing(process, domain, given, scope, inner)
+    assert monotone.at_element
+    low, high, straight = at(domain.knot(0)), at(domain.knot(1)), domain.basis(1)
+    weight = fraction(along - low, where(straight * (1 - straight) > 0, high - low, 0), straight)
+    before, after = (substitute(monotone.at_element, {ELEMENT: domain.position + i}) for i in (0, 1))
+    return replace(monotone, value=before * (1 - weight) + after * weight, along=along)
 
 
 def _gaussian(process: Process, node: tree.Call, scope: Scope) -> Process:

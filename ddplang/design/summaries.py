@@ -1,0 +1,88 @@
+"""The numbers that summarise a column, from which priors take their scale."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+_MAD_OF_A_NORMAL = 0.6744897501960817
+_LEAST_RUN = 3  # rows that share a centre, where a numeric column has no replicates
+_LOG_MUST_GAIN = 0.95  # near a tie, the plain scale is kept
+_FINEST_STEP = 1e-7  # of the largest value; the probability of a narrower interval would lose its digits
+
+
+def runs_of(along: np.ndarray, are_labels: bool) -> np.ndarray:
+    """Numbers the rows' groups: the levels, or runs of neighbouring values that are long enough to have a spread."""
+    _, level, counts = np.unique(along, return_inverse=True, return_counts=True)
+    if are_labels or counts[counts > 1].sum() >= len(along) / 2:
+        return level
+    return np.unique((np.cumsum(counts) - counts) // _LEAST_RUN, return_inverse=True)[1][level]
+
+
+def _deviations(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """From the median of the other rows of the group, rescaled, so that small groups do not look tight."""
+    order = np.lexsort((values, groups))
+    ordered, counts = values[order], np.bincount(groups)
+    first, size = (np.repeat(each, counts) for each in (np.cumsum(counts) - counts, counts))
+    own, others = np.arange(len(values)) - first, np.maximum(size - 1, 1)
+    middles = [np.minimum(place + (place >= own), size - 1) for place in ((others - 1) // 2, others // 2)]
+    centre = (ordered[first + middles[0]] + ordered[first + middles[1]]) / 2
+    return (np.abs(ordered - centre) / np.sqrt(1 + 1 / others))[size > 1]
+
+
+def _mad(values: np.ndarray, groups: np.ndarray | None = None) -> float:
+    """Estimates the sd of normal values. Where most values are equal, it rests on the mean deviation instead."""
+    deviations = np.abs(values - np.median(values)) if groups is None else _deviations(values, groups)
+    return float(np.median(deviations) / _MAD_OF_A_NORMAL or deviations.mean() * np.sqrt(np.pi / 2))
+
+
+def _var(values: np.ndarray, groups: np.ndarray | None = None) -> float:
+    if groups is None:
+        return float(np.var(values, ddof=1))
+    means = np.bincount(groups, values) / np.bincount(groups)
+    return float(np.sum((values - means[groups]) ** 2) / (len(values) - len(means)))
+
+
+def _knee(values: np.ndarray, groups: np.ndarray | None = None) -> float:
+    """The largest value where logarithms fit better, by Box and Cox's criterion with absolute deviations.
+
+    Other positive values get a knee below them all, which only rules out negative ones.
+    """
+    if values.min() <= 0:
+        return 0.0
+    groups, logs = np.zeros(len(values), int) if groups is None else groups, np.log(values)
+    plain, logged = (_deviations(each, groups).mean() for each in (values, logs))
+    return float(values.max() if logged * np.exp(logs.mean()) < _LOG_MUST_GAIN * plain else values.min() / 2)
+
+
+def _resolution(values: np.ndarray) -> float:
+    """The largest decimal step of which every value is a multiple, or failing that the least gap between values."""
+    distinct = np.unique(np.append(values, 0.0))
+    finest = _FINEST_STEP * np.abs(distinct).max()
+    for step in 10.0 ** np.arange(np.ceil(np.log10(finest or 1)), 1)[::-1]:
+        if np.allclose(distinct / step, whole := np.round(distinct / step), rtol=0, atol=1e-6):
+            return float(np.gcd.reduce(whole.astype(np.int64)) * step)
+    gaps = np.diff(distinct)
+    return float(gaps[gaps > finest].min())
+
+
+SUMMARIES: dict[str, Callable[..., Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+    "quantile": np.quantile,
+    "sd": lambda *arguments: np.sqrt(_var(*arguments)),
+    "var": _var,
+    "mad": _mad,
+    "knee": _knee,
+    "resolution": _resolution,
+}
+
+
+def ranks(values: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """From 0 at the least distinct fitted value to 1 at the largest, in equal steps, and straight in between."""
+    distinct = np.unique(fitted[np.isfinite(fitted)])
+    return np.interp(values, distinct, np.linspace(0, 1, len(distinct)))
