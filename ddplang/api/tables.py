@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ddplang.plots.ordering import by_test
+from ddplang.posterior.checks.finding import percent
 from ddplang.posterior.results import Table, cell_text
 from ddplang.run.convergence import Convergence
 
@@ -35,6 +36,25 @@ def readable_tests(tests: Table) -> Iterator[tuple[str, Table]]:
     """A title and a table for each `test` statement."""
     for rows in by_test(tests):
         yield tests_title(rows[0]), Table(map(readable_test, rows))
+
+
+def readable_checks(checks: Table) -> Table:
+    def readable(row: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "passed": "yes" if row["passed"] else "NO",
+            **{key: row[key] for key in ("check", "response")},
+            "where": row["where"].replace("`", "") or "all rows" * bool(row["response"]),
+            "rows": row["rows"],
+            "share": row["measure"],
+            **{key: percent(row[key]) if row["measure"] else "" for key in ("observed", "expected")},
+            "p": "<0.0001" if row["p_value"] < 1e-4 else float(f"{row['p_value']:.2g}"),
+        }
+
+    return Table(map(readable, checks))
+
+
+def checks_passed(checks: Table) -> str:
+    return "The fit passed every check against its data." if checks else "There are no data to check this fit against."
 
 
 def convergence_table(convergence: Convergence) -> Table:

@@ -23,7 +23,7 @@ from ddplang.posterior.results import Table, as_cell, band_levels, quantiles
 from ddplang.run.convergence import mixing_figures
 
 PRIOR_DRAWS = {"mass": 20_000, "cdf": 4000}
-GLOBAL = "all"
+GLOBAL, CONFLICT = "all", "conflict"
 _BALANCED = (0.1, 0.9)
 _MOST_SHARED = 8
 _FEW_DRAWS = 20
@@ -58,6 +58,14 @@ class Hypotheses:
         """Equal for hypotheses about the same distances; None where that is not worth finding out."""
         cells = [as_cell(cell) for pair in self.pairs for cell in pair]
         return (self.compared.name, self.by, repr(cells)) if self.at is None else None
+
+
+class Tests(Table):
+    """Where the data conflict with the order, neither hypothesis holds, so that is printed in place of the evidence."""
+
+    def texts(self) -> list[list[str]]:
+        instead = {"p_null": CONFLICT, "p_bound": "", "mcse": "", "bayes_factor": CONFLICT}
+        return Table(row | instead if row["conflict"] else row for row in self).texts()
 
 
 class Distances:

@@ -1,4 +1,4 @@
-"""Warns of priors that are far from the data's scale, going by where the chains have ended."""
+"""Finds priors that are far from the data's scale, going by where the chains have ended."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from ddplang.ir.model import Kernel, Program, Variable
 from ddplang.run.probing import log_likelihoods, slots_of_rows
 from ddplang.run.sampler import Sampler
 from ddplang.symbolic.expr import ELEMENT, Expr
+
+PRIOR_OF = "the prior of"
 
 _FAR_TAIL = 1e-4
 # A prior is too wide where all components lie within this much of its probability, and a move by that much
@@ -101,7 +103,9 @@ def _finding(variable: Variable, states: Sequence[_State]) -> str | None:
     return None
 
 
-def warn_of_distant_priors(samplers: Sequence[Sampler]) -> None:
+def distant_priors(samplers: Sequence[Sampler]) -> tuple[str, ...]:
+    """Each is a failed check. They are stored with the fit, as finding them takes its chains."""
+    found = []
     for variable in _behind_the_kernels(samplers[0].plan.program):
         try:
             with np.errstate(all="ignore"):
@@ -109,5 +113,11 @@ def warn_of_distant_priors(samplers: Sequence[Sampler]) -> None:
         except NeedsData:  # its prior differs from level to level
             continue
         if finding:
-            subject = f"the prior of `{variable.name}` (line {variable.span.line})"
-            warnings.warn(f"{subject} is far from the data's scale: {finding}; {_MEND}", DdpWarning, stacklevel=4)
+            subject = f"{PRIOR_OF} `{variable.name}` (line {variable.span.line})"
+            found.append(f"{subject} is far from the data's scale: {finding}; {_MEND}")
+    return tuple(found)
+
+
+def warn_of_distant_priors(samplers: Sequence[Sampler]) -> None:
+    for message in distant_priors(samplers):
+        warnings.warn(message, DdpWarning, stacklevel=4)

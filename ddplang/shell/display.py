@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from ddplang.api.checking import Inadequate
 from ddplang.diagnostics import DataError, Diagnostic, ModelError, NotSaved
 
 if TYPE_CHECKING:
@@ -44,9 +45,10 @@ class Display:
         self.err.print(Text.assemble((f"{severity}: ", _COLOURS[severity]), plain(message)))
 
     def warning(self, message: Warning | str, *_: object, **__: object) -> None:
-        """Stands in for `warnings.showwarning`."""
+        """Stands in for `warnings.showwarning`. A failed check is shown with the fit's results instead."""
         self.failed_to_save |= isinstance(message, NotSaved)
-        self.problem("warning", message)
+        if not isinstance(message, Inadequate):
+            self.problem("warning", message)
 
     def error(self, error: Exception) -> None:
         if isinstance(error, ModelError):

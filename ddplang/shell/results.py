@@ -8,7 +8,7 @@ from typing import Any
 import ddplang
 from ddplang.api.charts import headline_chart
 from ddplang.api.fit import Fit
-from ddplang.api.tables import readable_tests
+from ddplang.api.tables import checks_passed, readable_checks, readable_tests
 from ddplang.diagnostics import DdpError
 from ddplang.plots.marks import Chart, Edge, Network
 from ddplang.plots.ordering import by_test, edges_of
@@ -30,6 +30,24 @@ def fit_fields(fit: Fit) -> dict[str, Any]:
         "summary": fit.summary(),
         "tests": fit.tests(),
     }
+
+
+def check_fields(fit: Fit) -> dict[str, Any]:
+    return {"adequate": fit.adequate, "cautions": fit.cautions, "checks": fit.checks()}
+
+
+def show_failures(fit: Fit, display: Display) -> None:
+    for position, line in enumerate(fit.failures):
+        display.line(f"- {line}" if position else line, "red" if position else "bold red")
+    if not fit.adequate:
+        display.line()
+
+
+def show_checks(fit: Fit, display: Display) -> None:
+    show_failures(fit, display)
+    display.table(readable_checks(fit.checks()))
+    if fit.adequate:
+        display.line(checks_passed(fit.checks()), "green")
 
 
 def show_fit(fit: Fit, display: Display, with_plot: bool = True) -> None:

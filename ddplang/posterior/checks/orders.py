@@ -1,0 +1,240 @@
+"""Finds the parts of an order that the data cross or run against.
+
+Two groups are compared with each other, not with their fitted distributions, which must obey the order. The fit only
+adjusts for other covariates: the rows of both groups are placed as if they were in the lower one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtr, stdtr
+
+from ddplang.design.bind import columns_in
+from ddplang.design.design import Design
+from ddplang.ir.domains import Cells, Knots, Levels
+from ddplang.ir.graph import chain
+from ddplang.ir.model import Column
+from ddplang.ir.orders import cell_name
+from ddplang.posterior.checks.finding import FALSE_ALARM, Finding
+from ddplang.posterior.checks.grouping import band_words, bands, header_of
+from ddplang.posterior.checks.placing import Recorded, View
+from ddplang.posterior.checks.tilts import NORMAL, Tilts, below, pooled_root
+from ddplang.posterior.fitted import Fitted
+
+_MATTERS = 0.1  # in sds of a score
+_POINTS = (0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98)
+_MOST_PAIRS, _MOST_ROWS = 120, 30_000
+
+
+@cache
+def _tilts() -> Tilts:
+    """Each score rises with the response."""
+    return Tilts({"level": NORMAL} | {str(point): -below(point) for point in _POINTS})
+
+
+def _closure(size: int, edges: Sequence[tuple[int, int]]) -> np.ndarray:
+    """Whether one cell is at most another."""
+    at_most = np.eye(size, dtype=bool)
+    for low, high in edges:
+        at_most[low, high] = True
+    for middle in range(size):
+        at_most[at_most[:, middle]] |= at_most[middle]
+    return at_most
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """`low` and `high` are positions among an order's cells, or values of a monotone function's input."""
+
+    domain: Cells | Knots
+    low: float
+    high: float
+
+    def touches(self, design: Design, a: float, b: float) -> bool:
+        """Whether the way between two other positions shares a step with this one."""
+        if isinstance(self.domain, Knots):
+            return max(min(a, b), min(self.low, self.high)) < min(max(a, b), max(self.low, self.high))
+        at_most = _closure(design.size_of(self.domain), design.edges(self.domain))
+        first, second, low, high = map(int, (a, b, self.low, self.high))
+        on_the_way = (at_most[first] & at_most[:, second]) | (at_most[second] & at_most[:, first])
+        return bool((on_the_way & at_most[low] & at_most[:, high]).sum() > 1)
+
+
+@dataclass(frozen=True)
+class _Ladder:
+    """The rows of one response in the cells of an order, or in bands of a monotone function's input."""
+
+    response: Recorded
+    domain: Cells | Knots
+    members: list[np.ndarray]
+    positions: list[float]
+    at_most: np.ndarray
+
+    @staticmethod
+    def of(response: Recorded, domain: Cells | Knots, rows: np.ndarray) -> _Ladder:
+        design, rows = response.design, rows[response.present[rows]]
+        if isinstance(domain, Cells):
+            groups, count, edges = design.by_row(domain.position)[rows], design.size_of(domain), design.edges(domain)
+        else:
+            groups = bands(design.by_row(domain.inputs[0])[rows])
+            count, edges = groups.max() + 1, chain(groups.max() + 1, domain.direction)
+        members, x = [rows[groups == k] for k in range(count)], design.by_row(domain.inputs[0])
+        positions = [float(k if isinstance(domain, Cells) else np.median(x[own])) for k, own in enumerate(members)]
+        return _Ladder(response, domain, members, positions, _closure(count, edges))
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """Each group with the next above it that has rows, and with as many further ones as there is time for."""
+        filled = np.array([len(each) > 0 for each in self.members])
+        under = self.at_most & np.outer(filled, filled) & ~np.eye(len(filled), dtype=bool)
+        skips = under & (1.0 * under @ under > 0)
+        further = np.argwhere(skips)
+        return np.concatenate([np.argwhere(under & ~skips), further[:: 1 + len(further) // _MOST_PAIRS]])
+
+    def words(self, fitted: Fitted, group: int) -> tuple[str, str]:
+        """What is ordered, and its value in the group."""
+        design, domain, columns = fitted.design, self.domain, columns_in(self.domain.inputs)
+        if isinstance(domain, Cells):
+            names = tuple(header_of(fitted, name) for name in domain.names)
+            return cell_name(names), cell_name(design.cells(domain)[group])
+        name, node = domain.names[0], domain.inputs[0]
+        if len(columns) == 1:  # users know their dose better than its logarithm
+            [(name, node)] = [(column.name, column.leaf) for column in columns]
+        return header_of(fitted, name), band_words(design.by_row(node)[self.members[group]])
+
+    def nested_units(self) -> list[Column]:
+        """The columns of units that each lie in one group, so that their effects can hide the groups' difference."""
+        design, program = self.response.design, self.response.design.program
+        used = columns_in(self.response.law.arguments)
+        inputs = [each.domain.inputs for each in program.processes if isinstance(each.domain, Levels)]
+        units = (columns_in(node for each in inputs for node in each) & used) | {each.per for each in program.mixtures}
+        found = []
+        for column in (each for each in program.columns if each in units - columns_in(self.domain.inputs)):
+            levels = [np.unique(design.columns.values[column.name][own]) for own in self.members]
+            if len(np.unique(np.concatenate(levels))) == sum(map(len, levels)):
+                found.append(column)
+        return found
+
+
+@dataclass(frozen=True)
+class _Stack:
+    """For each pair, the rows of its two groups, with a typical row of the lower one to lend them its columns."""
+
+    rows: np.ndarray
+    lenders: np.ndarray
+    parts: np.ndarray  # which group under which lender each row is in
+    lower: np.ndarray  # the two parts of each pair
+    upper: np.ndarray
+
+    @staticmethod
+    def of(ladder: _Ladder) -> _Stack:
+        pairs, generator = ladder.pairs, np.random.default_rng(0)
+        parts, which = np.unique(np.concatenate([pairs[:, [0, 0]], pairs]), axis=0, return_inverse=True)
+        sizes = np.array([len(ladder.members[group]) for group in parts[:, 1]])
+        most = max((size for size in sizes if np.minimum(sizes, size).sum() <= _MOST_ROWS), default=0)
+        kept = [generator.permutation(own)[: max(most, _MOST_ROWS // len(parts))] for own in ladder.members]
+        typical = [own[np.argsort(ladder.response.bounds(own)[1])[len(own) // 2 :][:1]] for own in kept]
+        numbers = np.repeat(np.arange(len(parts)), [len(kept[group]) for group in parts[:, 1]])
+        lenders = np.concatenate([typical[group] for group in parts[:, 0]])[numbers]
+        return _Stack(np.concatenate([kept[group] for group in parts[:, 1]]), lenders, numbers, *np.split(which, 2))
+
+
+def _moments(values: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each part's size, mean and sum of squares."""
+    sizes = np.bincount(parts)
+    means = np.bincount(parts, values) / sizes
+    return sizes, means, np.bincount(parts, (values - means[parts]) ** 2)
+
+
+def _between_rows(view: View, ladder: _Ladder, stack: _Stack) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair and score, the chance that the upper group would fall this far short in a tie; and how far."""
+    tilts, placed, a, b = _tilts(), view.place(ladder.response, stack.rows), stack.lower, stack.upper
+    sums = tilts.summed(placed, tilts.logs(placed), stack.parts, stack.parts[-1] + 1)
+    peaks, means = tilts.best(sums)
+    gaps, ratios = means[:, a] - means[:, b], peaks[:, a] + peaks[:, b] - tilts.best(sums[:, a] + sums[:, b])[0]
+    # A level is less certain where the groups vary more than the fit says.
+    sizes, _, squares = _moments(placed.normal_scores.mean(axis=0), stack.parts)
+    errors = squares / np.maximum(sizes - 1, 1) / sizes
+    ratios[..., 0] /= np.maximum((errors[a] + errors[b]) / (1 / sizes[a] + 1 / sizes[b]), 1)
+    return ndtr(-pooled_root(ratios, gaps)), gaps.mean(axis=0)
+
+
+def _between_units(view: View, ladder: _Ladder, stack: _Stack, columns: list[Column]) -> tuple[np.ndarray, np.ndarray]:
+    """The same for the level alone, by a t test of the largest units' means, without their own effects."""
+    design, a, b = view.fitted.design, stack.lower, stack.upper
+    for mixture in (each for each in design.program.mixtures if each.per in columns):
+        view = view.of_new_units(mixture)
+    view = replace(view, borrowed={**view.borrowed, frozenset(columns): stack.lenders})
+    scores = view.place(ladder.response, stack.rows).normal_scores.mean(axis=0)
+    levels = min((design.distinct((column.leaf,)).positions for column in columns), key=np.max)[stack.rows]
+    keys, units = np.unique(stack.parts * design.size + levels, return_inverse=True)
+    sizes, means, squares = _moments(_moments(scores, units)[1], keys // design.size)
+    freedom, apart = sizes[a] + sizes[b] - 2, squares / np.maximum(sizes - 1, 1) / sizes
+    with np.errstate(all="ignore"):
+        # Pooling understates the error of a small group that is the more spread out. Counts may tie exactly.
+        pooled = np.maximum((squares[a] + squares[b]) / freedom, 1 / np.bincount(units).max())
+        errors = np.maximum(pooled * (1 / sizes[a] + 1 / sizes[b]), apart[a] + apart[b])
+        chances = np.nan_to_num(stdtr(freedom, (means[b] - means[a]) / np.sqrt(errors)), nan=1.0)
+    return chances[:, None], (means[a] - means[b])[:, None]
+
+
+def _sentence(response: str, name: str, low: str, high: str, point: float | None) -> str:
+    expected = f"`{response}` should be no larger where `{name}` is {low} than where it is {high}"
+    claim = f"the data conflict with the order: {expected}"
+    if point is None:
+        return f"{claim}, but it clearly is; check the order's direction and the labels, or fit a model with no order"
+    excess = f"{high} has more low values" if point <= 0.5 else f"{low} has more high values"
+    return f"{claim}, but the two distributions cross, as {excess}; drop the order, and give each its own spread"
+
+
+def _judged(fitted: Fitted, ladder: _Ladder, share: float) -> Iterator[tuple[Finding, Conflict | None]]:
+    """The shortest pairs that conflict; or else the pair that comes nearest."""
+    pairs, stack, units = ladder.pairs, _Stack.of(ladder), ladder.nested_units()
+    view = View.of(fitted, 2 * len(stack.rows))
+    view = replace(view, borrowed={frozenset(columns_in(ladder.domain.inputs)): stack.lenders})
+    chances, gaps = _between_rows(view, ladder, stack)
+    points: list[float | None] = [None, *_POINTS]
+    if units:
+        more = _between_units(view, ladder, stack, units)
+        chances, gaps, points = np.hstack([chances, more[0]]), np.hstack([gaps, more[1]]), [*points, None]
+    is_level = np.array([point is None for point in points])
+    # Levels get half of the chance of a false alarm, and the points of the cdf the other half.
+    chances = chances * 2 * np.where(is_level, is_level.sum(), len(_POINTS)) * len(pairs) / share
+    failing = (chances < FALSE_ALARM) & (gaps >= _MATTERS)
+    failed = pairs[fails := failing.any(axis=1)]
+    inside = ladder.at_most[np.ix_(pairs[:, 0], failed[:, 0])] & ladder.at_most[np.ix_(failed[:, 1], pairs[:, 1])].T
+    shown = fails & (inside.sum(axis=1) == 1)
+    ranked = np.argsort(chances.min(axis=1), kind="stable")
+    for k in ranked[shown[ranked]] if fails.any() else ranked[:1]:
+        worst, (a, b) = np.where(failing[k] | ~fails[k], chances[k], np.inf).argmin(), pairs[k]
+        (name, low), (_, high) = ladder.words(fitted, a), ladder.words(fitted, b)
+        response = header_of(fitted, ladder.response.name)
+        # Where the upper group is also higher somewhere, the two cross.
+        point = points[worst] if gaps[k, : len(_POINTS) + 1].min() < -_MATTERS else None
+        finding = Finding(
+            check="order",
+            response=response,
+            where=f"`{name}` is {low}, against {high}",
+            rows=len(ladder.members[a]) + len(ladder.members[b]),
+            size=float(gaps[k, worst]),
+            p_value=min(float(chances[k, worst]), 1.0),
+            passed=not fails[k],
+            message=_sentence(response, name, low, high, point) if fails[k] else "",
+        )
+        yield finding, Conflict(ladder.domain, ladder.positions[a], ladder.positions[b]) if fails[k] else None
+
+
+def conflicts(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -> list[tuple[Finding, Conflict | None]]:
+    ladders = []
+    for response in responses:
+        read = {variable for each in response.law.arguments for variable in each.sources("variable")}
+        ordered = [each for each in fitted.program.processes if each.ordered and each.value.sources("variable") & read]
+        for domain in dict.fromkeys(each.domain for each in ordered):
+            assert isinstance(domain, Cells | Knots)
+            if response.present[rows].any() and len((ladder := _Ladder.of(response, domain, rows)).pairs):
+                ladders.append(ladder)
+    return [each for ladder in ladders for each in _judged(fitted, ladder, 1 / len(ladders))]

@@ -1,0 +1,188 @@
+"""Where each recorded response lies in the distribution that a draw gives it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ddplang.design.design import Design
+from ddplang.families.base import Distribution
+from ddplang.families.modifiers import Spike
+from ddplang.families.multivariate import MvNormal, whitener
+from ddplang.families.symmetric import Normal
+from ddplang.ir.likelihood import marginal, presence, record
+from ddplang.ir.model import Column, Kernel, Mixture, Program
+from ddplang.posterior.checks.tilts import Placed
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.likelihood import row_likelihood
+from ddplang.posterior.probability import probability
+from ddplang.posterior.reader import Reader, routine_of
+from ddplang.runtime.driver import SUMMARY
+from ddplang.runtime.loading import ALLOCATION, MEAN
+from ddplang.runtime.reading import evaluate_draws, weigh_units
+from ddplang.symbolic.expr import ARGUMENT, Expr, equal, total, where
+
+_MOST_DRAWS, _LEAST_DRAWS, _ROW_DRAWS = 24, 2, 40_000
+
+
+def _is_target(name: str) -> Expr:
+    return Expr("argument", data=f"target {name}")
+
+
+def _is_given(name: str) -> Expr:
+    return Expr("argument", data=f"given {name}")
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """One scalar response."""
+
+    design: Design
+    kernel: Kernel
+    name: str
+    law: Distribution
+
+    @staticmethod
+    def all_of(design: Design) -> list[Recorded]:
+        """Those with the fewest blanks first, as they may be why the others are blank."""
+        laws = [(kernel, name, marginal(kernel, name)) for kernel in design.program.kernels for name in kernel.names]
+        found = [Recorded(design, kernel, name, law) for kernel, name, law in laws if law]
+        return sorted((each for each in found if each.present.any()), key=lambda each: -each.present.sum())
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        return self.design.by_row(presence(self.kernel)[self.kernel.names.index(self.name)]) > 0
+
+    @property
+    def is_censored(self) -> bool:
+        return self.kernel.how not in ("exact", "rounded")
+
+    def bounds(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The response is above the first and at most the second. They are equal where that has no probability."""
+        design, kernel = self.design, self.kernel
+        if isinstance(kernel.law, Distribution):
+            seen = record(kernel)
+            exact, value, *ends = (design.by_row(each)[rows] for each in (seen.exact, seen.value, seen.low, seen.high))
+            low, high = (np.where(exact > 0, value, end) for end in ends)
+        else:
+            low = high = design.columns.values[self.name][rows]
+        low, high = np.where(self.present[rows], low, -np.inf), np.where(self.present[rows], high, np.inf)
+        if self.law.discrete or isinstance(self.law, Spike):
+            is_strict = (kernel.how == "right" and not self.law.discrete) & (low < high)
+            low = np.where(is_strict, low, self.just_below(low))
+        return low, high
+
+    def just_below(self, values: np.ndarray) -> np.ndarray:
+        return np.ceil(values) - 1 if self.law.discrete else np.nextafter(values - 1e-300, -np.inf)
+
+
+def _given_other_entries(kernel: Kernel, law: MvNormal) -> Normal:
+    """The target entry's law, given those that are flagged."""
+    targets, given = ([flag(name) for name in kernel.names] for flag in (_is_target, _is_given))
+
+    def picked(vector: Sequence[Expr]) -> Expr:
+        return total(target * entry for target, entry in zip(targets, vector, strict=True))
+
+    def whitened(vector: Sequence[Expr]) -> list[Expr]:
+        kept = [where(flag, entry, 0) for flag, entry in zip(given, vector, strict=True)]
+        return [total(a * b for a, b in zip(row, kept, strict=True)) for row in whitener(law.restricted(tuple(given)))]
+
+    slopes = whitened([picked(row) for row in law.cov])
+    errors = whitened([column.leaf - mean for column, mean in zip(kernel.columns, law.mean, strict=True)])
+    variance = picked([row[i] for i, row in enumerate(law.cov)]) - total(each**2 for each in slopes)
+    return Normal(picked(law.mean) + total(a * b for a, b in zip(slopes, errors, strict=True)), variance**0.5)
+
+
+def _cdf(program: Program, conditional: bool) -> Expr:
+    """One routine serves every response. For a lone one it is that of `fit.cdf`, so neither is compiled twice."""
+    options: list[tuple[Expr, Distribution]] = []
+    for kernel in program.kernels:
+        if conditional and isinstance(kernel.law, MvNormal):
+            options.append((total(map(_is_target, kernel.names)), _given_other_entries(kernel, kernel.law)))
+        else:
+            options += [(_is_target(name), law) for name in kernel.names if (law := marginal(kernel, name))]
+    cdfs = [(target, probability(law.log_cdf(ARGUMENT))) for target, law in options]
+    return cdfs[0][1] if len(cdfs) == 1 else total(where(target, cdf, 0) for target, cdf in cdfs)
+
+
+@dataclass(frozen=True)
+class View:
+    """A few draws, and what is known of a row when its response is placed.
+
+    Given a draw with its row effects and each unit's component, the rows are independent.
+    """
+
+    fitted: Fitted
+    pinned: Sequence[np.ndarray]
+    given: Collection[Recorded] | None = None  # the entries of a vector that the response is conditioned on
+    borrowed: Mapping[frozenset[Column], np.ndarray] = field(default_factory=dict)  # the rows that lend these columns
+
+    @staticmethod
+    def of(fitted: Fitted, rows: int) -> View:
+        """With as many draws as that many rows can afford."""
+        count, size = min(max(_ROW_DRAWS // rows, _LEAST_DRAWS), _MOST_DRAWS), fitted.design.size
+        few = fitted.select(((np.arange(count) + 0.5) / count * len(fitted.samples)).astype(int))
+        pairs = zip(fitted.problem.plan.mixtures, fitted.problem.units, strict=True)
+        return View(few, [units.tracked_of_rows(size) if m.mixture.per else np.full(size, -1) for m, units in pairs])
+
+    def of_new_units(self, mixture: Mixture) -> View:
+        pinned = [np.full_like(each, -1) if k == mixture.index else each for k, each in enumerate(self.pinned)]
+        return replace(self, pinned=pinned)
+
+    def allocated(self, rows: np.ndarray) -> View:
+        """With a drawn component for each of these rows, which makes its kernels independent of each other."""
+        view = self
+        for mixture in (each for each in self.fitted.program.mixtures if not each.per):
+            fitted, pinned, samples = view.fitted, list(view.pinned), view.fitted.samples
+            fields = {"mode": ALLOCATION, "target": mixture.index, "units": len(rows)}
+            fields |= {"unit_starts": np.arange(len(rows) + 1)}  # type: ignore[dict-item]
+            # New keys would draw other empty components, so each mixture meets the rows at other places instead.
+            turned, slots = np.roll(rows, mixture.index), np.empty((len(samples), len(rows)))
+            reader = Reader(fitted, fitted.design, row_likelihood(fitted), turned, pinned, fields)
+            reader.run(weigh_units, len(rows), slots.__setitem__)
+            # They join the allocations that the trace keeps.
+            pinned[mixture.index] = np.full(fitted.design.size, -1)
+            first = samples.layout.width - samples.layout.summaries[mixture.index] - SUMMARY
+            pinned[mixture.index][turned] = first + np.arange(len(rows))
+            layout = replace(samples.layout, width=samples.layout.width + len(rows))
+            longer = replace(samples, layout=layout, trace=np.hstack([samples.trace, slots]))
+            view = replace(view, fitted=replace(fitted, samples=longer), pinned=pinned)
+        return view
+
+    def cdf(self, response: Recorded, rows: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """With shape (draw, row)."""
+        found = np.tile(1.0 * (at > 0), (len(self.fitted.samples), 1))
+        if (finite := np.isfinite(at)).any():
+            value = _cdf(self.fitted.program, bool(self.given))
+            found[:, finite] = self._read(value, response, rows, at, finite)
+            if np.isnan(found).any():  # an empty component has overflowed
+                found[:, finite] = self._read(where(equal(value, value), value, 0.5), response, rows, at, finite)
+        return np.clip(found, 0, 1)
+
+    def _read(self, value: Expr, response: Recorded, rows: np.ndarray, at: np.ndarray, kept: np.ndarray) -> np.ndarray:
+        fitted, design, rows = self.fitted, self.fitted.design, rows[kept]
+        names = [name for kernel in fitted.program.kernels for name in kernel.names]
+        flags = {flag(name): np.zeros(1) for name in names for flag in (_is_target, _is_given)}
+        flags |= {_is_target(response.name): np.ones(1)}
+        flags |= {_is_given(each.name): each.present[rows] for each in self.given or ()}
+        fields = {"mode": MEAN, "group": 1, "arguments": np.array(at[kept], float)}
+        reader = Reader(fitted, design, routine_of(fitted, value), rows, self.pinned, fields, flags)
+        for columns, lenders in self.borrowed.items():
+            for place, node in enumerate(reader.nodes):
+                if node.known and (read := node.sources("column")) and read <= columns:
+                    reader.table[place] = design.by_row(node)[lenders[kept]]
+        found = np.empty((len(fitted.samples), len(rows)))
+        reader.run(evaluate_draws, len(rows), found.__setitem__)
+        return found
+
+    def chances(self, response: Recorded, rows: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """The cdf at both ends, with shape (end, draw, row)."""
+        above = self.cdf(response, rows, high)
+        under = np.where(low == high, above, self.cdf(response, rows, np.where(low == high, np.inf, low)))
+        return np.array([np.minimum(under, above), above])
+
+    def place(self, response: Recorded, rows: np.ndarray) -> Placed:
+        return Placed.between(*self.chances(response, rows, *response.bounds(rows)))

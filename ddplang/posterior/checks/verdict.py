@@ -1,0 +1,75 @@
+"""All the checks of one fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from ddplang.ir.domains import Cells
+from ddplang.posterior.checks.finding import Finding
+from ddplang.posterior.checks.grouping import checked_rows
+from ddplang.posterior.checks.misfit import misfits
+from ddplang.posterior.checks.orders import Conflict, conflicts
+from ddplang.posterior.checks.placing import Recorded
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.hypotheses import Hypotheses
+from ddplang.posterior.points import points_at
+from ddplang.posterior.results import Table
+from ddplang.run.prior_scale import PRIOR_OF
+
+_MOST_SAID = 3
+
+
+@dataclass(frozen=True)
+class Adequacy:
+    """The failed checks come first: priors, then orders, then the rest from the most certain."""
+
+    findings: Sequence[Finding] = ()
+    conflicts: Sequence[Conflict] = ()
+
+    @staticmethod
+    def of(fitted: Fitted, cautions: Sequence[str]) -> Adequacy:
+        """`cautions` are what the run found of its priors, which takes its chains."""
+        findings, orders = [Finding("prior", message=each) for each in cautions if each.startswith(PRIOR_OF)], []
+        if responses := Recorded.all_of(fitted.design):
+            rows = checked_rows(fitted.design, len(responses))
+            orders, others = conflicts(fitted, responses, rows), misfits(fitted, responses, rows)
+            findings += [finding for finding, _ in orders]
+            findings += sorted(others, key=lambda each: (each.passed, 0 if each.passed else each.p_value))
+        return Adequacy(sorted(findings, key=lambda each: each.passed), [each for _, each in orders if each])
+
+    @property
+    def table(self) -> Table:
+        return Table(map(asdict, self.findings))
+
+    @property
+    def sentences(self) -> list[str]:
+        """One misfit fails many checks, so only the first few that differ are said."""
+        said: list[Finding] = []
+        for finding in (each for each in self.findings if not each.passed):
+            alike = [each for each in said if (each.response, each.check) == (finding.response, finding.check)]
+            is_new = not alike and all(
+                (each.response, each.where) != (finding.response, finding.where) for each in said
+            )
+            if len(alike) < _MOST_SAID if finding.check in ("prior", "order") else is_new and len(said) < _MOST_SAID:
+                said.append(finding)
+        return [each.message for each in said]
+
+    def marked(self, fitted: Fitted, tested: Hypotheses, rows: Table) -> Table:
+        """Adds `conflict` to the rows of a test. A Bayes factor between two wrong hypotheses is left out."""
+        domains = [option.domain for option in tested.compared.options if option]
+        own, flags = [each for each in self.conflicts if each.domain in domains], np.zeros(len(rows), bool)
+        if own:
+            cells = tested.compared.at([cell for pair in tested.pairs for cell in pair], None)
+            design = points_at(fitted, cells, (), False).design
+        for conflict in own:
+            domain = conflict.domain
+            ends = design.by_row(domain.position if isinstance(domain, Cells) else domain.inputs[0]).reshape(-1, 2)
+            flags[: len(ends)] |= [conflict.touches(fitted.design, a, b) for a, b in ends]
+            flags[len(ends) :] = True
+        blank = {"bayes_factor": np.nan, "factor_bound": ""}
+        return Table(
+            row | (blank if flag else {}) | {"conflict": bool(flag)} for row, flag in zip(rows, flags, strict=True)
+        )
