@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ddplang.api.checking import Checking
 from ddplang.api.plotting import Plotting
 from ddplang.api.sampling import continued, monitored
 from ddplang.diagnostics import DdpWarning, FileError, UnknownQuantity, UsageError, suggestion
@@ -43,7 +44,7 @@ _STOPPED = {
 }
 
 
-class Fit(Plotting):
+class Fit(Plotting, Checking):
     """Posterior draws. Draw s is the same random distribution in every call, so results can be combined."""
 
     def __init__(self, model: Model, record: Record) -> None:
@@ -52,7 +53,6 @@ class Fit(Plotting):
         self.seed, self.warmup, self.thin = run.seed, run.warmup, run.thin
         self.stopped_by, self.timings, self.versions = run.stopped_by, run.timings, record.versions
         self.chains, self.draws = self.fitted.chains, len(self.fitted.samples) // self.fitted.chains
-        self.cautions = list(record.cautions)
         self._distances = hypotheses.Distances(self.fitted)
 
     @property
@@ -87,7 +87,8 @@ class Fit(Plotting):
         )
 
     def __repr__(self) -> str:
-        return f"<ddplang.Fit of {self.model.program.source.file_name}>\n{self.status}\n{self.summary()}"
+        title = f"<ddplang.Fit of {self.model.program.source.file_name}>"
+        return "\n".join([title, *self.failures, self.status, str(self.summary())])
 
     def _repr_html_(self) -> str:
         from ddplang.api.pages import fit_card
@@ -213,11 +214,12 @@ class Fit(Plotting):
         level: float = 0.95,
     ) -> Table:
         """The model's tests, or those of other `pairs`. A Bayes factor above 1 is evidence of a difference."""
-        table, asked = Table(), hypotheses.hypotheses(self.fitted.design, name, pairs, within, by, at)
+        table, asked = hypotheses.Tests(), hypotheses.hypotheses(self.fitted.design, name, pairs, within, by, at)
         require_effect_on_distances(self.fitted, at, [(each.compared, each.by) for each in asked])
         for tested in asked:
             posterior, prior = self._distances.posterior(tested), self._distances.prior(tested)
-            table += hypotheses.test_table(self.fitted, tested, posterior, prior, level)
+            rows = hypotheses.test_table(self.fitted, tested, posterior, prior, level)
+            table += self._adequacy.marked(self.fitted, tested, rows)
         hypotheses.warn_of_lopsided_priors(table)
         return table
 
@@ -289,6 +291,7 @@ class Fit(Plotting):
         if draws is None and self.settings.prior_only:
             raise UsageError("draws from the prior have nothing to converge, so say how many more are wanted")
         longer = Fit(self.model, continued(self.record, asked, progress, output))
+        longer.warn_if_inadequate()
         longer.warn_if_cut_short()
         return longer
 

@@ -155,6 +155,7 @@ class Model:
         for finding in data_findings(design):
             warnings.warn(f"{finding.message}: {finding.note}", DdpWarning, stacklevel=2)
         fit = Fit(self, sampled(self, design, settings, dict(columns or {}), progress, output))
+        fit.warn_if_inadequate()
         fit.warn_if_cut_short()
         return fit
 

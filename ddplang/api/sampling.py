@@ -12,14 +12,13 @@ import numpy as np
 
 from ddplang.api.progress import progress_display
 from ddplang.design.design import Design
-from ddplang.diagnostics import DdpError, DdpWarning, FileError, NotSaved, caught_warnings
+from ddplang.diagnostics import DdpError, DdpWarning, FileError, NotSaved
 from ddplang.ir.library import without_paths
 from ddplang.posterior import hypotheses
-from ddplang.posterior.conflict import warn_of_order_conflicts
 from ddplang.posterior.fitted import Fitted
 from ddplang.run.chains import Progress
 from ddplang.run.limits import core_count
-from ddplang.run.prior_scale import warn_of_distant_priors
+from ddplang.run.prior_scale import distant_priors
 from ddplang.run.run import Position, Run, Settings, run
 from ddplang.run.sampler import Problem
 from ddplang.run.samples import Samples
@@ -87,20 +86,10 @@ def _recorded_run(
         made = run(problem, settings, lambda samples: monitored(fitted(samples)), report, earlier, saver)
     finished = record(made)
     if not settings.prior_only:
-        finished = replace(finished, cautions=_cautions(finished))
+        finished = replace(finished, cautions=distant_priors(made.samplers))
     if saver:
         saver.save(finished)
-    for message in finished.cautions:
-        warnings.warn(message, DdpWarning, stacklevel=4)
     return finished
-
-
-def _cautions(record: Record) -> tuple[str, ...]:
-    """Kept with the fit, so that whoever reads its report sees them too."""
-    with caught_warnings() as said:
-        warn_of_distant_priors(record.run.samplers)
-        warn_of_order_conflicts(record.fitted)
-    return tuple(said())
 
 
 class _Saver:

@@ -89,6 +89,8 @@ def make_parser() -> ArgumentParser:
     extend = command("extend", "add draws to a saved fit", "fit", *_OF_A_RUN, output="save it here (in place)")
     extend.add_argument("--draws", type=int, help="draws to add to each chain (until converged)")
 
+    command("checks", "check a saved fit against its data", "fit", "--json")
+
     command("report", "write an HTML report of a saved fit", "fit", output="write it here (FIT with .html)")
 
     plot = command("plot", "plot a saved fit, in the terminal or to a file", "fit")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ddplang.api.fit import Fit
     from ddplang.posterior.results import Table
 
-DONE, WRONG_INPUT, WRONG_USAGE, NOT_CONVERGED, SOME_FAILED, INTERRUPTED = 0, 1, 2, 3, 4, 130
+DONE, WRONG_INPUT, WRONG_USAGE, NOT_CONVERGED, SOME_FAILED, INADEQUATE, INTERRUPTED = 0, 1, 2, 3, 4, 5, 130
 
 
 def check(options: Namespace, display: Display) -> int:
@@ -71,6 +71,8 @@ def _finish(fit: Fit, options: Namespace, display: Display) -> int:
         print(json_text(fit_fields(fit)))
     else:
         show_fit(fit, display, with_plot=not options.no_plot)
+    for line in fit.failures if options.json else ():
+        display.problem("warning", line)
     if fit.stopped_by == "draws" and not fit.converged and options.json:
         display.problem("warning", fit.status)
     if options.report:
@@ -125,9 +127,24 @@ def extend(options: Namespace, display: Display) -> int:
 
 def _opened(path: Path, display: Display) -> Fit:
     fit = ddplang.load(path)
+    for line in fit.failures:
+        display.problem("warning", line)
     if not fit.converged:
         display.problem("warning", fit.status)
     return fit
+
+
+def checks(options: Namespace, display: Display) -> int:
+    from ddplang.shell.results import check_fields, show_checks
+
+    fit = ddplang.load(options.fit)
+    if options.json:
+        print(json_text(check_fields(fit)))
+    else:
+        show_checks(fit, display)
+    if not fit.converged:
+        display.problem("warning", fit.status)
+    return DONE if fit.adequate else INADEQUATE
 
 
 def report(options: Namespace, display: Display) -> int:
@@ -172,7 +189,11 @@ def predict(options: Namespace, display: Display) -> int:
 
 
 def compare(options: Namespace, display: Display) -> int:
-    table = ddplang.compare({str(path): ddplang.load(path) for path in options.fits})
+    fits = {str(path): ddplang.load(path) for path in options.fits}
+    for name, fit in fits.items():
+        if not fit.adequate:
+            display.problem("warning", f"{name} does NOT fit its data: {fit.cautions[0]}")
+    table = ddplang.compare(fits)
     if options.json:
         print(json_text(table))
     else:

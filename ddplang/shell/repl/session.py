@@ -105,6 +105,12 @@ class Session:
             self.display.problem("note", "this fit is from before the latest change; `:run` makes a new one")
         return self.state.fit
 
+    def _fit_after_its_failures(self) -> Fit:
+        from ddplang.shell.results import show_failures
+
+        show_failures(fit := self._fit(), self.display)
+        return fit
+
     def _output(self, path: Path, words: list[str]) -> Path:
         """A file that this session did not write is replaced only when asked twice."""
         if path.exists() and path.resolve() not in self._own_files and "!" not in words:
@@ -131,8 +137,9 @@ class Session:
             self.display.line(f"{len(self.state.draft.statements)} statements from {path}")
             return
         from ddplang.api.fit import load
+        from ddplang.shell.results import show_failures
 
-        fit = load(path)
+        show_failures(fit := load(path), self.display)
         overrides = {"constants": dict(fit.fitted.design.constants), "columns": fit.fitted.headers}
         self._change(draft=Draft.of(fit.model.program.source), fit=fit, fit_is_current=True, **overrides)
         self.display.line(fit.status)
@@ -231,7 +238,7 @@ class Session:
         """[level=P]: the parameters and their convergence"""
         from ddplang.shell.results import show_status
 
-        fit = self._fit()
+        fit = self._fit_after_its_failures()
         self.display.table(fit.summary(**_options(words, "level")))
         show_status(fit, self.display)
 
@@ -239,9 +246,15 @@ class Session:
         """[within=EPS by=cdf name=PROCESS at.COLUMN=VALUE]: the model's tests, or variants of them"""
         from ddplang.shell.results import show_tests
 
-        if not (tests := self._fit().tests(**_options(words, "within", "by", "name", "at"))):
+        if not (tests := self._fit_after_its_failures().tests(**_options(words, "within", "by", "name", "at"))):
             raise UsageError("the fitted model has no `test` statement; try `:test within=0.05`")
         show_tests(tests, self.display)
+
+    def do_checks(self, words: list[str]) -> None:
+        """: check the fit against its data"""
+        from ddplang.shell.results import show_checks
+
+        show_checks(self._fit(), self.display)
 
     def do_loo(self, words: list[str]) -> None:
         """: leave-one-out cross-validation"""
@@ -251,7 +264,7 @@ class Session:
         """[KIND] [OPTION=VALUE ...] [FILE.png]: plot here, or to a file"""
         from ddplang.shell.plotting import draw
 
-        fit, files = self._fit(), [word for word in words if "." in word and "=" not in word]
+        fit, files = self._fit_after_its_failures(), [word for word in words if "." in word and "=" not in word]
         path = self._output(_file(files, ""), words) if files else None
         draw(fit, [word for word in words if word not in (*files, "!")], path, self.display)
         if path:
