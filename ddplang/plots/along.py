@@ -16,7 +16,7 @@ from ddplang.ir.model import Column
 from ddplang.plots.cases import By, Case, arranged, averaging_words, cases_of, in_case, levels_of
 from ddplang.plots.marks import Chart, Dots, Line, Panel, Series, banded
 from ddplang.plots.subject import Subject
-from ddplang.posterior.benchmark import order_falls
+from ddplang.posterior.doses import trend
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, numbers
 from ddplang.symbolic.expr import ONE
@@ -162,7 +162,7 @@ def _adverse_limit(subject: Subject, axis: _Axis, cutoff: float | None, adverse:
         raise UsageError('`adverse` is "high" or "low"')
     low = adverse == "low"
     if adverse is None and all(map(POINT_NUMBER.fullmatch, axis.ticks or [])):
-        low = order_falls(subject.fitted, axis.column, np.array(axis.values, float))
+        low = trend(subject.fitted, subject.law, axis.column, np.array(axis.values, float)) < 0
     if cutoff is not None:
         return float(numbers(cutoff, "cutoff").ravel()[0]), low
     if not np.isfinite(subject.recorded[0]).any():

@@ -1,130 +1,189 @@
-"""The benchmark dose: where the risk of an adverse response first exceeds its baseline by a stated amount."""
+"""The benchmark dose: where a response first differs from that of the controls by a stated amount."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ddplang.data.cells import POINT_NUMBER
-from ddplang.design.columns import Columns
-from ddplang.diagnostics import UsageError, suggestion
+from ddplang.diagnostics import UsageError
 from ddplang.families.discrete import Bernoulli, BetaBinomial, Binomial
-from ddplang.ir.domains import Cells, Knots, Levels
-from ddplang.ir.model import Column
+from ddplang.families.modifiers import family_of
+from ddplang.posterior.benchmark_results import BenchmarkDose, Question
+from ddplang.posterior.crossings import first_crossings
+from ddplang.posterior.doses import DoseResponse, header_of, trend
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, numbers
+from ddplang.posterior.moments import variance
+from ddplang.posterior.own_points import over_own_points
+from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import over_points
-from ddplang.posterior.results import Draws, Table, quantiles
 from ddplang.runtime.loading import MEAN
-from ddplang.symbolic.expr import ONE
+from ddplang.symbolic.expr import ARGUMENT, Expr, equal, where
 
-_GRID = 101
+RISKS = ("extra", "added", "sd", "relative")
+_DIRECTION_DRAWS, _DIRECTION_ROWS = 400, 64
+_MOST_UNDEFINED = 0.01
 
 
-class BenchmarkDose(Draws):
-    """Infinite in draws whose risk never gets there within the fitted doses."""
+@dataclass(frozen=True)
+class Benchmark:
+    """What is followed along the dose: a mean or, given each draw's `limits`, the chance of exceeding them."""
 
-    def _quantile(self, level: float) -> float:
-        return float(quantiles(np.asarray(self).ravel(), [level])[0])
-
-    @property
-    def bmd(self) -> float:
-        return self._quantile(0.5)
-
-    @property
-    def bmdl(self) -> float:
-        """The one-sided 95% lower bound."""
-        return self._quantile(0.05)
+    curve: DoseResponse
+    limits: np.ndarray | None
 
     @property
-    def bmdu(self) -> float:
-        return self._quantile(0.95)
+    def value(self) -> Expr:
+        if self.limits is None:
+            return self.curve.law.mean()
+        chance = probability(self.curve.law.log_survival(ARGUMENT))
+        return where(equal(chance, chance), chance, 0.5)  # an empty component's parameters can overflow
 
     @property
-    def share_infinite(self) -> float:
-        return float(np.isinf(np.asarray(self)).mean())
+    def arguments(self) -> np.ndarray:
+        return np.zeros(len(self.curve.fitted.samples)) if self.limits is None else self.limits
 
-    def summary(self, level: float = 0.9) -> Table:
-        return Table(row | {"share_infinite": self.share_infinite} for row in super().summary(level))
+    def at(self, response: Response) -> np.ndarray:
+        """With shape (draw, dose)."""
+        return over_points(response.fitted, response.points, self.value, MEAN, self.arguments[:, None, None])[:, :, 0]
 
-    def __repr__(self) -> str:
-        bounds = f"BMDL {self.bmdl:.4g}, BMDU {self.bmdu:.4g}"
-        return f"BMD {self.bmd:.4g} ({bounds}); never reached in {self.share_infinite:.1%} of draws"
-
-    __str__ = __repr__
-
-
-def _doses(fitted: Fitted, column: Column) -> np.ndarray:
-    design = fitted.design
-    labels = [cell[0] for cell in design.distinct((column.leaf,)).cells]
-    if not labels or not all(POINT_NUMBER.fullmatch(label) for label in labels):
-        raise UsageError(f"a benchmark dose needs `{column.name}` to be a column of numbers that the model uses")
-    seen = np.sort(np.array(labels, float))
-    domains = [process.domain for process in fitted.program.processes if column in process.value.sources("column")]
-    if column.type not in ("real", "positive") or any(isinstance(domain, Levels | Cells) for domain in domains):
-        return seen
-    knots = [
-        design.knots(domain) for domain in domains if isinstance(domain, Knots) and domain.inputs == (column.leaf,)
-    ]
-    inner = [knot for each in knots for knot in each if seen[0] < knot < seen[-1]]
-    # Doses are often spaced by ratios, so half of the grid follows the data.
-    spread = np.quantile(seen, np.linspace(0, 1, _GRID // 2))
-    return np.unique(np.concatenate([np.linspace(seen[0], seen[-1], _GRID), spread, inner]))
+    def falls(self) -> bool:
+        """Whether the largest change that the fit shows is downwards."""
+        values = self.at(self.curve.at(self.curve.landmarks, _DIRECTION_ROWS))
+        with np.errstate(all="ignore"):
+            changes = np.median(np.nan_to_num(values - values[:, :1]), axis=0)
+        return bool(changes[abs(changes).argmax()] < 0)
 
 
-def benchmark_dose(
-    fitted: Fitted,
-    name: str,
-    bmr: float,
-    risk: str,
-    cutoff: float | None,
-    p0: float | None,
-    adverse: str | None,
-    at: Mapping[str, Any] | None,
-    response: str | None,
-) -> BenchmarkDose:
-    columns = {column.name: column for column in fitted.program.columns}
-    if name not in columns:
-        raise UsageError(f"the model has no column `{name}`; {suggestion(str(name), columns)}".strip("; "))
-    if risk not in ("extra", "added") or adverse not in (None, "high", "low"):
-        raise UsageError('`risk` is "extra" or "added", and `adverse` is "high" or "low"')
-    if not all(0 < numbers(value, what) < 1 for what, value in (("bmr", bmr), ("p0", p0)) if value is not None):
+def is_quantal(curve: DoseResponse) -> bool:
+    family = family_of(curve.law)
+    return isinstance(family, Bernoulli) or (isinstance(family, Binomial | BetaBinomial) and family.n.value == 1)
+
+
+def _one_number(value: object, what: str) -> float | None:
+    if value is not None and ((array := numbers(value, what)).ndim or not np.isfinite(array)):
+        raise UsageError(f"`{what}` must be one finite number")
+    return None if value is None else float(array)
+
+
+def _question(
+    curve: DoseResponse, bmr: object, risk: str | None, cutoff: object, p0: object, adverse: str | None
+) -> Question:
+    if risk not in (None, *RISKS) or adverse not in (None, "high", "low"):
+        raise UsageError('`risk` is "extra", "added", "sd" or "relative", and `adverse` is "high" or "low"')
+    size, limit, share = _one_number(bmr, "bmr"), _one_number(cutoff, "cutoff"), _one_number(p0, "p0")
+    limits, quantal = (limit is not None) + (share is not None), is_quantal(curve)
+    risk = risk or ("extra" if quantal or limits or size is not None else "sd")
+    size = (1.0 if risk == "sd" else 0.1) if size is None else size
+    if risk in ("sd", "relative"):
+        if limits or size <= 0:
+            raise UsageError(
+                f'`risk="{risk}"` is a change in the mean: it takes a positive `bmr`, and no `cutoff` or `p0`'
+            )
+    elif not all(0 < each < 1 for each in (size, share) if each is not None):
         raise UsageError("`bmr` and `p0` must lie strictly between 0 and 1")
-    doses, others = _doses(fitted, columns[name]), dict(at or {})
-    curve = Response.of(fitted, response, others | {name: doses}, True)
-    law, low = curve.law, adverse == "low" if adverse else order_falls(fitted, columns[name], doses)
-    if cutoff is None and p0 is None and isinstance(law, Bernoulli | Binomial | BetaBinomial):
-        one = law if isinstance(law, Bernoulli) else type(law)(ONE, *law.arguments[1:])
-        risks = over_points(fitted, curve.points, 1 - one.mean() if low else one.mean(), MEAN)[:, :, 0]
-    elif (cutoff is None) == (p0 is None):
+    elif limits == 2 or not (limits or quantal):
         raise UsageError(
-            "say what is adverse with one of `cutoff`, a value of the response, and `p0`, its baseline risk"
+            "say what is adverse with one of `cutoff`, a value of the response, and `p0`, its baseline risk; "
+            'or ask for a change in the mean with `risk="sd"` or `"relative"`'
         )
+    dose, response = (header_of(curve.fitted, name) for name in (curve.column.name, curve.name))
+    low = _is_low(curve, limit, share, risk) if adverse is None else adverse == "low"
+    return Question(dose, response, size, risk, limit, share, low, tuple(curve.tested.tolist()), curve.has_gaps)
+
+
+def _limits(curve: DoseResponse, cutoff: float | None, level: float | None) -> np.ndarray | None:
+    if level is not None:
+        return np.asarray(curve.control.quantile(level)).ravel()
+    return None if cutoff is None else np.full(len(curve.fitted.samples), cutoff)
+
+
+def _is_low(curve: DoseResponse, cutoff: float | None, p0: float | None, risk: str) -> bool:
+    """Where the model does not settle it, an event is adverse, and otherwise the side that the data move towards."""
+    if sign := trend(curve.fitted, curve.law, curve.column, curve.tested):
+        return sign < 0
+    if is_quantal(curve):
+        return False
+    few = replace(curve, fitted=curve.fitted.thinned(_DIRECTION_DRAWS))
+    followed = Benchmark(few, _limits(few, cutoff, p0 and 0.5))
+    # A cutoff that most of the controls are under does not mark off low values.
+    return followed.falls() and (cutoff is None or bool(np.median(followed.at(few.control)) > 0.5))
+
+
+def _unit(followed: Benchmark, question: Question, control: np.ndarray) -> np.ndarray:
+    """What `bmr` is a multiple of, in each draw."""
+    if question.risk == "added":
+        return np.ones(len(control))
+    if question.risk == "extra":
+        return control if question.low else 1 - control
+    if question.risk == "relative":
+        unit, what = abs(control), "mean"
     else:
-        limit: Any = cutoff
-        if p0 is not None:
-            limit = Response.of(fitted, response, others | {name: doses[0]}, True).quantile(p0 if low else 1 - p0)
-        risks = np.asarray(curve.cdf(limit) if low else curve.survival(limit)).reshape(-1, len(doses))
+        unit, what = np.sqrt(np.asarray(variance(followed.curve.control, True)).ravel()), "sd"
+    if (share := np.mean(~np.isfinite(unit) | (unit == 0))) > _MOST_UNDEFINED:
+        raise UsageError(
+            f"in {share:.0%} of the draws the {what} of `{followed.curve.name}` among the controls is 0, infinite or "
+            "undefined, so it cannot measure a change; use `p0` or `cutoff`, which need no moments"
+        )
+    return unit
+
+
+def _between_levels(doses: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """Along straight lines."""
+    after, draw = (gaps >= 0).argmax(axis=1), np.arange(len(gaps))
+    share = np.nan_to_num(gaps[draw, after - 1] / (gaps[draw, after - 1] - gaps[draw, after]))
+    found = np.clip(
+        doses[after - 1] + share * np.diff(doses)[after - 1], np.nextafter(doses[after - 1], np.inf), doses[after]
+    )
+    return np.where(after > 0, found, np.inf)
+
+
+def solve(curve: DoseResponse, question: Question) -> tuple[Benchmark, np.ndarray, BenchmarkDose]:
+    """What was followed, the level that it had to reach in each draw, and the doses at which it did."""
+    p0, lowest = question.p0, curve.tested[0]
+    followed = Benchmark(curve, _limits(curve, question.cutoff, p0 and (p0 if question.low else 1 - p0)))
+    steps = curve.tested[1:] - lowest if curve.has_gaps else curve.steps_above_control()
+    values = followed.at(curve.at(curve.tested) if curve.has_gaps else curve.along(lowest + np.append(0, steps)))
+    control, sign = values[:, 0], -1 if question.low else 1
+    change = question.bmr * _unit(followed, question, control)
+    if (undefined := np.isnan(values).mean(axis=0)).max() > _MOST_UNDEFINED:
+        dose = lowest + np.append(0, steps)[undefined.argmax()]
+        raise UsageError(f"the mean of `{curve.name}` is undefined where `{curve.column.name}` is {dose:.4g}")
+
+    def gaps(found: np.ndarray, draws: np.ndarray | slice) -> np.ndarray:
+        return np.nan_to_num(sign * (found - control[draws, None]) / change[draws, None] - 1, nan=-1, posinf=1e100)
+
+    def gaps_at(draws: np.ndarray, which: np.ndarray, table: np.ndarray) -> np.ndarray:
+        fixed = curve.fitted, curve.control.points, curve.column, followed.value, followed.arguments
+        return gaps(over_own_points(*fixed, draws, which, lowest + table), draws)
+
     with np.errstate(all="ignore"):
-        excess = (risks - risks[:, :1]) / (1 - risks[:, :1] if risk == "extra" else 1)
-        reached = excess >= bmr
-        after, draw = reached.argmax(axis=1), np.arange(len(risks))
-        share = (bmr - excess[draw, after - 1]) / (excess[draw, after] - excess[draw, after - 1])
-        found = doses[after - 1] + share * (doses[after] - doses[after - 1])
-    return BenchmarkDose.of(fitted.by_chain(np.where(reached.any(axis=1), found, np.inf)))
+        change = np.where(change > 0, change, np.nan)
+        if curve.has_gaps:
+            found = _between_levels(curve.tested, gaps(values, slice(None)))
+        else:
+            found = lowest + first_crossings(steps, gaps(values[:, 1:], slice(None)), gaps_at)
+    return followed, control + sign * change, BenchmarkDose.answering(question, curve.fitted.by_chain(found))
 
 
-def order_falls(fitted: Fitted, column: Column, doses: np.ndarray) -> bool:
-    """Whether the model says that the response falls with the dose, which makes low responses the adverse ones."""
-    design = fitted.design.at(Columns(2, {column.name: doses[[0, -1]]}, {}, str))
-    for process in fitted.program.processes:
-        domain = process.domain
-        if process.ordered and column in process.value.sources("column"):
-            if isinstance(domain, Knots) and design.has(*domain.inputs):
-                return bool(domain.direction * np.diff(design.by_row(domain.inputs[0]))[0] < 0)
-            if isinstance(domain, Cells) and column.leaf in domain.inputs:
-                levels = [float(cell[domain.inputs.index(column.leaf)]) for cell in fitted.design.cells(domain)]
-                return sum(np.sign(levels[high] - levels[low]) for low, high in fitted.design.edges(domain)) < 0
-    return False
+def posed(
+    fitted: Fitted,
+    name: str | None = None,
+    bmr: float | None = None,
+    risk: str | None = None,
+    cutoff: float | None = None,
+    p0: float | None = None,
+    adverse: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    response: str | None = None,
+) -> tuple[DoseResponse, Question]:
+    """What is left out is the conventional choice: 10% extra risk of an event, or one sd of the controls."""
+    curve = DoseResponse.of(fitted, name, response, at)
+    return curve, _question(curve, bmr, risk, cutoff, p0, adverse)
+
+
+def benchmark_dose(fitted: Fitted, *choices: Any, **named: Any) -> BenchmarkDose:
+    return solve(*posed(fitted, *choices, **named))[2]

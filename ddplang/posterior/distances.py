@@ -16,13 +16,14 @@ from ddplang.ir.model import Column, Process, Program
 from ddplang.posterior.conditions import read_by, require_effect
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, kernel_of
+from ddplang.posterior.gaps import largest_gaps
 from ddplang.posterior.points import points_at
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import as_cell
+from ddplang.posterior.spanning import misses_a_level
 from ddplang.runtime.loading import MEAN, UNMIXED
-from ddplang.symbolic.expr import ARGUMENT, ONE, ZERO, Expr, equal, item, walk, where
+from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, item, walk, where
 
-_QUANTILES, _REFINEMENTS, _FINE_POINTS = 31, 2, 9
 _EXACT_ROWS, _FIRST_ROWS, _MORE_ROWS = 64, 8, 3
 _ABSOLUTE_ERROR, _RELATIVE_ERROR = 5e-4, 5e-3
 
@@ -183,6 +184,9 @@ def _by_cdf(fitted: Fitted, response: str | None, sides: list[dict[str, Any]]) -
         pending, most = np.arange(len(column)), _FIRST_ROWS
         while pending.size:
             first, second = cells(most, pair)
+            if len(first.points.weights) >= most and misses_a_level(first.points.design, first.law.arguments, sides[0]):
+                most *= _MORE_ROWS
+                continue
             before, (means, spreads) = column[pending], _gaps_by_row(first, second, pending)[..., 0]
             # Averages of a few rows can agree by chance, so they count only if the rows themselves agree.
             errors = np.minimum(spreads, abs(means - before)) if most > _EXACT_ROWS else spreads
@@ -199,26 +203,12 @@ def _one_pair(side: dict[str, Any], pair: int) -> dict[str, Any]:
 def _gaps_by_row(first: Response, second: Response, draws: np.ndarray) -> np.ndarray:
     """The mean and the range, over the rows of each point, of their largest gaps; with shape (2, draw, point)."""
     weights, size, results = first.points.weights, first.points.design.size, []
-    for part in np.array_split(draws, min(len(draws), 1 + len(draws) * size * _QUANTILES // 2_000_000)):
+    for part in np.array_split(draws, min(len(draws), 1 + len(draws) * size // 20_000)):
         fitted = first.fitted.select(part)
         rows = (
             replace(each, fitted=fitted, points=replace(each.points, count=size, weights=np.ones(1)))
             for each in (first, second)
         )
-        gaps = _largest_gaps(*rows).reshape(len(part), -1, len(weights))
+        gaps = largest_gaps(*rows).reshape(len(part), -1, len(weights))
         results.append([gaps @ weights, np.ptp(gaps, axis=-1)])
     return np.concatenate(results, axis=1)
-
-
-def _largest_gaps(first: Response, second: Response) -> np.ndarray:
-    """Looks at each draw's own quantiles, which bounds the error, then closes in on the largest gap."""
-    law, log_cdf = first.law, first.law.log_cdf(ARGUMENT)
-    y = first.probabilities(log_cdf, (np.arange(_QUANTILES) + 0.5).reshape(1, 1, -1) / _QUANTILES, inverse=True)
-    beyond = y[..., [0, -1]] + (y[..., [0, -1]] - y[..., [3, -4]]) + np.array([-1, 1]) * law.discrete
-    y, largest = np.concatenate([beyond[..., :1], y, beyond[..., 1:]], axis=-1), np.zeros(y.shape[:2])
-    for _ in range(1 + _REFINEMENTS):
-        gaps = abs(first.probabilities(log_cdf, y) - second.probabilities(log_cdf, y))
-        best, largest = gaps.argmax(axis=-1)[..., None], np.maximum(largest, gaps.max(axis=-1))
-        low, high = (np.take_along_axis(y, np.clip(best + side, 0, y.shape[-1] - 1), -1) for side in (-1, 1))
-        y = low + (high - low) * np.linspace(0, 1, _FINE_POINTS)
-    return largest

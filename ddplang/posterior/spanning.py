@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from ddplang.design.design import Design
 from ddplang.ir.model import Column
+from ddplang.symbolic.expr import Expr, walk
 
 _MOST_INDICATORS = 50
+_COMPARISONS = ("less", "at_most", "equal")
 
 
 def spanning_rows(
@@ -31,6 +33,18 @@ def spanning_rows(
     sets = _compact_sets(points, shares, most)
     central = [each[(_centred(points[each], shares[each]) ** 2).sum(axis=1).argmin()] for each in sets]
     return examples[central], np.array([shares[each].sum() for each in sets])
+
+
+def misses_a_level(design: Design, nodes: Sequence[Expr], fixed: Collection[str]) -> bool:
+    """Whether a design's rows lack a level of a group, or a side of a comparison, that the fitted rows have."""
+    for node in walk(*nodes, stop=lambda node: node.op == "summary"):
+        columns = node.sources("column")
+        is_switch = node.op in _COMPARISONS or (node.op == "column" and node.data.type in ("group", "flag"))
+        if is_switch and node.known and columns and all(column.name not in fixed for column in columns):
+            here, there = (len(np.unique(each.by_row(node))) for each in (design, design.fitted))
+            if here < there <= _MOST_INDICATORS:
+                return True
+    return False
 
 
 def _centred(points: np.ndarray, shares: np.ndarray) -> np.ndarray:
