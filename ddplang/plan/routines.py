@@ -20,7 +20,10 @@ SCALAR_ONLY = {
     *("draw_normal", "draw_normal_between", "draw_log_gamma", "draw_binomial", "draw_poisson"),
 }
 # And those that vectorise only when they are called on a whole tile.
-TILED = {"log_gamma_lower", "log_gamma_upper", "log_beta_lower", "log_t_lower", "log_beta_binomial_sum"}
+TILED = {
+    *("log_gamma_lower", "log_gamma_upper", "log_beta_lower", "log_beta_upper"),
+    *("log_t_lower", "log_beta_binomial_sum"),
+}
 
 Scope = Domain | Literal["rows"] | None
 
