@@ -17,7 +17,6 @@ from ddplang.plan.explain import Explanation, explain
 from ddplang.posterior import comparison, functionals, hypotheses, likelihood, moments, partitions, predict
 from ddplang.posterior.benchmark import BenchmarkDose, benchmark_dose
 from ddplang.posterior.classes import classes
-from ddplang.posterior.conditions import require_effect_on
 from ddplang.posterior.distances import Compared, distances, require_effect_on_distances
 from ddplang.posterior.functionals import Response
 from ddplang.posterior.results import Draws, Table
@@ -225,17 +224,16 @@ class Fit(Plotting, Checking):
 
     def benchmark(
         self,
-        column: str,
-        bmr: float = 0.1,
-        risk: str = "extra",
+        column: str | None = None,
+        bmr: float | None = None,
+        risk: str | None = None,
         cutoff: float | None = None,
         p0: float | None = None,
         adverse: str | None = None,
         at: Mapping[str, Any] | None = None,
         response: str | None = None,
     ) -> BenchmarkDose:
-        """Draws of the dose at which the risk first exceeds that at the lowest dose by `bmr`."""
-        require_effect_on(self.fitted, at, [functionals.kernel_of(self.model.program, response)[1]], [column])
+        """Draws of the least dose with this change from the controls; by default 10% extra risk, or one sd."""
         return benchmark_dose(self.fitted, column, bmr, risk, cutoff, p0, adverse, at, response)
 
     def clusters(self, mixture: str | None = None) -> Table:
