@@ -30,7 +30,8 @@ _EXPORTS = {
     "ordered_normal_log_density spline_at ties tune",
     "random": "draw_binomial draw_log_gamma draw_normal draw_normal_between draw_poisson draw_uniform fold",
     "special": "INF NAN Phi atan2 exp lgamma log log1m log1mexp log1p log_Phi log_beta_binomial_sum "
-    "log_beta_lower log_gamma_lower log_gamma_upper log_t_lower logaddexp logistic midpoint power scaled softplus",
+    "log_beta_lower log_beta_upper log_gamma_lower log_gamma_upper log_t_lower log_ways logaddexp logistic midpoint "
+    "power scaled softplus",
     "state": "Memory",
     "structs": "Floats",
 }

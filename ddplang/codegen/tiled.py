@@ -31,7 +31,8 @@ def _student(wanted: Expr, df: Expr, z: Expr) -> Expr:
 _FORMS: dict[str, Callable[..., Expr]] = {
     "log_gamma_lower": lambda wanted, a, x: _below(_gamma(wanted, a, x)),
     "log_gamma_upper": lambda wanted, a, x: _below(-_gamma(wanted, a, x)),
-    "log_beta_lower": lambda wanted, a, b, x: _below(_beta(wanted, a, b, x, 1 - x)),
+    "log_beta_lower": lambda wanted, a, b, x, y=None: _below(_beta(wanted, a, b, x, y or 1 - x)),
+    "log_beta_upper": lambda wanted, a, b, x, y: _below(-_beta(wanted, a, b, x, y)),
     "log_t_lower": _student,
     "log_beta_binomial_sum": lambda *arguments: Expr("tiled", *arguments, data="beta_binomial_sums"),
 }
