@@ -34,9 +34,9 @@ def _sign(interval: Interval) -> Direction:
 
 def direction(root: Expr, rising: Collection[Expr], ranges: Ranges) -> Direction:
     found: dict[Expr, Direction] = {}
-    for node in walk(root, stop=rising.__contains__):
-        if node in rising:
-            found[node] = 1
+    for node in walk(root, stop=lambda node: node in rising or node.op == "summary"):
+        if node in rising or node.op == "summary":
+            found[node] = int(node in rising)
         else:
             moves = [found[arg] for arg in node.args]
             slopes = _slopes(node, ranges) if any(move != 0 for move in moves) else []

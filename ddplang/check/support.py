@@ -162,7 +162,7 @@ def _check_kernel(kernel: Kernel, program: Program) -> Iterator[Diagnostic]:
         whole = column.type in ("count", "flag")
         if discrete and not whole and kernel.how != "between":
             problem, mend = "draws whole numbers", f"declare `data {column.name}: count`, or use a continuous kernel"
-        elif whole and not discrete and kernel.how not in ("rounded", "between"):
+        elif whole and not discrete and not kernel.width and kernel.how != "between":
             problem, mend = "is continuous", "use a kernel for counts, or end this one with `rounded to 1`"
         elif column.type == "real" and kernel.how == "exact" and isinstance(law, Family) and law.scale == "log":
             problem, mend = "draws only positive values", f"declare `data {column.name}: positive`"

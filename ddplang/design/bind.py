@@ -246,7 +246,7 @@ def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, p
             blank = np.isnan(design.evaluate(column.leaf))
             _refuse(design, present & blank, [*leaves, column.leaf], "it must be known how the value was recorded")
     if kernel.how in ("left", "right") and not columns_in(arguments) & set(kernel.columns):
-        marked = (design.by_row(seen.exact) == 0) & _recorded(design, arguments)
+        marked = (design.by_row(seen.is_limit) > 0) & _recorded(design, arguments)
         _refuse(
             design, marked & ~present, leaves + arguments, "a censored row needs the limit at which it was censored"
         )

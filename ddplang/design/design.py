@@ -90,6 +90,8 @@ class Design(Evaluator):
                 return self._basis(node.data[0])[1][:, node.data[1]]
             case "knot":
                 return self.knots(node.data[0])[self._basis(node.data[0])[0] + node.data[1]]
+            case "item":
+                return self.evaluate(node.args[0])[int(self.evaluate(node.args[1]))]
             case "rank":
                 return ranks(self.by_row(node.args[0]), self.fitted.by_row(node.args[0]))
             case "level_key" if self.has(node):

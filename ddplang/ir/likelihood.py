@@ -30,6 +30,7 @@ class Record:
     exact: Expr
     low: Expr
     high: Expr
+    is_limit: Expr = ZERO  # under `censored right` or `left`, whether `value` only bounds it
 
 
 def presence(kernel: Kernel) -> Vector:
@@ -41,13 +42,17 @@ def presence(kernel: Kernel) -> Vector:
 def record(kernel: Kernel) -> Record:
     value = kernel.columns[0].leaf
     arguments = kernel.observation.arguments if kernel.observation else ()
+    rounded = (value - kernel.width / 2, value + kernel.width / 2) if kernel.width else None
     match kernel.how, arguments:
-        case "right", (censored,):
-            return Record(value, 1 - censored, value, INF)
-        case "left", (censored,):
-            return Record(value, 1 - censored, NEG_INF, value)
-        case "rounded", (width,):
-            return Record(value, ZERO, value - width / 2, value + width / 2)
+        case "right" | "left", (censored, *_):
+            low, high = (value, INF) if kernel.how == "right" else (NEG_INF, value)
+            if rounded:
+                return Record(
+                    value, ZERO, where(censored, low, rounded[0]), where(censored, high, rounded[1]), censored
+                )
+            return Record(value, 1 - censored, low, high, censored)
+        case "rounded", _ if rounded:
+            return Record(value, ZERO, *rounded)
         case "between", (low, high):
             bounds = where(call("missing", low), NEG_INF, low), where(call("missing", high), INF, high)
             return Record(low, equal(low, high), *bounds)
@@ -70,10 +75,15 @@ def pieces(kernel: Kernel, may_be_missing: bool = True) -> list[Piece]:
     inside = law.contains(seen.value)
     # Bounds that are known beforehand have been checked against the data.
     density = law.log_inside(seen.value) if inside.known else law.log_density(seen.value)
-    strict = kernel.how == "right" and not law.discrete
-    mass = law.log_survival(seen.low) if strict else law.log_mass(seen.low, seen.high)
+    if kernel.how == "right":
+        beyond = law.log_mass(seen.value, INF) if law.discrete else law.log_survival(seen.value)
+    else:
+        beyond = law.log_mass(NEG_INF, seen.value)
+    half = kernel.width and kernel.width / 2
+    within = law.log_mass(seen.value - half, seen.value + half) if half else law.log_mass(seen.low, seen.high)
+    in_interval = 1 - seen.is_limit if half else 1 - seen.exact if kernel.how == "between" else ZERO
     found = []
-    for value, applies in ((density, seen.exact), (mass, 1 - seen.exact)):
+    for value, applies in ((density, seen.exact), (beyond, seen.is_limit), (within, in_interval)):
         if applies is not ZERO:
             found.append(Piece(value, where(present[0], applies, 0) if may_be_missing else applies))
     return found

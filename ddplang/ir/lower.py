@@ -207,12 +207,11 @@ def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
     if observed:
         arguments = tuple(column.leaf for column in columns)
         if observed.kind != "between":
-            [argument] = observed.arguments
-            arguments = (settled(argument, scope, "how a value was recorded", by_row=True),)
-            if observed.kind == "rounded":
-                scope.require(arguments[0], POSITIVE, "the width of `rounded to`", argument.span)
-            else:
-                condition(argument, scope)
+            arguments = tuple(settled(each, scope, "how a value was recorded", True) for each in observed.arguments)
+            if observed.kind != "rounded":
+                condition(observed.arguments[0], scope)
+            if observed.kind == "rounded" or len(arguments) > 1:
+                scope.require(arguments[-1], POSITIVE, "the width of `rounded to`", observed.arguments[-1].span)
         observation = Observation(observed.kind, arguments)
     names = tuple(name.text for name in node.responses)
     return Kernel(names, columns, law, observation, node.distribution.span, spans)

@@ -10,7 +10,7 @@ from ddplang.families.base import Distribution, Scale
 from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal
 from ddplang.ir.domains import Domain, Indexed, Order
 from ddplang.ir.joint import JointLaw
-from ddplang.symbolic.expr import ELEMENT, ONE, Expr, call, exp, item, log, log1m, summands, total
+from ddplang.symbolic.expr import ELEMENT, ONE, Expr, call, exp, item, log, log1m, maximum, minimum, summands, total
 from ddplang.symbolic.interval import Interval
 
 VectorLaw = MvNormal | InvWishart | Dirichlet
@@ -185,7 +185,7 @@ class Mixture:
 
 @dataclass(frozen=True)
 class Observation:
-    """`right` or `left` with a condition, `between` with two bounds, or `rounded` with a width."""
+    """`right` or `left` with a condition and perhaps a width, `between` with two bounds, or `rounded` with a width."""
 
     kind: str
     arguments: tuple[Expr, ...]
@@ -203,6 +203,12 @@ class Kernel:
     @property
     def how(self) -> str:
         return self.observation.kind if self.observation else "exact"
+
+    @property
+    def width(self) -> Expr | None:
+        """To which the values that are not censored were rounded."""
+        arguments = self.observation.arguments if self.observation else ()
+        return arguments[-1] if self.how == "rounded" or (self.how != "between" and len(arguments) > 1) else None
 
 
 @dataclass(frozen=True)
@@ -256,9 +262,20 @@ def shape_of(value: Value) -> tuple[int, ...]:
     return () if isinstance(value, Expr) else (len(value), *shape_of(value[0]))
 
 
+def clipped_to_unit(value: Expr) -> Expr:
+    return minimum(maximum(value, 0), 1)
+
+
+def between_knots(before: Expr, after: Expr, weight: Expr) -> Expr:
+    return before * (1 - clipped_to_unit(weight)) + after * clipped_to_unit(weight)
+
+
 def spline_coefficients(node: Expr) -> list[Expr]:
     """Those that a row reads, if the node is a spline's value."""
     last = node.args[1] if node.op == "add" else node
+    if last is not node and last.op == node.args[0].op == "mul" and last.args[1].op == "min":
+        ends, weight = [each.args[0] for each in node.args], last.args[1].args[0]
+        return ends if weight.op == "max" and node is between_knots(ends[0], ends[1], weight.args[0]) else []
     if last is node or last.op != "mul" or last.args[1].op != "basis":
         return []
     domain, terms = last.args[1].data[0], summands(node)

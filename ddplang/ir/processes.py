@@ -21,9 +21,9 @@ from ddplang.ir.laws import (
     scalar_law,
     truncation_arguments,
 )
-from ddplang.ir.model import Process, flattened, shape_of
+from ddplang.ir.model import Process, between_knots, clipped_to_unit, flattened, shape_of
 from ddplang.ir.scope import Scope, unknown
-from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, item, maximum, minimum, substitute, total, where
+from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, item, substitute, total, where
 from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE
 from ddplang.syntax import tree
 
@@ -196,20 +196,18 @@ def _following(process: Process, domain: Knots, given: dict[str, tree.Node], sco
     def at_knot(index: Expr) -> Expr:
         return at(item(knots, index + 3))  # after the degree, the count, and the first knot's copy
 
-    def fraction(part: Expr, whole: Expr, otherwise: Expr) -> Expr:
-        return where(whole > 0, minimum(maximum(part / whole, 0), 1), otherwise)
-
     whole_rise = at_knot(Expr("size", data=domain) - 1) - at_knot(ZERO)
-    share = fraction(at_knot(ELEMENT + 1) - at_knot(ELEMENT), whole_rise, ONE)
+    share = clipped_to_unit(where(whole_rise > 0, (at_knot(ELEMENT + 1) - at_knot(ELEMENT)) / whole_rise, 1))
     check_parents(process.name, [share], node, scope, None)
     inner = scope.child()
     inner.declare(tree.Name(node.span, "share"), lambda: share, checked=False)
     monotone = _climbing(process, domain, given, scope, inner)
     assert monotone.at_element
     low, high, straight = at(domain.knot(0)), at(domain.knot(1)), domain.basis(1)
-    weight = fraction(along - low, where(straight * (1 - straight) > 0, high - low, 0), straight)
+    rise = where(straight * (1 - straight) > 0, high - low, 0)
+    weight = where(rise > 0, (along - low) / rise, straight)
     before, after = (substitute(monotone.at_element, {ELEMENT: domain.position + i}) for i in (0, 1))
-    return replace(monotone, value=before * (1 - weight) + after * weight, along=along)
+    return replace(monotone, value=between_knots(before, after, weight), along=along)
 
 
 def _gaussian(process: Process, node: tree.Call, scope: Scope) -> Process:

@@ -142,9 +142,9 @@ class Subject:
         if kernel.how in ("exact", "rounded"):
             return design.columns.values[self.name], np.zeros(design.size, bool)
         seen = record(kernel)
-        limits = design.by_row(seen.exact) == 0
         if kernel.how != "between":
-            return design.by_row(seen.value), limits
+            return design.by_row(seen.value), design.by_row(seen.is_limit) > 0
+        limits = design.by_row(seen.exact) == 0
         low, high = (np.nan_to_num(design.by_row(each), posinf=np.nan, neginf=np.nan) for each in (seen.low, seen.high))
         return (np.fmin(low, high) + np.fmax(low, high)) / 2, limits
 

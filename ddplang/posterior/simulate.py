@@ -111,7 +111,7 @@ def _recorded(design: Design, responses: dict[str, np.ndarray]) -> dict[str, Any
         if kernel.how == "between":
             values |= {column.name: responses[kernel.names[0]] for column in kernel.columns}
         elif kernel.observation and kernel.how in ("left", "right"):
-            [condition] = kernel.observation.arguments
+            condition = kernel.observation.arguments[0]
             for column in columns_in([condition]) - predictors(program):
                 if condition in (column.leaf, 1 - column.leaf):
                     values[column.name] = np.full(design.size, float(condition is not column.leaf))

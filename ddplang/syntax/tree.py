@@ -162,7 +162,7 @@ class Test(Node):
 
 @dataclass(frozen=True, eq=False)
 class Observed(Node):
-    """How a response was recorded: `right`, `left`, `between` or `rounded`."""
+    """How a response was recorded: `right`, `left`, `between` or `rounded`. The first two may add a width."""
 
     kind: str
     arguments: tuple[Node, ...]
