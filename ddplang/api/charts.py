@@ -12,7 +12,7 @@ import numpy as np
 
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.ir.likelihood import marginal
-from ddplang.plots import along, checks, components, distributions, maps, ordering
+from ddplang.plots import along, benchmark, checks, components, distributions, maps, ordering
 from ddplang.plots.cases import By
 from ddplang.plots.marks import Chart
 from ddplang.plots.subject import Subject
@@ -54,6 +54,7 @@ _OF_DRAWS: dict[str, Callable[..., Chart]] = {
     "joint": distributions.joint_chart,
     "curve": along.curve_chart,
     "risk": along.risk_chart,
+    "benchmark": benchmark.benchmark_chart,
     "map": maps.map_chart,
     "classes": components.classes_chart,
     "clusters": components.clusters_chart,
@@ -82,7 +83,13 @@ def chart(fit: Fit, kind: str | None, options: dict[str, Any]) -> Chart:
         )
     for name in options.keys() - set(options_of(kind)):
         raise UsageError(f"the plot `{kind}` has no option `{name}`; it takes {', '.join(options_of(kind))}")
-    drawn = KINDS[kind](fit if kind in _OF_FIT else fit.fitted, **options)
+    return qualified(fit, KINDS[kind](fit if kind in _OF_FIT else fit.fitted, **options))
+
+
+def qualified(fit: Fit, drawn: Chart) -> Chart:
+    """With what has to be known of the fit that it shows."""
+    if not fit.converged:
+        drawn.warning = "The fit has NOT converged, so do not rely on this figure; run it for longer."
     if fit.settings.prior_only:
         drawn.caption = drawn.caption.replace("Posterior", "Prior").replace("posterior", "prior")
     return drawn
@@ -104,7 +111,7 @@ def _views(subject: Subject) -> Iterator[Choice]:
     yield "density", {}
     if subject.numeric and not subject.is_proportion:
         yield "density", {"by": subject.numeric[0].name}
-        if np.isfinite(subject.recorded[0]).any() and subject.kernel.how != "right":
+        if np.isfinite(subject.recorded[0]).any() and subject.kernel.how != "right" and not subject.is_summary:
             yield "risk", {}
     if subject.groups and subject.kernel.how != "right":
         yield "cdf", {}
@@ -116,7 +123,7 @@ def _views(subject: Subject) -> Iterator[Choice]:
 
 
 def headline(fit: Fit) -> Choice:
-    subject = next(iter(_subjects(fit)), None) or Subject.of(fit.fitted, None, 2)
+    subject = Subject.of(fit.fitted, None, 2)
     kind, options = next(_views(subject))
     return kind, options | {"response": subject.name}
 
@@ -132,8 +139,9 @@ def headline_chart(fit: Fit) -> Chart:
 def suited(fit: Fit) -> dict[str, list[Choice]]:
     """What a report shows, by section."""
     program, subjects, has_data = fit.model.program, _subjects(fit)[:4], not fit.settings.prior_only
-    results = [(kind, options | {"response": each.name}) for each in subjects for kind, options in _views(each)]
-    if len(response_names(program)) == len(subjects) == 2:
+    individuals = [each for each in subjects if each.law.individual()] or subjects
+    results = [(kind, options | {"response": each.name}) for each in individuals for kind, options in _views(each)]
+    if len(response_names(program)) == len(individuals) == 2 and not any(each.is_summary for each in subjects):
         results.insert(0, ("joint", {}))
     results += [("classes", {"mixture": each.name}) for each in program.mixtures if each.head and has_data]
     results += [("clusters", {})] * bool(program.mixtures)

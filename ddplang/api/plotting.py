@@ -37,6 +37,7 @@ class Plotting:
     plot_joint = _plot_of("joint", "The joint density of two responses.")
     plot_curve = _plot_of("curve", "The median and outer quantiles along the column `x`; for counts, the mean.")
     plot_risk = _plot_of("risk", "The probability of an event, or of passing `cutoff`, along the column `x`.")
+    plot_benchmark = _plot_of("benchmark", "The curve along the dose `x`, with the observed values, BMD and BMDL.")
     plot_map = _plot_of("map", "The mean and sd of a surface; `at` may name a fitted unit.")
     plot_tests = _plot_of("tests", "The order's graph with each edge's probability, or local tests along a column.")
     plot_classes = _plot_of("classes", "Each row's probability of each head component and of the tail.")

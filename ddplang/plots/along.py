@@ -11,29 +11,32 @@ import numpy as np
 
 from ddplang.data.cells import POINT_NUMBER
 from ddplang.diagnostics import UsageError
-from ddplang.families.discrete import Bernoulli
+from ddplang.families.base import Distribution
 from ddplang.ir.model import Column
-from ddplang.plots.cases import By, Case, arranged, averaging_words, cases_of, in_case, levels_of
-from ddplang.plots.marks import Chart, Dots, Line, Panel, Series, banded
+from ddplang.plots.averaging import Averaging
+from ddplang.plots.cases import By, Case, arranged, cases_of, levels_of
+from ddplang.plots.grids import grid_along, log_scale_for, refined
+from ddplang.plots.marks import Chart, Dots, Line, LogScale, Panel, Series, banded
+from ddplang.plots.observed import observed
 from ddplang.plots.subject import Subject
 from ddplang.posterior.doses import trend
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, numbers
-from ddplang.symbolic.expr import ONE
 
-_POINTS, _DRAWS, _AVERAGED_ROWS = 40, 500, 8
-_MOST_DOTS, _BINS = 3000, 10
+_POINTS, _DRAWS, _MOST_DOTS = 40, 500, 3000
+
+_Measure = Callable[[Response], np.ndarray]
 
 
 @dataclass(frozen=True)
 class _Axis:
-    """The `values` of a column at which a curve is found, where they are drawn, and where each fitted row is."""
+    """The `values` of a column at which a curve is first found, and where each fitted row is drawn."""
 
     column: Column
     values: Any
-    places: np.ndarray
     rows: np.ndarray
     ticks: list[str] | None = None
+    scale: LogScale | None = None
 
     @staticmethod
     def of(subject: Subject, name: str | None) -> _Axis:
@@ -43,24 +46,25 @@ class _Axis:
         if column not in subject.covariates:
             raise UsageError(f"`{subject.name}` does not depend on `{column.name}`")
         if not subject.has_levels(column):
-            # Doses are often spaced by ratios, so some of the grid follows the data.
-            count = _POINTS // 3 if subject.is_costly else _POINTS
-            spread = np.quantile(seen, np.linspace(0, 1, count // 3), method="nearest")
-            grid = np.union1d(np.linspace(seen.min(), seen.max(), count), spread)
-            grid = np.unique(grid.round()) if column.type == "count" else grid
-            return _Axis(column, grid, grid, seen)
+            scale = log_scale_for(seen)
+            grid = grid_along(seen, _POINTS // 3 if subject.is_costly else _POINTS, scale)
+            return _Axis(column, np.unique(grid.round()) if column.type == "count" else grid, seen, scale=scale)
         levels, distinct = levels_of(subject, column), subject.design.distinct((column.leaf,))
         if all(map(POINT_NUMBER.fullmatch, levels)):
             levels.sort(key=float)
         rows = np.array([levels.index(cell[0]) for cell in distinct.cells])[distinct.positions]
-        return _Axis(column, levels, np.arange(len(levels)), rows, levels)
+        return _Axis(column, levels, rows, levels)
 
     @property
     def shape(self) -> type[Series]:
         return Dots if self.ticks else Line
 
-    def draws(self, subject: Subject, case: Case, measure: Callable[[Response], np.ndarray]) -> np.ndarray:
-        return in_case(subject, case, measure, _AVERAGED_ROWS, {self.column.name: self.values})
+    def draws(self, averaging: Averaging, case: Case, measure: _Measure) -> tuple[np.ndarray, np.ndarray]:
+        """Where they are drawn, and the draws there."""
+        draws_at = averaging.curve(case, lambda curve, _: measure(curve), self.values)
+        if self.ticks:
+            return np.arange(len(self.ticks)), draws_at(self.values)
+        return refined(self.values, draws_at, self.scale, self.column.type == "count")
 
 
 @dataclass(frozen=True)
@@ -82,19 +86,31 @@ class _Along:
         return Subject.of(self.fitted, self.response, self.draws, _DRAWS, self.rows)
 
     def panels(
-        self, axis: _Axis, y_label: str, marks: Callable[[Case, str, int, bool], list[Series]]
+        self,
+        axis: _Axis,
+        law: Distribution,
+        y_label: str,
+        marks: Callable[[Averaging, Case, str, int, bool], list[Series]],
     ) -> tuple[list[Panel], str]:
         """The panels, and what was averaged over. `marks` is told whether its case has a panel to itself."""
         subject, panels = self.subject, []
         cases = cases_of(subject, self.by, self.at, without=[axis.column])
+        averaging = Averaging(subject, law, cases, axis.column)
         for title, legend, members in arranged(subject, cases, overlay=True):
-            panel = Panel(subject.label(axis.column.name), y_label, [], title, axis.ticks, legend_title=legend)
+            panel = Panel(
+                subject.label(axis.column.name), y_label, [], title, axis.ticks, legend_title=legend, x_log=axis.scale
+            )
             for position, (label, colour, case) in enumerate(members):
                 dodge = 0.6 * ((position + 0.5) / len(members) - 0.5) * bool(axis.ticks)
-                found = marks(case, label, colour, len(members) == 1)
+                found = marks(averaging, case, label, colour, len(members) == 1)
                 panel.marks += [replace(mark, x=mark.x + dodge) for mark in found]
             panels.append(panel)
-        return panels, averaging_words(subject, cases, [axis.column, *subject.trials])
+        return panels, averaging.words + " Any data are drawn as observed, not adjusted." * bool(averaging.columns)
+
+    def observed(self, axis: _Axis, case: Case, colour: int | None, beyond: tuple[float, bool] | None) -> list[Series]:
+        """Beside other cases they take a colour, and there is no room for their intervals."""
+        found = observed(self.subject, axis.rows + 0.08 * bool(axis.ticks), case.data_rows, self.level, beyond)
+        return [each if colour is None else Dots(each.x, each.y, "", colour, faint=True) for each in found]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,52 +124,40 @@ def _taking(options: type[_Along]) -> Callable[[Callable[..., Chart]], Callable[
     return lambda draw: wraps(options, updated=())(lambda fitted, **given: draw(options(fitted, **given)))
 
 
-def _proportion(curve: Response) -> np.ndarray:
-    law = curve.law
-    return replace(curve, law=law if isinstance(law, Bernoulli) else type(law)(ONE, *law.arguments[1:])).mean()  # type: ignore[call-arg]
-
-
 @_taking(_Along)
 def curve_chart(options: _Along) -> Chart:
     subject, level = options.subject, options.level
     if subject.is_proportion:
         return risk_chart(**{each.name: getattr(options, each.name) for each in fields(options)})
     axis, (recorded, limits) = _Axis.of(subject, options.x), subject.recorded
-    centre = "mean" if subject.law.discrete else "median"  # a median always exists, but a count's moves in jumps
+    # A median always exists, but a count's moves in jumps, and a table of means is compared with a mean.
+    centre = "mean" if subject.law.discrete or subject.is_summary else "median"
 
-    def marks(case: Case, label: str, colour: int, alone: bool) -> list[Series]:
-        rows = case.data_rows[~limits[case.data_rows]]
-        rows = rows[:: 1 + len(rows) // _MOST_DOTS]
-        jitter = np.random.default_rng(0).uniform(-0.05, 0.05, len(rows)) * bool(axis.ticks)
+    def marks(averaging: Averaging, case: Case, label: str, colour: int, alone: bool) -> list[Series]:
+        rows, random = case.data_rows[~limits[case.data_rows]], np.random.default_rng(0)
+        rows = np.sort(random.permutation(rows)[:_MOST_DOTS])  # a stride could keep step with the design
+        jitter = random.uniform(-0.05, 0.05, len(rows)) * bool(axis.ticks)
         found: list[Series] = []
-        if np.isfinite(recorded[rows]).any():
+        if subject.is_summary:
+            found = options.observed(axis, case, None if alone else colour, None)
+        elif np.isfinite(recorded[rows]).any():
             found = [
                 Dots(axis.rows[rows] + jitter, recorded[rows], "data" * alone, None if alone else colour, faint=True)
             ]
-        if subject.law.discrete:
-            values = axis.draws(subject, case, Response.mean)[..., None]
+        if centre == "mean":
+            x, values = axis.draws(averaging, case, lambda curve: np.asarray(curve.mean())[..., None])
         else:
             shares = [0.5, 0.1, 0.9][: 3 if alone and axis.shape is Line and not subject.is_costly else 1]
-            values = axis.draws(subject, case, lambda curve: curve.quantile(shares))
-        found.append(banded(axis.places, values[..., 0], level, label or centre, colour, axis.shape))
+            x, values = axis.draws(averaging, case, lambda curve: curve.quantile(shares))
+        found.append(banded(x, values[..., 0], level, label or centre, colour, axis.shape))
         for k in range(1, values.shape[-1]):
-            found.append(banded(axis.places, values[..., k], level, "10% and 90% quantiles" * (k == 1), 1))
+            found.append(banded(x, values[..., k], level, "10% and 90% quantiles" * (k == 1), 1))
         return found
 
-    panels, averaged = options.panels(axis, subject.label(subject.name), marks)
+    panels, averaged = options.panels(axis, subject.individual, subject.label(subject.name), marks)
     censored = " Censored rows are not drawn." * bool(limits.any())
     title = f"{centre.capitalize()} of {panels[0].y_label} along {panels[0].x_label}"
     return Chart(title, f"{subject.band_words(level)}.{averaged}{censored}", panels, alike=True)
-
-
-def _shares(places: np.ndarray, events: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The observed risk at each value, or in bins of about equal size where there are many values."""
-    distinct, bins = np.unique(places, return_inverse=True)
-    if len(distinct) > 2 * _BINS:
-        edges = np.quantile(places, np.linspace(0, 1, _BINS + 1)[1:-1])
-        bins = np.unique(np.searchsorted(edges, places), return_inverse=True)[1]
-    with np.errstate(all="ignore"):
-        return np.bincount(bins, places) / np.bincount(bins), np.bincount(bins, events) / np.bincount(bins, trials)
 
 
 def _adverse_limit(subject: Subject, axis: _Axis, cutoff: float | None, adverse: str | None) -> tuple[float, bool]:
@@ -173,28 +177,20 @@ def _adverse_limit(subject: Subject, axis: _Axis, cutoff: float | None, adverse:
 @_taking(_Risk)
 def risk_chart(options: _Risk) -> Chart:
     subject, level, cutoff = options.subject, options.level, options.cutoff
-    axis, (events, limits), name = _Axis.of(subject, options.x), subject.recorded, subject.label(subject.name)
-    trials, seen = np.ones(subject.design.size), ~np.isnan(events) & ~limits.any()
-    measure: Callable[[Response], np.ndarray] = _proportion
-    if subject.is_proportion and cutoff is None:
-        y_label, size = f"risk of {name}", ONE if isinstance(subject.law, Bernoulli) else subject.law.arguments[0]
-        trials, seen = (subject.design.by_row(size), seen) if size.known else (trials, seen & False)
-    else:
-        limit, low = _adverse_limit(subject, axis, cutoff, options.adverse)
-        y_label, events = f"P({name} {'≤' if low else '>'} {limit:g})", 1.0 * ((events <= limit) == low)
+    axis, name = _Axis.of(subject, options.x), subject.label(subject.name)
+    law, beyond, y_label = subject.individual, None, f"risk of {name}"
+    measure: _Measure = Response.mean
+    if not subject.is_proportion or cutoff is not None:
+        limit, low = beyond = _adverse_limit(subject, axis, cutoff, options.adverse)
+        law, y_label = law if subject.is_summary else subject.law, f"P({name} {'≤' if low else '>'} {limit:g})"
         measure = (lambda curve: curve.cdf(limit)) if low else (lambda curve: curve.survival(limit))
 
-    def marks(case: Case, label: str, colour: int, alone: bool) -> list[Series]:
-        values = axis.draws(subject, case, measure)
-        found = [banded(axis.places, values, level, label or "model", colour, axis.shape)]
-        if (rows := case.data_rows[seen[case.data_rows]]).size:
-            places, shares = _shares(axis.rows[rows], events[rows], trials[rows])
-            beside = places + 0.08 * bool(axis.ticks)
-            found.append(Dots(beside, shares, "observed" * alone, None if alone else colour, faint=not alone))
-        return found
+    def marks(averaging: Averaging, case: Case, label: str, colour: int, alone: bool) -> list[Series]:
+        curve = banded(*axis.draws(averaging, case, measure), level, label or "model", colour, axis.shape)
+        return [curve, *options.observed(axis, case, None if alone else colour, beyond)]
 
-    panels, averaged = options.panels(axis, y_label, marks)
-    observed = ", with the observed shares as dots" * bool(seen.any())
-    return Chart(
-        f"Risk along {panels[0].x_label}", f"{subject.band_words(level)}{observed}.{averaged}", panels, alike=True
+    panels, averaged = options.panels(axis, law, y_label, marks)
+    seen = ", with the observed shares as dots" * bool(
+        observed(subject, axis.rows, np.arange(len(axis.rows)), level, beyond)
     )
+    return Chart(f"Risk along {panels[0].x_label}", f"{subject.band_words(level)}{seen}.{averaged}", panels, alike=True)

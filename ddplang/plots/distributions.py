@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from ddplang.diagnostics import UsageError
-from ddplang.plots.cases import By, arranged, averaging_words, cases_of, in_case, varying_columns
+from ddplang.plots.averaging import Averaging
+from ddplang.plots.cases import By, arranged, cases_of, varying_columns
+from ddplang.plots.grids import refined, with_crowds
 from ddplang.plots.marks import PROBABILITY, Chart, Dots, Field, Line, Panel, banded
 from ddplang.plots.subject import Subject
 from ddplang.posterior.fitted import Fitted
@@ -37,34 +39,37 @@ def distribution_chart(
     cases, grid = cases_of(subject, by, at), subject.grid(y, padding=0.1 * (kind in ("density", "cdf")))
     if kind == "hazard" and y is None and np.isfinite(subject.recorded[0]).sum() >= 20:
         grid = np.union1d(grid[grid <= np.nanquantile(subject.recorded[0], 0.95)], grid[:2])  # few are at risk beyond
+    averaging = Averaging(subject, subject.individual if subject.is_summary else subject.law, cases)
+    has_data, whole = not (averaging.unlike or subject.is_summary), subject.law.discrete
     if overlay is None:
-        has_histograms = kind == "density" and cases[0].has_data and not subject.recorded[1].any()
+        has_histograms = kind == "density" and has_data and cases[0].has_data and not subject.recorded[1].any()
         overlay = len(cases) <= 2 or not has_histograms
     shape = Dots if subject.law.discrete and len(grid) <= _MOST_DOTS else Line
     y_label = "probability" if kind == "density" and subject.law.discrete else _Y_LABELS.get(kind, kind)
     limits = PROBABILITY if kind in _Y_LABELS else (0, None)
-    panels, most = [], int(np.clip(64 // len(cases), 8, 32)) * max(1, 100 // len(grid))
+    panels = []
     for title, legend, members in arranged(subject, cases, overlay):
-        panel = Panel(subject.label(subject.name), y_label, [], title, None, limits, subject.law.discrete)
+        panel = Panel(subject.label(subject.name), y_label, [], title, None, limits, whole)
         for position, (label, colour, case) in enumerate(members):
-            tint = colour if label else None
+            tint, shown = colour if label else None, case.data_rows[: None if has_data else 0]
             if kind == "density":
-                panel.marks += subject.histogram(case.data_rows, grid, tint)
+                panel.marks += subject.histogram(shown, grid, tint)
             elif kind != "hazard":
-                panel.marks += subject.empirical(case.data_rows, tint, survival=kind == "survival")
-            values = in_case(subject, case, lambda curve: getattr(curve, kind)(grid), most)[:, 0]
+                panel.marks += subject.empirical(shown, tint, survival=kind == "survival")
+            x = grid if y is not None else with_crowds(grid, subject.recorded[0][case.rows], whole)
+            draws_at = averaging.curve(case, lambda curve, points: getattr(curve, kind)(points), x)
+            x, values = (x, draws_at(x)) if y is not None else refined(x, draws_at, None, whole)
             dodge = 0.5 * ((position + 0.5) / len(members) - 0.5) * (shape is Dots)
-            panel.marks.append(banded(grid + dodge, values, level, label or "model", colour, shape))
+            panel.marks.append(banded(x + dodge, values, level, label or "model", colour, shape))
         panel.legend_title = legend
         panels.append(panel)
     shows_data = any(len(panel.marks) > len(cases) / len(panels) for panel in panels)
     drawn_as = "histograms" if kind == "density" else "Kaplan-Meier steps" if subject.recorded[1].any() else "steps"
-    caption = (
-        subject.band_words(level)
-        + f", over the data as {drawn_as}" * shows_data
-        + "."
-        + averaging_words(subject, cases)
-    )
+    caption = subject.band_words(level) + f", over the data as {drawn_as}" * shows_data + "." + averaging.words
+    if averaging.unlike and kind != "hazard":
+        unlike = ", ".join(subject.label(column.name) for column in averaging.unlike)
+        caption += f" The groups differ in {unlike}, so their data are not drawn; the predictive plot compares those."
+    caption += " It is the law of one individual, and not of a row's mean." * subject.is_summary
     varying = list(map(subject.label, varying_columns(cases)))
     title = f"{_NAMES[kind]} of {subject.label(subject.name)}" + f" by {' and '.join(varying)}" * bool(varying)
     return Chart(title, caption, panels, alike=True)
@@ -75,7 +80,11 @@ def joint_chart(fitted: Fitted, *, at: Mapping[str, Any] | None = None, draws: i
     if len(names) != 2:
         raise UsageError(f"a joint density is drawn for two responses, and the model has {len(names)}")
     first, second = (Subject.of(fitted, name, draws) for name in names)
-    x, y = (each[:: 1 + len(each) // 60] for each in (first.grid(), second.grid()))
+    x, y = (
+        with_crowds(grid[:: 1 + len(grid) // 60], each.recorded[0], each.law.discrete)
+        for each in (first, second)
+        for grid in [each.grid()]
+    )
     given = dict(at or {})
     held = {name: value for name, value in typical_row(first, second).items() if name not in given}
     pairs = np.column_stack([each.ravel() for each in np.meshgrid(x, y)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import textwrap
 import warnings
 from typing import Any
 
@@ -11,11 +12,11 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import Affine2D
 
 from ddplang.diagnostics import UsageError
-from ddplang.plots.marks import PALETTE, Bars, Chart, Dots, Field, Line, Network, Panel, Series
+from ddplang.plots.marks import PALETTE, Bars, Chart, Dots, Field, Guide, Line, Network, Panel, Series
 from ddplang.writing import FilePath, as_path, write_atomically
 
 FORMATS = ("png", "pdf", "svg", "eps", "jpg", "jpeg", "tif", "tiff")
@@ -31,7 +32,7 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
 }
-_GREY = "#333333"
+_GREY, _RED = "#333333", "#B3261E"
 # Series differ in dash and marker as well, for print without colour.
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "os^Dv<>"
@@ -70,8 +71,9 @@ def figure_of(chart: Chart) -> Figure:
     for graph in (mark for mark in chart.panels[0].marks if isinstance(mark, Network)):
         across = np.ptp([x for x, _ in graph.places.values()]) + 1
         width = min(max(width, across * (1 + 0.09 * max(map(len, graph.places)))), 60)
+    under = [line for each in (chart.warning, *chart.notes) for line in textwrap.wrap(each, int(14 * width))]
     with matplotlib.rc_context(_STYLE):
-        figure = ChartFigure(figsize=(width, height), layout="constrained")
+        figure = ChartFigure(figsize=(width, height + 0.16 * len(under)), layout="constrained")
         grid = figure.subplots(rows, columns, sharex=chart.alike, sharey=chart.alike, squeeze=False).ravel()
         legend: dict[str, Any] = {}
         for position, (axes, panel) in enumerate(zip(grid, chart.panels, strict=False)):
@@ -85,7 +87,9 @@ def figure_of(chart: Chart) -> Figure:
                 axes.set_ylim(*panel.y_limits)
         for axes in grid[count:]:
             axes.remove()
-        figure.suptitle(chart.title, fontweight="bold", fontsize=11, wrap=False)
+        figure.suptitle(textwrap.fill(chart.title, int(10.5 * width)), fontweight="bold", fontsize=11, wrap=False)
+        if under:
+            figure.supxlabel("\n".join(under), x=0.01, ha="left", fontsize=9, color=_RED if chart.warning else _GREY)
         if len(legend) > 1:
             options: dict[str, Any] = {"title": chart.panels[0].legend_title or None, "alignment": "left"}
             figure.legend(legend.values(), legend.keys(), loc="outside right center", **options)
@@ -95,6 +99,10 @@ def figure_of(chart: Chart) -> Figure:
 def _draw_panel(axes: Axes, panel: Panel) -> dict[str, Any]:
     """Returns the entries of its legend."""
     legend: dict[str, Any] = {}
+    if panel.x_log and panel.x_log.has_zero:
+        axes.set_xscale("symlog", linthresh=panel.x_log.least, linscale=0.9)  # it divides that by 1 - 1 / base
+    elif panel.x_log:
+        axes.set_xscale("log")
     for mark in panel.marks:
         if isinstance(mark, Network):
             _draw_network(axes, mark)
@@ -109,6 +117,10 @@ def _draw_panel(axes: Axes, panel: Panel) -> dict[str, Any]:
         slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if crowded else {}
         axes.set_xticks(range(len(panel.x_ticks)), panel.x_ticks, parse_math=False, **slant)
         axes.set_xlim(-0.5, len(panel.x_ticks) - 0.5)
+    elif panel.x_log:
+        ticks = panel.x_log.ticks(*axes.get_xlim())
+        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes.xaxis.set_minor_locator(NullLocator())
     elif panel.whole_x:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if panel.to_scale and 0.2 < axes.get_data_ratio() < 5:
@@ -125,6 +137,8 @@ def _draw_series(axes: Axes, mark: Series) -> Any:
         if not mark.faint and len(mark.y) < 60:
             axes.vlines(mark.x[1:-1], 0, np.maximum(mark.y[1:], mark.y[:-1]), color="white", lw=1)
         return bars
+    if isinstance(mark, Guide):
+        return axes.plot(mark.x, mark.y, _DASHES[number - 1], color=colour, lw=1.3)[0]
     if isinstance(mark, Dots):
         if mark.band:
             axes.vlines(mark.x, *mark.band, color=colour, lw=1.5, zorder=3)

@@ -18,7 +18,8 @@ from ddplang.posterior.conditions import require_effect_on
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.predict import predict
 
-_POINTS = 20
+_POINTS = (20, 40, 60)
+_STRAY = 0.05  # of the surface's height
 
 
 def map_chart(
@@ -33,11 +34,14 @@ def map_chart(
     names, sites = [column.name for column in subject.coordinates], list(map(subject.values, subject.coordinates))
     require_effect_on(fitted, at, [subject.name], names)
     held = {name: value for name, value in (typical_row(subject) | given).items() if name not in names}
-    x, y = (_padded(values, column) for values, column in zip(sites, subject.coordinates, strict=True))
-    table = {name: [value] * (len(x) * len(y)) for name, value in held.items()}
-    table |= {name: each.ravel() for name, each in zip(names, np.meshgrid(x, y), strict=True)}
-    by_name = replace(subject.fitted, headers={name: name for name in table})
-    surfaces = np.asarray(predict(by_name, table, False, subject.name, 0)).reshape(-1, len(y), len(x))
+    for count in _POINTS:
+        x, y = (_padded(values, column, count) for values, column in zip(sites, subject.coordinates, strict=True))
+        table = {name: [value] * (len(x) * len(y)) for name, value in held.items()}
+        table |= {name: each.ravel() for name, each in zip(names, np.meshgrid(x, y), strict=True)}
+        by_name = replace(subject.fitted, headers={name: name for name in table})
+        surfaces = np.asarray(predict(by_name, table, False, subject.name, 0)).reshape(-1, len(y), len(x))
+        if _is_resolved(surfaces):
+            break
     distinct = np.unique(np.column_stack(sites), axis=0)
     dots = Dots(distinct[:, 0], distinct[:, 1], colour=None)
     label, (x_label, y_label) = subject.label(subject.name), map(subject.label, names)
@@ -51,7 +55,17 @@ def map_chart(
     return Chart(f"Map of {label}" + f" for {where}" * bool(where), caption, panels, panel_height=4.2)
 
 
-def _padded(values: np.ndarray, column: Column) -> np.ndarray:
+def _is_resolved(surfaces: np.ndarray) -> bool:
+    """Whether straight lines between points follow the mean surface, apart from its Monte Carlo error."""
+    allowed = _STRAY * np.ptp(surfaces.mean(axis=0))
+    for axis in (1, 2):
+        strays = np.diff(surfaces, 2, axis=axis) / 8
+        if (abs(strays.mean(axis=0)) - 4 * strays.std(axis=0) / len(surfaces) ** 0.5 > allowed).any():
+            return False
+    return True
+
+
+def _padded(values: np.ndarray, column: Column, count: int) -> np.ndarray:
     margin = 0.06 * (np.ptp(values) or 1) * (column.type == "real")
-    grid = np.linspace(values.min() - margin, values.max() + margin, _POINTS)
+    grid = np.linspace(values.min() - margin, values.max() + margin, count)
     return np.unique(grid.round()) if column.type == "count" else grid

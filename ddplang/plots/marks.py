@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -32,6 +33,11 @@ class Line(Series):
 @dataclass(frozen=True)
 class Dots(Series):
     """A band is drawn as a whisker on each dot."""
+
+
+@dataclass(frozen=True)
+class Guide(Series):
+    """A straight line that marks a value. With no points, it is only an entry in the legend."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,31 @@ class Network:
 Mark = Series | Field | Network
 
 
+@dataclass(frozen=True)
+class LogScale:
+    """With `has_zero`, the axis runs evenly from 0 to `least`, a power of ten, in as much room as a decade takes."""
+
+    least: float
+    has_zero: bool
+
+    @staticmethod
+    def reaching(value: float, has_zero: bool) -> LogScale:
+        return LogScale(10.0 ** math.floor(math.log10(value)), bool(has_zero))
+
+    def place(self, x: np.ndarray) -> np.ndarray:
+        ratio = np.asarray(x) / self.least
+        return np.where(ratio < self.has_zero, ratio - 1, np.log10(np.maximum(ratio, 1e-300)))
+
+    def value(self, place: np.ndarray) -> np.ndarray:
+        return self.least * np.where((place < 0) & self.has_zero, 1 + place, 10.0**place)
+
+    def ticks(self, low: float, high: float) -> list[float]:
+        first, last = math.floor(math.log10(self.least if self.has_zero else low)), math.floor(math.log10(high))
+        powers = range(first, last + 1, 1 + (last - first) // 8)
+        found = [float(f"{m}e{power}") for power in powers for m in ((1, 3) if last - first < 4 else (1,))]
+        return [0.0] * self.has_zero + [each for each in found if low <= each <= high]
+
+
 @dataclass
 class Panel:
     x_label: str
@@ -83,11 +114,12 @@ class Panel:
     whole_x: bool = False
     to_scale: bool = False
     legend_title: str = ""
+    x_log: LogScale | None = None
 
 
 @dataclass
 class Chart:
-    """`alike` panels have the same axes."""
+    """`alike` panels have the same axes. A `warning` and `notes` are drawn on the figure, so that they stay with it."""
 
     title: str
     caption: str
@@ -95,6 +127,8 @@ class Chart:
     alike: bool = False
     columns: int | None = None
     panel_height: float | None = None
+    warning: str = ""
+    notes: Sequence[str] = ()
 
 
 PROBABILITY = (-0.02, 1.02)

@@ -14,12 +14,15 @@ from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.discrete import Bernoulli, BetaBinomial, Binomial
+from ddplang.families.transformed import SampleMean, SampleSD
 from ddplang.ir.domains import Cells, Levels
 from ddplang.ir.likelihood import marginal, presence, record
 from ddplang.ir.model import Column, Kernel
 from ddplang.plots.marks import Bars, Line
+from ddplang.posterior.doses import header_of, individual_law
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.functionals import kernel_of, numbers, response_names
+from ddplang.posterior.functionals import Response, kernel_of, numbers, response_names
+from ddplang.posterior.points import Points
 from ddplang.posterior.predict import predict
 
 _GRID, _COARSE_GRID = 150, 60
@@ -33,7 +36,7 @@ def _whole(name: str, value: object, least: int) -> int:
     return int(value)
 
 
-def _components(fitted: Fitted) -> float:
+def components(fitted: Fitted) -> float:
     """Roughly how many terms a functional sums in each draw: one for each choice of a component from each mixture."""
     return float(np.prod([len(each) / len(fitted.samples) + _UNSTORED for each in fitted.samples.components]))
 
@@ -52,16 +55,17 @@ class Subject:
         fitted: Fitted, response: str | None, draws: int | None, usual_draws: int = 1000, rows: int | None = None
     ) -> Subject:
         """Left to itself, it uses fewer draws of a model that has many components."""
-        kernel, name = kernel_of(fitted.program, response_names(fitted.program)[0] if response is None else response)
+        names = sorted(response_names(fitted.program), key=lambda name: not individual_law(fitted.program, name))
+        kernel, name = kernel_of(fitted.program, names[0] if response is None else response)
         if draws is None:
-            draws = int(np.clip(usual_draws * _MANY / _components(fitted), 100, usual_draws))
+            draws = int(np.clip(usual_draws * _MANY / components(fitted), 100, usual_draws))
         return Subject(
             fitted.thinned(_whole("draws", draws, 2)), kernel, name, rows if rows is None else _whole("rows", rows, 1)
         )
 
     @cached_property
     def is_costly(self) -> bool:
-        return _components(self.fitted) > _VERY_MANY
+        return components(self.fitted) > _VERY_MANY
 
     def band_words(self, level: float) -> str:
         return f"Posterior mean and pointwise {100 * level:g}% band from {len(self.fitted.samples):,} draws"
@@ -85,8 +89,7 @@ class Subject:
 
     def label(self, name: str) -> str:
         """The header in the user's own table."""
-        headers = {column.name: column.header for column in self.fitted.program.columns} | self.fitted.headers
-        return headers.get(name, name)
+        return header_of(self.fitted, name)
 
     def values(self, column: Column) -> np.ndarray:
         return self.design.columns.values[column.name]
@@ -105,8 +108,19 @@ class Subject:
         return isinstance(self.law, Bernoulli | Binomial | BetaBinomial)
 
     @property
+    def is_summary(self) -> bool:
+        """Whether a row is the mean of several individuals."""
+        return isinstance(self.law, SampleMean)
+
+    @property
+    def individual(self) -> Distribution:
+        return self.law.individual() or self.law
+
+    @property
     def trials(self) -> set[Column]:
-        return columns_in(self.law.arguments[:1]) if isinstance(self.law, Binomial | BetaBinomial) else set()
+        """The columns that say how many individuals a row stands for."""
+        counted = isinstance(self.law, Binomial | BetaBinomial | SampleMean | SampleSD)
+        return columns_in(self.law.arguments[:1]) - columns_in(self.law.arguments[1:]) if counted else set()
 
     def has_levels(self, column: Column) -> bool:
         domains = [process.domain for process in self.fitted.program.processes]
@@ -159,10 +173,16 @@ class Subject:
         reach = 3 * (high - low) or np.inf
         return max(first, low - reach), min(last, high + reach)
 
+    def _individual_extent(self) -> tuple[float, float]:
+        points = Points(self.design.at(self.design.columns), self.design.size, np.ones(1), {"row": ()})
+        ends = Response(self.fitted.thinned(50), self.name, self.individual, points).quantile([0.005, 0.995])
+        ends = np.median(np.asarray(ends)[0], axis=0)
+        return ends.min(), ends.max()
+
     def grid(self, given: object = None, padding: float = 0.1) -> np.ndarray:
         if given is not None:
             return np.unique(numbers(given, "y"))
-        low, high = self.extent
+        low, high = self._individual_extent() if self.is_summary else self.extent
         span = high - low or abs(high) or 1.0
         bottom, top = (
             pick(self.design.by_row(bound)) if bound.known else pick([-np.inf, np.inf])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,12 +50,25 @@ class Benchmark:
         """With shape (draw, dose)."""
         return over_points(response.fitted, response.points, self.value, MEAN, self.arguments[:, None, None])[:, :, 0]
 
+    def thinned(self, most: int) -> Benchmark:
+        draws = slice(None, None, -(-len(self.arguments) // most))
+        curve = replace(self.curve, fitted=self.curve.fitted.select(draws))
+        return Benchmark(curve, None if self.limits is None else self.limits[draws])
+
     def falls(self) -> bool:
         """Whether the largest change that the fit shows is downwards."""
         values = self.at(self.curve.at(self.curve.landmarks, _DIRECTION_ROWS))
         with np.errstate(all="ignore"):
             changes = np.median(np.nan_to_num(values - values[:, :1]), axis=0)
         return bool(changes[abs(changes).argmax()] < 0)
+
+
+class Solution(NamedTuple):
+    """`targets` has the level that what is followed had to reach in each draw."""
+
+    followed: Benchmark
+    targets: np.ndarray
+    dose: BenchmarkDose
 
 
 def is_quantal(curve: DoseResponse) -> bool:
@@ -141,8 +154,7 @@ def _between_levels(doses: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     return np.where(after > 0, found, np.inf)
 
 
-def solve(curve: DoseResponse, question: Question) -> tuple[Benchmark, np.ndarray, BenchmarkDose]:
-    """What was followed, the level that it had to reach in each draw, and the doses at which it did."""
+def solve(curve: DoseResponse, question: Question) -> Solution:
     p0, lowest = question.p0, curve.tested[0]
     followed = Benchmark(curve, _limits(curve, question.cutoff, p0 and (p0 if question.low else 1 - p0)))
     steps = curve.tested[1:] - lowest if curve.has_gaps else curve.steps_above_control()
@@ -166,7 +178,7 @@ def solve(curve: DoseResponse, question: Question) -> tuple[Benchmark, np.ndarra
             found = _between_levels(curve.tested, gaps(values, slice(None)))
         else:
             found = lowest + first_crossings(steps, gaps(values[:, 1:], slice(None)), gaps_at)
-    return followed, control + sign * change, BenchmarkDose.answering(question, curve.fitted.by_chain(found))
+    return Solution(followed, control + sign * change, BenchmarkDose.answering(question, curve.fitted.by_chain(found)))
 
 
 def posed(
@@ -182,8 +194,10 @@ def posed(
 ) -> tuple[DoseResponse, Question]:
     """What is left out is the conventional choice: 10% extra risk of an event, or one sd of the controls."""
     curve = DoseResponse.of(fitted, name, response, at)
+    if is_quantal(curve) and (cutoff is not None or p0 is not None):  # these are of the count in a row
+        curve = replace(curve, law=Response.of(fitted, curve.name, None, True, 1).law)
     return curve, _question(curve, bmr, risk, cutoff, p0, adverse)
 
 
 def benchmark_dose(fitted: Fitted, *choices: Any, **named: Any) -> BenchmarkDose:
-    return solve(*posed(fitted, *choices, **named))[2]
+    return solve(*posed(fitted, *choices, **named)).dose

@@ -48,7 +48,7 @@ def _processes(program: Program, nodes: Iterable[Expr], column: Column) -> list[
     return [each for each in program.processes if each.value in used and column in each.value.sources("column")]
 
 
-def _moved_by(program: Program, column: Column) -> list[str]:
+def moved_by(program: Program, column: Column) -> list[str]:
     laws = {name: individual_law(program, name) for name in response_names(program)}
     return [name for name, law in laws.items() if law and column in columns_in(_expressions(program, law))]
 
@@ -73,7 +73,7 @@ def is_called_a_dose(fitted: Fitted, column: Column) -> bool:
 def dose_columns(fitted: Fitted) -> list[Column]:
     """Those that could be the dose: the ones that are called that, or else the ordered ones, or else all of numbers."""
     program = fitted.program
-    found = [column for column in program.columns if column.type != "flag" and _moved_by(program, column)]
+    found = [column for column in program.columns if column.type != "flag" and moved_by(program, column)]
     found = [each for each in found if (values := _numbers(fitted, each)) is not None and np.ptp(values) > 0]
     ordered = columns_in(process.value for process in program.processes if process.ordered)
     return [each for each in found if is_called_a_dose(fitted, each)] or [e for e in found if e in ordered] or found
@@ -87,9 +87,10 @@ def _dose_column(fitted: Fitted, name: str | None) -> Column:
         if not found:
             raise UsageError("a benchmark dose needs a column of numbers that a response depends on; there is none")
         raise UsageError(f"say which column is the dose: one of {', '.join(each.name for each in found)}")
+    name = name if name in columns else {header_of(fitted, each): each for each in columns}.get(name, name)
     if name not in columns:
         raise UsageError(f"the model has no column `{name}`; {suggestion(str(name), columns)}".strip("; "))
-    if not _moved_by(fitted.program, columns[name]) or _numbers(fitted, columns[name]) is None:
+    if not moved_by(fitted.program, columns[name]) or _numbers(fitted, columns[name]) is None:
         raise UsageError(f"a benchmark dose needs `{name}` to be a column of numbers that a response depends on")
     return columns[name]
 
@@ -122,7 +123,7 @@ class DoseResponse:
     @staticmethod
     def of(fitted: Fitted, dose: str | None, response: str | None, at: Mapping[str, Any] | None) -> DoseResponse:
         program, column = fitted.program, _dose_column(fitted, dose)
-        names = _moved_by(program, column)
+        names = moved_by(program, column)
         if response is None and len(names) > 1:
             raise UsageError(f"say which response is meant: `response=` one of {', '.join(map(repr, names))}")
         name = kernel_of(program, response or names[0])[1]
@@ -162,12 +163,16 @@ class DoseResponse:
     def has_gaps(self) -> bool:
         """Whether the model says nothing between the tested doses."""
         program = self.fitted.program
-        whole = [each.subject for each in program.requirements if each.domain and each.domain.whole]
+        # A count may be an index, or a number of trials. A condition is whole too, but at any dose.
+        whole = [each for each in program.requirements if each.domain and each.domain.whole and each.domain.high > 1]
         return (
             self.column.type in ("group", "flag")
             or any(isinstance(process.domain, Levels | Cells) for process in self._processes)
             or any(mixture.per is self.column for mixture in program.mixtures)
-            or self.column in columns_in(entry for subject in whole for entry in flattened(subject))
+            or (
+                self.column.type == "count"
+                and any(self.column in columns_in(flattened(each.subject)) for each in whole)
+            )
         )
 
     def at(self, doses: object, most: int | None = None) -> Response:

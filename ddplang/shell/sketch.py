@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from rich.console import Console
 from rich.text import Text
 
-from ddplang.plots.marks import PALETTE, Bars, Dots, Field, Line, Panel, Series
+from ddplang.plots.marks import PALETTE, Bars, Dots, Field, Guide, Line, Panel, Series
 from ddplang.shell.display import plain
 
 _HEIGHT, _MOST_WIDTH, _MARGIN = 10, 66, 10
 _BRAILLE = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])
-_GLYPHS, _SHADES = "*o+x#@%", " .:-=+*#%@"
+_GLYPHS, _SHADES, _GUIDES = "*o+x#@%", " .:-=+*#%@", "-BL"
 
 Limits = tuple[float, float]
 
@@ -71,6 +72,7 @@ class _Canvas:
         if not len(line.x):
             return
         x = np.linspace(line.x[0], line.x[-1], self.width * (1 if glyph else 8))
+        x = x if glyph and line.steps else np.append(x, line.x)  # a peak can be narrower than a character
         y = line.y[np.searchsorted(line.x, x, "right") - 1] if line.steps else np.interp(x, line.x, line.y)
         self.dot(x, y, glyph, _style(line))
 
@@ -99,7 +101,9 @@ def _shown(panel: Panel) -> list[Series]:
         return [
             mark
             for mark in series
-            if mark.band or (mark.colour is None and not (mark.faint and isinstance(mark, Dots)))
+            if mark.band
+            or isinstance(mark, Guide)
+            or (mark.colour is None and not (mark.faint and isinstance(mark, Dots)))
         ]
     return series
 
@@ -114,17 +118,22 @@ def _paint(canvas: _Canvas, panel: Panel, series: list[Series], console: Console
         low, high = (np.interp(canvas.middles, banded[0].x, each) for each in banded[0].band or ())
         canvas.fill(low, high, shade, "dim")
         legend["band"] = shade, "dim"
-    for mark in series:
+    for mark in sorted(series, key=lambda mark: not isinstance(mark, Guide)):
         glyph = "." if mark.colour is None else _GLYPHS[mark.colour % len(_GLYPHS)]
         if isinstance(mark, Bars):
             glyph = shade if mark.faint else glyph if ascii_only else "█▒▓░"[(mark.colour or 0) % 4]
             canvas.bars(mark, glyph)
+        elif isinstance(mark, Guide):
+            glyph = _GUIDES[mark.colour or 0]
+            x, y = (np.linspace(each[:1], each[1:], 2 * canvas.width).ravel() for each in (mark.x, mark.y))
+            canvas.dot(x, y, glyph, _style(mark))
         elif isinstance(mark, Line):
             canvas.line(mark, glyph if lettered else None)
             glyph = glyph if lettered else "━"
         else:
-            for x, *ends in zip(mark.x, *mark.band, strict=True) if mark.band else ():
-                canvas.dot(np.full(4 * _HEIGHT, x), np.linspace(ends[0], ends[1], 4 * _HEIGHT), "|", _style(mark))
+            for place, *ends in zip(mark.x, *mark.band, strict=True) if mark.band else ():
+                canvas.dot(np.full(4 * _HEIGHT, place), np.linspace(ends[0], ends[1], 4 * _HEIGHT), "|", _style(mark))
+            glyph = "o" if mark.band and mark.colour is None else glyph
             canvas.dot(mark.x, mark.y, glyph, _style(mark))
         if mark.label:
             legend[mark.label] = glyph, "dim" if isinstance(mark, Bars) and mark.faint else _style(mark)
@@ -134,6 +143,8 @@ def _paint(canvas: _Canvas, panel: Panel, series: list[Series], console: Console
 
 def sketch(panel: Panel, console: Console) -> Text:
     series, fields = _shown(panel), [mark for mark in panel.marks if isinstance(mark, Field)]
+    if scale := panel.x_log:
+        series = [replace(mark, x=scale.place(mark.x)) for mark in series]
     heights = [each for mark in series for each in (mark.y, *(mark.band or ()))] + [mark.y for mark in fields]
     heights += [np.zeros(1) for mark in series if isinstance(mark, Bars)]
     x = (
@@ -152,6 +163,10 @@ def sketch(panel: Panel, console: Console) -> Text:
     for row, cells in enumerate(canvas.cells):
         lines.append(Text.assemble(f"{labels.get(row, ''):>{_MARGIN - 2}} {side}", *cells))
     ticks = [(tick, f"{tick:.6g}") for tick in _ticks(x, 7) if not (panel.whole_x and tick % 1)]
+    if scale:
+        ticks = [
+            (float(scale.place(tick)), f"{tick:g}") for tick in scale.ticks(*scale.value(np.add(x, [-1e-9, 1e-9])))
+        ]
     axis, under = [rule] * width, ""
     for tick, label in enumerate(panel.x_ticks) if panel.x_ticks else ticks:
         column = int(np.clip(canvas.across(tick) // 2, 0, width - 1))

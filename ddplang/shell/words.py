@@ -10,7 +10,7 @@ from ddplang.diagnostics import UsageError
 _SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
 _NUMBERS: dict[str, type] = {
     **dict.fromkeys(("chains", "draws", "warmup", "thin", "seed", "cores", "max_draws", "rows"), int),
-    **dict.fromkeys(("level", "cutoff", "within", "budget"), float),
+    **dict.fromkeys(("level", "cutoff", "bmr", "p0", "within", "budget"), float),
 }
 _SWITCHED = {"overlay", "prior_only"}
 

@@ -23,7 +23,7 @@ p ~ LogNormal(-1, 0.7); b ~ Gamma(2, 4); s ~ Gamma(4, 4); m ~ Gamma(20, 2)
 x = log1p(dose)
 f(x) ~ Spline(9, degree = 1, coef = Normal(0, 1))
 kernel k ~ Binomial(n, 1 - 0.9 * exp(-b * abs(dose) ^ p))
-kernel y ~ Normal(m + sign * b * abs(dose) ^ p, s)
+kernel y ~ Normal(m + sign * (if dose > 0 then b * dose ^ p else 0), s)
 kernel u ~ Normal(f(x) + z, s)
 """
 

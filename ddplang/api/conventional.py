@@ -1,0 +1,46 @@
+"""The benchmark doses that a run and a report give without being asked."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ddplang.diagnostics import DdpError
+from ddplang.families.discrete import BetaBinomial, Binomial
+from ddplang.families.modifiers import family_of
+from ddplang.plots.subject import components
+from ddplang.posterior.benchmark import Solution, is_quantal, posed, solve
+from ddplang.posterior.doses import DoseResponse, dose_columns, is_called_a_dose, moved_by
+from ddplang.posterior.functionals import kernel_of
+
+if TYPE_CHECKING:
+    from ddplang.api.fit import Fit
+
+CONVENTION = "That is the conventional benchmark response; `ddplang benchmark` and `fit.benchmark` take any other."
+_MOST_RESPONSES = 4
+_MOST_TERMS = 2e7  # at each dose; some seconds in all
+
+
+def _has_convention(curve: DoseResponse) -> bool:
+    """There is none for times to an event, nor for a count whose members cannot be taken singly."""
+    is_tally = isinstance(family_of(curve.law), Binomial | BetaBinomial) and not is_quantal(curve)
+    return not is_tally and kernel_of(curve.fitted.program, curve.name)[0].how != "right"
+
+
+def conventional_doses(fit: Fit) -> tuple[list[Solution], list[str]]:
+    """Where just one column is called a dose; and why any of them is left out."""
+    fitted, columns = fit.fitted, dose_columns(fit.fitted)
+    solutions: list[Solution] = []
+    reasons: list[str] = []
+    if fit.settings.prior_only or len(columns) != 1 or not is_called_a_dose(fitted, columns[0]):
+        return solutions, reasons
+    for name in moved_by(fitted.program, columns[0])[:_MOST_RESPONSES]:
+        try:
+            if not _has_convention(curve := DoseResponse.of(fitted, None, name, None)):
+                continue
+            if len(fitted.samples) * len(curve.control.points.weights) * components(fitted) > _MOST_TERMS:
+                reasons.append(f"The benchmark dose of `{name}` takes a while to find; `ddplang benchmark` gives it.")
+            else:
+                solutions.append(solve(*posed(fitted, response=name)))
+        except DdpError as error:
+            reasons.append(f"There is no conventional benchmark dose of `{name}`: {error}.")
+    return solutions, reasons

@@ -1,0 +1,73 @@
+"""The observed mean or risk at each value of a covariate, with its classical interval."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from ddplang.families.discrete import Bernoulli
+from ddplang.families.transformed import SampleMean, SampleSD
+from ddplang.plots.marks import Dots
+from ddplang.plots.subject import Subject
+
+_MOST_VALUES, _BINS = 20, 10
+
+
+def _pooled(places: np.ndarray, values: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each row's group, and each group's place, size and mean. Many values fall into bins of about equal size."""
+    distinct, bins = np.unique(places, return_inverse=True)
+    if len(distinct) > _MOST_VALUES:
+        edges = np.quantile(places, np.linspace(0, 1, _BINS + 1)[1:-1])
+        bins = np.unique(np.searchsorted(edges, places), return_inverse=True)[1]
+    totals = np.bincount(bins, sizes)
+    return bins, np.bincount(bins, places) / np.bincount(bins), totals, np.bincount(bins, sizes * values) / totals
+
+
+def _risks(places: np.ndarray, events: np.ndarray, trials: np.ndarray, level: float) -> Dots:
+    """Wilson's intervals, widened by Rao and Scott's design effect where rows are litters."""
+    bins, x, totals, risks = _pooled(places, events / trials, trials)
+    rows, z = np.bincount(bins), ndtri((1 + level) / 2)
+    squares = np.bincount(bins, (events - trials * risks[bins]) ** 2) * rows / (rows - 1)
+    sizes = totals / np.where((rows > 1) & (totals > rows), np.fmax(squares / (totals * risks * (1 - risks)), 1), 1)
+    centres, reach = sizes * risks + z**2 / 2, z * np.sqrt(sizes * risks * (1 - risks) + z**2 / 4)
+    return Dots(x, risks, "observed", None, ((centres - reach) / (sizes + z**2), (centres + reach) / (sizes + z**2)))
+
+
+def _means(places: np.ndarray, means: np.ndarray, sizes: np.ndarray, sds: np.ndarray, level: float) -> Dots:
+    """Student's intervals."""
+    bins, x, totals, pooled = _pooled(places, means, sizes)
+    squares = np.bincount(bins, np.where(sizes > 1, (sizes - 1) * sds**2, 0) + sizes * (means - pooled[bins]) ** 2)
+    reach = stdtrit(totals - 1, (1 + level) / 2) * np.sqrt(squares / (totals - 1) / totals)
+    return Dots(x, pooled, "observed", None, (pooled - reach, pooled + reach))
+
+
+def _sample_sds(subject: Subject, law: SampleMean) -> np.ndarray:
+    """Those that the table gives beside its means, or NaN."""
+    design = subject.design
+    for kernel in subject.fitted.program.kernels:
+        if isinstance(kernel.law, SampleSD) and kernel.law.sd is law.sd and design.has(kernel.columns[0].leaf):
+            return design.by_row(kernel.columns[0].leaf)
+    return design.by_row(law.sd) if law.sd.known else np.full(design.size, np.nan)
+
+
+def observed(
+    subject: Subject, places: np.ndarray, rows: np.ndarray, level: float, beyond: tuple[float, bool] | None = None
+) -> list[Dots]:
+    """The mean of one individual or, with a limit and whether low values count, the share `beyond` it.
+
+    Nothing where the data cannot give that, as when they are censored.
+    """
+    (values, limits), law, sizes = subject.recorded, subject.law, np.ones(subject.design.size)
+    if subject.is_summary or (subject.is_proportion and not beyond and not isinstance(law, Bernoulli)):
+        if beyond or not law.arguments[0].known:
+            return []
+        sizes = subject.design.by_row(law.arguments[0])
+    rows = rows[~np.isnan(values[rows]) & (sizes[rows] > 0)]
+    if not rows.size or limits[rows].any():
+        return []
+    with np.errstate(all="ignore"):
+        if beyond or subject.is_proportion:
+            events = 1.0 * ((values <= beyond[0]) == beyond[1]) if beyond else values
+            return [_risks(places[rows], events[rows], sizes[rows], level)]
+        sds = _sample_sds(subject, law) if isinstance(law, SampleMean) else np.zeros(len(values))
+        return [_means(places[rows], values[rows], sizes[rows], sds[rows], level)]
