@@ -96,6 +96,11 @@ class Spike(Distribution):
     def bounds(self) -> tuple[Expr, Expr]:
         return minimum(self.at, self.slab.bounds[0]), maximum(self.at, self.slab.bounds[1])
 
+    def individual(self) -> Distribution:
+        """Where a whole litter may be spared, so may each of its members."""
+        slab = self.slab.individual()
+        return Spike(self.at, self.p, slab) if slab and slab.discrete and self.at.value == 0 else self
+
     def _mixed(self, spike_counts: Expr, of_slab: Expr) -> Expr:
         rest = log1m(self.p) + of_slab
         return where(spike_counts, call("logaddexp", log(self.p), rest), rest)

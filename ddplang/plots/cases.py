@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,19 +14,16 @@ from ddplang.ir.domains import Cells
 from ddplang.ir.model import Column
 from ddplang.plots.subject import Subject
 from ddplang.posterior.conditions import require_effect_on
-from ddplang.posterior.functionals import Response
-from ddplang.posterior.points import Points, axis_of, points_at
-from ddplang.posterior.spanning import spanning_rows
+from ddplang.posterior.points import axis_of, points_at
 
 MAX_CASES = 30
-_FEW_ROWS = 8
 
 By = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
 class Case:
-    """`rows` are the fitted rows that it is averaged over; `has_data` is whether they can be compared with it."""
+    """`rows` are its own fitted rows; `has_data` is whether they can be compared with it."""
 
     values: dict[str, Any]
     rows: np.ndarray
@@ -110,40 +107,6 @@ def cases_of(subject: Subject, by: By, at: Mapping[str, Any] | None, without: Se
     if len(cases) > MAX_CASES:
         raise UsageError(f"that makes {len(cases)} curves, and a chart takes {MAX_CASES}; choose some with `at`")
     return cases
-
-
-def averaged_columns(subject: Subject, case: Case) -> list[Column]:
-    return [column for column in subject.covariates if column.name not in case.values]
-
-
-def in_case(
-    subject: Subject,
-    case: Case,
-    measure: Callable[[Response], np.ndarray],
-    most: int,
-    along: Mapping[str, Sequence[Any]] | None = None,
-) -> np.ndarray:
-    """Draws of a functional with shape (draw, point along, ...), of the distribution averaged over the case's rows."""
-    along = along or {}
-    count = max(map(len, along.values()), default=1)
-    others = [column for column in averaged_columns(subject, case) if column.name not in along]
-    most = subject.rows or (min(most, _FEW_ROWS) if subject.is_costly else most)
-    rows, weights = spanning_rows(subject.design, others, case.rows, most)
-    examples = axis_of(subject.design.columns.take(np.tile(rows, count)))
-    at: dict[str, Any] = {column.name: examples[column.name] for column in others}
-    at |= {name: [value] * (count * len(rows)) for name, value in case.values.items()}
-    at |= {name: np.repeat(values, len(rows)) for name, values in along.items()}
-    design = points_at(subject.fitted, at, subject.covariates, False).design
-    points = Points(design, count, weights, {"point": range(count)})
-    return np.asarray(measure(Response(subject.fitted, subject.name, subject.law, points)))[0]
-
-
-def averaging_words(subject: Subject, cases: Sequence[Case], without: Sequence[Column] = ()) -> str:
-    names = [subject.label(column.name) for column in averaged_columns(subject, cases[0]) if column not in without]
-    units = [mixture.per.name for mixture in subject.fitted.program.mixtures if mixture.per]
-    new = [subject.label(name) for name in units if name not in cases[0].values]
-    averaged = f" Averaged over rows that span the data's {', '.join(names)}." if names else ""
-    return averaged + (f" For a new {' and '.join(new)}." if new else "")
 
 
 def varying_columns(cases: Sequence[Case]) -> list[str]:

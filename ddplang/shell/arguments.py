@@ -97,6 +97,17 @@ def make_parser() -> ArgumentParser:
     plot.add_argument("words", nargs="*", metavar="KIND OPTION=VALUE", help="such as: density by=dose")
     plot.add_argument("-o", "--output", dest="figure", **_file("write a PNG, PDF or SVG file"))
 
+    benchmark = command("benchmark", "find the benchmark dose of a saved fit", "fit", "--figure", "--no-plot", "--json")
+    benchmark.add_argument("dose", nargs="?", metavar="DOSE", help="the dose's column (the one that can be)")
+    benchmark.add_argument("--bmr", type=float, help="the benchmark response (0.1, or 1 sd)")
+    risks = ("extra", "added", "sd", "relative")
+    benchmark.add_argument("--risk", choices=risks, help="what it measures (extra for events, sd for measurements)")
+    benchmark.add_argument("--cutoff", type=float, help="responses beyond this value are adverse")
+    benchmark.add_argument("--p0", type=float, help="this share of the controls is adverse")
+    benchmark.add_argument("--adverse", choices=("high", "low"), help="which side is (the one that it moves towards)")
+    benchmark.add_argument("--at", **_repeated("NAME=VALUE", str, "sex=f", "fix another column (averaged)"))
+    benchmark.add_argument("--response", help="which response, where several follow the dose")
+
     shared: tuple[str, ...] = ("fit", "--column", "--seed", "--json")
     predict = command("predict", "summarise predictions for new rows, as CSV", *shared, output="write to this file")
     predict.add_argument("data", metavar="NEW_DATA", help="a table of covariates, or a number of rows")

@@ -163,6 +163,16 @@ def plot(options: Namespace, display: Display) -> int:
     return DONE
 
 
+def benchmark(options: Namespace, display: Display) -> int:
+    from ddplang.shell.benchmarks import show_benchmark
+
+    _check_outputs(options, [options.fit], "figure")
+    choices = {name: getattr(options, name) for name in ("bmr", "risk", "cutoff", "p0", "adverse", "response")}
+    choices |= {"name": options.dose, "at": dict(options.at)}
+    show_benchmark(_opened(options.fit, display), choices, options.figure, display, options.json, not options.no_plot)
+    return DONE
+
+
 def _write_table(table: Table, options: Namespace) -> None:
     if not options.json:
         table.to_csv(options.output or sys.stdout)

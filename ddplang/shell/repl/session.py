@@ -256,6 +256,17 @@ class Session:
 
         show_checks(self._fit(), self.display)
 
+    def do_benchmark(self, words: list[str]) -> None:
+        """[DOSE] [bmr=P risk=KIND cutoff=Y p0=P at.COLUMN=VALUE ...] [FILE.png]: the benchmark dose"""
+        from ddplang.shell.benchmarks import show_benchmark
+
+        fit, named = self._fit_after_its_failures(), [word for word in words if "=" not in word and word != "!"]
+        allowed = ("bmr", "risk", "cutoff", "p0", "adverse", "response", "at")
+        choices = _options([word for word in words if "=" in word], *allowed)
+        choices["name"] = " ".join(word for word in named if "." not in word) or None
+        files = [word for word in named if "." in word]
+        show_benchmark(fit, choices, self._output(_file(files, ""), words) if files else None, self.display)
+
     def do_loo(self, words: list[str]) -> None:
         """: leave-one-out cross-validation"""
         self.display.line(self._fit().loo())
