@@ -14,7 +14,7 @@ from ddplang.api.progress import progress_display
 from ddplang.design.design import Design
 from ddplang.diagnostics import DdpError, DdpWarning, FileError, NotSaved
 from ddplang.ir.library import without_paths
-from ddplang.posterior import hypotheses
+from ddplang.posterior import hypotheses, monitors
 from ddplang.posterior.fitted import Fitted
 from ddplang.run.chains import Progress
 from ddplang.run.limits import core_count
@@ -39,7 +39,7 @@ def monitored(fitted: Fitted, distances: hypotheses.Distances | None = None) -> 
     for tested in hypotheses.hypotheses(fitted.design):
         for (a, b), draws in zip(tested.labels, distances.posterior(tested).T, strict=True):
             found[f"distance({tested.compared.name}, {a}, {b}) by {tested.by}"] = fitted.by_chain(draws.copy())
-    return found
+    return found | monitors.functionals(fitted)
 
 
 def sampled(

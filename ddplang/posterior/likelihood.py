@@ -87,10 +87,15 @@ def conditioning(fitted: Fitted) -> str:
     return f"one {summed.per.name if summed.per else 'row'} at a time, with its component summed out, given {given}"
 
 
-def allocations(fitted: Fitted, index: int, draws: np.ndarray) -> np.ndarray:
-    """For the chosen draws, which must ascend, a label of each unit's component. Labels differ between draws."""
+def allocations(fitted: Fitted, index: int, draws: np.ndarray, most: int | None = None) -> np.ndarray:
+    """For the chosen draws, which must ascend, a label of each unit's component. Only a head's labels are lasting.
+
+    Where those must be drawn afresh, `most` limits them to units evenly spread through the table.
+    """
     units = fitted.problem.units[index]
     if len(units.tracked) == units.count:
         first = fitted.samples.layout.summaries[index] + SUMMARY
         return fitted.samples.trace[draws, first : first + units.count].astype(int)
+    if most and most < units.count:
+        units = units.some(np.linspace(0, units.count - 1, most).astype(int))
     return _over_units(fitted.select(draws), index, ALLOCATION, units).astype(int)

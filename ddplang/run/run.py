@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ddplang.diagnostics import SamplingError, UsageError
-from ddplang.run.arviz_arrays import array_stats
 from ddplang.run.chains import Chains, Progress, Stopped
-from ddplang.run.convergence import Convergence
+from ddplang.run.convergence import Convergence, Verdict
 from ddplang.run.engine import places_for
 from ddplang.run.limits import core_count, require_memory
 from ddplang.run.posterior_sampler import PosteriorSampler
@@ -120,8 +118,6 @@ def run(
     if earlier and not restore_all(samplers, earlier.states):
         rounds.position = rounds.position._replace(warmed=0)
     compiled = time.perf_counter()
-    if not settings.prior_only:
-        threading.Thread(target=array_stats).start()
     chains = Chains(samplers, settings.cores or core_count(), progress, compiled + (settings.budget or np.inf))
     chains.resume(earlier.samples if earlier else samplers[0].draw(0, 1))
 
@@ -177,14 +173,7 @@ class _Rounds:
         while True:
             self.position = Position(None, wanted, made, cost)
             chains.sample(wanted, self.thin)
-            self.convergence = Convergence.of(monitor(chains.joined()))
-            if not self.convergence.reached and wanted > _FIRST_DRAWS:
-                # Where the later half is much better alone, the earlier half was still warm-up.
-                later = Convergence.of(monitor(chains.joined(wanted // 2)))
-                if later.reached or later.shortfall < self.convergence.shortfall / 2:
-                    chains.keep(slice(wanted // 2, None))
-                    self.warmup, self.convergence = self.warmup + wanted // 2 * self.thin, later
-            if self.convergence.reached:
+            if self._may_stop(chains, monitor):
                 return "converged"
             refuse_collapse(self.ties, [track.sampler for track in chains.tracks])
             if made + cost > limit:
@@ -194,3 +183,15 @@ class _Rounds:
                 self.thin, cost = 2 * self.thin, 2 * cost
             more = min(chains.kept, (limit - made) // cost)
             made, wanted = made + more * cost, chains.kept + more
+
+    def _may_stop(self, chains: Chains, monitor: Monitor) -> bool:
+        verdict = Verdict.of(monitor(chains.joined()), is_first_look=chains.kept <= _FIRST_DRAWS)
+        self.convergence, first = verdict.convergence, int(verdict.dropped * chains.kept)
+        if first:
+            # Judged as whoever opens the fit will judge it, since the monitor may thin what it is given.
+            later = Convergence.of(monitor(chains.joined(first)))
+            if not later.reached:
+                return False
+            chains.keep(slice(first, None))
+            self.warmup, self.convergence = self.warmup + first * self.thin, later
+        return verdict.stops

@@ -30,6 +30,12 @@ class Units:
         rows[cell_of] = self.rows
         return Units(rows, np.arange(len(rows) + 1), cell_of[self.tracked])
 
+    def some(self, chosen: np.ndarray) -> Units:
+        """The chosen units, which must ascend. None of them is tracked."""
+        sizes = np.diff(self.starts)
+        kept = np.repeat(np.isin(np.arange(self.count), chosen), sizes)
+        return Units(self.rows[kept], np.append(0, np.cumsum(sizes[chosen])), self.tracked[:0])
+
     def unit_of_rows(self, size: int) -> np.ndarray:
         """For each row of the design, its unit or -1."""
         units = np.full(size, -1)

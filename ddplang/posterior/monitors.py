@@ -1,0 +1,127 @@
+"""Functions of a mixture's components that do not depend on their labels, by which chains can be compared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ddplang.design.bind import columns_in, covariates
+from ddplang.design.design import Design
+from ddplang.ir.domains import Points as FieldPoints
+from ddplang.ir.likelihood import marginal, presence, record
+from ddplang.ir.model import Column, Kernel
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.functionals import Response
+from ddplang.posterior.likelihood import allocations
+from ddplang.posterior.points import Points
+from ddplang.run.samples import Samples
+from ddplang.runtime.driver import LOG_REST
+from ddplang.symbolic.expr import ARGUMENT
+
+_DRAWS, _LEAST_DRAWS_A_CHAIN = 4000, 1000
+_MOST_ROWS, _MOST_COUNTED = 2000, 256
+_EVERY_CELL, _POINTS_ALONG_ONE, _POINTS = 24, 9, 16
+_LEAST_NEIGHBOURS = 20
+_NEGLIGIBLE = 1e-6  # functionals are no more exact than this
+
+Named = Iterator[tuple[str, np.ndarray]]
+
+
+def functionals(fitted: Fitted) -> dict[str, np.ndarray]:
+    """By chain. A long run is thinned, which can only lower an effective sample size."""
+    recorded = [each for kernel in fitted.program.kernels for each in presence(kernel)]
+    if not fitted.program.mixtures or not fitted.design.has(*recorded):
+        return {}
+    by_chain = fitted.by_chain(np.arange(len(fitted.samples)))
+    step = max(1, by_chain.shape[1] // max(_DRAWS // fitted.chains, _LEAST_DRAWS_A_CHAIN))
+    fitted = replace(fitted, samples=fitted.samples.select(by_chain[:, ::step].ravel()))
+    found = dict(_occupancies(fitted))
+    if any(mixture.tail for mixture in fitted.program.mixtures):  # all of a head's parameters are monitored anyway
+        touched = replace(fitted, samples=_without_remainders(fitted.samples))
+        for kernel in fitted.program.kernels:
+            found |= {label: draws for name in kernel.names for label, draws in _cdfs(touched, kernel, name)}
+    return {name: fitted.by_chain(draws) for name, draws in found.items()}
+
+
+def _without_remainders(samples: Samples) -> Samples:
+    """What an urn's clusters leave over goes to fresh prior draws, which cost the most and only hide disagreement."""
+    trace = samples.trace.copy()
+    trace[:, np.add(samples.layout.summaries, LOG_REST)] = -np.inf
+    return replace(samples, trace=trace)
+
+
+def _occupancies(fitted: Fitted) -> Named:
+    for mixture in fitted.program.mixtures:
+        if mixture.head:
+            places = allocations(fitted, mixture.index, np.arange(len(fitted.samples)), _MOST_COUNTED)
+            for kind, component in enumerate(mixture.head):
+                yield f"{component.name} occupancy", (places == kind).mean(axis=1)
+
+
+def _cdfs(fitted: Fitted, kernel: Kernel, name: str) -> Named:
+    """At points that span the covariates, and at values that span the responses near each point."""
+    design, law = fitted.design, marginal(kernel, name)
+    if law is None:
+        return
+    values = _recorded(design, kernel, name)
+    if not (rows := np.flatnonzero(np.isfinite(values))).size:
+        return
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int)]
+    columns = [column for column in fitted.program.columns if column in covariates(fitted.program, [kernel])]
+    chosen, neighbours = _spread_rows(design, columns, rows)
+    low, high = np.quantile(values[neighbours], [0.05, 0.95], axis=1)
+    grid = np.linspace(low, high, 7 if len(chosen) == 1 else 5 if len(chosen) < 5 else 3, axis=1)
+    grid = np.floor(grid) if law.discrete else grid
+    probes = _design_at(design, columns, chosen)
+    response = Response(fitted, name, law, Points(probes, len(chosen), np.ones(1), None))
+    found = response.probabilities(law.log_cdf(ARGUMENT), grid[None])
+    for point, k in zip(*np.nonzero(np.ptp(found, axis=0) > _NEGLIGIBLE), strict=True):
+        given = ", ".join(f"{column.name} = {_text(probes, column, point)}" for column in columns)
+        yield f"P({name} <= {grid[point, k]:.6g}{' | ' * bool(given)}{given})", found[:, point, k]
+
+
+def _recorded(design: Design, kernel: Kernel, name: str) -> np.ndarray:
+    """Each row's value, or a limit of it."""
+    if kernel.how != "between":
+        return design.columns.values[name]
+    low, high = design.by_row(record(kernel).low), design.by_row(record(kernel).high)
+    return np.where(np.isfinite(low), low, high)
+
+
+def _spread_rows(design: Design, columns: Sequence[Column], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of which each is the farthest from those before it, by ranks and levels; and the rows nearest to each."""
+    ranks = np.zeros((len(rows), len(columns)))
+    for rank, column in zip(ranks.T, columns, strict=True):
+        distinct, places = np.unique(design.columns.values[column.name][rows], return_inverse=True)
+        rank[:] = places if column.type == "group" else places / len(distinct)
+    cells = len(np.unique(ranks, axis=0)) if columns else 1
+    count = cells if cells <= _EVERY_CELL else _POINTS if len(columns) > 1 else _POINTS_ALONG_ONE
+    chosen: list[int] = [int(ranks.sum(axis=1).argmin())]
+    gaps = []
+    for _ in range(count):
+        gaps.append((np.minimum(abs(ranks - ranks[chosen[-1]]), 1) ** 2).sum(axis=1))
+        chosen.append(int(np.min(gaps, axis=0).argmax()))
+    nearest = np.argsort(gaps, axis=1, kind="stable")[:, : max(_LEAST_NEIGHBOURS, len(rows) // count)]
+    return rows[chosen[:count]], rows[nearest]
+
+
+def _design_at(design: Design, columns: Sequence[Column], rows: np.ndarray) -> Design:
+    """For a new unit. After the first two, every other row moves to a new point of any Gaussian process."""
+    domains = [process.domain for process in design.program.processes]
+    inputs = columns_in(each for domain in domains if isinstance(domain, FieldPoints) for each in domain.inputs)
+    by_level = columns_in(
+        each for domain in domains if domain and not isinstance(domain, FieldPoints) for each in domain.inputs
+    )
+    taken = design.columns.take(rows)
+    for column in inputs - by_level:
+        if column.type in ("real", "positive"):
+            seen, moved = np.unique(design.columns.values[column.name]), taken.values[column.name][2::2]
+            moved -= 0.4 * (moved - seen[np.maximum(np.searchsorted(seen, moved) - 1, 0)])
+    return design.at(replace(taken, values={column.name: taken.values[column.name] for column in columns}))
+
+
+def _text(design: Design, column: Column, row: int) -> str:
+    is_number = column.type in ("real", "positive")
+    return f"{design.columns.values[column.name][row]:.6g}" if is_number else design.columns.text(column.name, row)
