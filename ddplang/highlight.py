@@ -14,6 +14,7 @@ STATEMENTS = ("data", "const", "def", "import", "mixture", "order", "test", "ker
 CLAUSES = (
     *("locations", "masses", "components", "null", "head", "tail", "labelled", "per", "on", "by", "from", "within"),
     *("censored", "right", "left", "between", "rounded", "to", "increasing", "decreasing", "if", "then", "else"),
+    "missing",
 )
 LOGIC = ("and", "or", "not")
 DISTRIBUTIONS = (*LAW_NAMES, *PROCESS_NAMES, *CORRELATIONS)

@@ -12,8 +12,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from ddplang.data.cells import level_label
+from ddplang.data.levels import listed_labels
 from ddplang.data.table import read_table
-from ddplang.diagnostics import DataError, DdpWarning
+from ddplang.diagnostics import DataError
 
 pytestmark = pytest.mark.filterwarnings("error")
 nan, inf = np.nan, np.inf
@@ -31,6 +32,11 @@ BIG = 2**53
         (np.array([" 1e3 ", "−2", "+.5", "\xa07"]), "real", [1000, -2, 0.5, 7]),
         (["", " ", "NA", "n/a", "#N/A", ".", "-", "null", "NaN", "1"], "real", [nan] * 9 + [1]),
         (["1,5", "1,234", "2"], "real", [1.5, 1.234, 2]),
+        (["1,234.5", "2,000", "7"], "real", [1234.5, 2000, 7]),
+        (["1.234.567", "1.234", "2,5"], "real", [1234567, 1234, 2.5]),
+        (["1 234,5", "2\u202f000", "-3'000"], "real", [1234.5, 2000, -3000]),
+        (["1.125", "2", "0"], "real", [1.125, 2, 0]),
+        (["-", "3", "0"], "count", [nan, 3, 0]),
         (["3.0", "1e2"], "count", [3, 100]),
         (["Yes", "no", "TRUE", "F", "1.0", 0, True, None], "flag", [1, 0, 1, 0, 1, 0, 1, nan]),
         (np.array([True, False]), "flag", [1, 0]),
@@ -55,7 +61,10 @@ def test_numbers(values, kind, expected):
         (["1_000"], "real", "`1_000`"),
         (["5%"], "real", "`5%`"),
         (["1,234", "987"], "count", "decimals or thousands"),
-        (["1,234.5"], "real", "without thousands separators"),
+        (["1,234.5", "1.234,5"], "real", "without thousands separators"),
+        (["none", "3"], "count", "`none` on row 1.*zero or a blank.*write 0"),
+        (["-", "3"], "count", "`-` on row 1.*zero or a blank"),
+        (["1.234", "987"], "real", "decimals or thousands, as there is also `987` on row 2"),
         (["1,5", "2.5"], "real", "`1,5` on row 1.*`2.5` on row 2"),
         (np.array([1, inf]), "real", "`inf` on row 2"),
         ([1, 0, -1], "positive", r"`0` on row 2 \(see also row 3\)"),
@@ -72,15 +81,6 @@ def test_numbers(values, kind, expected):
 def test_bad_numbers(values, kind, message):
     with pytest.raises(DataError, match=message):
         read_table({"y": values}).numbers("y", kind)
-
-
-@pytest.mark.parametrize(
-    ("values", "expected", "message"),
-    [(["none", "3"], [nan, 3], "write 0"), ([-999, 3], [-999, 3], "-999 on row 1")],
-)
-def test_doubtful_numbers(values, expected, message):
-    with pytest.warns(DdpWarning, match=message):
-        assert_array_equal(read_table({"y": values}).numbers("y", "real"), expected)
 
 
 def test_numbers_are_a_copy():
@@ -128,18 +128,23 @@ def test_levels(values, codes, labels):
 
 
 @pytest.mark.parametrize(
-    ("values", "labels", "message"),
+    ("values", "message"),
     [
-        (["aa", "Aa"], ["Aa", "aa"], "stay apart: `Aa`, `aa`"),
-        (["a b", "a  b"], ["a  b", "a b"], "stay apart"),
-        (["OJ", "OJ."], ["OJ", "OJ."], "stay apart"),
-        (["1.1", "1.10"], ["1.1"], "read as one: `1.1`, `1.10`"),
-        (["null", "wild"], ["null", "wild"], "look like missing"),
+        (["aa", "Aa"], "`Aa` on row 2; it has `aa` on row 1, and they differ only in case"),
+        (["a b", "a  b"], "differ only"),
+        (["OJ", "OJ."], "differ only"),
+        (["1.1", "1.10"], "`1.10` on row 2; it has `1.1` on row 1, and they are the same number"),
+        (["7", "007"], "the same number"),
+        (["wild", "null"], "`null` on row 2; that looks like a blank"),
+        (["a", "#REF!"], "looks like a blank"),
     ],
 )
-def test_doubtful_levels(values, labels, message):
-    with pytest.warns(DdpWarning, match=message):
-        assert read_table({"g": values}).levels("g")[1] == labels
+def test_doubtful_levels_are_refused_until_they_are_listed(values, message):
+    table = read_table({"g": values})
+    with pytest.raises(DataError, match=message):
+        table.levels("g")
+    codes, labels = table.levels("g", listed_labels(values[::-1]))
+    assert (codes.tolist(), labels) == ([1, 0], values[::-1])
 
 
 @pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame])
@@ -208,5 +213,5 @@ def test_integers_that_numpy_lacks():
 def test_differences_that_cannot_be_seen():
     table = read_table({"cell\xa0type": ["a b", "a\xa0b", "c\xa0d"], "g": ["low", "low\u200b", "high"]})
     assert table.levels("cell type")[1] == ["a b", "c\xa0d"]
-    with pytest.warns(DdpWarning, match=r"stay apart: `low`, 'low\\u200b'"):
+    with pytest.raises(DataError, match=r"'low\\u200b' on row 2; it has `low`"):
         table.levels("g")

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 from ddplang.check import Verdict, validate
 from ddplang.codegen.layout import Inputs
 from ddplang.codegen.module import Module
+from ddplang.data.options import Data, Simulated
 from ddplang.design.bind import bind, data_findings
 from ddplang.design.design import Design
-from ddplang.diagnostics import DataError, DdpWarning, Diagnostic, ModelError, Source, UsageError, caught_warnings
+from ddplang.diagnostics import DataError, DdpWarning, Diagnostic, ModelError, Source, UsageError
 from ddplang.ir.lower import lower_source
 from ddplang.ir.model import Program
 from ddplang.plan.explain import Explanation, explain
@@ -54,18 +55,15 @@ def examine(
         program = lower_source(_source_of(source))
         verdict = validate(program)
         if data is not None and not verdict.errors:
-            with caught_warnings() as said:
-                verdict.findings += data_findings(bind(program, data, constants, columns))
-            note, mend = "the table is used as it was read", "correct it, unless this is what is meant"
-            verdict.findings += [Diagnostic("data", message, None, note, mend, "warning") for message in said()]
+            verdict.findings += data_findings(bind(program, data, constants, columns))
     except (ModelError, DataError) as error:
         verdict.findings += error.diagnostics
     return verdict
 
 
-def check(source: str | os.PathLike[str], data: object = None) -> list[Diagnostic]:
+def check(source: str | os.PathLike[str], data: object = None, missing: object = None) -> list[Diagnostic]:
     """Every finding about a model, and about its data if they are given. It does not raise."""
-    return examine(source, data).findings
+    return examine(source, None if data is None else Data.of(data, missing)).findings
 
 
 def compile(source: str | os.PathLike[str]) -> Model:
@@ -102,10 +100,16 @@ class Model:
         return explain(self.sampler_plan)
 
     def explain(
-        self, data: object, constants: Mapping[str, float] | None = None, columns: Mapping[str, str] | None = None
+        self,
+        data: object,
+        constants: Mapping[str, float] | None = None,
+        columns: Mapping[str, str] | None = None,
+        missing: object = None,
     ) -> Explanation:
         """The plan, with how these data have each Gaussian process kept."""
-        return explain(self.sampler_plan, bind(self.program, data, constants, columns, needs_responses=False))
+        return explain(
+            self.sampler_plan, bind(self.program, Data.of(data, missing), constants, columns, needs_responses=False)
+        )
 
     @property
     def code(self) -> str:
@@ -141,6 +145,7 @@ class Model:
         prior_only: bool = False,
         progress: bool | Callable[[int, str, int, int], None] | None = None,
         output: FilePath | None = None,
+        missing: object = None,
     ) -> Fit:
         """Draws from the posterior: `draws` for each chain, or by default until the chains have converged.
 
@@ -151,7 +156,7 @@ class Model:
         from ddplang.run.run import Settings
 
         settings = Settings(chains, draws, warmup, thin, seed, cores, max_draws, budget, prior_only)
-        design = bind(self.program, data, constants, columns, needs_responses=not prior_only)
+        design = bind(self.program, Data.of(data, missing), constants, columns, needs_responses=not prior_only)
         for finding in data_findings(design):
             warnings.warn(f"{finding.message}: {finding.note}", DdpWarning, stacklevel=2)
         fit = Fit(self, sampled(self, design, settings, dict(columns or {}), progress, output))
@@ -180,6 +185,7 @@ class Model:
         level: float = 0.95,
         progress: bool | Callable[[int, int], None] | None = None,
         output: FilePath | None = None,
+        missing: object = None,
     ) -> Batch:
         """A fit for each level of the columns `by`, or each of the columns `responses`, as one table.
 
@@ -193,8 +199,9 @@ class Model:
 
         settings = Settings(chains, draws, warmup, thin, seed, cores, max_draws, budget, prior_only)
         job = Job.of(self, settings, constants, level)
+        data = Data.of(data, missing)
         if output is not None:
-            check_output(output, data)
+            check_output(output, data.source)
         return run_batch(job, Split.of(self.program, data, by, responses, columns), executor, progress, output)
 
     def simulate(
@@ -205,10 +212,14 @@ class Model:
         fix: Mapping[str, Any] | None = None,
         reference: object = None,
         columns: Mapping[str, str] | None = None,
+        missing: object = None,
     ) -> Simulation:
         """Data from the prior at the rows of `design`, which may be a number of rows, and their parameters."""
         from ddplang.posterior.simulate import prior_design, simulate
         from ddplang.run.run import Settings
 
+        design = design if isinstance(design, int) else Data.of(design, missing)
+        reference = None if reference is None else Data.of(reference, missing)
         rows = prior_design(self.program, design, constants, reference, columns)
-        return simulate(self.sampler_plan, self.module, rows, Settings(seed=seed).seed, fix or {})
+        drawn = simulate(self.sampler_plan, self.module, rows, Settings(seed=seed).seed, fix or {})
+        return drawn._replace(data=Simulated(drawn.data))

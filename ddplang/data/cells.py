@@ -6,7 +6,6 @@ import datetime
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
 from decimal import Decimal
 
 import numpy as np
@@ -17,11 +16,12 @@ MISSING_LEVELS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"
 MISSING_NUMBERS = frozenset(
     {*map(str.lower, MISSING_LEVELS), "n.a.", "#na", "none", "missing", "?", "-", "--", "–", "—"}
 )
+UNCALCULATED = "#UNCALCULATED!"  # stands for a formula that has no stored result
+SHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", UNCALCULATED)
 FLAGS = dict.fromkeys(("true", "yes", "t", "y"), 1.0) | dict.fromkeys(("false", "no", "f", "n"), 0.0)
 
 POINT_NUMBER = re.compile(r"[-+−]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 ANY_NUMBER = re.compile(r"\s*[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?\s*")
-_MAYBE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s*")
 
 
 def cell_text(value: object) -> str:
@@ -62,9 +62,9 @@ def header_key(header: str) -> str:
     return unicodedata.normalize("NFC", header).replace("\xa0", " ").strip().casefold()
 
 
-def shows_decimal_mark(cells: Iterable[str], mark: str) -> bool:
-    """Whether some number holds `mark` where it cannot be separating thousands."""
-    return any(mark in cell and ANY_NUMBER.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell) for cell in cells)
+def shown(text: str) -> str:
+    text = text.strip()[:80]
+    return f"`{text}`" if text.isprintable() else ascii(text)
 
 
 def number_advice(text: str) -> str:
@@ -74,7 +74,9 @@ def number_advice(text: str) -> str:
     if text.startswith((">", "≥")) or re.fullmatch(r"[\d.,]+\+", text):
         return "record the limit, mark such rows in a flag column and end the kernel with `censored right if`"
     if re.fullmatch(r"[-+−]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?", text):
-        return "save the numbers without thousands separators"
+        return "use one decimal mark in the column, and save the numbers without thousands separators"
+    if text == UNCALCULATED:
+        return "its formula has no stored result, so open the workbook in a spreadsheet program and save it"
     if text.startswith("#"):
         return "mend the spreadsheet's formula, or leave the cell blank if the value is missing"
-    return "write a plain number, or leave the cell blank if the value is missing"
+    return f'write a plain number; if it stands for a blank, clear the cell or declare it with `missing "{text[:80]}"`'

@@ -1,28 +1,27 @@
-"""Finds the table in a text file or workbook. Cells stay text until a model asks for their type."""
+"""Finds the table in a text file, or in the rows of a sheet. Cells stay text until a model asks for their type."""
 
 from __future__ import annotations
 
 import csv
 import io
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ddplang.data.cells import ANY_NUMBER, cell_text, header_key
-from ddplang.diagnostics import DataError, DdpWarning
+from ddplang.data.cells import ANY_NUMBER, SHEET_ERRORS, header_key
+from ddplang.data.options import AS_IS
+from ddplang.diagnostics import DataError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 # Ties go to the earlier one, as commas also occur in numbers and in prose.
 _DELIMITERS = "\t;|,"
 _SAMPLE_ROWS = 200
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median):?", re.IGNORECASE)
-_UNIT = re.compile(r"[-–—]|\[.*\]|\(.*\)")
+_NOT_COMMENTS = ("#N/A", "#NA", *SHEET_ERRORS)
 
 Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
 
@@ -42,6 +41,10 @@ class Origin:
         listed = f"s {', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else f" {shown[0]}"
         return self.unit + listed + (f" of {self.name}" if self.name else "")
 
+    def of_rows(self, rows: Iterable[int]) -> str:
+        """Describes rows that are counted from 0."""
+        return self.describe([row + 1 if self.lines is None else self.lines[row] for row in rows])
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -49,10 +52,10 @@ class Grid:
     columns: list[list[str]]
     origin: Origin
     delimiter: str = ""
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, DdpWarning, stacklevel=3)
+    # Of a sheet: the cells that hold text and not a number, and for each column the rows of its merged cells.
+    texts: frozenset[str] | None = None
+    merged_down: dict[int, list[int]] = field(default_factory=dict)
+    merged_across: dict[int, list[int]] = field(default_factory=dict)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -72,47 +75,7 @@ def read_parquet(path: Path) -> Any:
         raise DataError(f"cannot read {path} as Parquet: {error}", "export it again") from None
 
 
-def read_workbook(path: Path, wanted: Collection[str]) -> Grid:
-    import python_calamine as calamine
-
-    def text(value: object) -> str:
-        if isinstance(value, calamine.CellError):
-            return value.value
-        if isinstance(value, float):
-            return repr(value).removesuffix(".0")
-        return str(value).upper() if isinstance(value, bool) else cell_text(value)
-
-    sheets: dict[str, list[Row]] = {}
-    merges = {}
-    has_merges = path.suffix.lower() != ".ods"  # The reader cannot list them there.
-    try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
-        for sheet in book.sheets_metadata:
-            if sheet.visible == calamine.SheetVisibleEnum.Visible:
-                page = book.get_sheet_by_name(sheet.name, load_merged_cells=has_merges)
-                merges[sheet.name] = page.merged_cell_ranges if has_merges else []
-                # By default `#DIV/0!` would arrive as a blank, and rows would be renumbered.
-                values = page.to_python(skip_empty_area=False, preserve_errors=True)
-                texts = (list(map(text, row)) for row in values)
-                sheets[sheet.name] = [(i, row if any(row) else []) for i, row in enumerate(texts, 1)]
-    except (calamine.CalamineError, OSError) as error:
-        raise DataError(f"cannot read {path} as a workbook: {error}", "save it again, or as CSV") from None
-    samples = {name: sample for name, rows in sheets.items() if (sample := _sample(rows))}
-    if not samples:
-        raise DataError(f"{path} is empty")
-    found = {name: _find_header(sample, wanted) for name, sample in samples.items()}
-    most = max(matches for matches, _ in found.values())
-    name, *others = (name for name, (matches, _) in found.items() if matches == most)
-    if others:
-        warn(f"reading only sheet `{name}` of {path.name}, though `{others[0]}` suits the model as well")
-    origin = Origin(f"sheet `{name}` of {path.name}")
-    header = found[name][1]
-    if merged := sorted({top + 1 for (top, _), _ in merges[name] if top >= header[0]}):
-        warn(f"merged cells start on {origin.describe(merged)}; all but the first of each are read as missing")
-    return _grid(sheets[name], header, origin)
-
-
-def read_text(path: Path, wanted: Collection[str]) -> Grid:
+def read_text(path: Path, wanted: Collection[str], as_is: bool) -> Grid:
     content = read_bytes(path)
     try:
         text = content.decode("utf-8-sig")
@@ -124,8 +87,8 @@ def read_text(path: Path, wanted: Collection[str]) -> Grid:
     origin = Origin(path.name, "line")
     trials = []
     for delimiter in _DELIMITERS:
-        if sample := _sample(_rows(text[: 1 << 22], delimiter, origin, strict=False)):
-            matches, header = _find_header(sample, wanted)
+        if sample := first_rows(_rows(text[: 1 << 22], delimiter, origin, strict=False)):
+            matches, header = find_header(sample, wanted)
             named = _width(header[1])
             even = [_width(cells) <= len(header[1]) and len(cells) >= named for i, cells in sample if i >= header[0]]
             trials.append(((matches, sum(even) / len(even) if len(header[1]) > 1 else 0.5), delimiter, header))
@@ -138,10 +101,23 @@ def read_text(path: Path, wanted: Collection[str]) -> Grid:
         numbered = all(re.match(rf"\s*({i}|{i + 1}),", line) for i, line in enumerate(body))
         if numbered or not all(ANY_NUMBER.fullmatch(line) for line in body if "," in line):
             delimiter = ","
-    return _grid(_rows(text, delimiter, origin, strict=True), header, origin, delimiter)
+    grid = grid_of(_rows(text, delimiter, origin, strict=True, as_is=as_is), header, origin, as_is, delimiter)
+    if "\n#" in text and not as_is:
+        _refuse_comments(grid)
+    return grid
 
 
-def _rows(text: str, delimiter: str, origin: Origin, strict: bool) -> Iterator[Row]:
+def _refuse_comments(grid: Grid) -> None:
+    """Where most rows start with `#` it is part of their names."""
+    rows = [i for i, cell in enumerate(grid.columns[0]) if cell.startswith("#") and cell not in _NOT_COMMENTS]
+    if 0 < 2 * len(rows) < len(grid.columns[0]):
+        raise DataError(
+            f"`#` starts {grid.origin.of_rows(rows)}, but a table has no comments",
+            f"remove what is not data; if all of it is, {AS_IS}",
+        )
+
+
+def _rows(text: str, delimiter: str, origin: Origin, strict: bool, as_is: bool = True) -> Iterator[Row]:
     if "\n " in text:  # A line of spaces would otherwise look like `""`.
         text = re.sub(r"\n +(?=[\r\n]|\Z)", "\n", text)
     if '" ' in text:  # The strict reader takes padding before a quoted cell, but not after it.
@@ -151,10 +127,10 @@ def _rows(text: str, delimiter: str, origin: Origin, strict: bool) -> Iterator[R
     try:
         for cells in reader:
             end = reader.line_num
-            if end > line and strict and any("\n" in c and c.count(delimiter) >= len(cells) - 1 for c in cells):
-                warn(
-                    f"a quoted cell runs from {origin.describe([line])} to line {end}, so these are one row; "
-                    "if they should be several, remove the stray quotes"
+            if end > line and not as_is and any(_holds_rows(cell, delimiter, len(cells)) for cell in cells):
+                raise DataError(
+                    f"a quoted cell runs from {origin.describe([line])} to line {end}, and seems to hold whole rows",
+                    f"remove the stray quotes; if it is one cell, {AS_IS}",
                 )
             yield line, cells
             line = end + 1
@@ -165,16 +141,22 @@ def _rows(text: str, delimiter: str, origin: Origin, strict: bool) -> Iterator[R
             ) from None
 
 
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    """Between stray quotes in one column lie as many delimiters as those rows have."""
+    breaks = len(re.findall(r"[\r\n]+", cell))
+    return breaks > 0 and cell.count(delimiter) == breaks * (width - 1)
+
+
 def _width(cells: list[str]) -> int:
     """The number of cells, not counting blanks at the end."""
     return next((i for i in range(len(cells), 0, -1) if cells[i - 1].strip()), 0)
 
 
-def _sample(rows: Iterable[Row]) -> list[Row]:
+def first_rows(rows: Iterable[Row]) -> list[Row]:
     return list(islice((row for row in rows if _width(row[1])), _SAMPLE_ROWS))
 
 
-def _find_header(sample: list[Row], wanted: Collection[str]) -> tuple[int, Row]:
+def find_header(sample: list[Row], wanted: Collection[str]) -> tuple[int, Row]:
     """The row that names most of `wanted`, else the first with text that spans the table; and how many."""
     keys = set(map(header_key, wanted))
     widths = [_width(cells) for _, cells in sample]
@@ -191,7 +173,7 @@ def _find_header(sample: list[Row], wanted: Collection[str]) -> tuple[int, Row]:
     return best[0], header
 
 
-def _grid(rows: Iterable[Row], header: Row, origin: Origin, delimiter: str = "") -> Grid:
+def grid_of(rows: Iterable[Row], header: Row, origin: Origin, as_is: bool, delimiter: str = "") -> Grid:
     start, names = header
     headers = [name.strip() for name in names]
     named = _width(headers)
@@ -201,11 +183,10 @@ def _grid(rows: Iterable[Row], header: Row, origin: Origin, delimiter: str = "")
     lines: list[int] = []
     lengths: list[int] = []
     blanks: list[Row] = []
-    skipped = []
+    above: list[str] = []
     for line, cells in rows:
         if line <= start:
-            if line < start and _width(cells) >= named:
-                skipped.append(line)
+            above = cells if line == start - 1 else above
         elif not "".join(cells).strip():
             blanks.append((line, cells))
         elif cells == names and not lone:
@@ -216,8 +197,11 @@ def _grid(rows: Iterable[Row], header: Row, origin: Origin, delimiter: str = "")
             lengths.append(len(cells))
     if not lines:
         raise DataError(f"{origin.name} has no rows below its header, {origin.unit} {start}")
-    if skipped:
-        warn(f"skipped {origin.describe(skipped)} as a title, since the header is {origin.unit} {start}")
+    if not as_is and named > 1 and _is_like(above, flat[: lengths[0]]):
+        raise DataError(
+            f"{origin.describe([start - 1])} looks like data, but lies above the header",
+            f"move the header to the top; if that {origin.unit} is a title, {AS_IS}",
+        )
 
     # A delimiter may end every row, or the header alone. On only some rows it may hide a shifted cell.
     length = Counter(lengths).most_common(1)[0][0]
@@ -236,26 +220,15 @@ def _grid(rows: Iterable[Row], header: Row, origin: Origin, delimiter: str = "")
     if lone and blanks and sum(any(map(str.strip, column)) for column in columns) == 1:
         # With one column an empty line is how a missing value is saved. `""` says so outright.
         kept = {line: cells for line, cells in blanks if line < lines[-1] or cells == [""]}
-        if bare := [line for line, cells in kept.items() if cells != [""]]:
-            warn(
-                f"the table has one column, so each empty {origin.unit} is read as a missing value: "
-                f"{origin.describe(bare)}; remove any that is only spacing"
-            )
+        if all(line + 1 in kept and line + 2 not in kept for line in lines[:-1]) and len(lines) > 2:  # double spacing
+            kept = {line: cells for line, cells in kept.items() if cells == [""]}
         filled, lines = lines, sorted([*lines, *kept])
         by_line = [dict(zip(filled, column, strict=True)) for column in columns]
         columns = [[column.get(line, "") for line in lines] for column in by_line]
-    grid = Grid(headers, columns, Origin(origin.name, origin.unit, lines), delimiter)
-    _report_doubtful_ends(grid, lines)
-    return grid
+    return Grid(headers, columns, Origin(origin.name, origin.unit, lines), delimiter)
 
 
-def _report_doubtful_ends(grid: Grid, lines: list[int]) -> None:
-    """Warns of a row of units or of totals, either of which can pass for data."""
-    first = [column[0].strip() for column in grid.columns]
-    if any(map(_UNIT.fullmatch, first)) and not any(map(ANY_NUMBER.fullmatch, first)):
-        below = (cell for column in grid.columns for cell in column[1:2])
-        if any(map(ANY_NUMBER.fullmatch, below)):
-            warn(f"{grid.origin.describe(lines[:1])} is read as data; remove it if it gives the units")
-    for column in grid.columns:
-        if _SUMMARY.fullmatch(last := column[-1].strip()) and column.count(column[-1]) == 1:
-            warn(f"{grid.origin.describe(lines[-1:])} is read as data; remove it if `{last}` marks a summary")
+def _is_like(cells: list[str], row: list[str]) -> bool:
+    """Whether both rows have numbers, and in the same cells."""
+    numbers = [[j for j, cell in enumerate(each) if ANY_NUMBER.fullmatch(cell)] for each in (cells, row)]
+    return _width(cells) == _width(row) and numbers[0] == numbers[1] != []

@@ -7,8 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ddplang.data.cells import shows_decimal_mark
-from ddplang.data.table import Column, Table
+from ddplang.data.files import Grid
+from ddplang.data.marks import SETTLE_MARK, shows_decimal_mark, with_point
+from ddplang.data.options import Missing
+from ddplang.data.table import NO_CODES, Column, Table
 from ddplang.diagnostics import DataError
 
 
@@ -19,43 +21,57 @@ class NoSuchColumn(DataError):
 class Part(Table):
     """Some rows and columns, still untyped so that a bad cell spoils only its own part."""
 
+    is_whole = False
+
     def __init__(self, whole: Whole, headers: Sequence[str], rows: np.ndarray, wanted: Collection[str]) -> None:
         def cut(column: Column) -> Column:
             return [column[row] for row in rows.tolist()] if isinstance(column, list) else column[rows]
 
         origin = replace(whole.origin, lines=whole.lines[rows].tolist())
-        super().__init__(list(headers), [cut(whole.cells[each]) for each in headers], origin, wanted, whole.delimiter)
+        columns: list = [cut(whole.cells[each]) for each in headers]
+        super().__init__(Grid(list(headers), columns, origin, whole.delimiter), wanted, whole.options, whole.trusted)
         self._marks = {header: whole.marks[header] for header in headers}
+        self._has_commas = {header: whole.has_commas[header] for header in headers}
 
     def cells(self, header: str) -> Column:
         if not self.has(header):
             raise NoSuchColumn(header)
         return super().cells(header)
 
-    def marks_beside(self, header: str) -> set[str]:
-        return self._marks[self.spelling(header)]
+    def decimal_mark(self, header: str, column: list[str], missing: Missing = NO_CODES) -> str:
+        """That of the whole column. If that is in doubt, the part must show its own."""
+        if mark := self._marks[self.spelling(header)]:
+            return mark
+        shown = [mark for mark in ".," if shows_decimal_mark(column, mark)]
+        mark = shown[0] if shown else "."
+        for row, cell in enumerate(column):
+            readings = {with_point(cell, each) for each in ".,"} - {None}
+            if len(readings) > 1 and not (shown and mark in cell):
+                raise self._error(header, column, [row], "its mark could be of decimals or thousands", SETTLE_MARK)
+        return mark
+
+    def has_decimal_commas_beside(self, header: str) -> bool:
+        return self._has_commas[self.spelling(header)]
 
 
 class Whole:
-    """The columns that the parts use, and the decimal marks that rows and columns outside a part show for each."""
+    """The columns that the parts use, and the decimal mark of each; empty where that is in doubt."""
 
     def __init__(self, table: Table) -> None:
         self.origin, self.delimiter = table.origin, table.delimiter
+        self.options, self.trusted = table.options, table.trusted
         self.lines = np.array(self.origin.lines or range(1, table.size + 1))
         self.cells: dict[str, Column] = {}
-        self.marks: dict[str, set[str]] = {}
-        self._marks_anywhere: set[str] | None = None
+        self.marks: dict[str, str] = {}
+        self.has_commas: dict[str, bool] = {}
 
-    def keep(self, table: Table, asked: str) -> str:
+    def keep(self, table: Table, asked: str, missing: Missing = NO_CODES) -> str:
         """Gives the header as the table spells it."""
-        cells = table.cells(asked).copy()
-        header = table.spelling(asked)
-        marks = {mark for mark in ".," if isinstance(cells, list) and shows_decimal_mark(cells, mark)}
-        if not marks:
-            if self._marks_anywhere is None:
-                self._marks_anywhere = table.marks_beside(asked)
-            marks = self._marks_anywhere
-        elif "," in marks and self.delimiter == ",":  # there "1,2" may be a pair of codes
-            marks = table.marks_beside(asked)
-        self.cells[header], self.marks[header] = cells, marks
+        header, cells = table.spelling(asked), table.cells(asked).copy()
+        try:
+            mark = table.decimal_mark(asked, cells, missing) if isinstance(cells, list) else "."
+        except DataError:
+            mark = ""
+        self.cells[header], self.marks[header] = cells, mark
+        self.has_commas[header] = mark == table.delimiter == "," and table.has_decimal_commas_beside(asked)
         return header

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
-import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,15 @@ from ddplang.data.cells import (
     level_label,
     level_order,
     number_advice,
-    shows_decimal_mark,
+    shown,
 )
-from ddplang.data.files import Origin, warn
-from ddplang.diagnostics import DataError, suggestion
+from ddplang.data.codes import suspected_codes
+from ddplang.data.files import Grid, Origin
+from ddplang.data.levels import doubtful_levels, label_among, with_plain_spaces
+from ddplang.data.marks import SETTLE_MARK, bare_among_thousands, grouping_shows, shows_decimal_mark, with_point
+from ddplang.data.options import Data, Missing, Simulated
+from ddplang.data.workbooks import read_workbook
+from ddplang.diagnostics import DataError, UsageError, suggestion
 
 # A numeric array, or the text of each cell.
 Column = NDArray[Any] | list[str]
@@ -38,22 +43,30 @@ _KINDS: dict[str, tuple[str, Callable[[NDArray[np.float64]], NDArray[np.bool_]]]
     "flag": ("0/1, true/false or yes/no", lambda x: (x == 0) | (x == 1)),
     "bound": ("numbers", lambda x: ~np.isnan(x)),
 }
+_RETYPE = "correct the value, declare the column with a type that allows it, or name a code for a blank with `missing`"
+_DASHES = ("-", "--", "–", "—")
+_SWAP_MARKS = str.maketrans(",.", ".,")
+NO_CODES = Missing()
 
 
-_RETYPE = "correct the value, or declare the column with a type that allows it"
+def read_table(source: object, wanted: Collection[str] = (), trusted: bool = False) -> Table:
+    """Reads a path, a mapping of columns or a frame, or `Data` of one. `wanted` helps to find the header in a file.
 
-
-def read_table(source: object, wanted: Collection[str] = ()) -> Table:
-    """Reads a path, a mapping of columns or a frame. `wanted` helps to find the header in a file."""
+    The values of a `trusted` table are what they seem.
+    """
+    data = Data.of(source)
+    source, origin, options = data.source, Origin(), replace(data, source=None)
     if isinstance(source, Table):
         return source
-    origin = Origin()
-    if isinstance(source, str | os.PathLike):
-        path = Path(source)
-        suffix = path.suffix.lower()
-        if suffix not in files.PARQUET:
-            grid = (files.read_workbook if suffix in files.WORKBOOKS else files.read_text)(path, wanted)
-            return Table(grid.headers, grid.columns, grid.origin, wanted, grid.delimiter)
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    suffix = path.suffix.lower() if path else ""
+    if path and suffix in files.WORKBOOKS:
+        return Table(read_workbook(path, wanted, data.sheet, data.as_is), wanted, options)
+    if data.sheet is not None:
+        raise UsageError(f"{path or 'the table'} is not a workbook, so it has no sheet `{data.sheet}`")
+    if path and suffix not in files.PARQUET:
+        return Table(files.read_text(path, wanted, data.as_is), wanted, options)
+    if path:
         source, origin = files.read_parquet(path), Origin(path.name)
     pairs = [(str(header), values) for header, values in _named_columns(source)]
     if not pairs:
@@ -70,7 +83,8 @@ def read_table(source: object, wanted: Collection[str] = ()) -> Table:
             )
     if not len(pairs[0][1]):
         raise DataError(f"{origin.name or 'the table'} has no rows")
-    return Table([header for header, _ in pairs], [values for _, values in pairs], origin, wanted)
+    grid = Grid([header for header, _ in pairs], [values for _, values in pairs], origin)
+    return Table(grid, wanted, options, trusted or (isinstance(source, Simulated) and not source.is_edited))
 
 
 def _named_columns(source: Any) -> Iterable[tuple[object, Any]]:
@@ -94,7 +108,7 @@ def _column(values: Any) -> Column:
         array = values.to_numpy()
         # Integers with gaps come out as floats, which would merge long identifiers.
         exact = array.dtype.kind in "biu" or str(values.dtype).lower().startswith("float")
-        values = array if exact and array.ndim == 1 else values.to_list()
+        values = array if exact and array.ndim == 1 else list(values)
     elif hasattr(values, "__array__"):
         values = np.asarray(values)
     if isinstance(values, np.ndarray):
@@ -112,78 +126,117 @@ def _column(values: Any) -> Column:
 class Table:
     """Named columns of equal length. Made by `read_table`."""
 
-    def __init__(
-        self,
-        headers: list[str],
-        columns: Sequence[Any],
-        origin: Origin,
-        wanted: Collection[str] = (),
-        delimiter: str = "",
-    ) -> None:
-        self.headers = headers
-        self.size = len(columns[0])
-        self._columns = columns
-        self.origin = origin
+    is_whole = True
+
+    def __init__(self, grid: Grid, wanted: Collection[str], options: Data, trusted: bool = False) -> None:
+        self.grid, self.options, self.trusted = grid, options, trusted
+        self.headers, self.origin, self.delimiter = grid.headers, grid.origin, grid.delimiter
+        self.size = len(grid.columns[0])
         self._wanted = frozenset(wanted)
-        self.delimiter = delimiter
 
     def has(self, header: str) -> bool:
         return self._find(header) is not None
 
     def spelling(self, header: str) -> str:
         """The header as the table has it."""
-        return self.headers[self._index(header)]
+        return self.headers[self.index(header)]
 
     def cells(self, header: str) -> Column:
-        return _column(self._columns[self._index(header)])
+        index = self.index(header)
+        if lines := self.grid.merged_across.get(index):
+            raise DataError(
+                f"column `{header}` is merged with another on {self.origin.describe(lines)}",
+                "unmerge the cells, and give each its own value",
+            )
+        column = self.grid.columns[index]
+        return column if self.delimiter and isinstance(column, list) else _column(column)
+
+    def texts(self, index: int, rows: Sequence[slice]) -> list[str]:
+        """Some cells of the column at that position, as a file would hold them."""
+        column = self.grid.columns[index]
+        column = getattr(column, "iloc", column if isinstance(column, list) or hasattr(column, "shape") else [*column])
+        parts = [_column(column[part]) for part in rows]
+        return [cell for part in parts for cell in (part if isinstance(part, list) else _texts(part))]
 
     def describe_rows(self, indices: Iterable[int] | NDArray[Any]) -> str:
         """Names rows, given by index from 0 or as a mask, as the user would look them up."""
         rows = indices if isinstance(indices, np.ndarray) else np.array(list(indices))
-        lines = self.origin.lines or range(1, self.size + 1)
-        return self.origin.describe([lines[int(i)] for i in (np.flatnonzero(rows) if rows.dtype == bool else rows)])
+        return self.origin.of_rows((np.flatnonzero(rows) if rows.dtype == bool else rows).tolist())
 
-    def numbers(self, header: str, kind: str) -> NDArray[np.float64]:
+    def numbers(self, header: str, kind: str, missing: Missing = NO_CODES) -> NDArray[np.float64]:
         """A fresh array with NaN where missing. `kind` is real, positive, count, flag or bound."""
         expected, allows = _KINDS[kind]
         column = self.cells(header)
         if not isinstance(column, list) and column.dtype in (np.float16, np.float32):
-            column = column.astype(str)  # widened as it is, 0.1 would be above the model's 0.1
-        values = self._parse(header, column, kind) if isinstance(column, list) else column.astype(np.float64)
+            # Widened as it is, 0.1 would be above the model's 0.1.
+            column = column.astype(str)
+        values = self._parse(header, column, kind, missing) if isinstance(column, list) else column.astype(np.float64)
+        for code in missing.numbers:
+            values[values == code] = np.nan
         wrong = ~(allows(values) | np.isnan(values))
         if wrong.any():
             raise self._error(header, column, np.flatnonzero(wrong), f"it must hold {expected}", _RETYPE)
-        if values.min(initial=0, where=~np.isnan(values)) in (-999, -9999):
-            negative = values < 0
-            if np.ptp(values[negative]) == 0:
-                warn(
-                    f"column `{header}` has {values[negative][0]:g} on {self.describe_rows(negative)}, "
-                    "which is read as a number; leave the cell blank if it stands for missing"
-                )
         return values
 
-    def levels(self, header: str) -> tuple[NDArray[np.int64], list[str]]:
-        """Each row's index into the sorted labels, or -1 where missing; and the labels."""
+    def refuse_codes(self, header: str, values: NDArray[np.float64], accepted: NDArray[Any] | None = None) -> None:
+        """`accepted` are the column's values in an earlier fit."""
+        if not self.trusted and (codes := suspected_codes(values, accepted)):
+            listed, rows = ", ".join(map(level_label, codes)), np.flatnonzero(np.isin(values, codes))
+            mend = (
+                f"if so, add `missing {listed}` to the column's declaration, or give `--missing "
+                f"{listed.replace(' ', '')}` or `missing=[{listed}]`; if it is a real value, add `none` there instead"
+            )
+            why = "that is far from the other values, and looks like a code for a blank"
+            raise self._error(header, self.cells(header), rows, why, mend)
+
+    def refuse_merged(self, header: str) -> None:
+        """For a response. Any other cell that is merged down a column holds for each of its rows."""
+        if lines := self.grid.merged_down.get(self.index(header)):
+            raise DataError(
+                f"column `{header}` has a cell that is merged over several rows, from {self.origin.describe(lines)}",
+                "that could be one observation or several, so unmerge it, and fill in the rows that were observed",
+            )
+
+    def levels(
+        self, header: str, listed: Sequence[str] = (), missing: Missing = NO_CODES, known: Collection[str] = ()
+    ) -> tuple[NDArray[np.int64], list[str]]:
+        """Each row's index into the labels, or -1 where missing; and the labels, as `listed` or else sorted.
+
+        The `known` labels are those of an earlier fit.
+        """
         column = self.cells(header)
         if isinstance(column, list):
             position = {cell: i for i, cell in enumerate(dict.fromkeys(column))}
             inverse = np.fromiter(map(position.__getitem__, column), np.int64, self.size)
             texts = [cell.strip() for cell in position]
-            if self._levels_have_decimal_commas(header, column, texts):
-                texts = [text.replace(",", ".") if ANY_NUMBER.fullmatch(text) else text for text in texts]
+            if not set(texts) <= {*listed, *MISSING_LEVELS} and (mark := self._mark_of_levels(header, column, texts)):
+                texts = [text if text in listed else with_point(text, mark) or text for text in texts]
         else:
             distinct, inverse = np.unique(column, return_inverse=True)
             texts = list(map(cell_text, distinct))
-        label_of = {text: level_label(text) for text in texts if text not in MISSING_LEVELS}
-        known = set(label_of.values())
-        for text, label in label_of.items():  # no one means a no-break space to tell two levels apart
-            label_of[text] = plain if (plain := label.replace("\xa0", " ")) in known else label
-        labels = sorted(set(label_of.values()), key=level_order)
-        if isinstance(column, list):
-            _report_doubtful_levels(header, label_of)
+
+        def rows_of(*chosen: str) -> NDArray[Any]:
+            return np.flatnonzero(np.isin(inverse, [i for i, text in enumerate(texts) if text in chosen]))
+
+        codes, blanks = set(map(level_label, missing.numbers)), (MISSING_LEVELS - set(listed)) | missing.texts
+        label_of = {text: level_label(text) for text in texts if text not in blanks}
+        among = set(listed or label_of.values())
+        label_of = {
+            text: label_among(among, text) if listed else with_plain_spaces(label, among)
+            for text, label in label_of.items()
+            if label not in codes or label in listed
+        }
+        if listed and (strays := [text for text, label in label_of.items() if label not in among]):
+            why = f"its levels are {', '.join(map(shown, listed[:30]))}{', ...' * (len(listed) > 30)}"
+            mend = suggestion(strays[0], listed) or "correct it, add it to the list, or make it a blank with `missing`"
+            raise self._error(header, column, rows_of(*strays), why, mend)
+        if isinstance(column, list) and not listed and not self.trusted:
+            for text, other, doubt, mend in doubtful_levels(label_of, set(known), self.options.as_is):
+                beside = f"it has {shown(other)} on {self.describe_rows(rows_of(other)[:1])}, and " if other else ""
+                raise self._error(header, column, rows_of(text), beside + doubt, mend)
+        labels = list(listed) or sorted(set(label_of.values()), key=level_order)
         code = {label: i for i, label in enumerate(labels)}
-        codes = np.array([code[label_of[text]] if text in label_of else -1 for text in texts], np.int64)
-        return codes[inverse], labels
+        return np.array([code[label_of[text]] if text in label_of else -1 for text in texts], np.int64)[inverse], labels
 
     def _find(self, header: str) -> int | None:
         found = [i for i, name in enumerate(self.headers) if name == header]
@@ -196,77 +249,112 @@ class Table:
             raise DataError(f"`{header}` matches more than one header: {listed}", "rename all but one")
         return found[0] if found else None
 
-    def _index(self, header: str) -> int:
+    def index(self, header: str) -> int:
         if (index := self._find(header)) is None:
             raise missing_column(header, self.headers, self.origin)
         return index
 
     def _error(self, header: str, column: Column, rows: Sequence[int] | NDArray[Any], why: str, mend: str) -> DataError:
-        shown = _shown(cell_text(column[rows[0]]).strip()[:80])
+        cell = shown(cell_text(column[rows[0]]))
         rest = f" (see also {self.describe_rows(rows[1:])})" if len(rows) > 1 else ""
-        return DataError(f"column `{header}` has {shown} on {self.describe_rows(rows[:1])}{rest}; {why}", mend)
+        return DataError(f"column `{header}` has {cell} on {self.describe_rows(rows[:1])}{rest}; {why}", mend)
 
-    def _parse(self, header: str, column: list[str], kind: str) -> NDArray[np.float64]:
-        joined = "".join(column)
-        cells = column
-        if self._decimal_mark(header, column) == "," or "−" in joined:
-            cells = [cell.replace(",", ".").replace("−", "-") for cell in column]
-        if "_" in joined:  # `float` would take `1_2` for twelve.
-            cells = [cell.replace("_", "!") for cell in cells]
-        words = dict.fromkeys(MISSING_NUMBERS, np.nan) | (FLAGS if kind == "flag" else {})
-        values, wrong, nones = [], [], []
-        for i, cell in enumerate(cells):
+    def _parse(self, header: str, column: list[str], kind: str, missing: Missing) -> NDArray[np.float64]:
+        joined, cells = "".join(column), column
+        mark = self.decimal_mark(header, column, missing) if "." in joined or "," in joined else "."
+        if mark == ",":
+            cells = [cell.translate(_SWAP_MARKS) if "." in cell else cell.replace(",", ".") for cell in column]
+        if "_" in joined or "−" in joined:  # `float` would take `1_2` for twelve.
+            cells = [cell.replace("_", "!").replace("−", "-") for cell in cells]
+        words = dict.fromkeys(MISSING_NUMBERS - {"none"}, np.nan) | (FLAGS if kind == "flag" else {})
+        words |= dict.fromkeys(map(str.lower, missing.texts), np.nan)
+        values: list[float] = []
+        wrong, dashes, unread = [], [], iter(cells)
+        while len(values) < len(cells):
             try:
-                values.append(float(cell))
+                values.extend(map(float, unread))
             except ValueError:
-                word = column[i].strip().lower()
-                values.append(words.get(word, np.nan))
-                if word not in words:
-                    wrong.append(i)
-                elif word == "none":
-                    nones.append(i)
-        if wrong:
+                row = len(values)
+                if (word := column[row].strip().lower()) in words:
+                    values.append(words[word])
+                    if word in _DASHES and word not in missing.texts:
+                        dashes.append(row)
+                elif number := with_point(column[row], mark):
+                    values.append(float(number))
+                else:
+                    values.append(np.nan)
+                    wrong.append(row)
+        # In a table of findings, a dash often takes the place of every 0.
+        if unclear := wrong or (dashes if dashes and kind in ("count", "flag") and 0 not in values else []):
+            if (text := column[unclear[0]].strip()).lower() in ("none", *_DASHES):
+                mend = f'write 0 if it means zero; if it is a blank, add `missing "{text}"` to the declaration'
+                raise self._error(header, column, unclear, "that could mean zero or a blank", mend)
             if kind == "flag":
                 raise self._error(header, column, wrong, f"it must hold {_KINDS[kind][0]}", _RETYPE)
-            raise self._error(header, column, wrong, "that is not a number", number_advice(column[wrong[0]].strip()))
-        if nones:
-            warn(str(self._error(header, column, nones, "it is read as missing", "write 0 if it means zero")))
+            raise self._error(header, column, wrong, "that is not a number", number_advice(text))
         return np.array(values, np.float64)
 
-    def _decimal_mark(self, header: str, column: list[str]) -> str:
+    def decimal_mark(self, header: str, column: list[str], missing: Missing = NO_CODES) -> str:
         """The column's decimal mark. Stops where that mark could as well be separating thousands."""
-        joined = "".join(column)
-        first = {}
-        for mark in filter(joined.__contains__, ".,"):
+        if self.options.decimal:
+            return self.options.decimal
+        joined, first = "".join(column), {}
+        marks = list(filter(joined.__contains__, ".,"))
+        if not marks or (len(marks) == 1 and shows_decimal_mark(column, marks[0])):
+            return marks[0] if marks else "."
+        if len(shown_by_groups := grouping_shows(column)) == 1:
+            return shown_by_groups.pop()
+        for mark in marks:
             rows = (i for i, cell in enumerate(column) if mark in cell and ANY_NUMBER.fullmatch(cell))
             if (row := next(rows, None)) is not None:
                 first[mark] = row
-        advice = "save the numbers with decimal points and without thousands separators"
         if len(first) == 2:
-            point = f"`{column[first['.']].strip()}` on {self.describe_rows([first['.']])}"
-            raise self._error(header, column, [first[","]], f"it also has {point}", advice)
+            point = f"{shown(column[first['.']])} on {self.describe_rows([first['.']])}"
+            raise self._error(header, column, [first[","]], f"it also has {point}", SETTLE_MARK)
         mark = next(iter(first), ".")
-        if not first or (mark == "." and self.delimiter in ("", ",")) or shows_decimal_mark(column, mark):
+        if not first or shows_decimal_mark(column, mark) or (mark == "." and self.trusted):
             return mark
-        # Every value looks like 1,234 or 1.234. Other columns decide, or else the custom of the delimiter.
-        if (self.marks_beside(header) or {"," if self.delimiter == ";" else "."}) == {mark}:
+        # Every mark is like that of 1,234 or 1.234. In a sheet, only a cell of text leaves room for doubt.
+        why, texts = f"the `{mark}` could mark decimals or thousands", self.grid.texts
+        if texts is not None and texts.isdisjoint(cell for cell in column if mark in cell and with_point(cell, mark)):
             return mark
-        advice += ", with commas between cells" * bool(self.delimiter)
-        raise self._error(header, column, [first[mark]], f"the `{mark}` could mark decimals or thousands", advice)
+        if bare := bare_among_thousands(column, mark, missing.numbers):
+            why += f", as there is also {shown(bare)} on {self.describe_rows([column.index(bare)])}"
+        elif texts is None and self._is_customary(mark):
+            return mark
+        raise self._error(header, column, [first[mark]], why, SETTLE_MARK)
 
-    def marks_beside(self, header: str) -> set[str]:
-        """The decimal marks that the other columns of a text file prove."""
-        index = self._find(header)
-        others = [column for i, column in enumerate(self._columns) if self.delimiter and i != index]
-        return {mark for mark in ".," if any(shows_decimal_mark(column, mark) for column in others)}
+    def _is_customary(self, mark: str) -> bool:
+        """Whether the other columns have this decimal mark or, if they show none, the delimiter goes with it."""
+        if mark == "." and self.delimiter in ("", ","):  # between commas, "1,2" may be a pair of codes
+            return "," not in self._marks_shown[1]
+        return (set.union(*self._marks_shown) or {"," if self.delimiter == ";" else "."}) == {mark}
 
-    def _levels_have_decimal_commas(self, header: str, column: list[str], texts: list[str]) -> bool:
-        if not self.delimiter or not any(not t.isdigit() and ANY_NUMBER.fullmatch(t) for t in texts):
-            return False
-        # Between commas, a quoted "1,2" is more likely a pair of codes than a number.
-        if self.delimiter == "," and not (any("," in t for t in texts) and self.marks_beside(header) == {","}):
-            return False
-        return self._decimal_mark(header, column) == ","
+    @cached_property
+    def _marks_shown(self) -> tuple[set[str], set[str]]:
+        """The decimal marks that a text file shows outright, and by how it groups thousands."""
+        cells = {cell for column in self.grid.columns if self.delimiter for cell in column[:10_000]}
+        return {mark for mark in ".," if shows_decimal_mark(cells, mark)}, grouping_shows(cells)
+
+    def _mark_of_levels(self, header: str, column: list[str], texts: list[str]) -> str | None:
+        """None where the levels are to be taken as they are written."""
+        if self.options.decimal or not any(not text.isdigit() and ANY_NUMBER.fullmatch(text) for text in texts):
+            return self.options.decimal
+        # Unless the file has decimal commas, "1,2" is more likely a pair of codes than a number.
+        has_commas = any("," in text for text in texts)
+        if has_commas and (
+            not self.delimiter or (self.delimiter == "," and not self.has_decimal_commas_beside(header))
+        ):
+            return None
+        return self.decimal_mark(header, column)
+
+    def has_decimal_commas_beside(self, header: str) -> bool:
+        others = [column for i, column in enumerate(self.grid.columns) if i != self.index(header)]
+        return [mark for mark in ".," if any(shows_decimal_mark(column, mark) for column in others)] == [","]
+
+
+def _texts(numbers: NDArray[Any]) -> list[str]:
+    return ["" if number != number else str(number).removesuffix(".0") for number in numbers.tolist()]
 
 
 def missing_column(header: str, headers: Iterable[str], origin: Origin) -> DataError:
@@ -274,34 +362,3 @@ def missing_column(header: str, headers: Iterable[str], origin: Origin) -> DataE
     listed = ", ".join(f"`{name[:80]}`" for name in names[:30]) + (", ..." if len(names) > 30 else "")
     mend = suggestion(header, names) or "name the header to read with `--column`, `columns=` or `from`"
     return DataError(f"{origin.name or 'the table'} has no column `{header}`; it has {listed}", mend)
-
-
-def _skeleton(label: str) -> str:
-    visible = filter(str.isprintable, unicodedata.normalize("NFKC", label).casefold())
-    return "".join(visible).replace(" ", "").removesuffix(".")
-
-
-def _shown(text: str) -> str:
-    return f"`{text}`" if text.isprintable() else ascii(text)
-
-
-def _report_doubtful_levels(header: str, label_of: dict[str, str]) -> None:
-    """Warns of levels that are merged, kept apart or kept at all where the user may expect otherwise."""
-    spellings: dict[str, set[str]] = {}
-    alike: dict[str, set[str]] = {}
-    for text, label in label_of.items():
-        spellings.setdefault(label, set()).add(re.sub(r"\.0+$", "", text).replace("\xa0", " "))
-        alike.setdefault(_skeleton(label), set()).add(label)
-    real = {"none", "-"} if "+" in alike else {"none"}
-    missing = {label for label in spellings if label.lower() in MISSING_NUMBERS and label.lower() not in real}
-    for groups, remark in (
-        ([g for g in spellings.values() if len(g) > 1], "have the same value and are read as one"),
-        (
-            [g for g in alike.values() if len(g) > 1],
-            "differ only in case, spaces or a full stop and stay apart",
-        ),
-        ([missing] if missing else [], "look like missing values but are kept, unlike blank cells"),
-    ):
-        if groups:
-            listed = "; ".join(sorted(", ".join(map(_shown, sorted(g))) for g in groups)[:5])
-            warn(f"in column `{header}`, these levels {remark}: {listed}{'; ...' * (len(groups) > 5)}")

@@ -1,19 +1,19 @@
-"""Reads the columns that a program needs, and refuses data that do not suit it."""
+"""Binds a program to a table, and refuses data that do not suit it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from ddplang.analysis.matrices import is_covariance
 from ddplang.analysis.ranges import Ranges
 from ddplang.check import validate
-from ddplang.data.table import read_table
-from ddplang.design.columns import Columns
 from ddplang.design.design import Design
+from ddplang.design.reading import read_columns
 from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike
@@ -53,32 +53,6 @@ def predictors(program: Program) -> set[Column]:
     """The columns that every fitted row must have."""
     inputs = columns_in(each for process in program.processes for each in process.inputs)
     return covariates(program) | inputs | {mixture.per for mixture in program.mixtures if mixture.per}
-
-
-def read_columns(
-    program: Program,
-    data: object,
-    needed: Collection[Column],
-    optional: Collection[Column] = (),
-    renamed: Mapping[str, str] | None = None,
-    fitting: bool = False,
-) -> Columns:
-    renamed = dict(renamed or {})
-    names = [column.name for column in program.columns]
-    for name in renamed.keys() - set(names):
-        raise UsageError(f"the model has no column `{name}`; {suggestion(name, names) or 'it has ' + ', '.join(names)}")
-    headers = {
-        column: renamed.get(column.name, column.header)
-        for column in program.columns
-        if column in needed or column in optional
-    }
-    table = read_table(data, list(headers.values()))
-    for column, header in headers.items():
-        if column.name not in renamed and header != column.name and not table.has(header) and table.has(column.name):
-            headers[column] = column.name
-    headers = {column: header for column, header in headers.items() if column in needed or table.has(header)}
-    bounds = [column for kernel in program.kernels if kernel.how == "between" for column in kernel.columns]
-    return Columns.read(table, headers, bounds, fitting)
 
 
 def checked_constants(program: Program, constants: Mapping[str, float] | None) -> dict[str, float]:
@@ -238,6 +212,18 @@ def _check_responses(design: Design, kernel: Kernel) -> None:
         _refuse(design, complete & ~valid, leaves, f"the responses of `{law.name}` must {problem}")
 
 
+def _beyond_support(design: Design, kernel: Kernel, low: np.ndarray, high: np.ndarray, *support: Any) -> np.ndarray:
+    """The rows that record a limit which the response cannot reach, as a negative time is."""
+    bottom, top = support
+    if kernel.how == "rounded":  # a value near an end may round to a step beyond it
+        value = design.by_row(kernel.columns[0].leaf)
+        steps = value / (high - low)
+        return ((value < bottom) | (value > top)) & ~np.isclose(steps, np.round(steps))
+    # An interval that is centred on an end is that end, rounded.
+    below = np.isfinite(low) & (low < bottom) & (high - bottom != bottom - low)
+    return below | (np.isfinite(high) & (high > top) & (high - top != top - low))
+
+
 def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, present: np.ndarray) -> None:
     seen, leaves = record(kernel), [column.leaf for column in kernel.columns]
     arguments = list(kernel.observation.arguments) if kernel.observation else []
@@ -258,12 +244,16 @@ def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, p
     possible = Ranges(design).support(law)
     bottom, top = (design.by_row(b) if b.known else end for b, (end, _) in zip(law.bounds, possible.ends, strict=True))
     outside = f"`{law.name}` cannot give such a value"
+    with np.errstate(all="ignore"):
+        beyond = kernel.observation is not None and _beyond_support(design, kernel, low, high, bottom, top)
     low, high = np.maximum(low, bottom), np.minimum(high, top)
     if law.discrete:
         empty = np.ceil(low) > np.floor(high)
     else:
         empty = (low > high) | ((low == high) & ~exact & (not isinstance(law, Spike)))
     _refuse(design, present & (empty | np.isinf(low) & (low == high)), leaves + bounds, outside, _OTHER_KERNEL)
+    mend = "correct the row; if the value could be anywhere on that side, write the end of the kernel's range"
+    _refuse(design, present & ~exact & beyond, leaves + bounds, f"`{law.name}` does not reach that far", mend)
 
     spiked, slab = ZERO, law
     while isinstance(slab, Spike):

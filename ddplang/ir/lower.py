@@ -12,6 +12,7 @@ from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike
 from ddplang.families.multivariate import InvWishart, MvNormal
 from ddplang.ir.blocks import MixtureBuilder, declare, plain_column
+from ddplang.ir.columns import lower_column
 from ddplang.ir.domains import Order
 from ddplang.ir.expressions import condition, is_group, settled
 from ddplang.ir.laws import lower_law
@@ -111,10 +112,7 @@ def _declare_top_level(node: tree.Node, top: Scope) -> None:
 def _column(name: tree.Name, node: tree.Data, scope: Scope) -> Expr:
     if node.type.text not in COLUMN_TYPES:
         raise unknown(node.type, "column type", COLUMN_TYPES)
-    if node.header and len(node.names) > 1:
-        note = "several columns would all read the same values"
-        raise scope.type_error("`from` names one header", node.header, note, "declare each column on its own line")
-    return Column(name.text, node.type.text, node.header.text if node.header else name.text, name.span).leaf
+    return lower_column(name, node, scope)
 
 
 def _constant(node: tree.Const, scope: Scope) -> Expr:

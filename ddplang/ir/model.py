@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+from ddplang.data.options import Missing
 from ddplang.diagnostics import Source, Span
 from ddplang.families.base import Distribution, Scale
 from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal
@@ -23,6 +24,8 @@ class Column:
     type: str
     header: str
     span: Span
+    levels: tuple[str, ...] = ()  # where a group lists them
+    missing: Missing = Missing()
 
     @property
     def leaf(self) -> Expr:

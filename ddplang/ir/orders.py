@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from graphlib import CycleError
 from itertools import product
 
-from ddplang.data.cells import level_label
 from ddplang.diagnostics import model_error
+from ddplang.ir.columns import named_level
 from ddplang.ir.domains import Cell, Order
 from ddplang.ir.graph import Edge, without_implied
 from ddplang.ir.processes import DIRECTIONS, column_input
 from ddplang.ir.scope import Scope
+from ddplang.symbolic.expr import Expr
 from ddplang.syntax import tree
 
 MAX_CELLS = 300
@@ -22,13 +23,18 @@ def cell_name(cell: Cell) -> str:
     return cell[0] if len(cell) == 1 else f"({', '.join(cell)})"
 
 
-def _level(node: tree.Name | tree.String) -> str | None:
-    return None if isinstance(node, tree.Name) and node.text == "_" else level_label(node.text)
+def _levels(cell: tree.Cell, inputs: tuple[Expr, ...], scope: Scope) -> list[str | None]:
+    """None for `_`."""
+    return [
+        None if isinstance(level, tree.Name) and level.text == "_" else named_level(column, level.text, level, scope)
+        for level, column in zip(cell.levels, inputs, strict=True)
+    ]
 
 
-def _copies(chain: tree.Chain, named: list[list[str]], scope: Scope) -> Iterator[list[Cell]]:
+def _copies(
+    chain: tree.Chain, rows: list[list[str | None]], named: list[list[str]], scope: Scope
+) -> Iterator[list[Cell]]:
     """The cells of a line, once for each way to fill its `_`."""
-    rows = [[_level(level) for level in cell.levels] for cell in chain.cells]
     open_columns = [any(row[j] is None for row in rows) for j in range(len(named))]
     if any(is_open and not levels for is_open, levels in zip(open_columns, named, strict=True)):
         note = "`_` stands for the levels that the order names elsewhere in that position"
@@ -44,7 +50,8 @@ def lower_order(node: tree.Order, scope: Scope) -> Order:
         note = "a row cannot have two levels of one column"
         raise scope.type_error(f"`{node.name.text}` names a column twice", node.columns[-1], note, "remove one")
     if len(node.chains) == 1 and len(inputs) == 1 and (trend := DIRECTIONS.get(node.chains[0].span.text)):
-        return Order(node.name.text, inputs, names, (), (), trend, node.span)
+        listed = inputs[0].data.levels if inputs[0].op == "column" else ()
+        return Order(node.name.text, inputs, names, tuple((level,) for level in listed), (), trend, node.span)
     written = [cell for chain in node.chains for cell in chain.cells]
     if not written:
         note = "an order is a graph of cells"
@@ -56,21 +63,22 @@ def lower_order(node: tree.Order, scope: Scope) -> Order:
             raise scope.type_error("this cell has the wrong number of levels", cell, note, mend)
     for chain in node.chains:
         if chain.span.text in DIRECTIONS:
-            note = "it chains all the numeric levels of one column"
+            note = "it chains all the levels of one column"
             mend = f'make it the only line, or write "{chain.span.text}" in quotes if it is a level'
             raise scope.type_error(f"`{chain.span.text}` cannot stand beside other lines", chain, note, mend)
         if wrong := set(chain.relations) - {"<=", ">="}:
             note = "an order allows ties; a spike in the step says how likely they are"
             raise model_error("syntax", f"an order cannot use `{min(wrong)}`", chain.span, note, "write `<=` or `>=`")
-    levels = [[_level(cell.levels[j]) for cell in written] for j in range(len(inputs))]
+    levels = zip(*(_levels(cell, inputs, scope) for cell in written), strict=True)
     named = [[level for level in dict.fromkeys(column) if level is not None] for column in levels]
 
     index: dict[Cell, int] = {}
     edges: list[Edge] = []
     cells_read = 0
     for chain in node.chains:
-        has_blank = any(_level(level) is None for cell in chain.cells for level in cell.levels)
-        for cells in _copies(chain, named, scope):
+        rows = [_levels(cell, inputs, scope) for cell in chain.cells]
+        has_blank = any(None in row for row in rows)
+        for cells in _copies(chain, rows, named, scope):
             positions = [index.setdefault(cell, len(index)) for cell in cells]
             cells_read += len(cells)
             if len(index) > MAX_CELLS or cells_read > MAX_RELATIONS:

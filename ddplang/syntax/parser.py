@@ -88,6 +88,10 @@ def _part(keyword: str) -> Callable[..., tree.Part]:
     return lambda span, content: tree.Part(span, keyword, content)
 
 
+def _clause(keyword: str) -> Callable[..., tree.Clause]:
+    return lambda span, *items: tree.Clause(span, keyword, items)
+
+
 def _head(span: Span, labels: tree.Name | None, *parts: tree.Node) -> tree.Part:
     components = tuple(part for part in parts if isinstance(part, tree.HeadComponent))
     masses = tuple(part for part in parts if part not in components)
@@ -102,7 +106,8 @@ def _rest(node: Callable[..., tree.Node], leading: int) -> Callable[..., tree.No
 _BUILDERS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("start", "inputs", "names", "body", "parts", "one_or_more"), lambda _, *items: items),
     **{keyword: _part(keyword) for keyword in ("locations", "masses", "components", "tail")},
-    "data": tree.Data,
+    **{keyword: _clause(keyword) for keyword in ("levels", "header", "missing")},
+    "data": _rest(tree.Data, 2),
     "const": tree.Const,
     "draw": lambda span, name, inputs, value: tree.Declaration(span, name, inputs or (), value, True),
     "define": lambda span, name, inputs, value: tree.Declaration(span, name, inputs or (), value, False),

@@ -70,10 +70,18 @@ class Vector(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Clause(Node):
+    """What follows a column's type: its `levels`, its `header`, or its `missing` codes."""
+
+    keyword: str
+    items: tuple[Name | String, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Data(Node):
     names: tuple[Name, ...]
     type: Name
-    header: String | None
+    clauses: tuple[Clause, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,21 +5,27 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 
 from ddplang.data.cells import header_key, level_label
+from ddplang.data.options import Missing
 from ddplang.data.parts import Part, Whole
+from ddplang.data.rows import Rows
 from ddplang.data.table import Table, missing_column, read_table
+from ddplang.design.reading import check_names, headers_in
 from ddplang.diagnostics import DataError, UsageError, suggestion
-from ddplang.ir.model import Program
+from ddplang.ir.model import Column, Program
 
 # One text for each column of `by`, and then the response's header.
 Label = tuple[str, ...]
+
+_MOST_SEARCHED = 5  # responses, for rows that summarise others
 
 
 @dataclass(frozen=True)
@@ -54,16 +60,20 @@ class Split:
         read = [column for column in program.columns if column.name != response]
         wanted = [columns.get(column.name, column.header) for column in read]
         table = read_table(data, [*wanted, *by, *responses])
+        check_names(program, table.options.codes)
         whole = Whole(table)
-        asked = [*wanted, *(column.name for column in read if column.name not in columns)]
-        shared = list(dict.fromkeys(whole.keep(table, each) for each in asked if table.has(each)))
+        declared = {table.spelling(each): c for c, each in headers_in(table, read, columns).items() if table.has(each)}
+        shared = [whole.keep(table, header, _missing(table, column)) for header, column in declared.items()]
         by = list(dict.fromkeys(whole.keep(table, each) for each in by))
-        responses = [whole.keep(table, each) for each in _matching(table, responses, {*shared, *by})]
+        own = _missing(table, next(iter(program.responses)))
+        responses = [whole.keep(table, each, own) for each in _matching(table, responses, {*shared, *by})]
         if taken := [each for each in responses if each in shared or each in by]:
             raise UsageError(f"`{taken[0]}` cannot be one of the responses, as every fit reads it for another purpose")
         if not shared and not responses:
             whole.keep(table, wanted[0])  # which says what the table lacks
-        groups, responses = _groups(table, whole, by), list(dict.fromkeys(responses))
+        observed = {header: _missing(table, each) for header, each in declared.items() if each in program.responses}
+        _refuse_summaries(table, observed | dict.fromkeys(responses, own), [h for h in declared if declared[h].levels])
+        groups, responses = _groups(table, whole, by, declared), list(dict.fromkeys(responses))
         return Split(whole, by, groups, response, responses, shared, wanted, columns, table.headers)
 
     @property
@@ -99,10 +109,12 @@ class Split:
         return missing_column(header, self.headers, self.whole.origin)
 
     def digest(self) -> str:
-        digest = hashlib.sha256()
+        options = self.whole.options
+        codes = {str(name): [sorted(c.numbers), sorted(c.texts), c.complete] for name, c in options.codes.items()}
+        digest = hashlib.sha256(json.dumps([codes, options.as_is], sort_keys=True).encode())
         for header, cells in self.whole.cells.items():
             is_text = isinstance(cells, list)
-            described = [header, sorted(self.whole.marks[header]), cells if is_text else str(np.asarray(cells).dtype)]
+            described = [header, self.whole.marks[header], cells if is_text else str(np.asarray(cells).dtype)]
             digest.update(json.dumps(described).encode() + (b"" if is_text else np.asarray(cells).tobytes()))
         return digest.hexdigest()
 
@@ -138,15 +150,36 @@ def _matching(table: Table, patterns: Sequence[str], taken: Collection[str]) -> 
         yield from exact or [each for each in free if fnmatchcase(header_key(each), header_key(pattern))] or [pattern]
 
 
-def _groups(table: Table, whole: Whole, by: Sequence[str]) -> list[tuple[Label, np.ndarray]]:
+def _missing(table: Table, column: Column | None) -> Missing:
+    return table.options.missing_in(column and column.name, column.missing if column else Missing())
+
+
+def _refuse_summaries(table: Table, responses: Mapping[str, Missing], listed: Collection[str]) -> None:
+    """Only the whole table shows them."""
+    rows, values = Rows(table, responses, listed), []
+    rows.refuse_by_labels()
+    for header in responses:
+        table.refuse_merged(header)
+    for header, missing in islice(responses.items(), _MOST_SEARCHED):
+        with suppress(DataError):  # a bad cell spoils only its own fit
+            values.append(table.numbers(header, "bound", missing))
+    rows.refuse_by_values(values)
+
+
+def _groups(
+    table: Table, whole: Whole, by: Sequence[str], declared: Mapping[str, Column]
+) -> list[tuple[Label, np.ndarray]]:
     """Levels are told apart as in any group column, but keep the user's spelling: `007` is not shown as `7`."""
     codes, spellings = [np.zeros(table.size, int)], []
     for header in by:
-        (own, labels), cells = table.levels(header), whole.cells[header]
+        column, cells = declared.get(header), whole.cells[header]
+        own, labels = table.levels(header, column.levels if column else (), _missing(table, column))
         if (own < 0).any():
             raise DataError(f"`{header}` is missing on {table.describe_rows(own < 0)}, so no fit would get those rows")
-        firsts = np.unique(own, return_index=True)[1]
-        spellings.append([cells[row].strip() for row in firsts] if isinstance(cells, list) else labels)
+        seen, firsts, own = np.unique(own, return_index=True, return_inverse=True)
+        spellings.append(
+            [cells[row].strip() for row in firsts] if isinstance(cells, list) else [labels[k] for k in seen]
+        )
         codes.append(own)
     order = np.lexsort(codes[::-1])
     groups = np.split(order, 1 + np.flatnonzero(np.diff(np.array(codes)[:, order]).any(axis=0)))

@@ -1,0 +1,90 @@
+"""Reads the columns that a program needs, as it declares them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from ddplang.data.cells import POINT_NUMBER
+from ddplang.data.options import Data, Missing
+from ddplang.data.rows import Rows
+from ddplang.data.table import Table, read_table
+from ddplang.design.columns import Columns
+from ddplang.diagnostics import DataFaults, UsageError, suggestion
+from ddplang.ir.model import Column, Program
+
+
+def check_names(program: Program, given: Collection[str | None]) -> None:
+    names = [column.name for column in program.columns]
+    for name in set(given) - {*names, None}:
+        hint = suggestion(str(name), names) or "it has " + ", ".join(names)
+        raise UsageError(f"the model has no column `{name}`; {hint}")
+
+
+def headers_in(table: Table, columns: Collection[Column], renamed: Mapping[str, str]) -> dict[Column, str]:
+    """A column whose header the table lacks may be there under its own name."""
+    headers = {column: renamed.get(column.name, column.header) for column in columns}
+    for column, header in headers.items():
+        if column.name not in renamed and header != column.name and not table.has(header) and table.has(column.name):
+            headers[column] = column.name
+    return headers
+
+
+def read_columns(
+    program: Program,
+    data: object,
+    needed: Collection[Column],
+    optional: Collection[Column] = (),
+    renamed: Mapping[str, str] | None = None,
+    fitting: bool = False,
+    fitted: Columns | None = None,
+) -> Columns:
+    """New rows are judged beside the `fitted` ones. Other values in memory, such as those of `at`, hold no codes."""
+    renamed = renamed or {}
+    check_names(program, [*renamed, *Data.of(data).codes])
+    columns = [column for column in program.columns if column in needed or column in optional]
+    has_codes = fitting or fitted is not None or isinstance(data, Data | str | os.PathLike)
+    table = read_table(data, [renamed.get(column.name, column.header) for column in columns], trusted=not has_codes)
+    headers = headers_in(table, columns, renamed)
+    headers = {column: header for column, header in headers.items() if column in needed or table.has(header)}
+
+    responses = [column for column in headers if column in program.responses]
+    listed = [header for column, header in headers.items() if column.levels]
+    rows = Rows(table, [headers[column] for column in responses], listed)
+    rows.refuse_by_labels()
+    bounds = [column for kernel in program.kernels if kernel.how == "between" for column in kernel.columns]
+    values, labels, faults = {}, {}, DataFaults()
+    for column, header in headers.items():
+        missing = table.options.missing_in(column.name, column.missing) if has_codes else Missing()
+        with faults.gathered():
+            if column.type == "group":
+                known = fitted.labels.get(column.name, ()) if fitted else ()
+                codes, labels[column.name] = table.levels(header, column.levels, missing, known)
+                values[column.name] = np.where(codes < 0, np.nan, codes)
+                if not missing.complete and not column.levels:
+                    _refuse_coded_levels(table, header, codes, labels[column.name], known)
+                continue
+            kind = "bound" if column in bounds and column.type == "real" else column.type
+            # A curve along a positive column may start at 0.
+            if kind == "positive" and not fitting and not (table.numbers(header, "real", missing) < 0).any():
+                kind = "real"
+            values[column.name] = table.numbers(header, kind, missing)
+            if column in responses:
+                table.refuse_merged(header)
+            if not missing.complete and kind != "flag":
+                table.refuse_codes(header, values[column.name], fitted and fitted.values.get(column.name))
+    faults.raise_any()
+    rows.refuse_by_values([values[column.name] for column in responses if column.type != "flag"])
+    return Columns(table.size, values, labels, table.describe_rows)
+
+
+def _refuse_coded_levels(
+    table: Table, header: str, codes: np.ndarray, labels: list[str], known: Collection[str]
+) -> None:
+    def numbers(texts: Collection[str]) -> np.ndarray:
+        return np.array([float(text) if POINT_NUMBER.fullmatch(text) else np.nan for text in texts])
+
+    if labels and POINT_NUMBER.fullmatch(labels[0]):  # numbers are sorted first
+        table.refuse_codes(header, numbers([*labels, ""])[codes], numbers(known) if known else None)

@@ -1,0 +1,61 @@
+"""Lowers a `data` statement, and the levels that a model names."""
+
+from __future__ import annotations
+
+from ddplang.data.levels import label_among, listed_labels
+from ddplang.data.options import Missing
+from ddplang.diagnostics import suggestion
+from ddplang.ir.model import Column
+from ddplang.ir.scope import Scope
+from ddplang.symbolic.expr import Expr
+from ddplang.syntax import tree
+
+
+def lower_column(name: tree.Name, node: tree.Data, scope: Scope) -> Expr:
+    clauses: dict[str, tree.Clause] = {}
+    for clause in node.clauses:
+        if clauses.setdefault(clause.keyword, clause) is not clause:
+            note = "a column has one header, one list of levels and one list of codes"
+            raise scope.type_error("this column already has such a clause", clause, note, "keep one of them")
+    header = clauses["header"].items[0] if "header" in clauses else name
+    if header is not name and len(node.names) > 1:
+        note = "several columns would all read the same values"
+        raise scope.type_error("`from` names one header", header, note, "declare each column on its own line")
+    missing = _missing(clauses["missing"], scope) if "missing" in clauses else Missing()
+    levels = _levels(clauses["levels"], node.type.text, missing, scope) if "levels" in clauses else ()
+    return Column(name.text, node.type.text, header.text, name.span, levels, missing).leaf
+
+
+def _missing(clause: tree.Clause, scope: Scope) -> Missing:
+    words = [item for item in clause.items if isinstance(item, tree.Name)]
+    for word in words:
+        if word.text != "none":
+            note, mend = "a code is a number, or text in quotes", f'write `"{word.text}"`, or `none` for no code'
+            raise scope.type_error(f"`{word.text}` is not a code", word, note, mend)
+    return Missing.of((item.text for item in clause.items if item not in words), complete=bool(words))
+
+
+def _levels(clause: tree.Clause, column_type: str, missing: Missing, scope: Scope) -> tuple[str, ...]:
+    if column_type != "group":
+        note = "only a group has levels"
+        raise scope.type_error(f"a `{column_type}` column cannot list levels", clause, note, "declare it as `group`")
+    labels, seen = listed_labels([item.text for item in clause.items]), set()
+    for item, label in zip(clause.items, labels, strict=True):
+        if label in seen:
+            note = "the list gives each level one place"
+            raise scope.type_error(f"the level `{label}` is listed twice", item, note, "remove one")
+        if not label or Missing.of([label], complete=False) | missing == missing:
+            note = "a cell that holds it would be a blank"
+            raise scope.type_error(f'"{item.text}" cannot be a level', item, note, "remove it from one list")
+        seen.add(label)
+    return labels
+
+
+def named_level(column: Expr, level: object, node: tree.Node, scope: Scope) -> str:
+    """The label of a level that the model names, which must be among any that its column lists."""
+    listed = column.data.levels if column.op == "column" else ()
+    if (label := label_among(listed, level)) not in listed and listed:
+        mend = suggestion(label, listed) or "add it to the list"
+        note = f"its levels are {', '.join(listed[:30])}"
+        raise scope.type_error(f"`{column.data.name}` has no level `{label}`", node, note, mend)
+    return label
