@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -212,16 +211,19 @@ def _check_responses(design: Design, kernel: Kernel) -> None:
         _refuse(design, complete & ~valid, leaves, f"the responses of `{law.name}` must {problem}")
 
 
-def _beyond_support(design: Design, kernel: Kernel, low: np.ndarray, high: np.ndarray, *support: Any) -> np.ndarray:
+@np.errstate(all="ignore")
+def _beyond_support(design: Design, kernel: Kernel, bottom: np.ndarray | float, top: np.ndarray | float) -> np.ndarray:
     """The rows that record a limit which the response cannot reach, as a negative time is."""
-    bottom, top = support
-    if kernel.how == "rounded":  # a value near an end may round to a step beyond it
-        value = design.by_row(kernel.columns[0].leaf)
-        steps = value / (high - low)
-        return ((value < bottom) | (value > top)) & ~np.isclose(steps, np.round(steps))
+    seen = record(kernel)
+    low, high, value = map(design.by_row, (seen.low, seen.high, seen.value))
     # An interval that is centred on an end is that end, rounded.
     below = np.isfinite(low) & (low < bottom) & (high - bottom != bottom - low)
-    return below | (np.isfinite(high) & (high > top) & (high - top != top - low))
+    beyond = below | (np.isfinite(high) & (high > top) & (high - top != top - low))
+    if not kernel.width:
+        return beyond
+    steps = value / design.by_row(kernel.width)  # a value near an end may round to a step beyond it
+    off_step = ((value < bottom) | (value > top)) & ~np.isclose(steps, np.round(steps))
+    return np.where(design.by_row(seen.is_limit) > 0, beyond, off_step)
 
 
 def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, present: np.ndarray) -> None:
@@ -244,16 +246,16 @@ def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, p
     possible = Ranges(design).support(law)
     bottom, top = (design.by_row(b) if b.known else end for b, (end, _) in zip(law.bounds, possible.ends, strict=True))
     outside = f"`{law.name}` cannot give such a value"
-    with np.errstate(all="ignore"):
-        beyond = kernel.observation is not None and _beyond_support(design, kernel, low, high, bottom, top)
     low, high = np.maximum(low, bottom), np.minimum(high, top)
     if law.discrete:
         empty = np.ceil(low) > np.floor(high)
     else:
         empty = (low > high) | ((low == high) & ~exact & (not isinstance(law, Spike)))
     _refuse(design, present & (empty | np.isinf(low) & (low == high)), leaves + bounds, outside, _OTHER_KERNEL)
-    mend = "correct the row; if the value could be anywhere on that side, write the end of the kernel's range"
-    _refuse(design, present & ~exact & beyond, leaves + bounds, f"`{law.name}` does not reach that far", mend)
+    if kernel.observation:
+        beyond = present & ~exact & _beyond_support(design, kernel, bottom, top)
+        mend = "correct the row; if the value could be anywhere on that side, write the end of the kernel's range"
+        _refuse(design, beyond, leaves + bounds, f"`{law.name}` does not reach that far", mend)
 
     spiked, slab = ZERO, law
     while isinstance(slab, Spike):
