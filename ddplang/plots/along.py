@@ -91,7 +91,7 @@ class _Along:
         law: Distribution,
         y_label: str,
         marks: Callable[[Averaging, Case, str, int, bool], list[Series]],
-    ) -> tuple[list[Panel], str]:
+    ) -> tuple[list[Panel], Averaging]:
         """The panels, and what was averaged over. `marks` is told whether its case has a panel to itself."""
         subject, panels = self.subject, []
         cases = cases_of(subject, self.by, self.at, without=[axis.column])
@@ -105,7 +105,7 @@ class _Along:
                 found = marks(averaging, case, label, colour, len(members) == 1)
                 panel.marks += [replace(mark, x=mark.x + dodge) for mark in found]
             panels.append(panel)
-        return panels, averaging.words + " Any data are drawn as observed, not adjusted." * bool(averaging.columns)
+        return panels, averaging
 
     def observed(self, axis: _Axis, case: Case, colour: int | None, beyond: tuple[float, bool] | None) -> list[Series]:
         """Beside other cases they take a colour, and there is no room for their intervals."""
@@ -156,8 +156,11 @@ def curve_chart(options: _Along) -> Chart:
 
     panels, averaged = options.panels(axis, subject.individual, subject.label(subject.name), marks)
     censored = " Censored rows are not drawn." * bool(limits.any())
-    title = f"{centre.capitalize()} of {panels[0].y_label} along {panels[0].x_label}"
-    return Chart(title, f"{subject.band_words(level)}.{averaged}{censored}", panels, alike=True)
+    measured = centre if panels[0].y_label.lower() == centre else f"{centre} of {panels[0].y_label}"
+    title = f"{measured[0].upper()}{measured[1:]} along {panels[0].x_label}"
+    return Chart(
+        title, f"{subject.band_words(level)}.{averaged.words}{censored}", panels, alike=True, notes=averaged.notes
+    )
 
 
 def _adverse_limit(subject: Subject, axis: _Axis, cutoff: float | None, adverse: str | None) -> tuple[float, bool]:
@@ -193,4 +196,5 @@ def risk_chart(options: _Risk) -> Chart:
     seen = ", with the observed shares as dots" * bool(
         observed(subject, axis.rows, np.arange(len(axis.rows)), level, beyond)
     )
-    return Chart(f"Risk along {panels[0].x_label}", f"{subject.band_words(level)}{seen}.{averaged}", panels, alike=True)
+    caption = f"{subject.band_words(level)}{seen}.{averaged.words}"
+    return Chart(f"Risk along {panels[0].x_label}", caption, panels, alike=True, notes=averaged.notes)

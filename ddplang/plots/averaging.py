@@ -129,6 +129,13 @@ class Averaging:
         return found
 
     @property
+    def notes(self) -> list[str]:
+        """For the figure itself, as the curves may not follow the data."""
+        names = [self.subject.label(column.name) for column in self.columns if column not in self._common[1]]
+        compared = bool(names) and (self.along is not None or len(self.cases) > 1)
+        return [f"The model's values are adjusted for {', '.join(names)}; any data are as observed."] * compared
+
+    @property
     def words(self) -> str:
         subject, (common, nested) = self.subject, self._common
 

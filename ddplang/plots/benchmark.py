@@ -65,7 +65,7 @@ def solution_chart(solution: Solution, level: float = 0.95, draws: int | None = 
         other_side = replace(dots, y=1 - dots.y, band=(1 - dots.band[1], 1 - dots.band[0]))
         marks.append(other_side if flipped and not beyond else dots)
 
-    y_label = f"mean of {question.response}" if question.of_mean else f"risk of {question.adverse_event}"
+    y_label = question.mean if question.of_mean else f"risk of {question.adverse_event}"
     panel = Panel(question.dose, y_label, [*marks, *_guides(solution, marks)], x_log=scale)
     seen = f", with the observed values and their {100 * level:g}% intervals" * (len(marks) > 1 + curve.has_gaps)
     others = [subject.label(each.name) for each in subject.covariates if each not in {curve.column, *subject.trials}]

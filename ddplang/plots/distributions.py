@@ -72,7 +72,7 @@ def distribution_chart(
     caption += " It is the law of one individual, and not of a row's mean." * subject.is_summary
     varying = list(map(subject.label, varying_columns(cases)))
     title = f"{_NAMES[kind]} of {subject.label(subject.name)}" + f" by {' and '.join(varying)}" * bool(varying)
-    return Chart(title, caption, panels, alike=True)
+    return Chart(title, caption, panels, alike=True, notes=averaging.notes)
 
 
 def joint_chart(fitted: Fitted, *, at: Mapping[str, Any] | None = None, draws: int = 200) -> Chart:

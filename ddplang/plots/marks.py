@@ -80,14 +80,15 @@ Mark = Series | Field | Network
 
 @dataclass(frozen=True)
 class LogScale:
-    """With `has_zero`, the axis runs evenly from 0 to `least`, a power of ten, in as much room as a decade takes."""
+    """With `has_zero`, the axis runs evenly from 0 to `least` in as much room as a decade takes."""
 
     least: float
     has_zero: bool
 
     @staticmethod
     def reaching(value: float, has_zero: bool) -> LogScale:
-        return LogScale(10.0 ** math.floor(math.log10(value)), bool(has_zero))
+        power = math.floor(math.log10(value))
+        return LogScale(float(f"{3 if value >= float(f'3e{power}') else 1}e{power}"), bool(has_zero))
 
     def place(self, x: np.ndarray) -> np.ndarray:
         ratio = np.asarray(x) / self.least
@@ -97,7 +98,8 @@ class LogScale:
         return self.least * np.where((place < 0) & self.has_zero, 1 + place, 10.0**place)
 
     def ticks(self, low: float, high: float) -> list[float]:
-        first, last = math.floor(math.log10(self.least if self.has_zero else low)), math.floor(math.log10(high))
+        low = self.least if self.has_zero else low
+        first, last = math.floor(math.log10(low)), math.floor(math.log10(high))
         powers = range(first, last + 1, 1 + (last - first) // 8)
         found = [float(f"{m}e{power}") for power in powers for m in ((1, 3) if last - first < 4 else (1,))]
         return [0.0] * self.has_zero + [each for each in found if low <= each <= high]

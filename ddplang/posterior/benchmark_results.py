@@ -44,11 +44,15 @@ class Question:
             return f"{self.response} in the controls' {'lowest' if self.low else 'highest'} {100 * self.p0:g}%"
         return f"no {self.response}" if self.low else self.response
 
+    @property
+    def mean(self) -> str:
+        return "mean" if self.response.lower() == "mean" else f"mean of {self.response}"
+
     def __str__(self) -> str:
         if not self.of_mean:
             return f"{100 * self.bmr:g}% {self.risk} risk of {self.adverse_event}"
         size = f"{self.bmr:g} control sd" if self.risk == "sd" else f"{100 * self.bmr:g}%"
-        return f"a {'fall' if self.low else 'rise'} of {size} in the mean of {self.response}"
+        return f"a {'fall' if self.low else 'rise'} of {size} in the {self.mean}"
 
 
 class BenchmarkDose(Draws):
@@ -121,8 +125,8 @@ class BenchmarkDose(Draws):
         for name, dose, times in (("BMD", bmd, _FAR_BMD), ("BMDL", bmdl, _FAR_BMDL)):
             if (dose - control) * times < first - control and not (question.has_gaps and name == "BMDL"):
                 notes.append(
-                    f"The {name} is far under the lowest dose after the controls', {dose_text(first)}, so it rests "
-                    "on the shape that the model gives the curve where there are no data."
+                    f"The {name} is far under the lowest dose tested above the controls, {dose_text(first)}, so it "
+                    "rests on the shape that the model gives the curve where there are no data."
                 )
                 break
         if control:

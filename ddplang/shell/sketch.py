@@ -118,7 +118,7 @@ def _paint(canvas: _Canvas, panel: Panel, series: list[Series], console: Console
         low, high = (np.interp(canvas.middles, banded[0].x, each) for each in banded[0].band or ())
         canvas.fill(low, high, shade, "dim")
         legend["band"] = shade, "dim"
-    for mark in sorted(series, key=lambda mark: not isinstance(mark, Guide)):
+    for mark in sorted(series, key=lambda mark: isinstance(mark, Dots) - isinstance(mark, Guide)):
         glyph = "." if mark.colour is None else _GLYPHS[mark.colour % len(_GLYPHS)]
         if isinstance(mark, Bars):
             glyph = shade if mark.faint else glyph if ascii_only else "█▒▓░"[(mark.colour or 0) % 4]
