@@ -44,9 +44,10 @@ def model_card(model: Model) -> str:
 
 
 def fit_card(fit: Fit) -> str:
-    from ddplang.api.tables import readable_tests
+    from ddplang.api.tables import checks_status, readable_tests
 
-    return _templates().get_template("fit.html").render(fit=fit, tests=list(readable_tests(fit.tests())))
+    card = _templates().get_template("fit.html")
+    return card.render(fit=fit, tests=list(readable_tests(fit.tests())), checked=checks_status(fit.checks()))
 
 
 def _figure(make: Callable[[], Chart], what: str) -> dict[str, Any]:
@@ -81,7 +82,7 @@ def _commands(fit: Fit) -> list[str]:
 
 def report_page(fit: Fit) -> str:
     from ddplang.api import charts
-    from ddplang.api.tables import convergence_table, readable_tests
+    from ddplang.api.tables import checks_status, convergence_table, readable_checks, readable_tests
     from ddplang.plots.ordering import by_test, tests_chart
     from ddplang.posterior.results import Table
 
@@ -101,6 +102,8 @@ def report_page(fit: Fit) -> str:
         figures=figures,
         findings=list(data_findings(fit.fitted.design)),
         cautions=said(),
+        checks=readable_checks(fit.checks()),
+        checked=checks_status(fit.checks()),
         convergence=convergence_table(fit.convergence) if not fit.settings.prior_only else None,
         commands=_commands(fit),
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from ddplang.plots.ordering import by_test
 from ddplang.posterior.checks.finding import percent
+from ddplang.posterior.hypotheses import CONFLICT
 from ddplang.posterior.results import Table, cell_text
 from ddplang.run.convergence import Convergence
 
@@ -17,7 +18,7 @@ def short(probability: float) -> str:
 
 
 def readable_test(row: dict[str, Any]) -> dict[str, Any]:
-    return {
+    shown = {
         **{key: row[key] for key in ("a", "b")},
         "d": short(row["mean"]),
         "95% band": f"{short(row['lower'])} to {short(row['upper'])}",
@@ -26,6 +27,9 @@ def readable_test(row: dict[str, Any]) -> dict[str, Any]:
         "mcse": short(row["mcse"]),
         "BF10": row["factor_bound"] + cell_text(float(f"{row['bayes_factor']:.3g}")),
     }
+    return shown | (
+        {"d": "", "95% band": "", "P(H0)": CONFLICT, "mcse": "", "BF10": CONFLICT} if row["conflict"] else {}
+    )
 
 
 def tests_title(row: dict[str, Any]) -> str:
@@ -53,7 +57,9 @@ def readable_checks(checks: Table) -> Table:
     return Table(map(readable, checks))
 
 
-def checks_passed(checks: Table) -> str:
+def checks_status(checks: Table) -> str:
+    if failed := sum(not row["passed"] for row in checks):
+        return f"The fit FAILED {failed} check{'s' * (failed > 1)} against its data."
     return "The fit passed every check against its data." if checks else "There are no data to check this fit against."
 
 

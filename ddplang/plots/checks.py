@@ -66,4 +66,6 @@ def predictive_chart(
         if source == "prior"
         else "The data should look like one of them."
     )
+    if subject.recorded[1].any():
+        caption += " They are not censored, so the estimate from the data may be rougher than any of them."
     return Chart(f"{source.capitalize()} predictive check of {panels[0].x_label}", caption, panels, alike=True)

@@ -14,7 +14,7 @@ from ddplang.plots.marks import PROBABILITY, Bars, Chart, Dots, Edge, Line, Netw
 from ddplang.plots.subject import Subject
 from ddplang.posterior.distances import Compared
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.hypotheses import GLOBAL
+from ddplang.posterior.hypotheses import CONFLICT, GLOBAL, is_lopsided
 from ddplang.posterior.results import Table
 
 Rows = list[dict[str, Any]]
@@ -30,15 +30,22 @@ def without_global(rows: Rows) -> Rows:
 
 def _share_differing(row: dict[str, Any]) -> float:
     """Where every draw fell on one side, the table has a bound in place of the share."""
+    if row["conflict"]:
+        return np.nan
     return {"<": 1.0, ">": 0.0}.get(row["p_bound"], 1 - row["p_null"])
+
+
+def _rounded(chance: float, bound: str) -> str:
+    return ">0.99" if chance > 0.99 else "<0.01" if chance < 0.01 else f"{bound}{chance:.2f}"
 
 
 def edges_of(rows: Rows) -> list[Edge]:
     def text(row: dict[str, Any]) -> str:
         chance, bound = 1 - row["p_null"], {"<": ">", ">": "<"}.get(row["p_bound"], "")
-        return ">0.99" if chance > 0.99 else "<0.01" if chance < 0.01 else f"{bound}{chance:.2f}"
+        prior = f" (prior {_rounded(1 - row['prior_null'], '')})" if is_lopsided(row) else ""
+        return CONFLICT if row["conflict"] else _rounded(chance, bound) + prior
 
-    return [Edge(row["a"], row["b"], _share_differing(row), text(row)) for row in without_global(rows)]
+    return [Edge(row["a"], row["b"], np.nan_to_num(_share_differing(row)), text(row)) for row in without_global(rows)]
 
 
 def is_along(fitted: Fitted, rows: Rows) -> bool:
@@ -47,6 +54,11 @@ def is_along(fitted: Fitted, rows: Rows) -> bool:
 
 def _hypothesis_words(rows: Rows) -> str:
     return f"the distance by {rows[0]['by']} exceeds {rows[0]['within']:g}"
+
+
+def _conflict_words(rows: Rows) -> str:
+    words = " A conflict is where the data cross or run against the order, so no probability is shown."
+    return words * any(row["conflict"] for row in rows)
 
 
 def _layers(names: list[str], edges: list[tuple[int, int]]) -> list[tuple[float, float]]:
@@ -82,7 +94,7 @@ def _graph_chart(fitted: Fitted, rows: Rows) -> Chart:
     columns = ", ".join(subject.label(each.name) for each in Compared.named(fitted.program, rows[0]["process"]).columns)
     caption = (
         "Each arrow points to the stochastically larger cell, and shows the posterior probability that "
-        f"{_hypothesis_words(rows)}. It is dashed where that is under one half."
+        f"{_hypothesis_words(rows)}. It is dashed where that is under one half.{_conflict_words(rows)}"
     )
     height = 1.0 + 1.2 * np.ptp([y for _, y in graph.places.values()])
     return Chart(f"Which cells of {columns} differ", caption, [Panel("", "", [graph])], panel_height=height)
@@ -102,7 +114,7 @@ def _local_chart(fitted: Fitted, rows: Rows) -> Chart:
     prior = differ(steps, "prior_null")
     local = Panel(label, "probability of a change", title="Within each interval", y_limits=PROBABILITY)
     local.marks = [
-        Bars(edges, differ(steps, "p_null"), "posterior"),
+        Bars(edges, np.nan_to_num(differ(steps, "p_null")), "posterior"),
         Line(edges, np.append(prior, prior[-1]), "prior", None, steps=True),
     ]
     total = Panel(label, local.y_label, title=f"Since {label} = {rows[0]['a']}", y_limits=PROBABILITY)
@@ -111,7 +123,11 @@ def _local_chart(fitted: Fitted, rows: Rows) -> Chart:
         Dots(ends, differ(ranges, "p_null")),
         Line(ends, differ(ranges, "prior_null"), "prior", None),
     ]
+    for panel, chosen, at in ((local, steps, (edges[1:] + edges[:-1]) / 2), (total, ranges, ends)):
+        if (marked := np.array([row["conflict"] for row in chosen])).any():
+            panel.marks.append(Dots(at[marked], np.zeros(marked.sum()), CONFLICT, 1))
     caption = f"The probability that {_hypothesis_words(rows)}, between neighbouring knots and from the first knot."
+    caption += _conflict_words(rows)
     return Chart(f"Where the response changes along {label}", caption, [local, total], alike=True)
 
 

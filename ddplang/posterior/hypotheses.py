@@ -185,8 +185,13 @@ def test_table(
     return table
 
 
+def is_lopsided(row: dict[str, Any]) -> bool:
+    """Whether the prior all but settles the row's posterior probability. Its Bayes factor allows for that."""
+    return not row["conflict"] and not _BALANCED[0] <= row["prior_null"] <= _BALANCED[1]
+
+
 def warn_of_lopsided_priors(table: Table) -> None:
-    lopsided = [row for row in table if not _BALANCED[0] <= row["prior_null"] <= _BALANCED[1]]
+    lopsided = list(filter(is_lopsided, table))
     if lopsided:
         names = [
             "the global null" if row["a"] == GLOBAL == row["b"] else f"{row['a']} against {row['b']}"

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ddplang.analysis.evaluate import Evaluator, NeedsData
-from ddplang.diagnostics import DdpWarning
 from ddplang.families.base import Distribution
 from ddplang.families.multivariate import InvWishart, MvNormal
 from ddplang.ir.likelihood import marginal
@@ -116,8 +114,3 @@ def distant_priors(samplers: Sequence[Sampler]) -> tuple[str, ...]:
             subject = f"{PRIOR_OF} `{variable.name}` (line {variable.span.line})"
             found.append(f"{subject} is far from the data's scale: {finding}; {_MEND}")
     return tuple(found)
-
-
-def warn_of_distant_priors(samplers: Sequence[Sampler]) -> None:
-    for message in distant_priors(samplers):
-        warnings.warn(message, DdpWarning, stacklevel=4)

@@ -8,7 +8,7 @@ from typing import Any
 import ddplang
 from ddplang.api.charts import headline_chart
 from ddplang.api.fit import Fit
-from ddplang.api.tables import checks_passed, readable_checks, readable_tests
+from ddplang.api.tables import checks_status, readable_checks, readable_tests
 from ddplang.diagnostics import DdpError
 from ddplang.plots.marks import Chart, Edge, Network
 from ddplang.plots.ordering import by_test, edges_of
@@ -25,10 +25,13 @@ def fit_fields(fit: Fit) -> dict[str, Any]:
     return {
         "version": ddplang.__version__,
         "model": fit.model.program.source.file_name,
+        "adequate": fit.adequate,
+        "cautions": fit.cautions,
         **{name: getattr(fit, name) for name in attributes},
         "data_sha256": fit.data_hash,
         "summary": fit.summary(),
         "tests": fit.tests(),
+        "checks": fit.checks(),
     }
 
 
@@ -46,11 +49,11 @@ def show_failures(fit: Fit, display: Display) -> None:
 def show_checks(fit: Fit, display: Display) -> None:
     show_failures(fit, display)
     display.table(readable_checks(fit.checks()))
-    if fit.adequate:
-        display.line(checks_passed(fit.checks()), "green")
+    display.line(checks_status(fit.checks()), "green" if fit.adequate else "bold red")
 
 
 def show_fit(fit: Fit, display: Display, with_plot: bool = True) -> None:
+    show_failures(fit, display)
     if with_plot:
         try:
             show_chart(headline_chart(fit), display)
@@ -62,7 +65,9 @@ def show_fit(fit: Fit, display: Display, with_plot: bool = True) -> None:
 
 
 def show_status(fit: Fit, display: Display) -> None:
-    display.line(fit.status, "green" if fit.converged else "bold red")
+    display.line(fit.status, "bold red" if not fit.converged else "green" if fit.adequate else "")
+    if not fit.settings.prior_only:  # a failure may have scrolled out of sight
+        display.line(checks_status(fit.checks()), "green" if fit.adequate else "bold red")
     times = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in fit.timings.items())
     display.line(
         f"Seed {fit.seed}; {fit.warmup:,} sweeps of warm-up, then one draw kept in {fit.thin}; {times}.", "dim"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice
 
@@ -114,14 +114,30 @@ def _covariates(fitted: Fitted) -> list[Column]:
     return [column for column in fitted.program.columns if column in needed]
 
 
-def single_groupings(fitted: Fitted, rows: np.ndarray) -> list[Grouping]:
-    """All the rows together, and then by each covariate that cuts them in a way of its own."""
-    found = {np.zeros(len(rows), np.intp).tobytes(): Grouping((), np.zeros(len(rows), int), lambda _: "")}
-    for column in _covariates(fitted):
-        grouping = by_column(fitted, column, rows)
-        firsts = np.unique(grouping.groups, return_index=True)[1]
-        found.setdefault(firsts[grouping.groups].tobytes(), grouping.largest())
+def _middle_and_ends(fitted: Fitted, column: Column, rows: np.ndarray) -> list[Grouping]:
+    """A missing bend moves both ends the same way, which they show far better together than in bands."""
+    values, header = fitted.design.columns.values[column.name][rows], header_of(fitted, column.name)
+    if column in _with_levels(fitted.design) or len(np.unique(known := values[~np.isnan(values)])) <= _FEW_VALUES:
+        return []
+    low, high = np.quantile(known, [0.2, 0.8])
+    groups = np.where(np.isnan(values), -1, (values < low) | (values > high))
+    return [Grouping((header,), groups, lambda group: f"`{header}` is {'outside ' * group}{low:.4g} to {high:.4g}")]
+
+
+def groupings_by(fitted: Fitted, columns: Sequence[Column], rows: np.ndarray) -> list[Grouping]:
+    """Each that cuts the rows in a way of its own."""
+    found: dict[bytes, Grouping] = {}
+    for column in columns:
+        for grouping in (by_column(fitted, column, rows), *_middle_and_ends(fitted, column, rows)):
+            _, firsts, groups = np.unique(grouping.groups, return_index=True, return_inverse=True)
+            if len(firsts) > 1:
+                found.setdefault(firsts[groups].tobytes(), grouping.largest())
     return list(found.values())
+
+
+def single_groupings(fitted: Fitted, rows: np.ndarray) -> list[Grouping]:
+    """All the rows together, and then by each covariate."""
+    return [Grouping((), np.zeros(len(rows), int), lambda _: ""), *groupings_by(fitted, _covariates(fitted), rows)]
 
 
 def paired_groupings(fitted: Fitted, rows: np.ndarray) -> list[Grouping]:

@@ -11,13 +11,13 @@ from scipy.special import ndtr, rel_entr
 
 from ddplang.families.modifiers import Spike
 from ddplang.posterior.checks.finding import FALSE_ALARM, Finding
-from ddplang.posterior.checks.grouping import Grouping, by_column, header_of, paired_groupings, single_groupings
+from ddplang.posterior.checks.grouping import Grouping, groupings_by, header_of, paired_groupings, single_groupings
 from ddplang.posterior.checks.placing import Recorded, View
 from ddplang.posterior.checks.tilts import MASSES, NORMAL, Placed, Tilts, below, hermite, pooled_root
 from ddplang.posterior.checks.wording import misfit_sentence
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.turnbull import self_consistent
-from ddplang.symbolic.expr import ONE, ZERO, Expr
+from ddplang.symbolic.expr import ONE, ZERO
 
 # In sds of a score: a level 0.15 sds off, a spread 10% off, or a tail of 5% that holds 8.3% or 1.7%.
 _MATTERS = 0.15
@@ -69,23 +69,27 @@ class _Sheet:
         return len(self.singles) + bool(self.pairs)
 
 
-def _atom(response: Recorded) -> Expr | None:
+def _atom(response: Recorded) -> float | None:
     """The one value whose chance has a check of its own."""
     law = response.law
     at = law.at if isinstance(law, Spike) else ZERO if law.discrete else None
-    return None if at is None or response.is_censored or response.design.number(at) is None else at
+    return None if at is None or response.is_censored else response.design.number(at)
 
 
-def _sheets_of(view: View, response: Recorded, rows: np.ndarray, *groupings: Sequence[Grouping]) -> Iterator[_Sheet]:
+def _sheets_of(
+    view: View, response: Recorded, rows: np.ndarray, singles: Sequence[Grouping], pairs: Sequence[Grouping] = ()
+) -> Iterator[_Sheet]:
     is_binary = response.law.discrete and response.law.bounds[1] is ONE
     if (atom := _atom(response)) is None or not is_binary:
-        yield _Sheet(response, view.place(response, rows), *groupings)  # type: ignore[arg-type]
-    if atom is not None and response.kernel.how == "exact":
-        at = np.full(len(rows), response.design.number(atom))
-        chance = np.diff(view.chances(response, rows, response.just_below(at), at), axis=0)[0]
-        hits = response.bounds(rows)[1] == at
+        yield _Sheet(response, view.place(response, rows), singles, pairs)
+    if atom is not None:
+        rounding, (low, high) = response.kernel.observation, response.bounds(rows)
+        reach = response.design.by_row(rounding.arguments[0] / 2 if rounding else ZERO)[rows]
+        chance = np.diff(view.chances(response, rows, response.just_below(atom - reach), atom + reach), axis=0)[0]
+        chance = np.clip(chance, MASSES[0], 1 - MASSES[0])  # or a certain outcome would pass for a blank
+        hits = (low < atom) & (atom <= high)
         placed = Placed.between(np.where(hits, 0, chance), np.where(hits, chance, 1)).only(response.present[rows])
-        yield _Sheet(response, placed, *groupings, atom=at[0])  # type: ignore[arg-type,misc]
+        yield _Sheet(response, placed, singles, pairs, atom=atom)
 
 
 def _one_of_each(units: np.ndarray, draws: int) -> np.ndarray:
@@ -102,12 +106,13 @@ def _sheets(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -> 
     view = View.of(fitted, len(rows) * len(responses))
     allocated = cache(lambda: view.allocated(rows))
     singles, pairs = single_groupings(fitted, rows), paired_groupings(fitted, rows)
-    labels = [by_column(fitted, each.labels, rows) for each in mixtures if each.labels and design.has(each.labels.leaf)]
+    labels = [each.labels for each in mixtures if each.labels and design.has(each.labels.leaf)]
     columns = {column.name: column for column in fitted.program.columns}
     for position, response in enumerate(responses):
         earlier = [each for each in responses[:position] if not each.is_censored]
-        others = [by_column(fitted, columns[each.name], rows) for each in earlier[-_MOST_OTHER_RESPONSES:]]
-        others = [each for each in (*labels, *others) if each.count]
+        others = groupings_by(
+            fitted, [*labels, *(columns[each.name] for each in earlier[-_MOST_OTHER_RESPONSES:])], rows
+        )
         # Another response may be why this one is blank or censored, and then only its law given that one is seen.
         is_seen_whole = len(responses) == 1 or (response.present[rows].all() and not response.is_censored)
         if others or not is_seen_whole:
@@ -148,6 +153,8 @@ def _figures(
     regions = _regions(check, np.sign(size))
     observed, expected = (np.clip(np.array(list(regions.values())) @ each, 0, 1) for each in (shares, MASSES))
     gaps = rel_entr(observed, expected) + rel_entr(1 - observed, 1 - expected)
+    if check == "level" and not sheet.response.is_censored:
+        gaps *= np.where(expected < 0.51, 1, 1e-6)  # an excess is easier to picture than a shortfall
     if check in ("level", "spread"):
         gaps *= (observed > expected) == (size > 0 or check == "level")
     best = int(gaps.argmax())

@@ -17,15 +17,17 @@ from ddplang.design.bind import columns_in
 from ddplang.design.design import Design
 from ddplang.ir.domains import Cells, Knots, Levels
 from ddplang.ir.graph import chain
-from ddplang.ir.model import Column
+from ddplang.ir.model import Column, Process
 from ddplang.ir.orders import cell_name
 from ddplang.posterior.checks.finding import FALSE_ALARM, Finding
 from ddplang.posterior.checks.grouping import band_words, bands, header_of
 from ddplang.posterior.checks.placing import Recorded, View
 from ddplang.posterior.checks.tilts import NORMAL, Tilts, below, pooled_root
 from ddplang.posterior.fitted import Fitted
+from ddplang.symbolic.expr import walk
 
 _MATTERS = 0.1  # in sds of a score
+_CLEARLY = 0.999
 _POINTS = (0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98)
 _MOST_PAIRS, _MOST_ROWS = 120, 30_000
 
@@ -70,12 +72,13 @@ class _Ladder:
 
     response: Recorded
     domain: Cells | Knots
+    processes: list[Process]
     members: list[np.ndarray]
     positions: list[float]
     at_most: np.ndarray
 
     @staticmethod
-    def of(response: Recorded, domain: Cells | Knots, rows: np.ndarray) -> _Ladder:
+    def of(response: Recorded, domain: Cells | Knots, processes: list[Process], rows: np.ndarray) -> _Ladder:
         design, rows = response.design, rows[response.present[rows]]
         if isinstance(domain, Cells):
             groups, count, edges = design.by_row(domain.position)[rows], design.size_of(domain), design.edges(domain)
@@ -84,7 +87,7 @@ class _Ladder:
             count, edges = groups.max() + 1, chain(groups.max() + 1, domain.direction)
         members, x = [rows[groups == k] for k in range(count)], design.by_row(domain.inputs[0])
         positions = [float(k if isinstance(domain, Cells) else np.median(x[own])) for k, own in enumerate(members)]
-        return _Ladder(response, domain, members, positions, _closure(count, edges))
+        return _Ladder(response, domain, processes, members, positions, _closure(count, edges))
 
     @property
     def pairs(self) -> np.ndarray:
@@ -168,7 +171,7 @@ def _between_units(view: View, ladder: _Ladder, stack: _Stack, columns: list[Col
     design, a, b = view.fitted.design, stack.lower, stack.upper
     for mixture in (each for each in design.program.mixtures if each.per in columns):
         view = view.of_new_units(mixture)
-    view = replace(view, borrowed={**view.borrowed, frozenset(columns): stack.lenders})
+    view = view.borrowing(ladder.response.law.arguments, columns)
     scores = view.place(ladder.response, stack.rows).normal_scores.mean(axis=0)
     levels = min((design.distinct((column.leaf,)).positions for column in columns), key=np.max)[stack.rows]
     keys, units = np.unique(stack.parts * design.size + levels, return_inverse=True)
@@ -194,9 +197,14 @@ def _sentence(response: str, name: str, low: str, high: str, point: float | None
 def _judged(fitted: Fitted, ladder: _Ladder, share: float) -> Iterator[tuple[Finding, Conflict | None]]:
     """The shortest pairs that conflict; or else the pair that comes nearest."""
     pairs, stack, units = ladder.pairs, _Stack.of(ladder), ladder.nested_units()
-    view = View.of(fitted, 2 * len(stack.rows))
-    view = replace(view, borrowed={frozenset(columns_in(ladder.domain.inputs)): stack.lenders})
+    columns = columns_in(ladder.domain.inputs)
+    view = replace(View.of(fitted, 2 * len(stack.rows)), lenders=stack.lenders)
+    view = view.borrowing([each.value for each in ladder.processes], columns)
     chances, gaps = _between_rows(view, ladder, stack)
+    if any(each.of_mean for each in ladder.processes):
+        # So far each group has kept its own spread. A wider group crosses, and may do so if its mean clearly rises.
+        crossing, widths = _between_rows(view.borrowing(ladder.response.law.arguments, columns), ladder, stack)
+        chances[:, 1:], gaps[:, 1:] = np.where(chances[:, :1] > _CLEARLY, 1, crossing[:, 1:]), widths[:, 1:]
     points: list[float | None] = [None, *_POINTS]
     if units:
         more = _between_units(view, ladder, stack, units)
@@ -231,10 +239,11 @@ def _judged(fitted: Fitted, ladder: _Ladder, share: float) -> Iterator[tuple[Fin
 def conflicts(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -> list[tuple[Finding, Conflict | None]]:
     ladders = []
     for response in responses:
-        read = {variable for each in response.law.arguments for variable in each.sources("variable")}
-        ordered = [each for each in fitted.program.processes if each.ordered and each.value.sources("variable") & read]
+        read = set(walk(*response.law.arguments))
+        ordered = [each for each in fitted.program.processes if each.ordered and each.value in read]
         for domain in dict.fromkeys(each.domain for each in ordered):
             assert isinstance(domain, Cells | Knots)
-            if response.present[rows].any() and len((ladder := _Ladder.of(response, domain, rows)).pairs):
+            own = [each for each in ordered if each.domain == domain]
+            if response.present[rows].any() and len((ladder := _Ladder.of(response, domain, own, rows)).pairs):
                 ladders.append(ladder)
     return [each for ladder in ladders for each in _judged(fitted, ladder, 1 / len(ladders))]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -23,7 +23,7 @@ from ddplang.posterior.reader import Reader, routine_of
 from ddplang.runtime.driver import SUMMARY
 from ddplang.runtime.loading import ALLOCATION, MEAN
 from ddplang.runtime.reading import evaluate_draws, weigh_units
-from ddplang.symbolic.expr import ARGUMENT, Expr, equal, total, where
+from ddplang.symbolic.expr import ARGUMENT, Expr, equal, total, walk, where
 
 _MOST_DRAWS, _LEAST_DRAWS, _ROW_DRAWS = 24, 2, 40_000
 
@@ -118,7 +118,8 @@ class View:
     fitted: Fitted
     pinned: Sequence[np.ndarray]
     given: Collection[Recorded] | None = None  # the entries of a vector that the response is conditioned on
-    borrowed: Mapping[frozenset[Column], np.ndarray] = field(default_factory=dict)  # the rows that lend these columns
+    borrowed: Collection[Expr] = ()  # what is read from another row, its lender
+    lenders: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
     @staticmethod
     def of(fitted: Fitted, rows: int) -> View:
@@ -131,6 +132,13 @@ class View:
     def of_new_units(self, mixture: Mixture) -> View:
         pinned = [np.full_like(each, -1) if k == mixture.index else each for k, each in enumerate(self.pinned)]
         return replace(self, pinned=pinned)
+
+    def borrowing(self, roots: Sequence[Expr], columns: Collection[Column]) -> View:
+        """Whatever these expressions make of those columns alone is taken from the lenders too."""
+        parts = {node for node in walk(*roots) if node.known and node.sources("column")}
+        return replace(
+            self, borrowed={*self.borrowed, *(each for each in parts if each.sources("column") <= {*columns})}
+        )
 
     def allocated(self, rows: np.ndarray) -> View:
         """With a drawn component for each of these rows, which makes its kernels independent of each other."""
@@ -170,10 +178,9 @@ class View:
         flags |= {_is_given(each.name): each.present[rows] for each in self.given or ()}
         fields = {"mode": MEAN, "group": 1, "arguments": np.array(at[kept], float)}
         reader = Reader(fitted, design, routine_of(fitted, value), rows, self.pinned, fields, flags)
-        for columns, lenders in self.borrowed.items():
-            for place, node in enumerate(reader.nodes):
-                if node.known and (read := node.sources("column")) and read <= columns:
-                    reader.table[place] = design.by_row(node)[lenders[kept]]
+        for place, node in enumerate(reader.nodes):
+            if node in self.borrowed:
+                reader.table[place] = design.by_row(node)[self.lenders[kept]]
         found = np.empty((len(fitted.samples), len(rows)))
         reader.run(evaluate_draws, len(rows), found.__setitem__)
         return found

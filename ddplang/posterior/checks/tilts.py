@@ -49,10 +49,8 @@ class Placed:
     @staticmethod
     def between(low: np.ndarray, high: np.ndarray) -> Placed:
         first, last = edge_at(low), edge_at(high)
-        own = np.clip(
-            np.floor((ndtri((low + high) / 2) + _REACH) / _WIDTH), 0, CELLS - 1, where=first >= last, out=0.0 * low
-        )
-        return Placed(np.where(first < last, first, own.astype(int)), np.where(first < last, last, own.astype(int) + 1))
+        own = np.clip((ndtri((low + high) / 2) + _REACH) / _WIDTH, 0, CELLS - 1).astype(int)
+        return Placed(np.where(first < last, first, own), np.where(first < last, last, own + 1))
 
     def only(self, kept: np.ndarray) -> Placed:
         return Placed(np.where(kept, self.low, 0), np.where(kept, self.high, CELLS))
