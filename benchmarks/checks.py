@@ -88,12 +88,10 @@ MODELS = {
 }
 
 
-def groups(
-    rng: Generator, means: Any, size: int, sds: Any = 1.0, confounding: float = 0.0, skewed: bool = False
-) -> Data:
+def groups(rng: Generator, means: Any, size: int, sds: Any = 1.0, confounding: float = 0.0, gap: float = 0.0) -> Data:
     arm = np.repeat(np.arange(len(means)), size)
     z = rng.normal(confounding * arm)
-    noise = rng.gamma(3, 3**-0.5, len(arm)) if skewed else rng.normal(size=len(arm))
+    noise = rng.normal(gap * (rng.random(len(arm)) < 0.3))
     return {"y": np.take(means, arm) + z + np.broadcast_to(sds, len(means))[arm] * noise, "z": z, "arm": arm}
 
 
@@ -178,7 +176,7 @@ RISING, FLAT = [0.03, 0.05, 0.15, 0.4, 0.8], [0.1] * 5
 RIGHT = {
     "2 tied groups of 200": study("groups", groups, means=[0, 0], size=200),
     "5 tied groups of 5": study("groups", groups, means=[0] * 5, size=5),
-    "20 groups of 10, skewed": study("groups", groups, means=[0] * 10 + [1] * 10, size=10, skewed=True),
+    "20 groups of 10, with two modes": study("groups", groups, means=[0] * 10 + [1] * 10, size=10, gap=4),
     "3 rising groups, reversed by a confounder": study("groups", groups, means=[0, 0.5, 0.5], size=50, confounding=-2),
     "a line, 20 rows": study("line", line, size=20),
     "a line, 100 sites of 5 rows": study("line", line, size=500, sites=100),

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from ddplang.diagnostics import SamplingError
 from ddplang.ir.domains import Cells
 from ddplang.posterior.checks.finding import Finding
 from ddplang.posterior.checks.grouping import checked_rows
@@ -35,7 +36,10 @@ class Adequacy:
         findings, orders = [Finding("prior", message=each) for each in cautions if each.startswith(PRIOR_OF)], []
         if responses := Recorded.all_of(fitted.design):
             rows = checked_rows(fitted.design, len(responses))
-            orders, others = conflicts(fitted, responses, rows), misfits(fitted, responses, rows)
+            try:
+                orders, others = conflicts(fitted, responses, rows), misfits(fitted, responses, rows)
+            except SamplingError as error:  # which must not cost the run
+                others = [Finding("prediction", message=f"the fit cannot predict its own rows: {error}".rstrip("."))]
             findings += [finding for finding, _ in orders]
             findings += sorted(others, key=lambda each: (each.passed, 0 if each.passed else each.p_value))
         return Adequacy(sorted(findings, key=lambda each: each.passed), [each for _, each in orders if each])
@@ -46,16 +50,15 @@ class Adequacy:
 
     @property
     def sentences(self) -> list[str]:
-        """One misfit fails many checks, so only the first few that differ are said."""
-        said: list[Finding] = []
-        for finding in (each for each in self.findings if not each.passed):
-            alike = [each for each in said if (each.response, each.check) == (finding.response, finding.check)]
-            is_new = not alike and all(
-                (each.response, each.where) != (finding.response, finding.where) for each in said
-            )
-            if len(alike) < _MOST_SAID if finding.check in ("prior", "order") else is_new and len(said) < _MOST_SAID:
+        """One misfit fails many checks, so only the first few that differ are said. A far prior explains any."""
+        failed = [each for each in self.findings if not each.passed]
+        priors, orders = ([each for each in failed if each.check == check] for check in ("prior", "order"))
+        said = orders[:_MOST_SAID]
+        for finding in () if priors else failed:
+            alike = (each for each in said if each.check == finding.check or each.where == finding.where)
+            if len(said) < _MOST_SAID and all(each.response != finding.response for each in alike):
                 said.append(finding)
-        return [each.message for each in said]
+        return [each.message for each in (*priors, *said)]
 
     def marked(self, fitted: Fitted, tested: Hypotheses, rows: Table) -> Table:
         """Adds `conflict` to the rows of a test. A Bayes factor between two wrong hypotheses is left out."""
