@@ -10,7 +10,7 @@ from typing import Any
 import ddplang
 from ddplang.api.batch.job import CONVERGED, FAILED, Job
 from ddplang.api.batch.split import Split
-from ddplang.api.batch.table import Batch, Row
+from ddplang.api.batch.table import Batch, Row, is_inadequate
 from ddplang.api.batch.workers import ExecutorLost
 from ddplang.api.fit import Fit
 from ddplang.api.model import Model
@@ -85,6 +85,7 @@ def show_batch(batch: Batch, display: Display, is_saved: bool) -> None:
 
 def _readable(batch: Batch, row: Row, names_statement: bool) -> Row:
     shown = {name: row[name] for name in (*batch.label_columns, "status")}
+    shown["adequate"] = "NO" if is_inadequate(row) else "yes" * row["adequate"]
     if "q_value" not in row:
         means = [f"{name}.mean" for name in batch.quantities[:_MOST_QUANTITIES]]
         return shown | {name: row[name] for name in (*means, "r_hat", "ess_bulk")}

@@ -39,6 +39,7 @@ class Outcome:
     mixing: dict[str, float] = field(default_factory=dict)
     tests: list[dict[str, Any]] = field(default_factory=list)
     summary: dict[str, list[float]] = field(default_factory=dict)
+    adequate: bool = False
 
     @staticmethod
     def of_failure(error: BaseException) -> Outcome:
@@ -108,11 +109,12 @@ def _outcome_of(fit: Fit, level: float, said: list[str]) -> Outcome:
     figures = {"r_hat": worst(np.fmax, "r_hat")} | {name: worst(np.fmin, name) for name in ("ess_bulk", "ess_tail")}
     return Outcome(
         CONVERGED if fit.converged else UNCONVERGED,
-        "" if fit.converged else fit.convergence.worst(),
-        "\n".join(message for message in said if message != fit.status),
+        "\n".join(fit.cautions if fit.converged else [fit.convergence.worst(), *fit.cautions]),
+        "\n".join(message for message in said if message not in (fit.status, *fit.cautions)),
         figures | {"draws": fit.draws},
         list(fit.tests(level=level)),
         {row["name"]: [row[name] for name in FIGURES] for row in fit.summary(level)},
+        fit.adequate,
     )
 
 

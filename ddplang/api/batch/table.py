@@ -13,8 +13,8 @@ from ddplang.api.batch.job import CONVERGED, FAILED, FIGURES, NOT_RUN, UNCONVERG
 from ddplang.api.batch.split import Split
 from ddplang.api.fit import Fit
 from ddplang.diagnostics import DdpWarning
-from ddplang.posterior.discoveries import prior_expects_too_few_nulls, q_values
-from ddplang.posterior.hypotheses import warn_of_lopsided_priors
+from ddplang.posterior.discoveries import Family, q_values
+from ddplang.posterior.hypotheses import Tests, warn_of_lopsided_priors
 from ddplang.posterior.results import Table
 from ddplang.run.chains import Progress
 from ddplang.writing import FilePath
@@ -26,7 +26,7 @@ _OF_A_TEST: Row = {
     **dict.fromkeys(("process", "a", "b", "by"), ""),
     **dict.fromkeys(("within", "mean", "lower", "upper", "prior_null"), np.nan),
     **{"prior_bound": "", "p_null": np.nan, "p_bound": "", "mcse": np.nan, "bayes_factor": np.nan},
-    **{"factor_bound": "", "q_value": np.nan},
+    **{"factor_bound": "", "conflict": False, "q_value": np.nan, "null_share": np.nan},
 }
 _MIXING = dict.fromkeys(("r_hat", "ess_bulk", "ess_tail"), np.nan) | {"draws": 0}
 _RAREST_QUANTITY = 0.1
@@ -46,28 +46,33 @@ class Batch(Table):
         self._left_out = [name for name, count in having.items() if count < least]
         headers = [f"{name}.{figure}" for name in self.quantities for figure in FIGURES]
         blank = _OF_A_TEST if job.model.program.tests else {}
-        self.label_columns = _apart(split.names, {"status", *blank, *headers, *_MIXING, "seed", "reason", "warnings"})
+        taken = {"status", "adequate", *blank, *headers, *_MIXING, "seed", "reason", "warnings"}
+        self.label_columns = _apart(split.names, taken)
         for label, outcome in zip(split.labels, outcomes, strict=True):
-            head = {**dict(zip(self.label_columns, label, strict=True)), "status": outcome.status, **blank}
+            head = {**dict(zip(self.label_columns, label, strict=True)), "status": outcome.status}
+            head |= {"adequate": outcome.adequate, **blank}
             figures = [x for name in self.quantities for x in outcome.summary.get(name, [np.nan] * len(FIGURES))]
             rest: Row = {**dict(zip(headers, figures, strict=True)), **_MIXING, **outcome.mixing}
             rest |= {"seed": job.seed_of(label), "reason": outcome.reason, "warnings": outcome.warnings}
             self.extend(head | test | rest for test in outcome.tests or [{}])
-        for family in self._families():
-            for row, q in zip(family, q_values(Table(family)["p_null"]).tolist(), strict=True):
-                row["q_value"] = q
+        self._add_q_values()
+
+    def texts(self) -> list[list[str]]:
+        return Tests(self).texts() if self._job.model.program.tests else super().texts()
 
     def tested(self) -> list[Row]:
         """The rows that hold a test."""
         return [row for row in self if "q_value" in row and row["process"]]
 
-    def _families(self) -> list[list[Row]]:
-        """For each hypothesis, its rows in the converged fits."""
-        families = defaultdict(list)
+    def _add_q_values(self) -> None:
+        by_hypothesis = defaultdict(list)
         for row in self.tested():
-            if row["status"] == CONVERGED:
-                families[tuple(row[name] for name in _HYPOTHESIS)].append(row)
-        return list(families.values())
+            by_hypothesis[tuple(row[name] for name in _HYPOTHESIS)].append(row)
+        families = [Family.of(rows, list(map(_is_evidence, rows))) for rows in by_hypothesis.values()]
+        for rows, family, rates in zip(by_hypothesis.values(), families, q_values(families), strict=True):
+            null_share = family.null_share
+            for row, rate in zip(rows, rates.tolist(), strict=True):
+                row.update(q_value=rate if row["status"] == CONVERGED else np.nan, null_share=null_share)
 
     @property
     def status(self) -> str:
@@ -92,8 +97,10 @@ class Batch(Table):
 
     def _cautions(self) -> Iterable[str]:
         total = sum(self.counts.values())
+        misfit = "failed a check against their data (up to 5% do so by chance)"
         for column, rows, what in (
             ("reason", [row for row in self if row["status"] == FAILED], "failed"),
+            ("reason", [row for row in self if is_inadequate(row)], misfit),
             ("warnings", [row for row in self if row["warnings"]], "gave `warnings`"),
         ):
             if rows:
@@ -107,14 +114,15 @@ class Batch(Table):
                 f"the table leaves out {len(self._left_out):,} quantities that under a tenth of the fits have, "
                 f"such as `{self._left_out[0]}`"
             )
-        families = map(Table, self._families())
-        if wrong := [each for each in families if prior_expects_too_few_nulls(each["p_null"], each["prior_null"])]:
-            yield (
-                f"the q-values of {len(wrong)} of the hypotheses are too small, since more of their nulls hold than "
-                f"the prior expects: for {wrong[0][0]['a']} against {wrong[0][0]['b']}, P(H0) averages "
-                f"{wrong[0]['p_null'].mean():.2f} and its prior is {wrong[0]['prior_null'].mean():.2f}. "
-                "Raise the prior chance of a tie until the two agree"
-            )
+
+
+def is_inadequate(row: Row) -> bool:
+    return row["status"] in (CONVERGED, UNCONVERGED) and not row["adequate"]
+
+
+def _is_evidence(row: Row) -> bool:
+    """Where the data conflict with the order neither hypothesis holds, whatever the Bayes factor."""
+    return row["status"] == CONVERGED and not row["conflict"]
 
 
 def _apart(names: Sequence[str], taken: set[str]) -> list[str]:
