@@ -19,11 +19,13 @@ from ddplang.ir.domains import Cells, Levels
 from ddplang.ir.likelihood import marginal, presence, record
 from ddplang.ir.model import Column, Kernel
 from ddplang.plots.marks import Bars, Line
+from ddplang.posterior.checks.placing import Recorded
 from ddplang.posterior.doses import header_of, individual_law
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, kernel_of, numbers, response_names
 from ddplang.posterior.points import Points
 from ddplang.posterior.predict import predict
+from ddplang.posterior.turnbull import turnbull_cdf
 
 _GRID, _COARSE_GRID = 150, 60
 # Components that a functional adds to a stored draw; and how many in all make it slow, or very slow.
@@ -217,20 +219,24 @@ class Subject:
         return [Bars(edges, heights, "data" if colour is None else "", colour, faint=True)]
 
     def empirical(self, rows: np.ndarray, colour: int | None, survival: bool = False) -> list[Line]:
-        """The empirical cdf, by Kaplan and Meier's method under censoring on one side."""
+        """The empirical cdf, by Kaplan and Meier's method under censoring on one side, and Turnbull's on both."""
         values, limits = self._seen(rows)
-        if not values.size or (limits.any() and self.kernel.how == "between"):
+        if not values.size:
             return []
-        x, below = step_cdf(values)
-        if limits.any():
+        (x, below), method = step_cdf(values), "data"
+        if limits.any() and self.kernel.how == "between":
+            bounds = Recorded(self.design, self.kernel, self.name, self.law).bounds(rows)
+            (x, below), method = turnbull_cdf(*bounds), "Turnbull"
+        elif limits.any():
             from scipy import stats  # slow to import
 
             sign = 1 if self.kernel.how == "right" else -1
             found = stats.ecdf(stats.CensoredData.right_censored(sign * values, limits)).sf
             x, beyond = (sign * found.quantiles)[::sign], np.append(1, found.probabilities)[::sign]
             x, below = np.append(x[0], x), 1 - beyond if sign > 0 else beyond
-        label = ("Kaplan-Meier" if limits.any() else "data") if colour is None else ""
-        return [Line(x, 1 - below if survival else below, label, colour, faint=colour is not None, steps=True)]
+            method = "Kaplan-Meier"
+        label, steps = method if colour is None else "", method != "Turnbull"
+        return [Line(x, 1 - below if survival else below, label, colour, faint=colour is not None, steps=steps)]
 
 
 def step_cdf(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
