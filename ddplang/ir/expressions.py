@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, cast
 
-from ddplang.data.cells import level_label
 from ddplang.diagnostics import model_error, suggestion
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.multivariate import Matrix, Vector
 from ddplang.families.transformed import bend
+from ddplang.ir.columns import named_level
 from ddplang.ir.domains import Knots
 from ddplang.ir.joint import known_array
 from ddplang.ir.model import Process, Value, flattened, shape_of
@@ -262,7 +262,7 @@ def _comparison(node: tree.Operation, scope: Scope) -> Expr:
     for group, level in (sides, sides[::-1]):
         label = level if isinstance(level, str) else getattr(level, "value", None)
         if is_group(group) and label is not None and node.operator in ("==", "!="):
-            same = Expr("is_level", group, data=level_label(label))
+            same = Expr("is_level", group, data=named_level(group, label, node, scope))
             return same if node.operator == "==" else 1 - same
     values = [_shaped(side, operand, scope, 0) for side, operand in zip(sides, node.operands, strict=True)]
     return _COMPARISONS[node.operator](*values)
