@@ -11,7 +11,6 @@ import pytest
 import ddplang
 from ddplang.api.batch.job import CONVERGED, FAILED, UNCONVERGED, Job, Outcome
 from ddplang.api.batch.split import Split
-from ddplang.posterior.discoveries import q_values
 from ddplang.run.run import Settings
 
 DATA = {"gene": ["a", "a", "b", "b"], "group": [0, 1, 0, 1], "y": [1.0, 2, 3, 5], "z": [1.0, 3, 2, 4]}
@@ -27,9 +26,10 @@ def batch_of(model, outcomes, by="gene"):
     return ddplang.Batch(Job.of(model, Settings(seed=1), None, 0.95), split, outcomes)
 
 
-def with_tests(*p_null, status=CONVERGED):
-    common = {"process": "mu", "a": "0", "by": "mass", "within": 0.05, "prior_null": 0.5}
-    return Outcome(status, tests=[common | {"b": str(k), "p_null": p} for k, p in enumerate(p_null, 1)])
+def with_tests(*p_null, status=CONVERGED, adequate=True, **changes):
+    common = {"process": "mu", "a": "0", "by": "mass", "within": 0.05, "prior_null": 0.5, "mcse": 0.0} | changes
+    tests = [common | {"b": str(k), "p_null": p, "bayes_factor": (1 - p) / p} for k, p in enumerate(p_null, 1)]
+    return Outcome(status, tests=tests, adequate=adequate)
 
 
 def said_by(batch):
@@ -39,27 +39,24 @@ def said_by(batch):
     return "\n".join(str(each.message) for each in caught)
 
 
-def test_q_values_by_hand():
-    # Sorted: 0.01, 0.05, 0.05, 0.29, 0.9, whose running sums are 0.01, 0.06, 0.11, 0.4 and 1.3. Ties enter together.
-    found = q_values(np.array([0.29, 0.05, 0.9, 0.01, 0.05]))
-    assert found == pytest.approx([0.4 / 4, 0.11 / 3, 1.3 / 5, 0.01, 0.11 / 3])
-
-
-def test_q_values_are_of_one_hypothesis_in_the_converged_fits(model):
+def test_only_converged_fits_get_q_values(model):
     outcomes = [with_tests(0.3, 0.2), with_tests(0.001, 0.001, status=UNCONVERGED), Outcome(FAILED, "why")]
     batch = batch_of(model, [*outcomes, with_tests(0.1, 0.8)])
     assert batch["gene"].tolist() == ["0", "0", "1", "1", "2", "3", "3"]
-    assert batch["q_value"] == pytest.approx([0.2, 0.2, np.nan, np.nan, np.nan, 0.1, 0.5], nan_ok=True)
+    assert np.isnan(batch["q_value"]).tolist() == [False, False, True, True, True, False, False]
+    as_a_null = batch_of(model, [outcomes[0], with_tests(0.9, 0.9, factor_bound="<"), with_tests(0.1, 0.8)])
+    assert batch["q_value"][-2:] == pytest.approx(as_a_null["q_value"][-2:])
     assert batch.status == "4 fits: 2 converged, 1 not converged, 1 failed."
     assert "1 of 4 fits failed, such as 2: why" in said_by(batch)
     assert "1 of 4 fits did NOT converge, and get no q-value" in said_by(batch)
 
 
-def test_a_prior_that_expects_too_few_nulls_is_reported(model):
-    assert said_by(batch_of(model, [with_tests(0.9), with_tests(0.1)] * 50)) == ""
-    assert "P(H0) averages 0.82 and its prior is 0.50" in said_by(
-        batch_of(model, [with_tests(0.9)] * 90 + [with_tests(0.1)] * 10)
-    )
+def test_a_conflict_is_no_discovery_and_a_failed_check_is_reported(model):
+    batch = batch_of(model, [with_tests(0.001)] * 99 + [with_tests(0.001, adequate=False, conflict=True)])
+    assert batch["q_value"][-1] == 1 and batch["q_value"][0] < 0.01
+    assert batch["adequate"].tolist() == [True] * 99 + [False]
+    assert said_by(batch).startswith("1 of 100 fits failed a check against their data")
+    assert "conflict" in str(batch).splitlines()[-1]
 
 
 def test_columns_neither_clash_nor_multiply(model):
