@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from ddplang.api.model import Model
 
 _STOPPED = {
-    "converged": "ran until converged",
+    "converged": "passed the checks of the release that made it",
     "draws": "made the draws that were asked for",
     "max_draws": "stopped at `max_draws`",
     "budget": "stopped when its time budget ran out",
