@@ -65,7 +65,8 @@ def _figures(found: list[Outcome]) -> list[str]:
         return np.array([each[key] for each in found if key in each], float)
 
     parts = [
-        f"{kind} {column(kind).mean():.1%} (least {column(kind).mean(0).min():.1%}, width {column(kind + ' width').mean():.3g})"
+        f"{kind} {column(kind).mean():.1%} "
+        f"(least {column(kind).mean(0).min():.1%}, width {column(kind + ' width').mean():.3g})"
         for kind in ("means", "risks")
         if column(kind).size
     ]

@@ -9,7 +9,7 @@ from ddplang.families.base import Distribution, Family, Scale, parameter
 from ddplang.families.positive import Gamma, LogNormal
 from ddplang.families.symmetric import SD_FORMS, Normal
 from ddplang.symbolic.expr import INF, NEG_INF, ZERO, Expr, exp, lgamma, log, maximum, minimum, scaled, where
-from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE, REAL, Interval
+from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE, REAL
 
 
 class _Transformed(Family):
@@ -78,9 +78,9 @@ class SampleMean(_Transformed):
 
 @dataclass(frozen=True)
 class SampleSD(_Transformed):
-    """The standard deviation of n normal values, with divisor n - 1."""
+    """The standard deviation of n normal values, with divisor n - 1. That of one value is drawn as 0."""
 
-    n: Expr = parameter(Interval(1.0))
+    n: Expr = parameter(POSITIVE)
     sd: Expr = parameter(POSITIVE, 1, alternatives=SD_FORMS)
 
     @property
@@ -93,13 +93,14 @@ class SampleSD(_Transformed):
 
     @property
     def plain(self) -> Gamma:
-        return Gamma((self.n - 1) / 2, (self.n - 1) / 2 * self.sd**-2)
+        shape = maximum(self.n - 1, 1e-30) / 2
+        return Gamma(shape, shape * self.sd**-2)
 
     def individual(self) -> None:
         return None
 
     def contains(self, x: Expr) -> Expr:
-        return x > 0
+        return (x > 0) * (self.n > 1)
 
     def forward(self, x: Expr) -> Expr:
         return maximum(x, 0) ** 2
@@ -111,7 +112,7 @@ class SampleSD(_Transformed):
         return log(x) + math.log(2)
 
     def mean_inside(self, low: Expr, high: Expr) -> Expr:
-        tilted = Gamma(self.n / 2, self.plain.rate).log_mass(self._end(low), self._end(high))
+        tilted = Gamma(self.plain.shape + 0.5, self.plain.rate).log_mass(self._end(low), self._end(high))
         return self.mean() * exp(tilted - self.log_mass(low, high))
 
     def mean(self) -> Expr:
