@@ -45,8 +45,8 @@ class Checking:
     @property
     def failures(self) -> list[str]:
         """The lines that come before any result; none for an adequate fit."""
-        heading = "The model does NOT fit these data, so do not rely on its numbers."
-        return [] if self.adequate else [heading, *(f"{each[0].upper()}{each[1:]}." for each in self.cautions)]
+        sentences = [f"{each[0].upper()}{each[1:]}." for each in self.cautions]
+        return sentences and [self._adequacy.heading, *sentences]
 
     def warn_if_inadequate(self) -> None:
         for message in self.cautions:

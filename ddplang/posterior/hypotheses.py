@@ -67,6 +67,10 @@ class Tests(Table):
         instead = {"p_null": CONFLICT, "p_bound": "", "mcse": "", "bayes_factor": CONFLICT}
         return Table(row | instead if row["conflict"] else row for row in self).texts()
 
+    def _preview(self) -> tuple[Table, str]:
+        shown, note = super()._preview()
+        return Tests(shown), note
+
 
 class Distances:
     """One fit's draws of the tested distances. Each is worked out once, and a prior's once for all fits that agree."""

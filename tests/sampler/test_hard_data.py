@@ -114,7 +114,8 @@ def test_rounding_mends_the_ties():
 def test_harmless_ties_do_not_stop_the_run():
     days = np.round(12 * normals(np.zeros(1000)))
     assert_mean(sample(NORMALS, {"y": days}, constants={"b": 100}).cdf(0.5), np.mean(days <= 0), slack=0.03)
-    known_sd = sample(CENSORED, {"y": [0] * 50, "lost": [0] * 50})
+    with pytest.warns(DdpWarning, match="varies less than the fit predicts"):
+        known_sd = sample(CENSORED, {"y": [0] * 50, "lost": [0] * 50})
     assert_mean(known_sd.quantile(0.5), 0)
 
 

@@ -29,7 +29,7 @@ def arms(means, size=30, z=(0, 0, 0), seed=0):
     return {"y": y, "z": confounder, "arm": np.repeat(ARMS, size)}
 
 
-@pytest.mark.filterwarnings("ignore:the data conflict")
+@pytest.mark.filterwarnings("ignore::ddplang.api.checking.Inadequate")
 @pytest.mark.parametrize("seed", range(3))
 def test_every_draw_obeys_a_random_order(seed):
     rng = np.random.default_rng(seed)
@@ -115,9 +115,11 @@ def test_the_distance_by_cdf_is_averaged_over_every_fitted_row(rows, tolerance):
     )
 
 
-def test_data_far_against_the_order_give_finite_draws_and_a_warning():
-    with pytest.warns(DdpWarning, match="conflict with the order.*is (low|mid) than where it is high"):
+def test_data_far_against_the_order_give_finite_draws_and_a_conflict():
+    with pytest.warns(DdpWarning) as caught:
         fit = sample(ORDERED, arms([20, 20, -20], size=12))
+    assert "is mid than where it is high" in str(caught[0].message) and "--decreasing" in fit.cautions[0]
+    assert fit.tests()["conflict"].tolist() == [False, True, True]
     assert np.isfinite(fit.fitted.log_likelihood).all()
     assert np.isfinite(fit.quantile(0.5, at={"arm": ARMS, "z": 0})).all()
 
@@ -138,9 +140,14 @@ def doses():
     return sample(DOSES, {"dose": DOSE, "y": 0.15 * DOSE + np.random.default_rng(0).normal(size=60)})
 
 
-def test_a_falling_response_conflicts_with_a_rising_curve():
-    with pytest.warns(DdpWarning, match="conflict with the order"):
-        sample(DOSES, {"dose": DOSE, "y": -0.5 * DOSE + np.random.default_rng(0).normal(size=60)})
+@pytest.mark.filterwarnings("ignore::ddplang.diagnostics.DdpWarning")
+@pytest.mark.parametrize("dose", [DOSE, np.linspace(0, 4, 120) ** 2 / 1.6])
+def test_a_downturn_conflicts_only_where_it_is(dose):
+    y = np.random.default_rng(0).normal(np.interp(dose, [0, 3, 5, 10], [0, 6, 6, 0]))
+    fit = sample(DOSES, {"dose": dose, "y": y})
+    assert fit.tests()["conflict"].tolist() == [False, True, True, True]
+    assert fit.tests(pairs=[(0, 1), (6, 9)])["conflict"].tolist() == [False, True, True]
+    assert "turns back" in fit.cautions[0]
 
 
 def test_new_rows_reuse_the_fitted_knots_and_summaries(doses):

@@ -12,6 +12,7 @@ from ddplang.design.bind import columns_in, predictors
 from ddplang.design.design import Design
 from ddplang.ir.domains import Cells, Levels
 from ddplang.ir.model import Column
+from ddplang.posterior.doses import header_of
 from ddplang.posterior.fitted import Fitted
 
 _MOST_ROWS = 20_000
@@ -50,11 +51,6 @@ class Grouping:
         )
 
 
-def header_of(fitted: Fitted, name: str) -> str:
-    """As the user's own table has it."""
-    return ({column.name: column.header for column in fitted.program.columns} | fitted.headers).get(name, name)
-
-
 def _with_levels(design: Design) -> set[Column]:
     program = design.program
     domains = [each.domain for each in program.processes if isinstance(each.domain, Levels | Cells)]
@@ -65,7 +61,7 @@ def _with_levels(design: Design) -> set[Column]:
 
 def checked_rows(design: Design, responses: int) -> np.ndarray:
     """All rows, or a sample of a long table in which small groups stay whole. The responses do not choose it."""
-    rows, most = design.sampled_rows, _MOST_ROWS / np.sqrt(responses)
+    rows, most = design.sampled_rows, _MOST_ROWS / np.sqrt(max(responses, 1))
     if len(rows) <= most:
         return rows
     chances, columns = np.full(len(rows), most / len(rows)), _with_levels(design) & predictors(design.program)

@@ -11,10 +11,11 @@ from scipy.special import ndtr, rel_entr
 
 from ddplang.families.modifiers import Spike
 from ddplang.posterior.checks.finding import FALSE_ALARM, Finding
-from ddplang.posterior.checks.grouping import Grouping, groupings_by, header_of, paired_groupings, single_groupings
+from ddplang.posterior.checks.grouping import Grouping, groupings_by, paired_groupings, single_groupings
 from ddplang.posterior.checks.placing import Recorded, View
 from ddplang.posterior.checks.tilts import MASSES, NORMAL, Placed, Tilts, below, hermite, pooled_root
 from ddplang.posterior.checks.wording import misfit_sentence
+from ddplang.posterior.doses import header_of
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.turnbull import self_consistent
 from ddplang.symbolic.expr import ONE, ZERO
@@ -83,8 +84,7 @@ def _sheets_of(
     if (atom := _atom(response)) is None or not is_binary:
         yield _Sheet(response, view.place(response, rows), singles, pairs)
     if atom is not None:
-        rounding, (low, high) = response.kernel.observation, response.bounds(rows)
-        reach = response.design.by_row(rounding.arguments[0] / 2 if rounding else ZERO)[rows]
+        reach, (low, high) = response.design.by_row(response.kernel.width or ZERO)[rows] / 2, response.bounds(rows)
         chance = np.diff(view.chances(response, rows, response.just_below(atom - reach), atom + reach), axis=0)[0]
         chance = np.clip(chance, MASSES[0], 1 - MASSES[0])  # or a certain outcome would pass for a blank
         hits = (low < atom) & (atom <= high)
@@ -203,10 +203,12 @@ def _findings(fitted: Fitted, sheet: _Sheet, logs: np.ndarray, grouping: Groupin
 
 def misfits(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -> list[Finding]:
     """The chance of a false alarm is shared equally among the groupings, and then among the checks of each."""
-    sheets = list(_sheets(fitted, responses, rows))
-    share, found = 1 / sum(sheet.weight for sheet in sheets), []
+    sheets = list(_sheets(fitted, responses, rows)) if responses else []
+    weight, found = sum(sheet.weight for sheet in sheets), []
     for sheet in sheets:
         logs = _tilts(sheet.atom is not None).logs(sheet.placed)
         for groupings, part in ((sheet.singles, 1), (sheet.pairs, len(sheet.pairs))):
-            found += [each for grouping in groupings for each in _findings(fitted, sheet, logs, grouping, share / part)]
+            found += [
+                each for grouping in groupings for each in _findings(fitted, sheet, logs, grouping, 1 / weight / part)
+            ]
     return found

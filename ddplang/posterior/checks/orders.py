@@ -20,14 +20,16 @@ from ddplang.ir.graph import chain
 from ddplang.ir.model import Column, Process
 from ddplang.ir.orders import cell_name
 from ddplang.posterior.checks.finding import FALSE_ALARM, Finding
-from ddplang.posterior.checks.grouping import band_words, bands, header_of
+from ddplang.posterior.checks.grouping import band_words, bands
 from ddplang.posterior.checks.placing import Recorded, View
 from ddplang.posterior.checks.tilts import NORMAL, Tilts, below, pooled_root
+from ddplang.posterior.checks.wording import conflict_sentence
+from ddplang.posterior.doses import header_of
 from ddplang.posterior.fitted import Fitted
 from ddplang.symbolic.expr import walk
 
 _MATTERS = 0.1  # in sds of a score
-_CLEARLY = 0.999
+_CLEARLY, _LEAST_VARIANCE = 0.99, 0.01
 _POINTS = (0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98)
 _MOST_PAIRS, _MOST_ROWS = 120, 30_000
 
@@ -167,51 +169,53 @@ def _between_rows(view: View, ladder: _Ladder, stack: _Stack) -> tuple[np.ndarra
 
 
 def _between_units(view: View, ladder: _Ladder, stack: _Stack, columns: list[Column]) -> tuple[np.ndarray, np.ndarray]:
-    """The same for the level alone, by a t test of the largest units' means, without their own effects."""
-    design, a, b = view.fitted.design, stack.lower, stack.upper
+    """The same for the level alone, by a t test, which a spread that the misfit has widened does not weaken.
+
+    It compares the means of the largest units among `columns`, without their own effects; with none, the rows.
+    """
+    design, response, a, b = view.fitted.design, ladder.response, stack.lower, stack.upper
     for mixture in (each for each in design.program.mixtures if each.per in columns):
         view = view.of_new_units(mixture)
-    view = view.borrowing(ladder.response.law.arguments, columns)
-    scores = view.place(ladder.response, stack.rows).normal_scores.mean(axis=0)
-    levels = min((design.distinct((column.leaf,)).positions for column in columns), key=np.max)[stack.rows]
+    for own in (columns, columns_in(ladder.domain.inputs)):
+        view = view.borrowing(response.law.arguments, own)
+    scores = view.place(response, stack.rows).normal_scores.mean(axis=0)
+    levels = min(
+        (design.distinct((each.leaf,)).positions[stack.rows] for each in columns), key=np.max, default=stack.rows
+    )
     keys, units = np.unique(stack.parts * design.size + levels, return_inverse=True)
     sizes, means, squares = _moments(_moments(scores, units)[1], keys // design.size)
-    freedom, apart = sizes[a] + sizes[b] - 2, squares / np.maximum(sizes - 1, 1) / sizes
+    # Values that are not exact may all agree by chance.
+    least = _LEAST_VARIANCE if response.is_exact else 1 / np.bincount(units).max()
     with np.errstate(all="ignore"):
-        # Pooling understates the error of a small group that is the more spread out. Counts may tie exactly.
-        pooled = np.maximum((squares[a] + squares[b]) / freedom, 1 / np.bincount(units).max())
-        errors = np.maximum(pooled * (1 / sizes[a] + 1 / sizes[b]), apart[a] + apart[b])
-        chances = np.nan_to_num(stdtr(freedom, (means[b] - means[a]) / np.sqrt(errors)), nan=1.0)
-    return chances[:, None], (means[a] - means[b])[:, None]
+        gaps, freedom = means[a] - means[b], sizes[a] + sizes[b] - 2
+        pooled = np.maximum((squares[a] + squares[b]) / freedom, least) * (1 / sizes[a] + 1 / sizes[b])
+        apart = np.maximum(squares / (sizes - 1), least) / sizes
+        welch = (apart[a] + apart[b]) ** 2 / (apart[a] ** 2 / (sizes[a] - 1) + apart[b] ** 2 / (sizes[b] - 1))
+        # Pooling understates the error of a small group that is the more spread out.
+        chances = np.maximum(stdtr(freedom, -gaps / pooled**0.5), stdtr(welch, -gaps / (apart[a] + apart[b]) ** 0.5))
+    return np.nan_to_num(chances, nan=1.0)[:, None], gaps[:, None]
 
 
-def _sentence(response: str, name: str, low: str, high: str, point: float | None) -> str:
-    expected = f"`{response}` should be no larger where `{name}` is {low} than where it is {high}"
-    claim = f"the data conflict with the order: {expected}"
-    if point is None:
-        return f"{claim}, but it clearly is; check the order's direction and the labels, or fit a model with no order"
-    excess = f"{high} has more low values" if point <= 0.5 else f"{low} has more high values"
-    return f"{claim}, but the two distributions cross, as {excess}; drop the order, and give each its own spread"
+def _compared(fitted: Fitted, ladder: _Ladder) -> tuple[np.ndarray, np.ndarray, list[float | None]]:
+    """The chances and gaps of each pair in each test; and each test's point of the cdf, which for a level is None."""
+    stack, units = _Stack.of(ladder), ladder.nested_units()
+    view = replace(View.of(fitted, 2 * len(stack.rows)), lenders=stack.lenders)
+    view = view.borrowing([each.value for each in ladder.processes], columns_in(ladder.domain.inputs))
+    points: list[float | None] = [None] if any(each.of_mean for each in ladder.processes) else [None, *_POINTS]
+    chances, gaps = (each[:, : len(points)] for each in _between_rows(view, ladder, stack))
+    if units or ladder.response.is_exact:
+        more = _between_units(view, ladder, stack, units)
+        return np.hstack([chances, more[0]]), np.hstack([gaps, more[1]]), [*points, None]
+    return chances, gaps, points
 
 
 def _judged(fitted: Fitted, ladder: _Ladder, share: float) -> Iterator[tuple[Finding, Conflict | None]]:
     """The shortest pairs that conflict; or else the pair that comes nearest."""
-    pairs, stack, units = ladder.pairs, _Stack.of(ladder), ladder.nested_units()
-    columns = columns_in(ladder.domain.inputs)
-    view = replace(View.of(fitted, 2 * len(stack.rows)), lenders=stack.lenders)
-    view = view.borrowing([each.value for each in ladder.processes], columns)
-    chances, gaps = _between_rows(view, ladder, stack)
-    if any(each.of_mean for each in ladder.processes):
-        # So far each group has kept its own spread. A wider group crosses, and may do so if its mean clearly rises.
-        crossing, widths = _between_rows(view.borrowing(ladder.response.law.arguments, columns), ladder, stack)
-        chances[:, 1:], gaps[:, 1:] = np.where(chances[:, :1] > _CLEARLY, 1, crossing[:, 1:]), widths[:, 1:]
-    points: list[float | None] = [None, *_POINTS]
-    if units:
-        more = _between_units(view, ladder, stack, units)
-        chances, gaps, points = np.hstack([chances, more[0]]), np.hstack([gaps, more[1]]), [*points, None]
-    is_level = np.array([point is None for point in points])
-    # Levels get half of the chance of a false alarm, and the points of the cdf the other half.
-    chances = chances * 2 * np.where(is_level, is_level.sum(), len(_POINTS)) * len(pairs) / share
+    pairs, (chances, gaps, points) = ladder.pairs, _compared(fitted, ladder)
+    rises, is_level = (chances[:, 0] > _CLEARLY).any(), np.array([point is None for point in points])
+    # Levels get twice the chance of a false alarm that the points of the cdf share.
+    weights = np.where(is_level, 2 / is_level.sum(), 1 / len(_POINTS))
+    chances = chances * weights.sum() / weights * len(pairs) / share
     failing = (chances < FALSE_ALARM) & (gaps >= _MATTERS)
     failed = pairs[fails := failing.any(axis=1)]
     inside = ladder.at_most[np.ix_(pairs[:, 0], failed[:, 0])] & ladder.at_most[np.ix_(failed[:, 1], pairs[:, 1])].T
@@ -221,8 +225,7 @@ def _judged(fitted: Fitted, ladder: _Ladder, share: float) -> Iterator[tuple[Fin
         worst, (a, b) = np.where(failing[k] | ~fails[k], chances[k], np.inf).argmin(), pairs[k]
         (name, low), (_, high) = ladder.words(fitted, a), ladder.words(fitted, b)
         response = header_of(fitted, ladder.response.name)
-        # Where the upper group is also higher somewhere, the two cross.
-        point = points[worst] if gaps[k, : len(_POINTS) + 1].min() < -_MATTERS else None
+        crossing = points[worst] if gaps[k].min() < -_MATTERS else None  # where the upper group is also higher
         finding = Finding(
             check="order",
             response=response,
@@ -231,7 +234,7 @@ def _judged(fitted: Fitted, ladder: _Ladder, share: float) -> Iterator[tuple[Fin
             size=float(gaps[k, worst]),
             p_value=min(float(chances[k, worst]), 1.0),
             passed=not fails[k],
-            message=_sentence(response, name, low, high, point) if fails[k] else "",
+            message=conflict_sentence(response, name, low, high, crossing, rises) if fails[k] else "",
         )
         yield finding, Conflict(ladder.domain, ladder.positions[a], ladder.positions[b]) if fails[k] else None
 

@@ -60,6 +60,15 @@ class Recorded:
     def is_censored(self) -> bool:
         return self.kernel.how not in ("exact", "rounded")
 
+    @property
+    def has_atoms(self) -> bool:
+        return self.law.discrete or isinstance(self.law, Spike)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether each value fixes its own probability."""
+        return self.kernel.how == "exact" and not self.has_atoms
+
     def bounds(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The response is above the first and at most the second. They are equal where that has no probability."""
         design, kernel = self.design, self.kernel
@@ -70,8 +79,8 @@ class Recorded:
         else:
             low = high = design.columns.values[self.name][rows]
         low, high = np.where(self.present[rows], low, -np.inf), np.where(self.present[rows], high, np.inf)
-        if self.law.discrete or isinstance(self.law, Spike):
-            is_strict = (kernel.how == "right" and not self.law.discrete) & (low < high)
+        if self.has_atoms:
+            is_strict = kernel.how == "right" and not self.law.discrete and design.by_row(seen.is_limit)[rows] > 0
             low = np.where(is_strict, low, self.just_below(low))
         return low, high
 

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from ddplang.diagnostics import SamplingError
 from ddplang.ir.domains import Cells
 from ddplang.posterior.checks.finding import Finding
 from ddplang.posterior.checks.grouping import checked_rows
@@ -20,6 +19,7 @@ from ddplang.posterior.points import points_at
 from ddplang.posterior.results import Table
 from ddplang.run.prior_scale import PRIOR_OF
 
+UNCHECKED = "unchecked"
 _MOST_SAID = 3
 
 
@@ -33,16 +33,22 @@ class Adequacy:
     @staticmethod
     def of(fitted: Fitted, cautions: Sequence[str]) -> Adequacy:
         """`cautions` are what the run found of its priors, which takes its chains."""
-        findings, orders = [Finding("prior", message=each) for each in cautions if each.startswith(PRIOR_OF)], []
-        if responses := Recorded.all_of(fitted.design):
+        priors = [Finding("prior", message=each) for each in cautions if each.startswith(PRIOR_OF)]
+        try:
+            responses = Recorded.all_of(fitted.design)
             rows = checked_rows(fitted.design, len(responses))
-            try:
-                orders, others = conflicts(fitted, responses, rows), misfits(fitted, responses, rows)
-            except SamplingError as error:  # which must not cost the run
-                others = [Finding("prediction", message=f"the fit cannot predict its own rows: {error}".rstrip("."))]
-            findings += [finding for finding, _ in orders]
-            findings += sorted(others, key=lambda each: (each.passed, 0 if each.passed else each.p_value))
+            orders, others = conflicts(fitted, responses, rows), misfits(fitted, responses, rows)
+        except Exception as error:  # nothing that goes wrong here may cost the run its draws, or pass for a good fit
+            message = f"the fit could not be checked against its data ({type(error).__name__}: {error})"
+            return Adequacy([*priors, Finding(UNCHECKED, message=message)])
+        others.sort(key=lambda each: (0, 0) if each.passed else (each.p_value, -abs(each.size)))
+        findings = [*priors, *(finding for finding, _ in orders), *others]
         return Adequacy(sorted(findings, key=lambda each: each.passed), [each for _, each in orders if each])
+
+    @property
+    def heading(self) -> str:
+        is_unchecked = self.findings[0].check == UNCHECKED
+        return f"The model {'may' if is_unchecked else 'does'} NOT fit these data, so do not rely on its numbers."
 
     @property
     def table(self) -> Table:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ddplang.families.discrete import BetaBinomial, Binomial
+from ddplang.families.discrete import Binomial, Poisson
 from ddplang.families.modifiers import family_of
 from ddplang.posterior.checks.finding import Finding, percent
 from ddplang.posterior.checks.placing import Recorded
@@ -37,8 +37,9 @@ def _remedy(found: Finding, response: Recorded, headers: Sequence[str], unit: st
     if is_level:
         return "give the model an intercept whose prior suits the data's units, or a kernel of another shape"
     if found.check == "dispersion" and found.size > 0:
-        wider = "BetaBinomial" if isinstance(family, Binomial | BetaBinomial) else "NegBinomial"
-        return "allow for more dispersion, with a mixture" + f" or a `{wider}` kernel" * (family.name != wider)
+        if isinstance(family, Binomial):
+            return "let the risk differ between rows, as `ddplang new binomial` does, or use a `BetaBinomial` kernel"
+        return "allow for more dispersion, with a mixture" + " or a `NegBinomial` kernel" * isinstance(family, Poisson)
     if found.check == "dispersion":
         return "use a kernel with less dispersion, such as `Binomial` or a rounded `Normal`, and look for copied rows"
     if found.check in ("zeros", "spike"):
@@ -71,3 +72,19 @@ def misfit_sentence(found: Finding, response: Recorded, headers: Sequence[str], 
         )
     symptom, remedy = _SYMPTOMS[found.check][found.size > 0], _remedy(found, response, headers, unit)
     return f"`{found.response}` {symptom} than the fit predicts{place} ({figures}); {remedy}"
+
+
+def conflict_sentence(response: str, name: str, low: str, high: str, crossing: float | None, rises: bool) -> str:
+    """`crossing` is the point of the cdf that is reversed, if not all are. It `rises` if other groups obey."""
+    if crossing is not None:
+        excess = f"{high} has more low values" if crossing <= 0.5 else f"{low} has more high values"
+        symptom = f"the two distributions cross, as {excess}"
+        remedy = "order only the mean, with `of = mean` and a spread for each, as `ddplang new dose-response` does"
+    elif rises:
+        symptom = "it turns back there"
+        remedy = "leave out the rows past the turn, or fit a model with no order, such as `ddplang new regression`"
+    else:
+        symptom = "it clearly is"
+        remedy = "check the labels, or reverse the order, as `ddplang new` does with `--decreasing`"
+    expected = f"`{response}` should be no larger where `{name}` is {low} than where it is {high}"
+    return f"the data conflict with the order: {expected}, but {symptom}; {remedy}"
