@@ -27,7 +27,7 @@ def suspected_codes(values: np.ndarray, accepted: np.ndarray | None = None) -> l
     sample = values[:: len(values) // 2000 + 1]
     sample = sample[~np.isin(sample, _SORTED)]
     possible = _SORTED[(low <= _SORTED) & (high >= _SORTED)].tolist()
-    copies = {code: np.count_nonzero(values == code) for code in possible if not _has_neighbour(code, sample)}
+    copies = {code: int((values == code).sum()) for code in possible if not _has_neighbour(code, sample)}
     if not (found := [code for code, count in copies.items() if count and (accepted is None or code not in accepted)]):
         return []
     others = values if accepted is None else np.concatenate([values, accepted])
@@ -49,7 +49,8 @@ def _is_far(code: float, copies: int, others: np.ndarray) -> bool:
     bulk = max(below, above, key=len)
     if len(others) - len(bulk) > max(1, 0.05 * len(others)):
         return False
-    gap, spread = np.abs(bulk - code).min(), np.ptp(bulk)
+    gap, most = np.quantile(np.abs(bulk - code), [0, 0.98], method="nearest")
+    spread = most - gap
     if code in _SMALL and not (others < 0).any():
         # Beside a few levels, -1 is one more of them.
         distinct = np.unique(others)

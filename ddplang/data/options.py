@@ -43,6 +43,10 @@ class Missing:
         kept = [code for code in listed if not (isinstance(code, str) and code == "none")]
         return Missing.of(kept, complete=len(kept) < len(listed) or not listed)
 
+    @property
+    def codes(self) -> list[float | str]:
+        return [*sorted(self.numbers), *sorted(self.texts)]
+
     def __or__(self, other: Missing) -> Missing:
         return Missing(self.numbers | other.numbers, self.texts | other.texts, self.complete or other.complete)
 

@@ -115,7 +115,10 @@ class _Block:
         size, spread = len(self.values), self.high - self.low
         beyond = max(self.low - value, value - self.high, 0)
         density = spread / (beyond + spread) ** 2 * (2 / size if beyond else 1.5)
-        ties = np.count_nonzero(np.abs(self.values - value) <= within) / size
+        distances = np.abs(self.values - value)
+        if beyond < spread and size > 3:  # skewed values crowd into part of their range
+            density = max(density, 1 / (size * max(np.partition(distances, 2)[2], within)))
+        ties = np.count_nonzero(distances <= within) / size
         return min(max(2 * within * density, ties, usual, 1e-7), 1)
 
     def evidence(self, value: float, usual: float, loosely: bool) -> Iterator[tuple[float, str]]:
@@ -176,7 +179,9 @@ class Search:
             yield words | blank, _ODD
             yield column.where([_MAYBE_SUMMARY.search(text) for text in column.texts]), _CONSPICUOUS
             if column.is_group:
-                yield (np.bincount(column.codes) == 1)[column.codes], _CONSPICUOUS if column.is_first else _ODD
+                sizes = np.bincount(column.codes)[column.codes]
+                stands_out = column.is_first and sizes[sizes > 1].min() > 4 and len(sizes) > 9
+                yield sizes == 1, _CONSPICUOUS if stands_out else _ODD
                 changes = np.diff(column.codes, prepend=-1, append=-1) != 0
                 if (alone := changes[:-1] & changes[1:]).mean() < 0.5:
                     yield alone, _ODD

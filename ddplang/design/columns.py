@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,11 @@ class Columns:
     values: dict[str, np.ndarray]
     labels: dict[str, list[str]]
     describe_rows: Callable[[Any], str]
+    codes: dict[str, list[float | str]] = field(default_factory=dict)  # for a blank; new rows are read with them too
 
     def take(self, rows: np.ndarray) -> Columns:
         values = {name: column[rows] for name, column in self.values.items()}
-        return Columns(len(rows), values, self.labels, lambda chosen: self.describe_rows(rows[chosen]))
+        return Columns(len(rows), values, self.labels, lambda chosen: self.describe_rows(rows[chosen]), self.codes)
 
     def text(self, name: str, row: int) -> str:
         value = self.values[name][row]

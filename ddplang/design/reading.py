@@ -41,11 +41,11 @@ def read_columns(
     fitting: bool = False,
     fitted: Columns | None = None,
 ) -> Columns:
-    """New rows are judged beside the `fitted` ones. Other values in memory, such as those of `at`, hold no codes."""
+    """New rows are judged beside the `fitted` ones. Bare values in memory that are not fitted hold no codes."""
     renamed = renamed or {}
     check_names(program, [*renamed, *Data.of(data).codes])
     columns = [column for column in program.columns if column in needed or column in optional]
-    has_codes = fitting or fitted is not None or isinstance(data, Data | str | os.PathLike)
+    has_codes = fitting or isinstance(data, Data | str | os.PathLike)
     table = read_table(data, [renamed.get(column.name, column.header) for column in columns], trusted=not has_codes)
     headers = headers_in(table, columns, renamed)
     headers = {column: header for column, header in headers.items() if column in needed or table.has(header)}
@@ -53,11 +53,14 @@ def read_columns(
     responses = [column for column in headers if column in program.responses]
     listed = [header for column, header in headers.items() if column.levels]
     rows = Rows(table, [headers[column] for column in responses], listed)
-    rows.refuse_by_labels()
+    if not fitted:
+        rows.refuse_by_labels()
     bounds = [column for kernel in program.kernels if kernel.how == "between" for column in kernel.columns]
-    values, labels, faults = {}, {}, DataFaults()
+    values, labels, blanks, faults = {}, {}, {}, DataFaults()
     for column, header in headers.items():
-        missing = table.options.missing_in(column.name, column.missing) if has_codes else Missing()
+        earlier = Missing.of(fitted.codes.get(column.name, ()) if fitted else (), complete=False)
+        missing = table.options.missing_in(column.name, earlier | column.missing) if has_codes else Missing()
+        blanks[column.name] = missing.codes
         with faults.gathered():
             if column.type == "group":
                 known = fitted.labels.get(column.name, ()) if fitted else ()
@@ -74,10 +77,10 @@ def read_columns(
             if column in responses:
                 table.refuse_merged(header)
             if not missing.complete and kind != "flag":
-                table.refuse_codes(header, values[column.name], fitted and fitted.values.get(column.name))
+                table.refuse_codes(header, values[column.name], fitted.values.get(column.name) if fitted else None)
     faults.raise_any()
     rows.refuse_by_values([values[column.name] for column in responses if column.type != "flag"])
-    return Columns(table.size, values, labels, table.describe_rows)
+    return Columns(table.size, values, labels, table.describe_rows, blanks)
 
 
 def _refuse_coded_levels(

@@ -16,7 +16,7 @@ from ddplang.families.multivariate import InvWishart
 from ddplang.ir.model import Quantity, Variable, flattened, shape_of
 from ddplang.plan.planner import Plan
 from ddplang.posterior.functionals import numbers
-from ddplang.posterior.results import cell_labels
+from ddplang.posterior.results import as_cell, cell_labels
 from ddplang.run.engine import places_for
 from ddplang.symbolic.expr import number
 
@@ -38,7 +38,7 @@ def _fix_values(quantity: Quantity, given: Any, design: Design) -> np.ndarray:
     """With a mapping of levels, NaN for those that it leaves to the prior."""
     if quantity.domain and isinstance(given, Mapping):
         cells = design.cells(quantity.domain)
-        values = {cell_labels(key): value for key, value in given.items()}
+        values = {as_cell(key) if as_cell(key) in cells else cell_labels(key): value for key, value in given.items()}
         for cell in values.keys() - set(cells):
             raise UsageError(f"`fix` gives `{quantity.name}` at {', '.join(cell)}, which the design lacks")
         return np.array([numbers(values[cell], quantity.name) if cell in values else np.nan for cell in cells])

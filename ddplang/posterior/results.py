@@ -152,6 +152,8 @@ class Draws(np.ndarray):
         if not any(isinstance(part, str) for part in parts):
             return np.asarray(self)[key]
         known = list(map(cell_labels, self.labels))
+        if parts in (spelt := list(map(as_cell, self.labels))):  # a group may list both 1.1 and 1.10
+            return Draws.of(np.asarray(self)[:, :, spelt.index(parts)], self.axes[1:])
         if (wanted := cell_labels(parts)) not in known:
             raise UnknownQuantity(f"there is no level {key!r}; there are {', '.join(map(str, self.labels[:30]))}")
         return Draws.of(np.asarray(self)[:, :, known.index(wanted)], self.axes[1:])

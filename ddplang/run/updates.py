@@ -71,10 +71,10 @@ def _join(engine: Engine, update: Update, variable: Variable, partner: Update) -
 
 def _aim_shift(engine: Engine, update: Update, variable: Variable, ratio: Expr) -> None:
     design, domain, rows = engine.design, variable.domain, np.zeros(engine.places.length[variable], int)
-    if isinstance(domain, Levels | Points):
-        rows = design.distinct(domain.inputs).examples
+    if isinstance(domain, Levels):
+        rows = design.elements(domain).examples
     if isinstance(domain, Points):
-        rows = rows[design.basis(domain).knots]
+        rows = design.distinct(domain.inputs).examples[design.basis(domain).knots]
     update.shift = np.nan_to_num(design.by_row(ratio)[rows], posinf=0, neginf=0)
     update.shift_start, update.shift_count = engine.places.offset[variable], len(rows)
 

@@ -14,6 +14,7 @@ from ddplang.diagnostics import DdpError, UsageError
 from ddplang.shell import commands
 from ddplang.shell.arguments import parse_arguments
 from ddplang.shell.display import Display
+from ddplang.shell.reading import attach_reading
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,6 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = display.warning
         try:
+            attach_reading(options)
             return getattr(commands, options.command)(options, display)
         except DdpError as error:
             display.error(error)

@@ -10,6 +10,8 @@ from ddplang.api.model import examine
 
 RIGHT = "y ~ Normal(mu, 1) censored right if f"
 BETWEEN = "z ~ Normal(mu, 1) censored between y and x"
+TIME = "y ~ Gamma(1, 1) censored right if f"
+INTERVAL = "z ~ Gamma(1, 1) censored between y and x"
 SHARE = "Beta(exp(mu), 1)"
 
 
@@ -29,6 +31,12 @@ SHARE = "Beta(exp(mu), 1)"
         (BETWEEN, {"y": [1, "inf"], "x": [2, None]}, "`y` is inf", "cannot give"),
         ("z ~ Poisson(1) censored between y and x", {"y": [1, 1.2], "x": [2, 1.8]}, "`y` is 1.2", "cannot give"),
         ("z ~ Gamma(1, 1) censored between y and x", {"y": [1, None], "x": [2, 0]}, "`x` is 0", "cannot give"),
+        (TIME, {"y": [1, -3], "f": [0, 1]}, "`y` is -3", "does not reach"),
+        (f"{TIME} rounded to 1", {"y": [1, -0.2], "f": [0, 1]}, "`y` is -0.2", "does not reach"),
+        ("y ~ Gamma(1, 1) rounded to 1", {"y": [1, -0.2]}, "`y` is -0.2", "does not reach"),
+        (INTERVAL, {"y": [1, -3], "x": [2, 10]}, "`y` is -3", "does not reach"),
+        (f"y ~ {SHARE} censored left if f", {"y": [0.5, 5], "f": [0, 1]}, "`y` is 5", "does not reach"),
+        ("k ~ Binomial(n, 0.5) censored left if f", {"k": [1, 5], "n": [4, 4], "f": [0, 1]}, "`k` is 5", "not reach"),
         ("y ~ Normal(mu, 1) rounded to x", {"y": [1, 2], "x": [1, 0]}, "`x` is 0", "must be positive"),
         (f"y ~ {SHARE}", {"y": [0.5, 0]}, "`y` is 0", "`rounded to`"),
         (f"y ~ {SHARE}", {"y": [0.5, 1]}, "`y` is 1", "`Spike`"),
@@ -65,6 +73,10 @@ def test_a_bad_second_row(kernel, data, shown, reason):
         ('y ~ Normal(mu, 1) censored right if g != "dead"', {"y": [1, None], "g": ["dead", None]}),
         ("y ~ Normal(mu, 1) censored right if y >= 5", {"y": [5, None]}),
         (BETWEEN, {"y": [1, None, 2, None], "x": [1, 3, None, None]}),
+        (TIME, {"y": [0, 2], "f": [1, 0]}),
+        (f"{TIME} rounded to 1", {"y": [0, 0], "f": [1, 0]}),
+        (INTERVAL, {"y": [0, -0.5, None, "-inf"], "x": [1, 0.5, 1, 1]}),
+        ("y ~ Uniform(0.3, 5) rounded to 1", {"y": [0, 5]}),
         (f"y ~ {SHARE} rounded to 0.01", {"y": [0, 1]}),
         (f"y ~ Spike(0, 0.1, Spike(1, 0.1, {SHARE}))", {"y": [0, 0.5, 1]}),
         ("y ~ Truncated(Normal(mu, 1), lower = x)", {"y": [0, 2], "x": [-1, 1]}),

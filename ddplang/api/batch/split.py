@@ -110,7 +110,7 @@ class Split:
 
     def digest(self) -> str:
         options = self.whole.options
-        codes = {str(name): [sorted(c.numbers), sorted(c.texts), c.complete] for name, c in options.codes.items()}
+        codes = {str(name): [each.codes, each.complete] for name, each in options.codes.items()}
         digest = hashlib.sha256(json.dumps([codes, options.as_is], sort_keys=True).encode())
         for header, cells in self.whole.cells.items():
             is_text = isinstance(cells, list)
@@ -151,7 +151,7 @@ def _matching(table: Table, patterns: Sequence[str], taken: Collection[str]) -> 
 
 
 def _missing(table: Table, column: Column | None) -> Missing:
-    return table.options.missing_in(column and column.name, column.missing if column else Missing())
+    return table.options.missing_in(*(column.name, column.missing) if column else (None, Missing()))
 
 
 def _refuse_summaries(table: Table, responses: Mapping[str, Missing], listed: Collection[str]) -> None:
