@@ -102,7 +102,7 @@ def read_text(path: Path, wanted: Collection[str], as_is: bool) -> Grid:
         if numbered or not all(ANY_NUMBER.fullmatch(line) for line in body if "," in line):
             delimiter = ","
     grid = grid_of(_rows(text, delimiter, origin, strict=True, as_is=as_is), header, origin, as_is, delimiter)
-    if "\n#" in text and not as_is:
+    if "#" in text and not as_is:
         _refuse_comments(grid)
     return grid
 
@@ -118,9 +118,9 @@ def _refuse_comments(grid: Grid) -> None:
 
 
 def _rows(text: str, delimiter: str, origin: Origin, strict: bool, as_is: bool = True) -> Iterator[Row]:
-    if "\n " in text:  # A line of spaces would otherwise look like `""`.
+    if " " in text and "\n " in text:  # A line of spaces would otherwise look like `""`.
         text = re.sub(r"\n +(?=[\r\n]|\Z)", "\n", text)
-    if '" ' in text:  # The strict reader takes padding before a quoted cell, but not after it.
+    if '"' in text and '" ' in text:  # The strict reader takes padding before a quoted cell, but not after it.
         text = re.sub(rf'" +(?=[{delimiter}\r\n]|\Z)', '"', text)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
@@ -187,7 +187,7 @@ def grid_of(rows: Iterable[Row], header: Row, origin: Origin, as_is: bool, delim
     for line, cells in rows:
         if line <= start:
             above = cells if line == start - 1 else above
-        elif not "".join(cells).strip():
+        elif not (cells and (cells[0].strip() or "".join(cells).strip())):
             blanks.append((line, cells))
         elif cells == names and not lone:
             raise DataError(f"{origin.describe([line])} repeats the header", f"remove that {origin.unit}")

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import numpy as np
 
-from ddplang.ir.domains import Levels, Points
+from ddplang.ir.domains import Points
 from ddplang.ir.graph import Climb
 from ddplang.ir.model import Variable
 from ddplang.plan import factors
@@ -71,8 +71,8 @@ def _join(engine: Engine, update: Update, variable: Variable, partner: Update) -
 
 def _aim_shift(engine: Engine, update: Update, variable: Variable, ratio: Expr) -> None:
     design, domain, rows = engine.design, variable.domain, np.zeros(engine.places.length[variable], int)
-    if isinstance(domain, Levels):
-        rows = design.elements(domain).examples
+    if domain and (examples := design.element_rows(domain)) is not None:
+        rows = examples
     if isinstance(domain, Points):
         rows = design.distinct(domain.inputs).examples[design.basis(domain).knots]
     update.shift = np.nan_to_num(design.by_row(ratio)[rows], posinf=0, neginf=0)
