@@ -8,21 +8,21 @@ from ddplang.diagnostics import DdpError
 from ddplang.families.discrete import BetaBinomial, Binomial
 from ddplang.families.modifiers import family_of
 from ddplang.plots.subject import components
-from ddplang.posterior.benchmark import Solution, is_quantal, posed, solve
-from ddplang.posterior.doses import DoseResponse, dose_columns, is_called_a_dose, moved_by
+from ddplang.posterior.benchmark import Solution, posed, solve
+from ddplang.posterior.doses import DoseResponse, dose_columns, is_called_a_dose, is_quantal, moved_by
 from ddplang.posterior.functionals import kernel_of
 
 if TYPE_CHECKING:
     from ddplang.api.fit import Fit
 
-CONVENTION = "That is the conventional benchmark response; `ddplang benchmark` and `fit.benchmark` take any other."
+CONVENTION = "That is the conventional benchmark response; the benchmark command takes any other."
 _MOST_RESPONSES = 4
 _MOST_TERMS = 2e7  # at each dose; some seconds in all
 
 
 def _has_convention(curve: DoseResponse) -> bool:
     """There is none for times to an event, nor for a count whose members cannot be taken singly."""
-    is_tally = isinstance(family_of(curve.law), Binomial | BetaBinomial) and not is_quantal(curve)
+    is_tally = isinstance(family_of(curve.law), Binomial | BetaBinomial) and not is_quantal(curve.law)
     return not is_tally and kernel_of(curve.fitted.program, curve.name)[0].how != "right"
 
 

@@ -55,7 +55,7 @@ class Averaging:
     @cached_property
     def _common(self) -> tuple[np.ndarray, list[Column]]:
         """The rows whose levels occur with every case's; and the columns that have none, being nested in the cases."""
-        design, nested = self.subject.design, []
+        design, nested = self.subject.design, list[Column]()
         usable = np.ones(design.size, bool)
         for domain in dict.fromkeys(process.domain for process in self.subject.fitted.program.processes):
             inputs = columns_in(domain.inputs) if isinstance(domain, Levels | Cells) else set()

@@ -26,8 +26,10 @@ def log_scale_for(values: np.ndarray) -> LogScale | None:
 
 def grid_along(values: np.ndarray, count: int, scale: LogScale | None) -> np.ndarray:
     """Even on the axis, with some of the values themselves, at which a curve may have corners."""
-    ends = np.array([values.min(), values.max()])
-    even = scale.value(np.linspace(*scale.place(ends), count)) if scale else np.linspace(*ends, count)
+    low, high = values.min(), values.max()
+    even = (
+        scale.value(np.linspace(scale.place(low), scale.place(high), count)) if scale else np.linspace(low, high, count)
+    )
     return np.union1d(even[1:-1], np.quantile(np.unique(values), np.linspace(0, 1, count // 3), method="nearest"))
 
 

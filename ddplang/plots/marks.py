@@ -90,7 +90,7 @@ class LogScale:
         power = math.floor(math.log10(value))
         return LogScale(float(f"{3 if value >= float(f'3e{power}') else 1}e{power}"), bool(has_zero))
 
-    def place(self, x: np.ndarray) -> np.ndarray:
+    def place(self, x: np.ndarray | float) -> np.ndarray:
         ratio = np.asarray(x) / self.least
         return np.where(ratio < self.has_zero, ratio - 1, np.log10(np.maximum(ratio, 1e-300)))
 

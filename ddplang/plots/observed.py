@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from ddplang.families.discrete import Bernoulli
 from ddplang.families.transformed import SampleMean, SampleSD
 from ddplang.plots.marks import Dots
 from ddplang.plots.subject import Subject
@@ -27,7 +26,7 @@ def _risks(places: np.ndarray, events: np.ndarray, trials: np.ndarray, level: fl
     """Wilson's intervals, widened by Rao and Scott's design effect where rows are litters."""
     bins, x, totals, risks = _pooled(places, events / trials, trials)
     rows, z = np.bincount(bins), ndtri((1 + level) / 2)
-    squares = np.bincount(bins, (events - trials * risks[bins]) ** 2) * rows / (rows - 1)
+    squares = np.bincount(bins, (events - trials * risks[bins]) ** 2) * rows / np.maximum(rows - 1, 1)
     sizes = totals / np.where((rows > 1) & (totals > rows), np.fmax(squares / (totals * risks * (1 - risks)), 1), 1)
     centres, reach = sizes * risks + z**2 / 2, z * np.sqrt(sizes * risks * (1 - risks) + z**2 / 4)
     return Dots(x, risks, "observed", None, ((centres - reach) / (sizes + z**2), (centres + reach) / (sizes + z**2)))
@@ -58,10 +57,10 @@ def observed(
     Nothing where the data cannot give that, as when they are censored.
     """
     (values, limits), law, sizes = subject.recorded, subject.law, np.ones(subject.design.size)
-    if subject.is_summary or (subject.is_proportion and not beyond and not isinstance(law, Bernoulli)):
-        if beyond or not law.arguments[0].known:
+    if subject.is_summary or (subject.is_proportion and not beyond):
+        if beyond or not subject.size.known:
             return []
-        sizes = subject.design.by_row(law.arguments[0])
+        sizes = subject.design.by_row(subject.size)
     rows = rows[~np.isnan(values[rows]) & (sizes[rows] > 0)]
     if not rows.size or limits[rows].any():
         return []

@@ -13,19 +13,21 @@ from ddplang.design.bind import columns_in, covariates
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.base import Distribution
-from ddplang.families.discrete import Bernoulli, BetaBinomial, Binomial
+from ddplang.families.discrete import BetaBinomial, Binomial
+from ddplang.families.modifiers import family_of
 from ddplang.families.transformed import SampleMean, SampleSD
 from ddplang.ir.domains import Cells, Levels
 from ddplang.ir.likelihood import marginal, presence, record
 from ddplang.ir.model import Column, Kernel
 from ddplang.plots.marks import Bars, Line
 from ddplang.posterior.checks.placing import Recorded
-from ddplang.posterior.doses import header_of, individual_law
+from ddplang.posterior.doses import header_of, individual_law, is_quantal
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, kernel_of, numbers, response_names
 from ddplang.posterior.points import Points
 from ddplang.posterior.predict import predict
 from ddplang.posterior.turnbull import turnbull_cdf
+from ddplang.symbolic.expr import ONE, Expr
 
 _GRID, _COARSE_GRID = 150, 60
 # Components that a functional adds to a stored draw; and how many in all make it slow, or very slow.
@@ -107,7 +109,7 @@ class Subject:
 
     @property
     def is_proportion(self) -> bool:
-        return isinstance(self.law, Bernoulli | Binomial | BetaBinomial)
+        return is_quantal(self.individual)
 
     @property
     def is_summary(self) -> bool:
@@ -119,10 +121,15 @@ class Subject:
         return self.law.individual() or self.law
 
     @property
+    def size(self) -> Expr:
+        """How many individuals a row stands for."""
+        family = family_of(self.law)
+        return family.n if isinstance(family, Binomial | BetaBinomial | SampleMean | SampleSD) else ONE
+
+    @property
     def trials(self) -> set[Column]:
-        """The columns that say how many individuals a row stands for."""
-        counted = isinstance(self.law, Binomial | BetaBinomial | SampleMean | SampleSD)
-        return columns_in(self.law.arguments[:1]) - columns_in(self.law.arguments[1:]) if counted else set()
+        """The columns that say that, and nothing else."""
+        return columns_in([self.size]) - columns_in(each for each in self.law.arguments if each is not self.size)
 
     def has_levels(self, column: Column) -> bool:
         domains = [process.domain for process in self.fitted.program.processes]
@@ -177,8 +184,8 @@ class Subject:
 
     def _individual_extent(self) -> tuple[float, float]:
         points = Points(self.design.at(self.design.columns), self.design.size, np.ones(1), {"row": ()})
-        ends = Response(self.fitted.thinned(50), self.name, self.individual, points).quantile([0.005, 0.995])
-        ends = np.median(np.asarray(ends)[0], axis=0)
+        draws = Response(self.fitted.thinned(50), self.name, self.individual, points).quantile([0.005, 0.995])
+        ends = np.median(np.asarray(draws)[0], axis=0)
         return ends.min(), ends.max()
 
     def grid(self, given: object = None, padding: float = 0.1) -> np.ndarray:

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddplang.diagnostics import UsageError
-from ddplang.families.discrete import Bernoulli, BetaBinomial, Binomial
-from ddplang.families.modifiers import family_of
 from ddplang.posterior.benchmark_results import BenchmarkDose, Question
 from ddplang.posterior.crossings import first_crossings
-from ddplang.posterior.doses import DoseResponse, header_of, trend
+from ddplang.posterior.doses import DoseResponse, header_of, is_quantal, trend
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, numbers
 from ddplang.posterior.moments import variance
@@ -71,11 +69,6 @@ class Solution(NamedTuple):
     dose: BenchmarkDose
 
 
-def is_quantal(curve: DoseResponse) -> bool:
-    family = family_of(curve.law)
-    return isinstance(family, Bernoulli) or (isinstance(family, Binomial | BetaBinomial) and family.n.value == 1)
-
-
 def _one_number(value: object, what: str) -> float | None:
     if value is not None and ((array := numbers(value, what)).ndim or not np.isfinite(array)):
         raise UsageError(f"`{what}` must be one finite number")
@@ -88,7 +81,7 @@ def _question(
     if risk not in (None, *RISKS) or adverse not in (None, "high", "low"):
         raise UsageError('`risk` is "extra", "added", "sd" or "relative", and `adverse` is "high" or "low"')
     size, limit, share = _one_number(bmr, "bmr"), _one_number(cutoff, "cutoff"), _one_number(p0, "p0")
-    limits, quantal = (limit is not None) + (share is not None), is_quantal(curve)
+    limits, quantal = (limit is not None) + (share is not None), is_quantal(curve.law)
     risk = risk or ("extra" if quantal or limits or size is not None else "sd")
     size = (1.0 if risk == "sd" else 0.1) if size is None else size
     if risk in ("sd", "relative"):
@@ -118,7 +111,7 @@ def _is_low(curve: DoseResponse, cutoff: float | None, p0: float | None, risk: s
     """Where the model does not settle it, an event is adverse, and otherwise the side that the data move towards."""
     if sign := trend(curve.fitted, curve.law, curve.column, curve.tested):
         return sign < 0
-    if is_quantal(curve):
+    if is_quantal(curve.law):
         return False
     few = replace(curve, fitted=curve.fitted.thinned(_DIRECTION_DRAWS))
     followed = Benchmark(few, _limits(few, cutoff, p0 and 0.5))
@@ -194,7 +187,7 @@ def posed(
 ) -> tuple[DoseResponse, Question]:
     """What is left out is the conventional choice: 10% extra risk of an event, or one sd of the controls."""
     curve = DoseResponse.of(fitted, name, response, at)
-    if is_quantal(curve) and (cutoff is not None or p0 is not None):  # these are of the count in a row
+    if is_quantal(curve.law) and (cutoff is not None or p0 is not None):  # these are of the count in a row
         curve = replace(curve, law=Response.of(fitted, curve.name, None, True, 1).law)
     return curve, _question(curve, bmr, risk, cutoff, p0, adverse)
 

@@ -17,6 +17,8 @@ from ddplang.design.bind import columns_in
 from ddplang.design.columns import Columns
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.base import Distribution
+from ddplang.families.discrete import Bernoulli, BetaBinomial, Binomial
+from ddplang.families.modifiers import family_of
 from ddplang.ir.domains import Cells, Knots, Levels
 from ddplang.ir.likelihood import marginal, presence
 from ddplang.ir.model import Column, Process, Program, flattened
@@ -27,13 +29,19 @@ from ddplang.posterior.own_points import moved
 from ddplang.posterior.points import points_at
 from ddplang.symbolic.expr import Expr, walk
 
-_DOSE_WORDS = {"dose", "doses", "dosage", "conc", "concentration", "exposure"}
+_DOSE_WORDS = {"dose", "doses", "dosage", "conc", "concentration"}
 _LANDMARKS, _EVEN_STEPS, _RATIO, _KNOT_SEARCH = 33, 24, 1.5, 2000
 
 
 def individual_law(program: Program, response: str) -> Distribution | None:
     law = marginal(kernel_of(program, response)[0], response)
     return law.individual() if law else None
+
+
+def is_quantal(law: Distribution) -> bool:
+    """Whether it is the law of one yes or no."""
+    family = family_of(law)
+    return isinstance(family, Bernoulli) or (isinstance(family, Binomial | BetaBinomial) and family.n.value == 1)
 
 
 def _expressions(program: Program, law: Distribution) -> list[Expr]:

@@ -12,7 +12,7 @@ from ddplang.plots.benchmark import solution_chart
 from ddplang.posterior.benchmark import posed, solve
 from ddplang.posterior.benchmark_results import BenchmarkDose
 from ddplang.shell.display import Display, json_text
-from ddplang.shell.sketch import sketch
+from ddplang.shell.sketch import show_footnotes, sketch
 from ddplang.writing import FilePath
 
 
@@ -33,17 +33,17 @@ def conventional_fields(fit: Fit) -> list[dict[str, Any]]:
     return [dose_fields(each.dose) for each in conventional_doses(fit)[0]]
 
 
-def _show_dose(dose: BenchmarkDose, display: Display) -> None:
+def _show_figures(dose: BenchmarkDose, display: Display) -> None:
     display.line(f"Benchmark dose ({dose.question.dose}) for {dose.question}:")
     display.line(dose.figures, "bold")
-    for note in dose.notes:
-        display.line(note, "yellow")
 
 
 def show_conventional(fit: Fit, display: Display) -> None:
     solutions, reasons = conventional_doses(fit)
     for solution in solutions:
-        _show_dose(solution.dose, display)
+        _show_figures(solution.dose, display)
+        for note in solution.dose.notes:
+            display.line(note, "yellow")
     for line in [CONVENTION] * bool(solutions) + reasons:
         display.line(line, "dim")
     if solutions or reasons:
@@ -65,9 +65,8 @@ def show_benchmark(
     else:
         if with_plot:
             display.out.print(sketch(drawn.panels[0], display.out), end="\n\n")
-        _show_dose(solution.dose, display)
-        if drawn.warning:
-            display.line(drawn.warning, "bold red")
+        _show_figures(solution.dose, display)
+        show_footnotes(drawn, display)
     if figure:
         from ddplang.plots.figures import figure_of, save_figure
 

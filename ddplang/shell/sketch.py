@@ -9,8 +9,8 @@ import numpy as np
 from rich.console import Console
 from rich.text import Text
 
-from ddplang.plots.marks import PALETTE, Bars, Dots, Field, Guide, Line, Panel, Series
-from ddplang.shell.display import plain
+from ddplang.plots.marks import PALETTE, Bars, Chart, Dots, Field, Guide, Line, Panel, Series
+from ddplang.shell.display import Display, plain
 
 _HEIGHT, _MOST_WIDTH, _MARGIN = 10, 66, 10
 _BRAILLE = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])
@@ -139,6 +139,13 @@ def _paint(canvas: _Canvas, panel: Panel, series: list[Series], console: Console
             legend[mark.label] = glyph, "dim" if isinstance(mark, Bars) and mark.faint else _style(mark)
     fields = [(canvas.field(mark), "") for mark in panel.marks if isinstance(mark, Field)]
     return [(f"{glyph} {label}", style) for label, (glyph, style) in legend.items()] + fields
+
+
+def show_footnotes(chart: Chart, display: Display) -> None:
+    if chart.warning:
+        display.line(chart.warning, "bold red")
+    for note in chart.notes:
+        display.line(note, "yellow")
 
 
 def sketch(panel: Panel, console: Console) -> Text:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from fitting import prior
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 
 from ddplang.diagnostics import UsageError
 from ddplang.posterior.benchmark_results import BenchmarkDose, Question
@@ -148,6 +148,7 @@ def test_a_question_with_no_answer_is_refused(fit, options, message):
         fit.benchmark(**options)
 
 
+@pytest.mark.slow
 def test_a_table_of_means_gives_the_dose_for_one_individual():
     source = """
     data dose, m: real; data s: positive; data n: count
@@ -156,3 +157,9 @@ def test_a_table_of_means_gives_the_dose_for_one_individual():
     """
     fit = prior(source, {"dose": DOSES, "n": [20] * 6}, draws=100)
     assert_allclose(fit.benchmark(), np.asarray(fit["sigma"] / fit["b"]), rtol=1e-3)
+
+
+def test_a_cutoff_for_a_binomial_is_of_the_count_in_a_row(fit):
+    start = stats.binom.sf(2, 10, 0.1)
+    risk = optimize.brentq(lambda p: stats.binom.sf(2, 10, p) - start - 0.1 * (1 - start), 0, 1)
+    assert_allclose(fit.benchmark(cutoff=2, response="k"), power_root(fit, -np.log((1 - risk) / 0.9)), rtol=1e-3)

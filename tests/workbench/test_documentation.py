@@ -26,13 +26,15 @@ def blocks_of(page):
     return re.findall(r"^```(\w+) ?(\S*)\n(.*?)^```", text_of(page), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, pytest.param("benchmark-doses", marks=pytest.mark.slow)])
 def test_the_code_of_a_page_runs(page, ddp, monkeypatch):
     shutil.copy(DOCS / "liver.csv", ".")
     names = {}
     for language, file, code in blocks_of(page):
         if language == "python":
             exec(code, names)
+        elif language == "csv":
+            Path(file).write_text(code, encoding="utf-8")
         elif language == "ddp":
             assert not [each for each in ddplang.check(code) if each.severity == "error"]
             Path(file or "shown.ddp").write_text(code, encoding="utf-8")

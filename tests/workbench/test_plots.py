@@ -85,9 +85,11 @@ def test_the_order_graph_shows_the_tests(fit_of):
 def test_local_tests_have_a_bar_for_each_knot_interval(fit_of):
     fit = fit_of("dose-response")
     [bars] = marks(chart(fit, "tests", {}), Bars)
-    np.testing.assert_allclose(bars.x, np.quantile(table("dose-response")["mg/kg"], np.linspace(0, 1, 6)), rtol=1e-5)
+    np.testing.assert_allclose(bars.x, fit.fitted.design.knots(fit.model.program.readable["mu"][0].domain), rtol=1e-5)
     [tested] = hypotheses(fit.fitted.design)
-    np.testing.assert_allclose(bars.y, [(fit.distance("mu", *pair) > 0.05).mean() for pair in tested.pairs[:5]])
+    np.testing.assert_allclose(
+        bars.y, [(fit.distance("mu", *pair) > tested.within).mean() for pair in tested.pairs[: len(bars.y)]]
+    )
 
 
 def test_a_binomial_risk_is_for_one_trial(fit_of):
