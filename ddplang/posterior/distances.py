@@ -11,6 +11,7 @@ import numpy as np
 from ddplang.design.bind import columns_in
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError, suggestion
+from ddplang.families.transformed import SampleMean
 from ddplang.ir.domains import Knots
 from ddplang.ir.model import Column, Process, Program
 from ddplang.posterior.conditions import read_by, require_effect
@@ -174,7 +175,11 @@ def _by_cdf(fitted: Fitted, response: str | None, sides: list[dict[str, Any]]) -
 
     def cells(most: int, pair: int | None = None) -> list[Response]:
         chosen = sides if pair is None else [_one_pair(side, pair) for side in sides]
-        return [Response.of(fitted, response, side, True, most) for side in chosen]
+        found = [Response.of(fitted, response, side, True, most) for side in chosen]
+        # The gap between the laws of two means would grow with the size of the study.
+        return [
+            replace(each, law=each.law.individual()) if isinstance(each.law, SampleMean) else each for each in found
+        ]
 
     first, second = cells(_EXACT_ROWS + 1)
     if len(first.points.weights) <= _EXACT_ROWS:

@@ -9,6 +9,7 @@ from scipy import stats
 import ddplang
 from ddplang.api.charts import chart
 from ddplang.plots.grids import log_scale_for, refined, with_crowds
+from ddplang.plots.maps import _is_resolved
 from ddplang.plots.marks import Line
 from ddplang.shell.display import Display
 from ddplang.shell.results import show_chart
@@ -93,3 +94,16 @@ def test_a_plot_of_an_unconverged_fit_says_so(fit_of, kind, capsys):
     assert any("NOT converged" in each.get_text() for each in fit.plot(kind).findobj(Text))
     show_chart(chart(fit, kind, {}), Display())
     assert "NOT converged" in capsys.readouterr().out
+
+
+def test_a_few_extreme_rows_count_in_an_average(adjusted):
+    z = np.append(np.random.default_rng(0).lognormal(0, 1, 396), [40, 50, 60, 70])
+    fit = adjusted(z)
+    [line] = chart(fit, "risk", {"x": "arm", "cutoff": 45}).panels[0].marks
+    assert_allclose(line.y, 3 / 400, rtol=0.02)
+
+
+def test_a_map_is_resolved_only_if_its_grid_follows_the_surface():
+    x = np.linspace(0, 1, 20)
+    noise = np.random.default_rng(0).normal(size=(400, 20, 20))
+    assert _is_resolved(noise + np.sin(3 * x)) and not _is_resolved(noise + np.sin(30 * x))
