@@ -49,7 +49,7 @@ class Batch(Table):
         taken = {"status", "adequate", *blank, *headers, *_MIXING, "seed", "reason", "warnings"}
         self.label_columns = _apart(split.names, taken)
         for label, outcome in zip(split.labels, outcomes, strict=True):
-            head = {**dict(zip(self.label_columns, label, strict=True)), "status": outcome.status}
+            head: Row = {**dict(zip(self.label_columns, label, strict=True)), "status": outcome.status}
             head |= {"adequate": outcome.adequate, **blank}
             figures = [x for name in self.quantities for x in outcome.summary.get(name, [np.nan] * len(FIGURES))]
             rest: Row = {**dict(zip(headers, figures, strict=True)), **_MIXING, **outcome.mixing}

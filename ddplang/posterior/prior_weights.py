@@ -1,0 +1,128 @@
+"""Importance weights that turn a fit's draws into those of a fit with one prior scaled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import mul
+
+import numpy as np
+from scipy.special import gammaln, softmax
+
+from ddplang.ir.domains import Points
+from ddplang.ir.model import Program, Variable
+from ddplang.plan.factors import prior_factor
+from ddplang.plan.routines import Add, Routine
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.scaled_priors import Extended, Prior, scaled_mass
+from ddplang.run.engine import Engine, table_of
+from ddplang.runtime.driver import LOG_REST
+from ddplang.runtime.state import Batch
+from ddplang.symbolic.expr import ONE, Expr, number, substitute, where
+from ddplang.threads import one_thread
+
+POWER = 4.0
+# On each side, the shares of the way from 1 to that power, or its inverse, that are tried in turn.
+_REACHES = (1, 1 / 2, 1 / 4, 1 / 16)
+_POWERS = np.array([POWER ** (side * reach) for side in (-1, 1) for reach in _REACHES])
+_HEAVIEST_TAIL, _LEAST_EFFECTIVE_SHARE = 0.5, 0.2
+_MOST_POINTS = 500  # of a Gaussian process: more are slow to factor in every draw, and their weights are only noise
+
+
+@dataclass(frozen=True)
+class Weights:
+    """For the farthest `power` at which they are reliable, which is `reach` of the way on the log scale."""
+
+    shares: np.ndarray
+    power: float
+    reach: float
+
+
+def are_reliable(logs: np.ndarray) -> bool:
+    """By their effective number, and Hill's estimate of their Pareto shape, which is under 1/2 for finite variance."""
+    if not np.isfinite(logs.max()):
+        return False
+    tail = np.sort(logs)[-1 - int(min(len(logs) / 5, 3 * len(logs) ** 0.5)) :]
+    effective = 1 / (softmax(logs) ** 2).sum()
+    return effective >= _LEAST_EFFECTIVE_SHARE * len(logs) and np.mean(tail - tail[0]) <= _HEAVIEST_TAIL
+
+
+def prior_weights(fitted: Fitted, priors: Sequence[Prior]) -> dict[Prior, list[Weights]]:
+    """The weaker and the stronger side of each prior for which both are reliable."""
+    domains = {prior: prior.variables[0].domain for prior in priors}
+    priors = [p for p, d in domains.items() if not isinstance(d, Points) or fitted.design.size_of(d) <= _MOST_POINTS]
+    found = {}
+    for prior, logs in zip(priors, log_weights(fitted, priors), strict=True):
+        tried = list(zip(logs, _POWERS, 2 * _REACHES, strict=True))
+        sides = [
+            next((Weights(softmax(each), power, reach) for each, power, reach in side if are_reliable(each)), None)
+            for side in (tried[: len(_REACHES)], tried[len(_REACHES) :])
+        ]
+        if all(sides):
+            found[prior] = list(filter(None, sides))
+    return found
+
+
+def log_weights(fitted: Fitted, priors: Sequence[Prior]) -> np.ndarray:
+    """With shape (prior, power, draw). What a draw does not store is a fresh prior draw, and has no weight."""
+    plan, size = fitted.problem.plan, len(_POWERS)
+    statements: dict[int | None, list[Add]] = {}
+    for k, prior in enumerate(priors):
+        if prior.urn and prior.urn.urn:
+            statements.setdefault(None, []).extend(Add(number(k * size + j), x) for j, x in enumerate(prior.urn.urn))
+            continue
+        for variable in prior.variables:
+            usual, in_use = prior_factor(variable, plan.program.mixtures), _in_use(plan.program, variable)
+            for j, power in enumerate(_POWERS):
+                scaled = prior.scaled(variable, number(power))
+                assert scaled
+                factor = prior_factor(scaled, plan.program.mixtures)
+                ratio = substitute(factor.value, {scaled.leaf: variable.leaf}) - usual.value
+                statements.setdefault(variable.mixture, []).append(usual.add(k * size + j, where(in_use, ratio, 0)))
+    routines = [Routine("log_weights", "Of scaled priors.", owner, tuple(adds)) for owner, adds in statements.items()]
+    logs = _summed(fitted, routines, len(priors) * size).T.reshape(len(priors), size, len(fitted.samples))
+    for prior, own in zip(priors, logs, strict=True):
+        if prior.urn:
+            index, mass, discount = prior.urn.mixture.index, own[0].copy(), own[1].copy()
+            scaled_masses = scaled_mass(mass, discount, _POWERS[:, None])
+            own[:] = _log_urn(fitted, index, scaled_masses, discount) - _log_urn(fitted, index, mass, discount)
+    return logs
+
+
+def _in_use(program: Program, variable: Variable) -> Expr:
+    """An idle slab is a prior draw that nothing reads, so its weight would only be noise."""
+    indicators = [each.indicator for each in program.drawn if each.variable is variable and each.indicator]
+    return reduce(mul, (each.stored for each in indicators), ONE)
+
+
+def _log_urn(fitted: Fitted, index: int, mass: np.ndarray, discount: np.ndarray) -> np.ndarray:
+    """The part of the density of the listed components' masses that depends on the urn's mass."""
+    samples = fitted.samples
+    listed = np.diff(samples.firsts[index]) - len(fitted.program.mixtures[index].head)
+    log_rest = samples.trace[:, samples.layout.summaries[index] + LOG_REST]
+    opened = sum(np.log(mass + k * discount) * (k < listed) for k in range(1, listed.max()))
+    return np.where(listed > 0, opened + gammaln(mass + 1) - gammaln(mass + listed * discount) + mass * log_rest, 0)
+
+
+@one_thread()
+def _summed(fitted: Fitted, routines: Sequence[Routine], width: int) -> np.ndarray:
+    """For each draw, what the routines add up over its shared variables and the stored components of its tails."""
+    problem, samples = fitted.problem, fitted.samples
+    module = Extended(problem.module, routines)
+    table = table_of(fitted.design, module.inputs.columns["rows"], np.zeros(1, int))
+    engine = Engine(problem.plan, module, module.inputs, fitted.design, [Batch(table=table)] * len(problem.units))
+    memory, out = engine.chain.memory, np.zeros((len(samples), width))
+    values, entries = memory.values, [(each.mixture, module.entry(each)) for each in routines]
+    for draw, shared in enumerate(samples.trace[:, samples.layout.shared]):
+        values[: len(shared)] = shared
+        for owner, entry in entries:
+            if owner is None:
+                entry(memory, 0, table, 0, 0, out[draw])
+                continue
+            mix, (first, last) = engine.mixtures[owner], samples.firsts[owner][draw : draw + 2]
+            at = int(mix.offset[mix.heads])
+            for component in samples.components[owner][first + mix.heads : last - mix.has_null, 1:]:
+                values[at : at + len(component)] = component
+                entry(memory, at, table, 0, 0, out[draw])
+    return out
