@@ -93,7 +93,7 @@ def skeleton(label: str) -> str:
 def _check_levels(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> None:
     """A new level is a new unit, or has effects of its own. Any other is a slip, as is one much like a fitted one."""
     program = fitted.program
-    domains = [variable.domain for variable in program.variables if isinstance(variable.domain, Levels | Cells)]
+    domains = [process.domain for process in program.processes if isinstance(process.domain, Levels | Cells)]
     inputs = {each for domain in domains for each in domain.inputs}
     units = {mixture.per for mixture in program.mixtures}
     laws = [each.law for each in (*program.kernels, *program.variables)]
