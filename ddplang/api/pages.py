@@ -50,12 +50,13 @@ def fit_card(fit: Fit) -> str:
     return card.render(fit=fit, tests=list(readable_tests(fit.tests())), checked=checks_status(fit.checks()))
 
 
-def _figure(make: Callable[[], Chart], what: str) -> dict[str, Any]:
+def _figure(fit: Fit, make: Callable[[], Chart], what: str) -> dict[str, Any]:
     """A plot that cannot be made is replaced by the reason, and the rest of the report stands."""
+    from ddplang.api.charts import qualified
     from ddplang.plots.figures import figure_of, rendered
 
     try:
-        chart = make()
+        chart = qualified(fit, make())
     except DdpError as error:
         return {"problem": f"The {what} plot could not be made: {error}"}
     figure = figure_of(chart)
@@ -82,17 +83,24 @@ def _commands(fit: Fit) -> list[str]:
 
 def report_page(fit: Fit) -> str:
     from ddplang.api import charts
+    from ddplang.api.conventional import CONVENTION, conventional_doses
     from ddplang.api.tables import checks_status, convergence_table, readable_checks, readable_tests
+    from ddplang.plots.benchmark import solution_chart
     from ddplang.plots.ordering import by_test, tests_chart
     from ddplang.posterior.results import Table
 
     with caught_warnings() as said:
         tests = fit.tests()
         figures = {
-            section: [_figure(partial(charts.chart, fit, kind, options), kind) for kind, options in choices]
+            section: [_figure(fit, partial(charts.chart, fit, kind, options), kind) for kind, options in choices]
             for section, choices in charts.suited(fit).items()
         }
-        figures["tests"] = [_figure(partial(tests_chart, fit.fitted, Table(rows)), "tests") for rows in by_test(tests)]
+        solutions, reasons = conventional_doses(fit)
+        for section, makers in (
+            ("tests", [partial(tests_chart, fit.fitted, Table(rows)) for rows in by_test(tests)]),
+            ("benchmark", [partial(solution_chart, each) for each in solutions]),
+        ):
+            figures[section] = [_figure(fit, make, section) for make in makers]
     page = _templates().get_template("report.html")
     return page.render(
         fit=fit,
@@ -100,6 +108,8 @@ def report_page(fit: Fit) -> str:
         design=fit.fitted.design,
         tests=list(readable_tests(tests)),
         figures=figures,
+        doses=[each.dose for each in solutions],
+        dose_asides=[CONVENTION] * bool(solutions) + reasons,
         findings=list(data_findings(fit.fitted.design)),
         cautions=said(),
         checks=readable_checks(fit.checks()),

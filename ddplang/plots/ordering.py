@@ -10,6 +10,7 @@ import numpy as np
 from ddplang.diagnostics import UsageError
 from ddplang.ir.domains import Cells, Knots
 from ddplang.ir.graph import sorted_upwards
+from ddplang.plots.grids import log_scale_for
 from ddplang.plots.marks import PROBABILITY, Bars, Chart, Dots, Edge, Line, Network, Panel
 from ddplang.plots.subject import Subject
 from ddplang.posterior.distances import Compared
@@ -126,6 +127,7 @@ def _local_chart(fitted: Fitted, rows: Rows) -> Chart:
     for panel, chosen, at in ((local, steps, (edges[1:] + edges[:-1]) / 2), (total, ranges, ends)):
         if (marked := np.array([row["conflict"] for row in chosen])).any():
             panel.marks.append(Dots(at[marked], np.zeros(marked.sum()), CONFLICT, 1))
+    local.x_log = total.x_log = log_scale_for(edges)
     caption = f"The probability that {_hypothesis_words(rows)}, between neighbouring knots and from the first knot."
     caption += _conflict_words(rows)
     return Chart(f"Where the response changes along {label}", caption, [local, total], alike=True)

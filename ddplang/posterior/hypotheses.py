@@ -9,6 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from ddplang.codegen.module import Module
 from ddplang.data.cells import level_label
@@ -26,7 +27,7 @@ PRIOR_DRAWS = {"mass": 20_000, "cdf": 4000}
 GLOBAL, CONFLICT = "all", "conflict"
 _BALANCED = (0.1, 0.9)
 _MOST_SHARED = 8
-_FEW_DRAWS = 20
+_FEW_DRAWS, _FEW_PRIOR_DRAWS = 20, 10
 
 # For each model, the prior distances that its fits used last.
 _shared_priors: WeakKeyDictionary[Module, dict[Hashable, np.ndarray]] = WeakKeyDictionary()
@@ -144,6 +145,14 @@ def _probability(holds: np.ndarray, effective: float) -> tuple[float, str]:
     return float(holds.mean()), ""
 
 
+def _prior_probability(holds: np.ndarray) -> tuple[float, str]:
+    """A handful of draws on one side would put the Bayes factor out severalfold, so they give Poisson's 95% bound."""
+    if not 0 < (rare := min(holds.sum(), (~holds).sum())) < _FEW_PRIOR_DRAWS:
+        return _probability(holds, len(holds))
+    bound = float(gammaincinv(rare + 1, 0.95)) / len(holds)
+    return (bound, "<") if holds.sum() == rare else (1 - bound, ">")
+
+
 def test_table(
     fitted: Fitted, tested: Hypotheses, posterior: np.ndarray, prior: np.ndarray, level: float = 0.95
 ) -> Table:
@@ -163,7 +172,7 @@ def test_table(
         p_null, bound = _probability(holds, effective)
         [mcse] = [min(p_null, 1 - p_null)] if bound else mixing_figures(fitted.by_chain(1.0 * holds), "mcse")
         mcse = mcse if bound or effective == len(after) else max(mcse, (p_null * (1 - p_null) / effective) ** 0.5)
-        p_prior, prior_bound = _probability(before <= tested.within, len(before))
+        p_prior, prior_bound = _prior_probability(before <= tested.within)
         flipped = {"<": ">", ">": "<", "": ""}[bound]
         factor_bound = "?" if flipped and prior_bound and flipped != prior_bound else flipped or prior_bound
         lower, _, upper = quantiles(after, band_levels(level)).tolist()

@@ -13,8 +13,9 @@ from ddplang.diagnostics import DdpError
 from ddplang.plots.marks import Chart, Edge, Network
 from ddplang.plots.ordering import by_test, edges_of
 from ddplang.posterior.results import Table
+from ddplang.shell.benchmarks import conventional_fields, show_conventional
 from ddplang.shell.display import Display
-from ddplang.shell.sketch import sketch
+from ddplang.shell.sketch import show_footnotes, sketch
 
 _ASCII = str.maketrans("─▶◀└├│", "-><`||")
 
@@ -32,6 +33,7 @@ def fit_fields(fit: Fit) -> dict[str, Any]:
         "summary": fit.summary(),
         "tests": fit.tests(),
         "checks": fit.checks(),
+        "benchmarks": conventional_fields(fit),
     }
 
 
@@ -61,6 +63,7 @@ def show_fit(fit: Fit, display: Display, with_plot: bool = True) -> None:
             display.problem("note", f"there is no plot: {error}")
     display.table(fit.summary())
     show_tests(fit.tests(), display)
+    show_conventional(fit, display)
     show_status(fit, display)
 
 
@@ -95,6 +98,7 @@ def show_chart(chart: Chart, display: Display) -> None:
         else:
             display.out.print(sketch(panel, display.out))
             display.line()
+    show_footnotes(chart, display)
 
 
 def graph_lines(edges: list[Edge]) -> Iterator[str]:
