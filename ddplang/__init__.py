@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ddplang.api.model import Model, check, compile
+from ddplang.data.options import Data
 from ddplang.diagnostics import (
     DataError,
     DdpError,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 __version__ = "0.4.0"
 __all__ = [
     "Batch",
+    "Data",
     "DataError",
     "DdpError",
     "DdpWarning",

@@ -12,6 +12,7 @@ import numpy as np
 from ddplang.api.checking import Checking
 from ddplang.api.plotting import Plotting
 from ddplang.api.sampling import continued, monitored
+from ddplang.data.options import Data
 from ddplang.diagnostics import DdpWarning, FileError, UnknownQuantity, UsageError, suggestion
 from ddplang.plan.explain import Explanation, explain
 from ddplang.posterior import comparison, functionals, hypotheses, likelihood, moments, partitions, predict
@@ -182,8 +183,16 @@ class Fit(Plotting, Checking):
         """A shared curve, or a definition made of shared parameters and columns."""
         return functionals.shared_curve(self.fitted, name, at, average)
 
-    def predict(self, new_data: object = None, noise: bool = True, response: str | None = None, seed: int = 0) -> Draws:
+    def predict(
+        self,
+        new_data: object = None,
+        noise: bool = True,
+        response: str | None = None,
+        seed: int = 0,
+        missing: object = None,
+    ) -> Draws:
         """Joint draws of the response in each row; without `noise`, of the mean of the row's component."""
+        new_data = new_data if new_data is None or isinstance(new_data, int) else Data.of(new_data, missing)
         return predict.predict(self.fitted, new_data, noise, response, Settings(seed=seed).seed or 0)
 
     def imputed(self, response: str | None = None) -> Draws:

@@ -140,6 +140,18 @@ class Design(Evaluator):
             self._distinct[inputs] = Distinct(list(zip(*texts, strict=True)), positions, examples)
         return self._distinct[inputs]
 
+    def elements(self, domain: Indexed) -> Distinct:
+        """A listed level has an element even without rows, unless a prior needs a row of it to read."""
+        seen, (column, *others) = self.distinct(domain.inputs), domain.inputs
+        if others or self.fitted is not self or not (is_group(column) and column.data.levels and self.has(column)):
+            return seen
+        laws = [variable.law for variable in self.program.variables if variable.domain == domain]
+        if any(column.data in each.sources("column") for law in laws for each in law.arguments):
+            return seen
+        codes, examples = self.by_row(column).astype(int), np.zeros(len(column.data.levels), int)
+        examples[codes[seen.examples]] = seen.examples
+        return Distinct([(level,) for level in column.data.levels], codes, examples)
+
     def _texts(self, node: Expr, values: np.ndarray) -> list[str]:
         labels = self.columns.labels.get(node.data.name) if node.op == "column" else None
         return ["" if np.isnan(x) else level_label(x) if labels is None else labels[int(x)] for x in values]
@@ -152,15 +164,15 @@ class Design(Evaluator):
             cells = self.fitted.distinct(domain.inputs).cells
             return [cells[knot] for knot in self.fitted.basis(domain).knots]
         if not isinstance(domain, Cells):
-            return self.distinct(domain.inputs).cells
-        if not domain.order.trend:
+            return self.elements(domain).cells
+        if domain.order.cells:
             return list(domain.order.cells)
         cells, order = self.fitted.distinct(domain.inputs).cells, domain.order
         if text := [cell[0] for cell in cells if not POINT_NUMBER.fullmatch(cell[0])]:
             raise DataError(
                 f"the order `{order.name}` follows the numeric levels of `{order.names[0]}`, but `{text[0]}` is "
                 "not a number",
-                "list the levels instead, as in `{ control <= low <= high }`",
+                'list the levels in their order, as in `group ["control", "low", "high"]`',
             )
         if len(cells) > MAX_CELLS:
             raise DataError(
@@ -232,7 +244,7 @@ class Design(Evaluator):
         if isinstance(domain, Points) and self.fitted is not self:
             return self._among_knots(domain)[distinct.positions]
         if not isinstance(domain, Cells):
-            return distinct.positions
+            return self.elements(domain).positions
         index = {cell: i for i, cell in enumerate(self.cells(domain))}
         for position, cell in enumerate(distinct.cells):
             if cell not in index:
@@ -272,7 +284,7 @@ class Design(Evaluator):
 
     def element_rows(self, domain: Domain) -> np.ndarray | None:
         """For each element, a row whose columns its prior may read."""
-        return self.distinct(domain.inputs).examples if isinstance(domain, Levels) else None
+        return self.elements(domain).examples if isinstance(domain, Levels) else None
 
 
 def _hashed(cell: Cell) -> int:

@@ -50,7 +50,7 @@ class _Axis:
             grid = grid_along(seen, _POINTS // 3 if subject.is_costly else _POINTS, scale)
             return _Axis(column, np.unique(grid.round()) if column.type == "count" else grid, seen, scale=scale)
         levels, distinct = levels_of(subject, column), subject.design.distinct((column.leaf,))
-        if all(map(POINT_NUMBER.fullmatch, levels)):
+        if not column.levels and all(map(POINT_NUMBER.fullmatch, levels)):
             levels.sort(key=float)
         rows = np.array([levels.index(cell[0]) for cell in distinct.cells])[distinct.positions]
         return _Axis(column, levels, rows, levels)

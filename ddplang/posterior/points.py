@@ -49,7 +49,8 @@ def given_columns(fitted: Fitted, at: object) -> tuple[Columns, bool]:
     if at is None or (isinstance(at, Mapping) and not at):
         return Columns(1, {}, {}, lambda _: "the one row"), True
     if not isinstance(at, Mapping):
-        return read_columns(program, at, (), set(program.columns) - program.responses, fitted.headers), False
+        columns = set(program.columns) - program.responses
+        return read_columns(program, at, (), columns, fitted.headers, fitted=fitted.design.columns), False
     size = max((len(value) for value in at.values() if not _is_scalar(value)), default=None)
     table = {
         name: [np.asarray(value).item()] * (size or 1) if _is_scalar(value) else value for name, value in at.items()

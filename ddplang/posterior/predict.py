@@ -73,7 +73,8 @@ def predict(fitted: Fitted, data: object, noise: bool, response: str | None, see
         design = fitted.design.at(Columns(data, {}, {}, str))
     else:
         units = [mixture.per for mixture in program.mixtures if mixture.per]
-        design = new_design(fitted, read_columns(program, data, needed, units, fitted.headers), needed)
+        columns = read_columns(program, data, needed, units, fitted.headers, fitted=fitted.design.columns)
+        design = new_design(fitted, columns, needed)
     means = (_component_mean(kernel, name) for kernel in program.kernels for name in kernel.names)
     values = response_draws(program) if noise else list(means)
     found = in_components(fitted, design, np.arange(design.size), pinned_units(fitted, design), values, seed)

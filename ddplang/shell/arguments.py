@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import ddplang
+from ddplang.shell.reading import add_reading_options, with_codes_attached
 from ddplang.writing import as_path
 
 
@@ -129,6 +130,9 @@ def make_parser() -> ArgumentParser:
     simulate.add_argument("design", metavar="DESIGN", help="a table of covariates, or a number of rows")
     simulate.add_argument("--reference", help="a table that summaries such as mean(y) come from")
 
+    for each in (check, run, predict, explain, simulate):
+        add_reading_options(each)
+
     repl = command("repl", "build and fit a model step by step")
     repl.add_argument("model", nargs="?", **_file("a model or a saved fit to start from", "MODEL"))
     repl.add_argument("data", nargs="?", metavar="DATA", help="a table")
@@ -136,5 +140,5 @@ def make_parser() -> ArgumentParser:
 
 
 def parse_arguments(arguments: Sequence[str] | None) -> Namespace:
-    given = list(sys.argv[1:] if arguments is None else arguments)
+    given = with_codes_attached(sys.argv[1:] if arguments is None else arguments)
     return make_parser().parse_args(given or (["repl"] if sys.stdin and sys.stdin.isatty() else []))

@@ -230,8 +230,8 @@ def repl(options: Namespace, display: Display) -> int:
     return DONE if interact(display, options.model, options.data) else WRONG_INPUT
 
 
-def _table_or_size(argument: str) -> str | int:
-    return int(argument) if argument.isdecimal() and not Path(argument).exists() else argument
+def _table_or_size(argument: object) -> object:
+    return int(text) if (text := str(argument)).isdecimal() and not Path(text).exists() else argument
 
 
 def simulate(options: Namespace, display: Display) -> int:

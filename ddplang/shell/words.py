@@ -12,7 +12,7 @@ _NUMBERS: dict[str, type] = {
     **dict.fromkeys(("chains", "draws", "warmup", "thin", "seed", "cores", "max_draws", "rows"), int),
     **dict.fromkeys(("level", "cutoff", "bmr", "p0", "within", "budget"), float),
 }
-_SWITCHED = {"overlay", "prior_only"}
+_SWITCHED = {"as_is", "overlay", "prior_only"}
 
 
 def pairs_in(words: Sequence[str]) -> dict[str, str]:

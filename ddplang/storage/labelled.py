@@ -58,6 +58,8 @@ def _data_group(fitted: Fitted, responses: bool) -> xr.Dataset:
             if (labels := columns.labels.get(column.name)) is not None:
                 values = np.array([*labels, ""], object)[np.nan_to_num(values, nan=-1).astype(int)]
                 attrs["levels"] = json.dumps(labels, ensure_ascii=False)
+            if codes := columns.codes.get(column.name):
+                attrs["missing"] = json.dumps(codes, ensure_ascii=False)
             variables[column.name] = xr.Variable(row, values, attrs)
     return xr.Dataset(variables, {row: np.arange(1, columns.size + 1)})
 
@@ -81,9 +83,10 @@ def arviz_tree(fitted: Fitted, with_likelihood: bool) -> xr.DataTree:
 
 
 def read_columns(groups: Mapping[str, xr.Dataset]) -> Columns:
-    values, labels = {}, {}
+    values, labels, blanks = {}, {}, {}
     [size] = groups["constant_data"].sizes.values()
     for name, column in (by_name(groups["observed_data"]) | by_name(groups["constant_data"])).items():
+        blanks[name] = json.loads(column.attrs.get("missing", "[]"))
         if "levels" in column.attrs:
             labels[name] = json.loads(column.attrs["levels"])
             codes = {"": np.nan} | {label: code for code, label in enumerate(labels[name])}
@@ -91,4 +94,4 @@ def read_columns(groups: Mapping[str, xr.Dataset]) -> Columns:
         else:
             values[name] = np.array(column.values, float).reshape(size)
     numbers = np.arange(1, size + 1)
-    return Columns(size, values, labels, lambda rows: Origin().describe(numbers[rows].tolist()))
+    return Columns(size, values, labels, lambda rows: Origin().describe(numbers[rows].tolist()), blanks)

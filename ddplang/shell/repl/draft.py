@@ -27,7 +27,7 @@ class Statement:
 
     text: str
     names: tuple[str, ...]
-    column_type: str = ""
+    column_type: str = ""  # with any levels and codes
 
     def without(self, names: set[str]) -> Statement | None:
         """Only a list of columns can lose some names and keep the rest."""
@@ -62,7 +62,8 @@ def statements_in(source: Source) -> Iterator[Statement]:
         stop = len(source.text) if node is nodes[-1] or not trailing else trailing.end()
         text = source.text[start:stop].removeprefix("\n").lstrip(" \t").rstrip()
         text = text if trailing and trailing[1] else text.rstrip("; \t")
-        yield Statement(text, _names(node), node.type.text if isinstance(node, tree.Data) else "")
+        column_type = source.text[node.type.span.start : node.span.stop] if isinstance(node, tree.Data) else ""
+        yield Statement(text, _names(node), column_type)
         start = stop
 
 

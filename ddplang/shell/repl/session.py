@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rich.syntax import Syntax
 
 from ddplang.api.model import Model, examine
+from ddplang.data.options import Data
 from ddplang.data.table import read_table
 from ddplang.design.bind import checked_constants, predictors
 from ddplang.diagnostics import Source, UsageError, suggestion
@@ -17,6 +18,7 @@ from ddplang.highlight import DdpLexer
 from ddplang.ir.lower import lower_source
 from ddplang.shell import templates
 from ddplang.shell.display import Display, plain
+from ddplang.shell.reading import parted_reading, with_reading
 from ddplang.shell.repl.draft import NAME, Draft, statements_in, with_imports_moved
 from ddplang.shell.words import number_in, options_in, pairs_in
 from ddplang.syntax.parser import read_source
@@ -34,7 +36,7 @@ class State:
     """Never changed in place, so a command that fails or is interrupted leaves it whole."""
 
     draft: Draft = Draft()
-    data: Path | None = None
+    data: Data | None = None
     headers: tuple[str, ...] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
     constants: Mapping[str, float] = field(default_factory=dict)
@@ -122,10 +124,11 @@ class Session:
         return self._output(_file([word for word in words if word != "!"], usage), words)
 
     def do_data(self, words: list[str]) -> None:
-        """FILE: use this table"""
-        path = _file(words, ":data trial.csv").absolute()
-        table = read_table(path)
-        self._change(data=path, headers=tuple(filter(None, table.headers)))
+        """FILE [missing=CODES sheet=NAME decimal=MARK as_is=yes]: use this table"""
+        reading, named = parted_reading(words)
+        data = with_reading(Data(_file(named, ":data trial.csv").absolute()), reading)
+        table = read_table(data)
+        self._change(data=data, headers=tuple(filter(None, table.headers)))
         self.display.line(f"{table.size:,} rows of {', '.join(self.state.headers)}")
 
     def do_load(self, words: list[str]) -> None:
@@ -224,11 +227,12 @@ class Session:
         show_fit(fit, self.display)
 
     def do_run(self, words: list[str]) -> None:
-        """[draws=N chains=N seed=N prior_only=yes ...]: fit the model"""
+        """[draws=N chains=N seed=N prior_only=yes missing=CODES ...]: fit the model"""
+        reading, words = parted_reading(words)
         model, options = self._model(), _options(words, "chains", "warmup", "thin", "seed", "prior_only", *_LIMITS)
         if self.state.data is None:
             raise UsageError("there are no data; give a table with `:data FILE`")
-        self._keep(model.sample(self.state.data, **self._overrides(), **options))
+        self._keep(model.sample(with_reading(self.state.data, reading), **self._overrides(), **options))
 
     def do_extend(self, words: list[str]) -> None:
         """[draws=N]: add draws, by default until converged"""
