@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
     from ddplang.api.model import Model
+    from ddplang.api.sensitivity import Sensitivity
 
 _STOPPED = {
     "converged": "passed the checks of the release that made it",
@@ -265,6 +266,12 @@ class Fit(Plotting, Checking):
         """Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
         self._loo.warn_if_unreliable()
         return self._loo
+
+    def sensitivity(self, **others: np.ndarray) -> Sensitivity:
+        """How far each reported number, and any `others` of this fit, moves when each prior is scaled in power."""
+        from ddplang.api.sensitivity import sensitivity_of
+
+        return sensitivity_of(self, others)
 
     def to_arviz(self, log_likelihood: bool = True) -> DataTree:
         """The named quantities, the data and the pointwise log likelihood, as ArviZ takes them."""

@@ -64,6 +64,15 @@ def _figure(fit: Fit, make: Callable[[], Chart], what: str) -> dict[str, Any]:
     return {"title": chart.title, "caption": chart.caption, "image": image, "width": int(96 * figure.get_figwidth())}
 
 
+def _sensitivity(fit: Fit) -> dict[str, Any]:
+    try:
+        with caught_warnings():  # the page already says if the fit has not converged
+            found = fit.sensitivity()
+    except DdpError as error:
+        return {"status": f"The priors could not be scaled: {error}", "table": ([],)}
+    return {"status": found.status, "table": found.readable()}
+
+
 def _flags(settings: Mapping[str, Any]) -> list[str]:
     given = {name: value for name, value in settings.items() if value is not None and value is not False}
     return [
@@ -115,5 +124,6 @@ def report_page(fit: Fit) -> str:
         checks=readable_checks(fit.checks()),
         checked=checks_status(fit.checks()),
         convergence=convergence_table(fit.convergence) if not fit.settings.prior_only else None,
+        sensitivity=None if fit.settings.prior_only else _sensitivity(fit),
         commands=_commands(fit),
     )

@@ -69,12 +69,8 @@ class Fitted:
 
     def scalars(self, declared_only: bool = False) -> dict[str, np.ndarray]:
         """Every entry of every quantity, under a name such as `shift[small]`."""
-        found = {}
-        for name, draws in self.quantities(declared_only).items():
-            flat = np.asarray(draws, float).reshape(*draws.shape[:2], -1)
-            for k, position in enumerate(draws.positions()):
-                found[f"{name}[{', '.join(map(str, position.values()))}]" if position else name] = flat[:, :, k]
-        return found
+        named = self.quantities(declared_only).items()
+        return {label: entry for name, draws in named for label, entry in draws.entries(name).items()}
 
     @property
     def log_likelihood(self) -> np.ndarray:

@@ -92,6 +92,8 @@ def make_parser() -> ArgumentParser:
 
     command("checks", "check a saved fit against its data", "fit", "--json")
 
+    command("sensitivity", "show how a saved fit depends on its priors", "fit", "--json")
+
     command("report", "write an HTML report of a saved fit", "fit", output="write it here (FIT with .html)")
 
     plot = command("plot", "plot a saved fit, in the terminal or to a file", "fit")

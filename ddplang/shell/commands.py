@@ -147,6 +147,13 @@ def checks(options: Namespace, display: Display) -> int:
     return DONE if fit.adequate else INADEQUATE
 
 
+def sensitivity(options: Namespace, display: Display) -> int:
+    from ddplang.shell.sensitivity import show_sensitivity
+
+    show_sensitivity(_opened(options.fit, display), display, options.json)
+    return DONE
+
+
 def report(options: Namespace, display: Display) -> int:
     fit = _opened(options.fit, display)
     options.output = options.output or options.fit.with_suffix(".html")

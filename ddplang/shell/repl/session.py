@@ -260,6 +260,12 @@ class Session:
 
         show_checks(self._fit(), self.display)
 
+    def do_sensitivity(self, words: list[str]) -> None:
+        """: how the results depend on the priors"""
+        from ddplang.shell.sensitivity import show_sensitivity
+
+        show_sensitivity(self._fit_after_its_failures(), self.display)
+
     def do_benchmark(self, words: list[str]) -> None:
         """[DOSE] [bmr=P risk=KIND cutoff=Y p0=P at.COLUMN=VALUE ...] [FILE.png]: the benchmark dose"""
         from ddplang.shell.benchmarks import show_benchmark
