@@ -56,7 +56,7 @@ class Atoms:
         return self._is_nonzero(root)
 
     def _is_nonzero(self, node: Expr) -> bool:
-        return self._nonzero[node] or not self._ranges(node).has(0)
+        return self._nonzero.get(node, False) or not self._ranges(node).has(0)
 
     def _inherits(self, node: Expr) -> bool:
         operands = {"mul": node.args, "min": node.args, "max": node.args, "where": node.args[1:]}
@@ -95,5 +95,5 @@ class Atoms:
             degrees = [term.get(base, 0) for term in terms]
             alone = [term for term in terms if base in term and degrees.count(term[base]) == 1]
             if node not in bases and any(all(map(self._is_nonzero, term)) for term in alone):
-                found |= _apart(self._movers[base], *bases - {base})
+                found |= _apart(self._movers.get(base, set()), *bases - {base})
         return found

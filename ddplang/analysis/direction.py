@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 from ddplang.analysis.ranges import Ranges
+from ddplang.analysis.ratios import is_arithmetic
+from ddplang.analysis.signs import Effort, SharpRanges
 from ddplang.analysis.tight import tight
 from ddplang.families.base import Distribution, Family
 from ddplang.families.modifiers import Spike, Truncated
 from ddplang.families.multivariate import MvNormal
 from ddplang.ir.model import VectorLaw
-from ddplang.symbolic.expr import Expr, walk
+from ddplang.symbolic.expr import ONE, ZERO, Expr, substitute, walk
 from ddplang.symbolic.interval import Interval
 
 # 1 never falls, -1 never rises, 0 does not change, and None is not known.
@@ -33,18 +36,63 @@ def _sign(interval: Interval) -> Direction:
 
 
 def direction(root: Expr, rising: Collection[Expr], ranges: Ranges) -> Direction:
+    plain = _direction(root, rising, ranges)
+    return _direction(root, rising, SharpRanges(ranges, Effort())) if plain is None else plain
+
+
+def _direction(root: Expr, rising: Collection[Expr], ranges: Ranges) -> Direction:
     found: dict[Expr, Direction] = {}
     for node in walk(root, stop=lambda node: node in rising or node.op == "summary"):
         if node in rising or node.op == "summary":
             found[node] = int(node in rising)
         else:
             moves = [found[arg] for arg in node.args]
-            slopes = _slopes(node, ranges) if any(move != 0 for move in moves) else []
+            slopes = _slopes(node, moves, ranges) if any(move != 0 for move in moves) else []
             found[node] = _agreed(map(_times, moves, slopes))
+            if found[node] is None and isinstance(ranges, SharpRanges) and is_arithmetic(node):
+                found[node] = _by_derivatives(node, found, rising, ranges)
     return found[root]
 
 
-def _slopes(node: Expr, ranges: Ranges) -> list[Direction]:
+def _by_derivatives(
+    root: Expr, found: Mapping[Expr, Direction], rising: Collection[Expr], ranges: SharpRanges
+) -> Direction:
+    """Where something that moves occurs twice, as in `m / (k + m)`. It may pass through any value in its range."""
+    nodes = walk(root, stop=lambda node: node in rising or found[node] == 0 or not is_arithmetic(node))
+    moving = [node for node in nodes if found[node] != 0 and (node in rising or not is_arithmetic(node))]
+    if any(found[node] is None for node in moving):
+        return None
+    free = {node: Expr("slack", node) for node in moving}
+    ranges = ranges.with_assumed({free[node]: replace(ranges(node), whole=False) for node in moving})
+    directions = []
+    for node in moving:
+        slope = _derivative(substitute(root, free), free[node], ranges)
+        directions.append(_times(found[node], _sign(ranges.side(slope, 0)) if slope else None))
+    return _agreed(directions)
+
+
+def _derivative(root: Expr, unknown: Expr, ranges: Ranges) -> Expr | None:
+    """None where there may be a pole, across which a derivative's sign says nothing."""
+    slopes = {unknown: ONE}
+    for node in walk(root, stop=lambda node: not is_arithmetic(node)):
+        if is_arithmetic(node) and any(arg in slopes for arg in node.args):
+            (a, da), (b, db) = ((arg, slopes.get(arg, ZERO)) for arg in (node.args[0], node.args[-1]))
+            divisor = b if node.op == "div" else a if node.op == "power" and b.data < 0 else None
+            if divisor in slopes and ranges(divisor).has(0):
+                return None
+            match node.op:
+                case "add" | "sub":
+                    slopes[node] = da + db if node.op == "add" else da - db
+                case "mul":
+                    slopes[node] = da * b + a * db
+                case "div":
+                    slopes[node] = (da - node * db) / b
+                case _:
+                    slopes[node] = -da if node.op == "neg" else b * a ** (b - 1) * da
+    return slopes.get(root, ZERO)
+
+
+def _slopes(node: Expr, moves: list[Direction], ranges: Ranges) -> list[Direction]:
     """The direction of a node in each of its operands."""
     signs = [_sign(ranges(arg)) for arg in node.args]
     match node.op:
@@ -61,6 +109,8 @@ def _slopes(node: Expr, ranges: Ranges) -> list[Direction]:
         case "less" | "at_most":
             return [-1, 1]
         case "where":
+            if moves[0] != 0 and moves[1:].count(0) == 1:  # a still side meets the other only where that applies
+                ranges = ranges.assuming(node.args[0], moves[2] == 0)
             return [_sign(tight(node.args[1] - node.args[2], ranges)), 1, 1]
         case "spline_at":
             return [None, None, node.data.domain.direction]

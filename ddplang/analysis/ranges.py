@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
 from functools import reduce
+from typing import Self
 
 import numpy as np
 
@@ -77,7 +78,7 @@ class Ranges:
         hopeful: bool = False,
     ) -> None:
         self.evaluator, self.by_type, self.hopeful = evaluator, by_type, hopeful
-        self._assumed = dict(assumed or {})
+        self.assumed = dict(assumed or {})
         self._found: dict[Expr, Interval] = {}
         self.atoms = Atoms(self)
         self._depth = 0
@@ -88,16 +89,15 @@ class Ranges:
     def exhausted(self) -> bool:
         return self._depth >= _MAX_ASSUMPTIONS or self._spent[0] >= _MAX_NARROWED_NODES
 
-    def with_assumed(self, more: Mapping[Expr, Interval]) -> Ranges:
+    def with_assumed(self, more: Mapping[Expr, Interval]) -> Self:
         narrowed = copy(self)
         narrowed._found, narrowed.atoms, narrowed._depth = {}, Atoms(narrowed), self._depth + 1
-        narrowed._assumed = self._assumed | {
-            node: interval & self._assumed[node] if node in self._assumed else interval
-            for node, interval in more.items()
+        narrowed.assumed = self.assumed | {
+            node: interval & self.assumed[node] if node in self.assumed else interval for node, interval in more.items()
         }
         return narrowed
 
-    def assuming(self, condition: Expr, holds: bool = True) -> Ranges:
+    def assuming(self, condition: Expr, holds: bool = True) -> Self:
         return self if condition is ONE or self.exhausted else self.with_assumed(self._implied(condition, holds))
 
     def _implied(self, condition: Expr, truth: bool) -> dict[Expr, Interval]:
@@ -136,7 +136,7 @@ class Ranges:
             if node not in found:
                 self._spent[0] += self._depth > 0
                 interval = self._observed(node) or self._derived(node)
-                found[node] = interval & self._assumed[node] if node in self._assumed else interval
+                found[node] = interval & self.assumed[node] if node in self.assumed else interval
         return found[root]
 
     def _observed(self, node: Expr) -> Interval | None:
@@ -146,17 +146,26 @@ class Ranges:
         if node.known and node.op != "array" and not (by_row and self.by_type):
             with suppress(NeedsData):
                 values = np.atleast_1d(self.evaluator.evaluate(node))
-                values = values[~np.isnan(values)]
+                values = values[~np.isnan(values) & (self._rows_assumed() if by_row else True)]
                 if values.size:
                     whole = bool(np.all(values == np.floor(values)))
                     seen = Interval.closed(float(values.min()), float(values.max()), whole)
-                    # The values are those of every row, also the rows that an assumption rules out.
-                    return seen & self._derived(node) if by_row and self._assumed else seen
+                    # An assumption that involves a draw rules out no row, yet may narrow this.
+                    return seen & self._derived(node) if by_row and self.assumed else seen
             if self._sober and not by_row:
                 possible = self._sober(node)
                 hoped = possible & OPEN_UNIT
                 return hoped if hoped.low < hoped.high and not possible.whole else possible
         return None
+
+    def _rows_assumed(self) -> np.ndarray | bool:
+        """The rows in which all that is assumed of the data holds."""
+        rows: np.ndarray | bool = True
+        for node, interval in self.assumed.items():
+            if node.known and node.sources("column"):
+                with suppress(NeedsData):
+                    rows = rows & interval.holds(self.evaluator.evaluate(node))
+        return rows
 
     def support(self, law: Distribution) -> Interval:
         if isinstance(law, Spike):
@@ -196,11 +205,11 @@ class Ranges:
             case "neg":
                 return -x
             case "mul" | "scaled":
-                return self._off_zero(args[0], _power(x, Interval.point(2))) if args[0] is args[1] else x * y
+                return self._off_zero(args[0], raised(x, Interval.point(2))) if args[0] is args[1] else x * y
             case "div":
                 return self._quotient(node, x, y)
             case "power":
-                return self._off_zero(args[0], _power(x, y))
+                return self._off_zero(args[0], raised(x, y))
             case "abs":
                 return self._off_zero(args[0], abs(x))
             case "min" | "max":
@@ -248,10 +257,12 @@ class Ranges:
 
     def _off_zero(self, operand: Expr, interval: Interval) -> Interval:
         """Opens an end at 0 that has no chance of being reached, as that of abs(z)."""
-        if self.by_type and operand.sources("column"):  # abs(x - z) is 0 at some x, though surely at no given one
-            return interval
         at_zero = (0, True) in interval.ends and interval.low < interval.high
-        return _without(interval, Interval.point(0)) if at_zero and self.atoms.never_zero(operand) else interval
+        return _without(interval, Interval.point(0)) if at_zero and self.misses_zero(operand) else interval
+
+    def misses_zero(self, node: Expr) -> bool:
+        """By type, x - z is 0 at some x, though surely at no given one."""
+        return not (self.by_type and node.sources("column")) and self.atoms.never_zero(node)
 
     def can_be(self, condition: Expr, holds: bool) -> bool:
         return self(condition).has(float(holds))
@@ -298,17 +309,18 @@ def _reciprocal(x: Interval) -> Interval:
     return _without(x, Interval.point(0)).through(lambda value: 1 / value)
 
 
-def _power(base: Interval, exponent: Interval) -> Interval:
+def raised(base: Interval, exponent: Interval) -> Interval:
     if exponent.low != exponent.high:
         if exponent.whole and base.low < 0:
-            return REAL
+            size = raised(abs(base), exponent)
+            return size | -size
         result = (exponent * (base & _INCREASING["log"]).through(np.log)).through(np.exp)
         if base.has(0):
             result |= Interval.closed(0, 1 if exponent.has(0) else 0)
         return result
     degree = exponent.low
     if degree <= 0:
-        return _reciprocal(_power(base, -exponent)) if degree else Interval.point(1)
+        return _reciprocal(raised(base, -exponent)) if degree else Interval.point(1)
     base = base & Interval.closed(0, math.inf) if degree % 1 else base if degree % 2 else abs(base)
     image = base.through(lambda value: value**degree)
     return Interval.spanning(image.ends, base.whole and not degree % 1)

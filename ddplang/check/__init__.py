@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ddplang.analysis.evaluate import Evaluator
-from ddplang.check import masses, order, support
+from ddplang.check import domains, kernels, masses, order
 from ddplang.diagnostics import Diagnostic
 from ddplang.ir.model import Program
 
@@ -22,10 +22,10 @@ class Verdict:
 
 def validate(program: Program, evaluator: Evaluator | None = None) -> Verdict:
     """Given an evaluator that has the data and a run's constants, the proofs are made again with those."""
-    verdict = Verdict()
-    for condition in (support, masses, order):
+    verdict, evaluator = Verdict(), evaluator or Evaluator()
+    for condition in (domains, kernels, masses, order):
         try:
-            results = list(condition.check(program, evaluator or Evaluator()))
+            results = list(condition.check(program, evaluator))
         except RecursionError:
             note = "each link in a chain of definitions or priors adds a level to the proofs"
             results = [Diagnostic("limit", "the model is nested too deeply to check", None, note, "shorten the chain")]

@@ -58,7 +58,7 @@ class Module:
         self.inputs = inputs
         self.names: dict[Routine, str] = {}
         self._extensions: dict[Routine, Module] = {}
-        functions, nameless = [], []
+        functions, nameless = list[str](), list[str]()
         for routine in routines:
             if routine not in self.names:
                 self.names[routine] = f"{stem(routine.name)}{len(self.names)}"

@@ -17,6 +17,7 @@ from ddplang.run.alike import Cells, rearranged
 from ddplang.run.engine import Engine, table_of
 from ddplang.run.samples import Samples, TraceLayout
 from ddplang.run.units import Units, arrange
+from ddplang.run.watch import watch
 from ddplang.runtime.driver import advance
 from ddplang.runtime.jit import Entry
 from ddplang.runtime.moves import copies, start, sticks, urn
@@ -137,7 +138,9 @@ class Sampler(Engine):
         for mix in self.mixtures:
             mix.kept_size = 0
         keys = fold(self.draw_seed, first + thin * np.arange(1, count + 1))
-        return Samples(layout, trace, keys, components)
+        samples = Samples(layout, trace, keys, components)
+        watch(self.plan, self.design, samples, self.design)
+        return samples
 
     def state(self) -> dict[str, np.ndarray]:
         """Copies of all that the next sweep depends on."""

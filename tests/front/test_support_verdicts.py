@@ -81,8 +81,6 @@ INVALID = [
     "y ~ Normal(0, inf)",
     "y ~ Normal(z + wide, 1)",
     "y ~ Normal(inf - inf, 1)",
-    "y ~ Normal(0, s * x)",
-    "y ~ Normal(0, s * k)",
     "y ~ Normal(0, s - r)",
     "y ~ Normal(0, maybe)",
     "y ~ Normal(0, j)",
@@ -90,10 +88,8 @@ INVALID = [
     "y ~ Normal(0, log(s))",
     "y ~ Normal(0, -sd(y) * s)",
     "y ~ Normal(0, if z > 0 then 1 else z)",
-    "y ~ Normal(0, if z > 0 or x > 0 then z else 1)",
     "y ~ Normal(0, curve(x) - 1)",
     "y ~ Normal(0, -1 + curve(x))",
-    "y ~ Normal(0, abs(z * x))",
     "y ~ Normal(0, abs(z * j))",
     "y ~ Normal(0, abs(z - z))",
     "y ~ Normal(0, abs(z) - z)",
@@ -102,14 +98,9 @@ INVALID = [
     "y ~ Normal(0, abs(min(z, rho) - z))",
     "y ~ Normal(0, abs(maybe))",
     "y ~ Normal(0, (j - 1) ^ 2)",
-    "y ~ Normal(0, abs(z * x + z * k))",
-    "y ~ Normal(0, abs(s ^ x - 1))",
-    "y ~ Normal(0, abs(w ^ z - 1))",
     "y ~ Normal(0, above - 2 * z)",
     "y ~ Normal(0, 1 - shares[1] - shares[2] - shares[3])",
     "y ~ Normal(1 / (abs(z) + z), 1)",
-    "y ~ Normal(1 / (exp(z * x) - 1), 1)",
-    "y ~ Normal(1 / sin(z * k), 1)",
     "y ~ Normal(1 / (S[1][2] - S[2][1]), 1)",
     "f ~ Bernoulli(shares[1] + 2 * shares[2])",
     "f ~ Bernoulli(shares[1] + shares[1])",
@@ -150,6 +141,16 @@ INVALID = [
     "(y, x) ~ MvNormal([z, z], S - diag([1, 1]))",
     "(y, x) ~ MvNormal([z, z], S + 1 - 2)",
     "(y, x, w) ~ MvNormal([0, 0, 0], [[1, rho, rho], [rho, 1, rho], [rho, rho, 1]])",
+    "(y, x) ~ MvNormal([z, z], [[s ^ 2, s * r], [s * r, r ^ 2]])",
+    "(y, x) ~ MvNormal([z, z], [[1, min(maybe, 1)], [min(maybe, 1), 1]])",
+    "y ~ Normal(0, s + z * x + rho * t + above * k)",
+    "y ~ Normal(0, if x > 0 then z else 1)",
+    "y ~ Normal(0, s * f)",
+    "y ~ Normal(1 / (exp(-s) - exp(-(s + maybe))), 1)",
+    "y ~ Normal(log(exp(-s * t) - exp(-r * t)), 1)",
+    "y ~ Normal(1 / (exp(j / 2) - exp(1)), 1)",
+    "f ~ Bernoulli(p + s * t)",
+    "f ~ Bernoulli(p + (s - p) * logistic(z * x))",
 ]
 
 
@@ -206,10 +207,91 @@ def test_the_last_stick_is_that_of_the_runs_constants():
 
 
 @pytest.mark.parametrize(
-    ("divisor", "note"),
-    [("exp(z) - z", "it cannot be proved"), ("exp(z) + z", "it cannot be proved"), ("2 - 2", "it is 0")],
+    ("kernel", "column", "good", "bad"),
+    [
+        ("y ~ Normal(0, s * x)", "x", 1, -1),
+        ("y ~ Normal(0, s * k)", "k", 1, 0),
+        ("y ~ Normal(0, s * (n - 1) / r)", "n", 2, 1),
+        ("y ~ Normal(0, s + r * x)", "x", 0, -1e-3),
+        ("y ~ Normal(0, abs(z * x))", "x", -1, 0),
+        ("y ~ Normal(0, abs(z * x + z * k))", "x", 1, -2),
+        ("y ~ Normal(0, abs(s ^ x - 1))", "x", 1, 0),
+        ("y ~ Normal(0, abs(w ^ z - 1))", "w", 2, 1),
+        ("y ~ Normal(1 / (exp(z * x) - 1), 1)", "x", 1, 0),
+        ("y ~ Normal(1 / sin(z * k), 1)", "k", 1, 0),
+        ("y ~ Normal(log((exp(-s * x) - exp(-r * x)) / (r - s)), 1)", "x", 1, 0),
+        ("y ~ Spike(0, exp(s * x), Normal(0, 1))", "x", -1, 0.1),
+        ("y ~ Normal(0, if z > 0 or x > 0 then z else 1)", "x", -1, 1),
+    ],
 )
-def test_a_refused_divisor_is_called_zero_only_if_it_is(divisor, note):
-    [finding] = errors(model("z ~ Normal(0, 1)", kernel=f"y ~ Normal(mu / ({divisor}), 1)"))
-    assert finding.message == "a divisor must not be zero"
-    assert finding.note.startswith(note)
+def test_what_rests_on_the_data_is_settled_on_the_rows(kernel, column, good, bad):
+    source, table = source_of(kernel), {"y": [0] * 3, "k": [2] * 3}
+    assert codes(source) == codes(source, table | {column: [good] * 3}) == ""
+    [error] = errors(source, table | {column: [good, bad, good]})
+    assert error.code == "data" and "row 2" in error.message and f"`{column}` is {bad:g}" in error.message
+
+
+@pytest.mark.parametrize(
+    ("shared", "kernel"),
+    [
+        ("b ~ Uniform(-sd(y), sd(y))", "y ~ Normal(0, b)"),
+        ("b ~ Normal(1000, 1)", "y ~ Normal(0, b)"),
+        ("b(g) ~ Normal(1, 1)", "y ~ Normal(0, b(g))"),
+        ("b(x) ~ GP(Matern32(1, 1))", "y ~ Normal(0, 5 + b(x))"),
+        ("b(x) ~ Monotone(increasing, 4, start = Beta(1, 1), step = HalfNormal(1))", "f ~ Bernoulli(b(x))"),
+        ("order o on g { A <= B }; b(g) ~ Ordered(o, start = Beta(1, 1), step = Beta(1, 1))", "f ~ Bernoulli(b(g))"),
+        ("b(_) ~ Monotone(increasing, [0, 1], start = Beta(1, 1), step = Beta(1, 1))", "f ~ Bernoulli(b(mu * x))"),
+    ],
+)
+def test_any_kind_of_draw_can_be_shown_to_leave_a_domain(shared, kernel):
+    assert codes(model(shared, kernel=kernel)) == "support"
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "y ~ Normal(mu / (exp(z) - z), 1)",
+        "y ~ Normal(mu / (exp(z) + z), 1)",
+        "y ~ Normal(0, exp(z * x) - z * x)",
+        "y ~ Normal(0, exp(s) - 1 - s - s ^ 2 / 2)",
+        "y ~ Normal(0, s - log1p(s))",
+        "y ~ Normal(0, s - sin(s))",
+        "y ~ Normal(0, (exp(z) - z) * (1 - Phi(z + j)))",
+        "f ~ Bernoulli((1 - exp(-s * t)) / (s * t))",
+        "f ~ Bernoulli(sin(z) ^ 2 + cos(z) ^ 2)",
+    ],
+)
+def test_what_is_true_but_unproved_is_a_note_even_where_rounding_spoils_it(kernel):
+    for data in (None, {"y": [0, 0], "f": [0, 1], "x": [-900, 1e-9], "t": [1e-12, 1e6]}):
+        findings = examine(source_of(kernel), data).findings
+        assert {each.code for each in findings} - {"not-full-support"} == {"support-unproven"}
+
+
+def test_bounded_steps_that_stay_in_the_domain_are_not_refused():
+    steps = "order o on g { A <= B <= C }; b(g) ~ Ordered(o, start = Uniform(0, 0.3), step = Uniform(0, 0.3))"
+    assert codes(model(steps, kernel="f ~ Bernoulli(b(g))"), {"f": [0, 1, 1], "g": [*"ABC"]}) == ""
+
+
+def test_a_divisor_that_is_zero():
+    [finding] = errors(model(kernel="y ~ Normal(mu / (2 - 2), 1)"))
+    assert (finding.message, finding.note) == ("a divisor must not be zero", "it is 0")
+
+
+@pytest.mark.parametrize(
+    ("law", "said"),
+    [
+        ("Truncated(LogNormal(mu, 1), lower = t)", ["delayed entry"]),
+        ("Truncated(LogNormal(mu, 1), lower = t / 12, upper = exp(x))", ["delayed entry", "right truncation"]),
+        ("Truncated(Spike(1, 0.5, LogNormal(mu, 1)), upper = t)", ["right truncation"]),
+        ("Truncated(LogNormal(mu, 1), lower = min(t), upper = 100)", []),
+        ("Truncated(LogNormal(0, 1), lower = t)", []),
+    ],
+)
+def test_truncating_components_at_a_column_is_not_delayed_entry(law, said):
+    findings = examine(model(kernel=f"w ~ {law} censored right if f")).findings
+    assert [each.message.partition("is not ")[2] for each in findings if each.severity == "warning"] == said
+
+
+def test_without_a_mixture_it_is():
+    source = "data w, t: positive; m ~ Normal(0, 1); kernel w ~ Truncated(LogNormal(m, 1), lower = t)"
+    assert examine(source).findings == []
