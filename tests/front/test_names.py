@@ -4,10 +4,12 @@ import builtins
 import keyword
 import re
 
+import numpy as np
 import pytest
 
 import ddplang
 from ddplang.codegen.naming import BORROWED
+from ddplang.posterior.results import Draws
 
 # Every kind of thing that has a name is an `@` and a number.
 MODELS = [
@@ -60,3 +62,28 @@ def test_only_the_users_names_end_in_an_underscore_and_a_number(model):
     assert "name" not in BORROWED.sub("", code)
     imported = [word for line in re.findall(r"import (.*)", code) for word in line.split(", ")]
     assert not any(map(BORROWED.fullmatch, [*imported, *dir(builtins)]))
+
+
+def test_a_column_named_like_an_axis_or_a_figure_keeps_its_labels():
+    draws = Draws.of(np.ones((1, 2, 1, 1)), [{"q": [7], "mean": [8], "mean_": [9]}, {"q": [0.5]}])
+    [row] = draws.summary()
+    assert [row[name] for name in ("q_", "mean__", "mean_", "q", "mean")] == [7, 8, 9, 0.5, 1]
+
+
+@pytest.mark.slow
+def test_renamed_models_give_the_same_draws_and_stored_fits(tmp_path):
+    model = """data @0, @1: real; data @2: group; @3 ~ Normal(0, 5); @4(@2) ~ Normal(0, 1)
+    mixture @5 { locations { @6 ~ Normal(0, 2) }; masses dirichlet(1) }
+    kernel @0 ~ Normal(@6 + @3 * @1 + @4(@2), 1)"""
+    rng, found = np.random.default_rng(0), []
+    columns = [rng.normal(size=30), rng.normal(size=30), ["a", "b"] * 15]
+    for text in ("y x g slope effect G mu", "p row chain draw total_log_likelihood values1 i"):
+        names = text.split()
+        table = dict(zip(names, columns, strict=False))
+        fit = ddplang.compile(_renamed(model, names)).sample(table, chains=2, draws=50, warmup=50, seed=1)
+        fit.save(tmp_path / f"{names[0]}.nc")
+        fit = ddplang.load(tmp_path / f"{names[0]}.nc")
+        predicted = fit.predict(table)
+        assert predicted.summary()["row"].tolist() == list(range(1, 31))
+        found.append([fit[names[3]], fit[names[4]], predicted, fit.mean(at={names[1]: [0, 1], names[2]: "a"})])
+    assert all(map(np.array_equal, *found))
