@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ddplang.check import Verdict, validate
+from ddplang.check import Verdict, domains, validate
 from ddplang.codegen.layout import Inputs
 from ddplang.codegen.module import Module
 from ddplang.data.options import Data, Simulated
@@ -55,7 +55,8 @@ def examine(
         program = lower_source(_source_of(source))
         verdict = validate(program)
         if data is not None and not verdict.errors:
-            verdict.findings += data_findings(bind(program, data, constants, columns))
+            verdict.findings += data_findings(design := bind(program, data, constants, columns))
+            verdict.findings += [each for each in domains.check(program, design) if each not in verdict.findings]
     except (ModelError, DataError) as error:
         verdict.findings += error.diagnostics
     return verdict
@@ -157,7 +158,7 @@ class Model:
 
         settings = Settings(chains, draws, warmup, thin, seed, cores, max_draws, budget, prior_only)
         design = bind(self.program, Data.of(data, missing), constants, columns, needs_responses=not prior_only)
-        for finding in data_findings(design):
+        for finding in [*(each for each in self.diagnostics if each.severity == "warning"), *data_findings(design)]:
             warnings.warn(f"{finding.message}: {finding.note}", DdpWarning, stacklevel=2)
         fit = Fit(self, sampled(self, design, settings, dict(columns or {}), progress, output))
         fit.warn_if_inadequate()

@@ -11,6 +11,8 @@ import numpy as np
 from ddplang.analysis.matrices import is_covariance
 from ddplang.analysis.ranges import Ranges
 from ddplang.check import validate
+from ddplang.check.breaches import demand, parts
+from ddplang.check.domains import decided
 from ddplang.design.design import Design
 from ddplang.design.reading import read_columns
 from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, UsageError, suggestion
@@ -131,6 +133,12 @@ def check_design(design: Design, needed: Collection[Column]) -> None:
             _check_inputs(design, process)
     faults.raise_any()
     if errors := validate(program, design).errors:
+        for breach in decided(program, design).breaches:
+            with faults.gathered():
+                wrong, requirement = np.arange(design.size) == breach.row, breach.requirement
+                problem = f"{demand(requirement)} (line {requirement.span.line}), but {breach.example}"
+                _refuse(design, wrong, parts(requirement), problem, "correct the row, or change the model to allow it")
+        faults.raise_any()
         raise ModelError(*errors)
 
 

@@ -19,6 +19,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.results import Axis
 from ddplang.posterior.spanning import spanning_rows
 from ddplang.run.limits import require_memory
+from ddplang.run.watch import watch
 from ddplang.symbolic.expr import walk
 
 
@@ -121,6 +122,7 @@ def new_design(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> 
     _check_levels(fitted, columns, needed)
     design = fitted.design.at(columns)
     check_design(design, needed)
+    watch(fitted.problem.plan, fitted.design, fitted.samples, design)
     for domain in dict.fromkeys(variable.domain for variable in fitted.program.variables):
         if isinstance(domain, Levels) and (unseen := set(design.cells(domain)) - set(fitted.design.cells(domain))):
             listed = ", ".join(f"`{cell_name(cell)}`" for cell in sorted(unseen)[:5]) + ", ..." * (len(unseen) > 5)

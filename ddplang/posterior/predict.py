@@ -18,7 +18,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import kernel_of, response_names
 from ddplang.posterior.points import axis_of, new_design, pinned_units
 from ddplang.posterior.reader import Reader, routine_of
-from ddplang.posterior.results import Draws
+from ddplang.posterior.results import Draws, beside
 from ddplang.run.limits import require_memory
 from ddplang.runtime.reading import predict_draws
 from ddplang.symbolic.expr import KEY, Expr, fold
@@ -79,7 +79,8 @@ def predict(fitted: Fitted, data: object, noise: bool, response: str | None, see
     values = response_draws(program) if noise else list(means)
     found = in_components(fitted, design, np.arange(design.size), pinned_units(fitted, design), values, seed)
     shown = {name: labels for name, labels in axis_of(design.columns).items() if name not in names}
-    axis = {"row": range(1, design.size + 1)} | shown
+    numbers = {"row": range(1, design.size + 1)}
+    axis = numbers | beside(shown, numbers)
     if response is None and len(names) > 1:
         return Draws.of(fitted.by_chain(found), [axis, {"response": names}], True)
     return Draws.of(fitted.by_chain(found[:, :, names.index(kernel_of(program, response)[1])]), [axis], True)

@@ -7,6 +7,7 @@ import html
 import io
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import product
 from typing import Any, TextIO
 
@@ -37,9 +38,15 @@ def cell_labels(key: object) -> tuple[str, ...]:
     return tuple(map(level_label, as_cell(key)))
 
 
+def unused(name: str, taken: Collection[str]) -> str:
+    """A model may call its own things `draw` or `row`."""
+    return unused(f"{name}_", taken) if name in taken else name
+
+
 def beside(labels: Mapping[str, Any], figures: Mapping[str, Any]) -> dict[str, Any]:
     """Both, with an underscore after a label that has a figure's name."""
-    return {name + "_" * (name in figures): each for name, each in labels.items()} | dict(figures)
+    taken = {*labels, *figures}
+    return {unused(name, taken) if name in figures else name: each for name, each in labels.items()} | dict(figures)
 
 
 def _csv_cell(value: object) -> object:
@@ -167,7 +174,7 @@ class Draws(np.ndarray):
             else [{f"axis_{i}": range(size)} for i, size in enumerate(sizes, 2)]
         )
         rows = [Table.from_columns(axis) for axis in axes]
-        return [{name: value for part in parts for name, value in part.items()} for parts in product(*rows)]
+        return [reduce(beside, parts, {}) for parts in product(*rows)]
 
     def entries(self, name: str) -> dict[str, np.ndarray]:
         """Each entry's draws by chain, under a name such as `shift[small]`."""

@@ -87,10 +87,11 @@ def _finish(fit: Fit, options: Namespace, display: Display) -> int:
 def run(options: Namespace, display: Display) -> int:
     model = ddplang.compile(options.model)
     _check_outputs(options, [options.model, options.data, *model.program.imports], "output", "report", "figure")
-    display.findings(model.diagnostics, display.err)
+    is_one_fit = not (options.by or options.responses)  # which gives the model's warnings itself
+    display.findings((each for each in model.diagnostics if each.severity == "note" or not is_one_fit), display.err)
     names = ("chains", "draws", "warmup", "thin", "seed", "cores", "max_draws", "budget", "prior_only")
     settings = {name: getattr(options, name) for name in names}
-    if options.by or options.responses:
+    if not is_one_fit:
         return _run_each(model, options, settings, display)
     if options.only or options.scheduler:
         raise UsageError("`--only` and `--scheduler` are for many fits, so give `--by` or `--responses`")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import xarray as xr
@@ -13,14 +13,9 @@ from ddplang.design.columns import Columns
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import response_names
 from ddplang.posterior.likelihood import log_likelihood
-from ddplang.posterior.results import Axis, Draws
+from ddplang.posterior.results import Axis, Draws, unused
 
 BY_DRAW = ("chain", "draw")
-
-
-def unused(name: str, taken: Collection[str]) -> str:
-    """A model may call its own things `draw` or `row`."""
-    return unused(f"{name}_", taken) if name in taken else name
 
 
 def axis_labels(axis: Axis) -> np.ndarray:

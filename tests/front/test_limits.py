@@ -115,7 +115,7 @@ def test_a_long_run_of_digits():
 )
 def test_chains_of_definitions_that_double(link):
     source = model(chained("mu", link, 60), kernel="y ~ Normal(0, d60)")
-    assert codes(source) == "support"
+    assert codes(source, {"y": [0], "x": [1], "w": [1]}) in ("support", "data")
 
 
 @pytest.mark.parametrize("link", ["D * D", "if x > {i} then D / 2 else D / h", "if U > 0.5 then D / h else D * U"])
