@@ -24,6 +24,7 @@ from ddplang.posterior.results import as_cell
 from ddplang.posterior.spanning import misses_a_level
 from ddplang.runtime.loading import MEAN, UNMIXED
 from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, item, walk, where
+from ddplang.threads import one_thread
 
 _EXACT_ROWS, _FIRST_ROWS, _MORE_ROWS = 64, 8, 3
 _ABSOLUTE_ERROR, _RELATIVE_ERROR = 5e-4, 5e-3
@@ -205,6 +206,7 @@ def _one_pair(side: dict[str, Any], pair: int) -> dict[str, Any]:
     return {name: values[pair] if isinstance(values, list) else values for name, values in side.items()}
 
 
+@one_thread()
 def _gaps_by_row(first: Response, second: Response, draws: np.ndarray) -> np.ndarray:
     """The mean and the range, over the rows of each point, of their largest gaps; with shape (2, draw, point)."""
     weights, size, results = first.points.weights, first.points.design.size, []

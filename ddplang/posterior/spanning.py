@@ -10,11 +10,13 @@ import numpy as np
 from ddplang.design.design import Design
 from ddplang.ir.model import Column
 from ddplang.symbolic.expr import Expr, walk
+from ddplang.threads import one_thread
 
 _MOST_INDICATORS = 50
 _COMPARISONS = ("less", "at_most", "equal")
 
 
+@one_thread()
 def spanning_rows(
     design: Design, columns: Sequence[Column], rows: np.ndarray | None = None, most: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:

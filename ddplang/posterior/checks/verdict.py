@@ -18,6 +18,7 @@ from ddplang.posterior.hypotheses import Hypotheses
 from ddplang.posterior.points import points_at
 from ddplang.posterior.results import Table
 from ddplang.run.prior_scale import PRIOR_OF
+from ddplang.threads import one_thread
 
 UNCHECKED = "unchecked"
 _MOST_SAID = 3
@@ -31,6 +32,7 @@ class Adequacy:
     conflicts: Sequence[Conflict] = ()
 
     @staticmethod
+    @one_thread()
     def of(fitted: Fitted, cautions: Sequence[str]) -> Adequacy:
         """`cautions` are what the run found of its priors, which takes its chains."""
         priors = [Finding("prior", message=each) for each in cautions if each.startswith(PRIOR_OF)]
