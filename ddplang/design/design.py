@@ -122,6 +122,8 @@ class Design(Evaluator):
             raise DataError(
                 f"{what} needs more recorded values{among} than {used.sum()}", "write a number in its place"
             )
+        if name == "resolution" and not values[used].any():
+            raise DataError(f"{what} is 0 in every row, so it shows no step", "write a number in its place")
         if name not in SPREADS or not extra:
             return np.float64(SUMMARIES[name](values[used], *map(self.evaluate, extra)))
         groups = runs_of(self.by_row(extra[0])[used], is_group(extra[0]))

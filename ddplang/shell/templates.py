@@ -9,6 +9,8 @@ from ddplang.diagnostics import UsageError, suggestion
 from ddplang.resources import resource_folder
 
 _COLUMN = re.compile(r"^data (\w+): \w+", re.MULTILINE)
+# In a template, a line that opens with `#<` takes the place of the one before it where the response falls.
+_IF_FALLING = re.compile(r"^(.*)\n#<(.*)$", re.MULTILINE)
 _TREND = "{ increasing }"
 
 
@@ -34,7 +36,7 @@ def starter(name: str, headers: Mapping[str, str], levels: str | None = None, de
         raise UsageError(
             f"there is no template `{name}`; {suggestion(name, sources) or 'choose from ' + ', '.join(sources)}"
         )
-    text = sources[name]
+    text = _IF_FALLING.sub(r"\2" if decreasing else r"\1", sources[name])
     columns = _COLUMN.findall(text)
     for column in headers.keys() - set(columns):
         raise UsageError(f"`{name}` has no column `{column}`; it has {', '.join(columns)}")

@@ -12,7 +12,24 @@ from ddplang.families.modifiers import Spike, truncate
 from ddplang.families.multivariate import Dirichlet, InvWishart, MvNormal, lower_triangle
 from ddplang.symbolic.expr import INF, NEG_INF, Expr, number
 
+
+class Bent(stats.rv_continuous):
+    """Normal(2, 1.5) above 3, and below it the log-normal that joins on smoothly."""
+
+    above, below = stats.norm(2, 1.5), stats.lognorm(0.5, scale=3 * math.exp(-1 / 3))
+
+    def _pdf(self, x):
+        return np.where(x < 3, self.below.pdf(x), self.above.pdf(x))
+
+    def _cdf(self, x):
+        return np.where(x < 3, self.below.cdf(x), self.above.cdf(x))
+
+
 REFERENCES = {
+    ("SampleMean", 9, 1, 2): stats.norm(1, 2 / 3),
+    ("SampleSD", 6, 2): stats.chi(5, scale=2 / math.sqrt(5)),
+    ("BentNormal", 1, 2, 0): stats.norm(1, 2),
+    ("BentNormal", 2, 1.5, 3): Bent(a=0)(),
     ("Normal", 1, 2): stats.norm(1, 2),
     ("StudentT", 3, 1, 2): stats.t(3, 1, 2),
     ("StudentT", 1, 1, 2): stats.t(1, 1, 2),
@@ -164,6 +181,21 @@ def test_spike(case):
     cut = truncate(law, given(low), given(high))
     close(value_of(cut.mean), moment / mass, 1e-5)
     close(np.exp(value_of(cut.log_cdf, at)), (0.25 + 0.75 * reference.mass(low, at)) / mass)
+
+
+@pytest.mark.parametrize("case", [case for case in REFERENCES if case[0].startswith(("Sample", "Bent"))], ids=str)
+def test_variance_of_a_transformed_family(case):
+    close(value_of(law_of(case).variance), REFERENCES[case].var(), 1e-6)
+
+
+def test_a_knee_far_under_the_values_changes_nothing():
+    law = law_of(("BentNormal", 1e6, 0.01, 5e5))
+    close([value_of(law.mean), value_of(law.variance)], [1e6, 1e-4])
+
+
+def test_the_sd_of_a_huge_sample_is_that_of_the_population():
+    law = law_of(("SampleSD", 1e7, 2))
+    close([value_of(law.mean), value_of(law.variance)], [2 - 2 / 4e7, 4 / 2e7], 1e-6)
 
 
 def test_truncation_can_remove_a_spike():

@@ -113,8 +113,8 @@ def _recorded(design, responses):
 
 def _coarsened(design, kernel, y):
     [name], arguments, whole = kernel.names, kernel.observation.arguments, kernel.law.discrete
+    width = kernel.width and design.evaluate(kernel.width)
     if kernel.how == "rounded":
-        width = design.evaluate(arguments[0])
         return {name: np.round(y / width) * width}
     low, high = np.quantile(y, [0.35, 0.7], method="inverted_cdf") + (0 if whole else 1e-3)
     if kernel.how == "between":
@@ -122,8 +122,11 @@ def _coarsened(design, kernel, y):
         bounds = np.array([np.nan, low + whole, high + whole])[band], np.array([low, high, np.nan])[band]
         return {column.name: np.where(exact, y, each) for column, each in zip(kernel.columns, bounds, strict=True)}
     [flag] = columns_in(arguments)
+    seen = np.round(y / width) * width if width else y
+    if width:  # a limit within a rounded value's interval would cut that interval short
+        low, high = ((np.round(each / width) + 0.5) * width for each in (low, high))
     hidden, limit = (y >= high, high) if kernel.how == "right" else (y <= low, low)
-    return {name: np.where(hidden, limit, y), flag.name: 1.0 * (hidden == (arguments[0] is flag.leaf))}
+    return {name: np.where(hidden, limit, seen), flag.name: 1.0 * (hidden == (arguments[0] is flag.leaf))}
 
 
 def _tables(problem, recorded):
