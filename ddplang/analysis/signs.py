@@ -86,19 +86,32 @@ class SharpRanges(Ranges):
             return self._by_cases(node - mark) + Interval.point(mark)
         return Interval.closed(-math.inf, math.inf)
 
+    def is_never_zero(self, node: Expr) -> bool:
+        with self.effort.attempt():
+            return self._never_zero_by_cases(node)
+        return False
+
+    def _never_zero_by_cases(self, node: Expr) -> bool:
+        if self.misses_zero(node) or not self.signs.of(self.signs.ratios.of(node)).has(0):
+            return True
+        sides = self._sides(node)
+        return bool(sides) and all(ranges._never_zero_by_cases(branch) for ranges, branch in sides)
+
     def _by_cases(self, node: Expr) -> Interval:
-        sign = self.signs.of(self.signs.ratios.of(node))
-        if _is_settled(sign) or self.exhausted or not (cases := _cases(node)):
-            return sign
-        condition, *branches = cases
-        self.effort.spend(100)
-        found = []
-        for holds, branch in zip((True, False), branches, strict=True):
-            if self.can_be(condition, holds):
-                found.append(self.assuming(condition, holds)._by_cases(branch))
-                if found[-1] == REAL:
-                    break
+        sign, found = self.signs.of(self.signs.ratios.of(node)), list[Interval]()
+        for ranges, branch in () if _is_settled(sign) else self._sides(node):
+            found.append(ranges._by_cases(branch))
+            if found[-1] == REAL:
+                break
         return sign & reduce(Interval.__or__, found or [REAL])
+
+    def _sides(self, node: Expr) -> list[tuple[SharpRanges, Expr]]:
+        if self.exhausted or not (cases := _cases(node)):
+            return []
+        self.effort.spend(100)
+        condition, then, otherwise = cases
+        pairs = (True, then), (False, otherwise)
+        return [(self.assuming(condition, holds), side) for holds, side in pairs if self.can_be(condition, holds)]
 
 
 def _is_settled(sign: Interval) -> bool:

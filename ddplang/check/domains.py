@@ -111,7 +111,7 @@ class _Judge:
         if np.isnan(ranges.evaluator.number(subject) or 0):
             return False
         if domain is None:
-            return ranges.atoms.never_zero(subject) or not self._sharp(subject, ranges, 0).has(0)
+            return ranges.atoms.never_zero(subject) or SharpRanges(ranges, self.effort).is_never_zero(subject)
         if ranges(subject).within(domain) or (found := tight(subject, ranges)).within(domain):
             return True
         return (found & self._sharp(subject, ranges, domain.low, domain.high)).within(domain)

@@ -65,6 +65,7 @@ CURVES = [
     "dose * ka / (ka - ke) * exp(-ke * t) - dose * ka / (ka - ke) * exp(-ka * t)",
     "dose * ka / (vol * (ka - ke)) * (exp(-ke * (t - lag)) - exp(-ka * (t - lag)))",
     "if t > s then ka / (ka - ke) * (exp(-ke * (t - s)) - exp(-ka * (t - s))) else s2",
+    "(exp(-ke * t) - exp(-(if f then ka else s) * t)) / ((if f then ka else s) - ke)",
     "exp(-ke * t) - exp(-fast * t)",
     "exp(-ke * t) - exp(-(ke + s) * t)",
     "dose / cl * (1 - exp(-ke * min(t, w))) * exp(-ke * max(t - w, 0))",
