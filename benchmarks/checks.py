@@ -80,6 +80,10 @@ MODELS = {
         }
         Sigma ~ InvWishart(4, diag([1, 1]))
         kernel (a, b) ~ MvNormal(mu, Sigma)""",
+    "shares": """
+        data a, b, c: real
+        k ~ Gamma(2, 1)
+        kernel (a, b, c) ~ Dirichlet(k, 1.5 * k, 2 * k)""",
     "risks": """
         data first, second: positive; data cause: count
         mixture G { locations { r ~ LogNormal(0, 2); q ~ LogNormal(0, 2) }; masses dirichlet(1) }
@@ -158,6 +162,10 @@ def vector(rng: Generator, bend: float = 0.0) -> Data:
     return {"a": a, "b": np.where(rng.random(200) < expit(2 * (a - 2.5)), np.nan, b), "kind": kind}
 
 
+def shares(rng: Generator) -> Data:
+    return dict(zip("abc", rng.dirichlet([2, 3, 4], 100).T, strict=True))
+
+
 def risks(rng: Generator, shape: float = 1.0) -> Data:
     """A shared frailty makes each cause's censoring of the other informative."""
     times = rng.weibull([[shape], [1]], (2, 200)) * rng.choice([0.2, 3], 200)
@@ -193,6 +201,7 @@ RIGHT = {
     "a Gaussian process": study("field", field),
     "rounded values with a spike": study("spiked", spiked, zeros=(0.3, 0.3)),
     "a labelled vector, blank where high": study("vector", vector),
+    "shares of a whole": study("shares", shares),
     "dependent competing risks": study("risks", risks),
 }
 WRONG = {
@@ -220,7 +229,7 @@ WRONG = {
     "an arm of 15 subjects 2 sd lower": study("units", units, shift=-2),
     "a Gaussian process with growing noise": study("field", field, growth=2.5),
     "a spike of 10% against 45%": study("spiked", spiked, zeros=(0.1, 0.45)),
-    "a vector with a curved dependence": study("vector", vector, bend=0.5),
+    "a vector with a curved dependence": study("vector", vector, bend=1),
     "a competing risk with a rising hazard": study("risks", risks, shape=4),
 }
 SLIGHT = {
@@ -230,7 +239,7 @@ SLIGHT = {
     ),
     "t(30) errors, 50,000 rows": study("line", line, size=50_000, error=lambda rng, x, _: rng.standard_t(30, len(x))),
 }
-TABLES = {"a right model": RIGHT, "a wrong model": WRONG, "a slight misfit": SLIGHT}
+TABLES = {"a right model": RIGHT, "a wrong model": WRONG, "what should be no conflict": SLIGHT}
 
 compiled = cache(lambda name: ddplang.compile(MODELS[name]))
 

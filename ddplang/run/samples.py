@@ -15,6 +15,8 @@ from ddplang.run.engine import places_for
 from ddplang.run.units import Units
 from ddplang.runtime.driver import LOG_REST, SLOTS, SUMMARY
 
+_UNSTORED = 15  # components that a functional adds to a stored draw
+
 
 @dataclass(frozen=True)
 class TraceLayout:
@@ -53,6 +55,11 @@ class Samples:
         """For each mixture, each draw's first component, and then their total."""
         counts = (self.trace[:, summary + SLOTS].astype(np.int64) for summary in self.layout.summaries)
         return [np.concatenate([[0], np.cumsum(each)]) for each in counts]
+
+    @property
+    def terms(self) -> float:
+        """Roughly how many terms a functional sums in a draw: one for each choice of a component from each mixture."""
+        return float(np.prod([len(each) / len(self) + _UNSTORED for each in self.components]))
 
     def select(self, draws: slice | np.ndarray) -> Samples:
         chosen = np.zeros(len(self), bool)

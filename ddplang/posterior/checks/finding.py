@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# A right model fails a check of its distributions, or one of its orders, with at most this chance for each.
-FALSE_ALARM = 0.02
+# A right model fails a check of its distributions with at most this chance, and one of its orders with a share of it.
+FALSE_ALARM, SHARE_FOR_ORDERS = 0.02, 0.5
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtr, rel_entr
 
 from ddplang.families.modifiers import Spike
+from ddplang.families.multivariate import MvNormal
 from ddplang.posterior.checks.finding import FALSE_ALARM, Finding
 from ddplang.posterior.checks.grouping import Grouping, groupings_by, paired_groupings, single_groupings
 from ddplang.posterior.checks.placing import Recorded, View
@@ -109,7 +110,11 @@ def _sheets(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -> 
     labels = [each.labels for each in mixtures if each.labels and design.has(each.labels.leaf)]
     columns = {column.name: column for column in fitted.program.columns}
     for position, response in enumerate(responses):
-        earlier = [each for each in responses[:position] if not each.is_censored]
+        # Of one kernel's entries, only a normal vector's have a known law given each other.
+        is_normal = isinstance(response.kernel.law, MvNormal)
+        earlier = [
+            e for e in responses[:position] if not e.is_censored and (is_normal or e.kernel is not response.kernel)
+        ]
         others = groupings_by(
             fitted, [*labels, *(columns[each.name] for each in earlier[-_MOST_OTHER_RESPONSES:])], rows
         )

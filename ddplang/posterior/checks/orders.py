@@ -19,7 +19,7 @@ from ddplang.ir.domains import Cells, Knots, Levels
 from ddplang.ir.graph import chain
 from ddplang.ir.model import Column, Process
 from ddplang.ir.orders import cell_name
-from ddplang.posterior.checks.finding import FALSE_ALARM, Finding
+from ddplang.posterior.checks.finding import FALSE_ALARM, SHARE_FOR_ORDERS, Finding
 from ddplang.posterior.checks.grouping import band_words, bands
 from ddplang.posterior.checks.placing import Recorded, View
 from ddplang.posterior.checks.tilts import NORMAL, Tilts, below, pooled_root
@@ -29,7 +29,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.symbolic.expr import walk
 
 _MATTERS = 0.1  # in sds of a score
-_CLEARLY, _LEAST_VARIANCE = 0.99, 0.01
+_LIKELY, _CLEARLY, _LEAST_VARIANCE = 0.95, 0.99, 0.01
 _POINTS = (0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98)
 _MOST_PAIRS, _MOST_ROWS = 120, 30_000
 
@@ -213,6 +213,7 @@ def _judged(fitted: Fitted, ladder: _Ladder, share: float) -> Iterator[tuple[Fin
     """The shortest pairs that conflict; or else the pair that comes nearest."""
     pairs, (chances, gaps, points) = ladder.pairs, _compared(fitted, ladder)
     rises, is_level = (chances[:, 0] > _CLEARLY).any(), np.array([point is None for point in points])
+    is_higher_somewhere = chances.max(axis=1) > _LIKELY
     # Levels get twice the chance of a false alarm that the points of the cdf share.
     weights = np.where(is_level, 2 / is_level.sum(), 1 / len(_POINTS))
     chances = chances * weights.sum() / weights * len(pairs) / share
@@ -225,7 +226,7 @@ def _judged(fitted: Fitted, ladder: _Ladder, share: float) -> Iterator[tuple[Fin
         worst, (a, b) = np.where(failing[k] | ~fails[k], chances[k], np.inf).argmin(), pairs[k]
         (name, low), (_, high) = ladder.words(fitted, a), ladder.words(fitted, b)
         response = header_of(fitted, ladder.response.name)
-        crossing = points[worst] if gaps[k].min() < -_MATTERS else None  # where the upper group is also higher
+        crossing = points[worst] if is_higher_somewhere[k] else None
         finding = Finding(
             check="order",
             response=response,
@@ -249,4 +250,4 @@ def conflicts(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -
             own = [each for each in ordered if each.domain == domain]
             if response.present[rows].any() and len((ladder := _Ladder.of(response, domain, own, rows)).pairs):
                 ladders.append(ladder)
-    return [each for ladder in ladders for each in _judged(fitted, ladder, 1 / len(ladders))]
+    return [each for ladder in ladders for each in _judged(fitted, ladder, SHARE_FOR_ORDERS / len(ladders))]

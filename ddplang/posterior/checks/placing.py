@@ -25,7 +25,7 @@ from ddplang.runtime.loading import ALLOCATION, MEAN
 from ddplang.runtime.reading import evaluate_draws, weigh_units
 from ddplang.symbolic.expr import ARGUMENT, Expr, equal, total, walk, where
 
-_MOST_DRAWS, _LEAST_DRAWS, _ROW_DRAWS = 24, 2, 40_000
+_MOST_DRAWS, _LEAST_DRAWS, _ROW_DRAWS, _TERMS = 24, 2, 40_000, 4e7
 
 
 def _is_target(name: str) -> Expr:
@@ -133,7 +133,8 @@ class View:
     @staticmethod
     def of(fitted: Fitted, rows: int) -> View:
         """With as many draws as that many rows can afford."""
-        count, size = min(max(_ROW_DRAWS // rows, _LEAST_DRAWS), _MOST_DRAWS), fitted.design.size
+        affordable = min(_ROW_DRAWS, _TERMS / fitted.samples.terms / len(fitted.program.kernels)) / rows
+        count, size = int(np.clip(affordable, _LEAST_DRAWS, _MOST_DRAWS)), fitted.design.size
         few = fitted.select(((np.arange(count) + 0.5) / count * len(fitted.samples)).astype(int))
         pairs = zip(fitted.problem.plan.mixtures, fitted.problem.units, strict=True)
         return View(few, [units.tracked_of_rows(size) if m.mixture.per else np.full(size, -1) for m, units in pairs])

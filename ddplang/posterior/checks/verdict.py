@@ -58,11 +58,11 @@ class Adequacy:
 
     @property
     def sentences(self) -> list[str]:
-        """One misfit fails many checks, so only the first few that differ are said. A far prior explains any."""
+        """One misfit fails many checks, so only a few that differ are said, and none after a prior or an order."""
         failed = [each for each in self.findings if not each.passed]
         priors, orders = ([each for each in failed if each.check == check] for check in ("prior", "order"))
         said = orders[:_MOST_SAID]
-        for finding in () if priors else failed:
+        for finding in () if priors or orders else failed:
             alike = (each for each in said if each.check == finding.check or each.where == finding.where)
             if len(said) < _MOST_SAID and all(each.response != finding.response for each in alike):
                 said.append(finding)
