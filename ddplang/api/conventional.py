@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from ddplang.diagnostics import DdpError
 from ddplang.families.discrete import BetaBinomial, Binomial
 from ddplang.families.modifiers import family_of
-from ddplang.plots.subject import components
 from ddplang.posterior.benchmark import Solution, posed, solve
 from ddplang.posterior.doses import DoseResponse, dose_columns, is_called_a_dose, is_quantal, moved_by
 from ddplang.posterior.functionals import kernel_of
@@ -37,7 +36,7 @@ def conventional_doses(fit: Fit) -> tuple[list[Solution], list[str]]:
         try:
             if not _has_convention(curve := DoseResponse.of(fitted, None, name, None)):
                 continue
-            if len(fitted.samples) * len(curve.control.points.weights) * components(fitted) > _MOST_TERMS:
+            if len(fitted.samples) * len(curve.control.points.weights) * fitted.samples.terms > _MOST_TERMS:
                 reasons.append(f"The benchmark dose of `{name}` takes a while to find; `ddplang benchmark` gives it.")
             else:
                 solutions.append(solve(*posed(fitted, response=name)))

@@ -30,19 +30,14 @@ from ddplang.posterior.turnbull import turnbull_cdf
 from ddplang.symbolic.expr import ONE, Expr
 
 _GRID, _COARSE_GRID = 150, 60
-# Components that a functional adds to a stored draw; and how many in all make it slow, or very slow.
-_UNSTORED, _MANY, _VERY_MANY = 15, 40, 400
+# How many terms in a draw make a functional slow, or very slow.
+_MANY, _VERY_MANY = 40, 400
 
 
 def _whole(name: str, value: object, least: int) -> int:
     if not (isinstance(value, Integral) and int(value) >= least):
         raise UsageError(f"`{name}` must be a whole number from {least}, not {value!r}")
     return int(value)
-
-
-def components(fitted: Fitted) -> float:
-    """Roughly how many terms a functional sums in each draw: one for each choice of a component from each mixture."""
-    return float(np.prod([len(each) / len(fitted.samples) + _UNSTORED for each in fitted.samples.components]))
 
 
 @dataclass(frozen=True)
@@ -62,14 +57,14 @@ class Subject:
         names = sorted(response_names(fitted.program), key=lambda name: not individual_law(fitted.program, name))
         kernel, name = kernel_of(fitted.program, names[0] if response is None else response)
         if draws is None:
-            draws = int(np.clip(usual_draws * _MANY / components(fitted), 100, usual_draws))
+            draws = int(np.clip(usual_draws * _MANY / fitted.samples.terms, 100, usual_draws))
         return Subject(
             fitted.thinned(_whole("draws", draws, 2)), kernel, name, rows if rows is None else _whole("rows", rows, 1)
         )
 
     @cached_property
     def is_costly(self) -> bool:
-        return components(self.fitted) > _VERY_MANY
+        return self.fitted.samples.terms > _VERY_MANY
 
     def band_words(self, level: float) -> str:
         return f"Posterior mean and pointwise {100 * level:g}% band from {len(self.fitted.samples):,} draws"
