@@ -12,10 +12,9 @@ import numpy as np
 
 # Matched exactly, since `None`, `null`, `Na` and `-` are real doses, genotypes, ions and test results.
 MISSING_LEVELS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "\\N", "."})
+DASHES = ("-", "--", "–", "—")
 # Matched in lower case.
-MISSING_NUMBERS = frozenset(
-    {*map(str.lower, MISSING_LEVELS), "n.a.", "#na", "none", "missing", "?", "-", "--", "–", "—"}
-)
+MISSING_NUMBERS = frozenset({*map(str.lower, MISSING_LEVELS), "n.a.", "#na", "none", "missing", "?", *DASHES})
 UNCALCULATED = "#UNCALCULATED!"  # stands for a formula that has no stored result
 SHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", UNCALCULATED)
 FLAGS = dict.fromkeys(("true", "yes", "t", "y"), 1.0) | dict.fromkeys(("false", "no", "f", "n"), 0.0)

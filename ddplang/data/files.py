@@ -127,7 +127,7 @@ def _rows(text: str, delimiter: str, origin: Origin, strict: bool, as_is: bool =
     try:
         for cells in reader:
             end = reader.line_num
-            if end > line and not as_is and any(_holds_rows(cell, delimiter, len(cells)) for cell in cells):
+            if end > line and not as_is and _holds_rows(cells, delimiter):
                 raise DataError(
                     f"a quoted cell runs from {origin.describe([line])} to line {end}, and seems to hold whole rows",
                     f"remove the stray quotes; if it is one cell, {AS_IS}",
@@ -141,10 +141,13 @@ def _rows(text: str, delimiter: str, origin: Origin, strict: bool, as_is: bool =
             ) from None
 
 
-def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
-    """Between stray quotes in one column lie as many delimiters as those rows have."""
-    breaks = len(re.findall(r"[\r\n]+", cell))
-    return breaks > 0 and cell.count(delimiter) == breaks * (width - 1)
+def _holds_rows(cells: list[str], delimiter: str) -> bool:
+    """Between stray quotes in one column lie the rest of a row, any whole rows, and the start of another."""
+    for column, cell in enumerate(cells):
+        counts = [line.count(delimiter) for line in re.split(r"[\r\n]+", cell)]
+        if counts == [len(cells) - 1 - column, *[len(cells) - 1] * (len(counts) - 2), column]:
+            return True
+    return False
 
 
 def _width(cells: list[str]) -> int:

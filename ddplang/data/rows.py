@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ddplang.data.cells import ANY_NUMBER, MISSING_NUMBERS, shown
+from ddplang.data.cells import ANY_NUMBER, DASHES, MISSING_NUMBERS, shown
 from ddplang.data.options import AS_IS
 from ddplang.data.summaries import WINDOW, Labels, Search, named_summaries
 from ddplang.data.table import Table
@@ -23,7 +23,10 @@ _UNIT = re.compile(r"[\[(].*[\])]|(?!(nd|bdl|blq|bql|l?lo[dq])$)([^\W\d]|[%°/�
 
 def _gives_units(columns: Sequence[Sequence[str]]) -> bool:
     """Whether the first row has no number, and has words above columns of numbers. It takes each column's top."""
-    if any(ANY_NUMBER.fullmatch(cells[0]) and cells[0] != "1" for cells in columns):
+    first = [cells[0] for cells in columns]
+    if len(first) > 1 and any(first) and set(first) <= {"", *DASHES}:
+        return True
+    if any(ANY_NUMBER.fullmatch(cell) and cell != "1" for cell in first):
         return False
     below = ([cell for cell in cells[1:] if cell.lower() not in MISSING_NUMBERS] for cells in columns)
     numeric = [
@@ -32,7 +35,7 @@ def _gives_units(columns: Sequence[Sequence[str]]) -> bool:
     units = [cell for cell in numeric if cell.lower() not in MISSING_NUMBERS and _UNIT.fullmatch(cell)]
     # One word may be a level, as `control` is among doses, so it needs brackets or a row with nothing else.
     is_marked = any(re.search(r"[\[(/%°]", cell) for cell in units)
-    return is_marked or len(units) > 1 or bool(units and not all(cells[0] for cells in columns))
+    return is_marked or len(units) > 1 or bool(units and not all(first))
 
 
 class Rows:

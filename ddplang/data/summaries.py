@@ -177,6 +177,7 @@ class Search:
             yield words, _GLARING if column.is_first else _CONSPICUOUS
             yield blank, _GLARING if column.is_first else _ODD
             yield words | blank, _ODD
+            yield column.where([_SUMMARY.fullmatch(text) for text in column.texts]), _GLARING
             yield column.where([_MAYBE_SUMMARY.search(text) for text in column.texts]), _CONSPICUOUS
             if column.is_group:
                 sizes = np.bincount(column.codes)[column.codes]
@@ -204,7 +205,7 @@ class Search:
         position = np.arange(len(self.suspected))
         for mask, needed in marked:
             # Summaries close a table or, more rarely, open it. Elsewhere an odd label is likelier to be just that.
-            yield mask, needed if mask[-1] else max(10 * needed, _ODD)
+            yield mask, needed if mask[-1] else 4 * needed if mask[0] and needed == _GLARING else max(10 * needed, _ODD)
         if self.size > WINDOW:
             return
         for count in range(1, _MOST_IN_A_RUN + 1):
@@ -266,7 +267,8 @@ class Search:
         if all(match[2] in ("minimum", "maximum") for match in matches):  # as the ends of any sorted column are
             return None
         # Some responses may have been left out of the summary.
-        if (sum(score for score in scores if score > 0) or max(scores)) <= math.log(needed):
+        is_unanimous = needed == _GLARING and {match[1] for match in matches} == set(rows.tolist())
+        if not is_unanimous and (sum(score for score in scores if score > 0) or max(scores)) <= math.log(needed):
             return None
         _, best, name, first, last = max(matches)
         return Finding([best, *sorted({match[1] for match in matches} - {best})], name, first, last)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ddplang.data import files
 from ddplang.data.cells import (
     ANY_NUMBER,
+    DASHES,
     FLAGS,
     MISSING_LEVELS,
     MISSING_NUMBERS,
@@ -44,7 +45,6 @@ _KINDS: dict[str, tuple[str, Callable[[NDArray[np.float64]], NDArray[np.bool_]]]
     "bound": ("numbers", lambda x: ~np.isnan(x)),
 }
 _RETYPE = "correct the value, declare the column with a type that allows it, or name a code for a blank with `missing`"
-_DASHES = ("-", "--", "–", "—")
 _SWAP_MARKS = str.maketrans(",.", ".,")
 NO_CODES = Missing()
 
@@ -277,7 +277,7 @@ class Table:
                 row = len(values)
                 if (word := column[row].strip().lower()) in words:
                     values.append(words[word])
-                    if word in _DASHES and word not in missing.texts:
+                    if word in DASHES and word not in missing.texts:
                         dashes.append(row)
                 elif number := with_point(column[row], mark):
                     values.append(float(number))
@@ -286,7 +286,7 @@ class Table:
                     wrong.append(row)
         # In a table of findings, a dash often takes the place of every 0.
         if unclear := wrong or (dashes if dashes and kind in ("count", "flag") and 0 not in values else []):
-            if (text := column[unclear[0]].strip()).lower() in ("none", *_DASHES):
+            if (text := column[unclear[0]].strip()).lower() in ("none", *DASHES):
                 mend = f'write 0 if it means zero; if it is a blank, add `missing "{text}"` to the declaration'
                 raise self._error(header, column, unclear, "that could mean zero or a blank", mend)
             if kind == "flag":
@@ -325,10 +325,12 @@ class Table:
         raise self._error(header, column, [first[mark]], why, SETTLE_MARK)
 
     def _is_customary(self, mark: str) -> bool:
-        """Whether the other columns have this decimal mark or, if they show none, the delimiter goes with it."""
-        if mark == "." and self.delimiter in ("", ","):  # between commas, "1,2" may be a pair of codes
+        """Whether other columns have this decimal mark or, failing that, it alone goes with the delimiter."""
+        if mark == "." and (
+            self.delimiter in ("", ",") or len(self.headers) == 1
+        ):  # between commas, "1,2" may be a pair of codes
             return "," not in self._marks_shown[1]
-        return (set.union(*self._marks_shown) or {"," if self.delimiter == ";" else "."}) == {mark}
+        return (set.union(*self._marks_shown) or set("," * (self.delimiter == ";"))) == {mark}
 
     @cached_property
     def _marks_shown(self) -> tuple[set[str], set[str]]:

@@ -49,9 +49,10 @@ def written(tmp_path):
         (GROUPED.format(f"razem,,{A.sum():.1f}\n", f"razem,,{B.sum():.1f}\n"), "holds the sum"),
         (GROUPED.format("", f"x,a,{MEAN}\nx,b,{B.mean():.2f}\n"), "holds the mean"),
         ("id,y,x\n,-,(kg)\n" + rows("{i},{y},1", A), "line 2 of x.csv seems to give units"),
+        ("id,y\n-,-\n" + rows("{i},{y}", A), "seems to give units"),
         ("id,y,x\n,1,mg\n" + rows("{i},{y},1", A), "seems to give units"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_refused_unless_taken_as_it_is(written, text, message):
     with pytest.raises(ddplang.DataError, match=message):
