@@ -52,7 +52,7 @@ def read_workbook(path: Path, wanted: Collection[str], chosen: str | None, as_is
             merges[name] = list(_ods_merges(content, name)) if suffix == ".ods" else page.merged_cell_ranges or []
             # By default `#DIV/0!` would arrive as a blank, and rows would be renumbered.
             cells = [list(map(text, row)) for row in page.to_python(skip_empty_area=False, preserve_errors=True)]
-            for row, column in _uncalculated(content, name) if suffix in (".xlsx", ".xlsm") else ():
+            for row, column in _uncalculated(content, name) if b"xl/workbook.xml" in content else ():
                 if row < len(cells) and column < len(cells[row]):
                     cells[row][column] = UNCALCULATED
             sheets[name] = [(i, row if any(row) else []) for i, row in enumerate(cells, 1)]
