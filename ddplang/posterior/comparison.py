@@ -1,27 +1,44 @@
-"""Leave-one-out cross-validation, and the comparison of models by it. Stacking is ArviZ's."""
+"""Leave-one-out cross-validation, and the comparison of models by it."""
 
 from __future__ import annotations
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from ddplang.analysis.evaluate import NeedsData
 from ddplang.diagnostics import DdpWarning, UsageError
+from ddplang.posterior.comparable import require_comparable, term_order
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.likelihood import conditioning, distinct_terms
+from ddplang.posterior.leaving.integrals import Integrated, enough_draws
+from ddplang.posterior.leaving.own_components import OwnComponents
+from ddplang.posterior.leaving.own_effects import OwnEffects, owned_elements
+from ddplang.posterior.leaving.refits import folds_of, refitted
+from ddplang.posterior.likelihood import conditioning, distinct_terms, summed_mixture
 from ddplang.posterior.reader import in_chunks
 from ddplang.posterior.results import Table, beside
+from ddplang.run.run import Settings
 from ddplang.runtime.leaving_out import leave_out
 
 _LEAST_DRAWS = 100
 _ROWS_A_CHUNK = 64
+_DOUBTFUL_K, _DOUBTFUL_PARAMETERS = 0.5, 0.2
+_REPLICATES, _MOST_OWN_SHARE = (24, 200), 0.25
+_LEAST_OVERLAP = 3
+
+SAMPLED, INTEGRATED, REFIT, FOLD = "importance sampling", "integrated", "refit", "refit in folds"
 
 
 @dataclass(frozen=True, repr=False)
 class Loo:
-    """`pointwise` has the `elpd`, `p_loo` and `pareto_k` of each row or unit; a k above `good_k` is not reliable."""
+    """`pointwise` has the `elpd`, `p_loo`, `pareto_k` and `method` of each row or unit.
+
+    A refitted term has no k, unless it could not be found well even so; then its k is infinite.
+    """
 
     elpd: float
     se: float
@@ -35,21 +52,28 @@ class Loo:
         return self.pointwise["pareto_k"]
 
     @property
+    def methods(self) -> dict[str, int]:
+        """How many terms were found in each way."""
+        return dict(Counter(row["method"] for row in self.pointwise).most_common())
+
+    @property
     def unreliable(self) -> int:
         return int(np.count_nonzero(self.pareto_k > self.good_k))
 
     def warn_if_unreliable(self) -> None:
         if self.unreliable:
             message = (
-                f"Pareto k is above {self.good_k:.2f} for {self.unreliable} of {len(self.pointwise)} terms, so the "
-                "leave-one-out estimate is likely too favourable; `loo().pointwise` names them"
+                f"{self.unreliable} of {len(self.pointwise)} terms are rough, since hardly a draw made without them "
+                "suits them; they have an infinite Pareto k in `loo().pointwise`"
             )
             warnings.warn(message, DdpWarning, stacklevel=3)
 
     def __repr__(self) -> str:
+        methods = ", ".join(f"{count:,} {method}" for method, count in self.methods.items())
+        rough = f" {self.unreliable:,} of them are rough." if self.unreliable else ""
         return (
             f"elpd_loo {self.elpd:.1f} (se {self.se:.1f}), p_loo {self.p_loo:.1f}\n"
-            f"Pareto k is above {self.good_k:.2f} in {self.unreliable} of {len(self.pointwise)} terms.\n"
+            f"Terms by method: {methods}.{rough}\n"
             f"It leaves out {self.conditions_on}."
         )
 
@@ -68,61 +92,104 @@ def pointwise_loo(logs: np.ndarray, cores: int) -> np.ndarray:
     return found
 
 
-def loo(fitted: Fitted) -> Loo:
-    count = len(fitted.samples)
+def _good_k(fitted: Fitted) -> float:
+    return float(min(1 - 1 / np.log10(len(fitted.samples)), 0.7))
+
+
+def _fails(fitted: Fitted, k: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+    """Pareto k is itself estimated, and often too low, so a term's effective parameters are heeded too."""
+    return (k > _good_k(fitted)) | (parameters > np.where(k > _DOUBTFUL_K, 1, 2))
+
+
+class _Terms:
+    """The figures of the distinct rows or units; `units` names one unit for each, and ascends."""
+
+    def __init__(self, fitted: Fitted, logs: np.ndarray, units: np.ndarray) -> None:
+        self.fitted = fitted
+        self.elpd, self.k, parameters = pointwise_loo(logs, fitted.cores)[np.argsort(units)].T
+        self.units, self.within = np.sort(units), self.elpd + parameters
+        self.method = np.full(len(units), SAMPLED, object)
+        self.doubtful = np.isfinite(self.elpd) & ((self.k > _DOUBTFUL_K) | (parameters > _DOUBTFUL_PARAMETERS))
+        self.wrong = np.isfinite(self.elpd) & _fails(fitted, self.k, parameters)
+
+    def _take(self, few: Fitted, chosen: np.ndarray, found: Integrated) -> None:
+        elpd, k, parameters = pointwise_loo(few.by_chain(found.logs), few.cores).T
+        good = ~_fails(few, k, parameters) & (found.own_share <= _MOST_OWN_SHARE)
+        terms = np.searchsorted(self.units, chosen)
+        self.wrong[terms], terms = ~good, terms[good]
+        self.elpd[terms], self.k[terms], self.method[terms] = elpd[good], k[good], INTEGRATED
+        self.doubtful[terms] = False
+
+    def integrate(self, rng: np.random.Generator) -> None:
+        few = enough_draws(self.fitted)
+        owned = owned_elements(few)
+        has_effects = np.isin(self.units, np.concatenate([[], *(each.units for each in owned)]))
+        for replicates in _REPLICATES:
+            if (chosen := self.units[self.doubtful & has_effects]).size:
+                with suppress(NeedsData, np.linalg.LinAlgError):
+                    self._take(few, chosen, OwnEffects(few, owned, chosen).integrated(replicates, rng))
+        has_urn = few.problem.plan.mixtures[summed_mixture(few)].has_urn
+        if has_urn and (chosen := self.units[self.doubtful & ~has_effects]).size:
+            self._take(few, chosen, OwnComponents(few, chosen).integrated(rng))
+
+    def refit(self, settings: Settings) -> None:
+        for fold in folds_of(self.fitted, self.units[self.wrong]):
+            terms = np.searchsorted(self.units, fold)
+            self.elpd[terms], overlap = refitted(self.fitted, fold, settings)
+            self.k[terms] = np.where(overlap < _LEAST_OVERLAP, np.inf, np.nan)
+            self.method[terms] = REFIT if len(fold) == 1 else FOLD
+
+
+def loo(fitted: Fitted, settings: Settings | None = None) -> Loo:
+    """`settings` gives the seed, warm-up and thinning of any refits."""
+    count, settings = len(fitted.samples), settings or Settings()
     if count < _LEAST_DRAWS or count < 8 * fitted.chains:
         raise UsageError(f"leave-one-out needs {_LEAST_DRAWS} draws, and 8 in each chain; use `extend`")
     logs, places, axis = distinct_terms(fitted)
-    elpd, k, p_loo = pointwise_loo(logs, fitted.cores)[places].T
+    if len(places) < 2:
+        raise UsageError("leave-one-out needs two rows or units")
+    units = np.unique(places, return_index=True)[1]
+    terms = _Terms(fitted, logs, units)
     with np.errstate(all="ignore"):
+        if terms.doubtful.any():
+            terms.integrate(np.random.default_rng(settings.seed or 0))
+        if terms.wrong.any():
+            terms.refit(settings)
+        spread = np.searchsorted(terms.units, units[places])
+        elpd, p_loo = terms.elpd[spread], (terms.within - terms.elpd)[spread]
         se = float(np.sqrt(len(elpd) * np.var(elpd)))
-    pointwise = Table.from_columns(beside(axis, {"elpd": elpd, "p_loo": p_loo, "pareto_k": k}))
-    good_k = float(min(1 - 1 / np.log10(count), 0.7))
-    return Loo(float(elpd.sum()), se, float(p_loo.sum()), good_k, conditioning(fitted), pointwise)
+    figures = {"elpd": elpd, "p_loo": p_loo, "pareto_k": terms.k[spread], "method": list(terms.method[spread])}
+    pointwise = Table.from_columns(beside(axis, figures))
+    return Loo(float(elpd.sum()), se, float(p_loo.sum()), _good_k(fitted), conditioning(fitted), pointwise)
 
 
-def _responses(fitted: Fitted) -> list[bytes]:
-    """The recorded values, whatever the model calls them."""
-    values = fitted.design.columns.values
-    recorded = [values[column.name] for column in fitted.program.responses if column.name in values]
-    return sorted(np.nan_to_num(each, nan=np.inf).tobytes() for each in recorded)
-
-
-def _terms(result: Loo) -> list[list[object]]:
-    return [list(row.values())[:-3] for row in result.pointwise]
-
-
-def _stacking_weights(pointwise: Mapping[str, np.ndarray]) -> Mapping[str, float]:
-    import xarray as xr
-    from arviz_stats import compare
-    from arviz_stats.utils import ELPDData
+def stacking_weights(pointwise: np.ndarray) -> np.ndarray:
+    """The mixture of models that predicts best, from their elpds by model and term (Yao and others, 2018)."""
+    from scipy.optimize import minimize
 
     # Weights do not change when each term is measured from its best model, and nothing then underflows.
-    best, given = np.max(list(pointwise.values()), axis=0), {}
-    for name, terms in pointwise.items():
-        shifted = np.maximum(terms - best, -500)
-        given[name] = ELPDData("loo", shifted.sum(), 0, 0, 1, len(terms), "log", False, 0.7, xr.DataArray(shifted))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return compare(given, method="stacking")["weight"].to_dict()
+    densities, count = np.exp(np.maximum(pointwise - pointwise.max(axis=0), -100)), len(pointwise)
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        """Its least value has weights that sum to 1, with no constraint to say so."""
+        mixed = weights @ densities
+        return weights.sum() - np.log(mixed).mean(), 1 - (densities / mixed).mean(axis=1)
+
+    bounds, options = [(1e-12, None)] * count, {"ftol": 0, "gtol": 1e-10}
+    found = minimize(loss, np.full(count, 1 / count), jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    return found / found.sum()
 
 
 def compare(fits: Mapping[str, tuple[Fitted, Callable[[], Loo]]]) -> Table:
-    """Each fit comes with the function that gives its `Loo`, so that one made earlier is used again."""
-    first, *others = fits
-    for name in others:
-        if _responses(fits[name][0]) != _responses(fits[first][0]):
-            raise UsageError(f"`{first}` and `{name}` were fitted to different responses, so they cannot be compared")
+    """Each fit comes with the function that gives its `Loo`, which is called only if they are comparable."""
+    require_comparable({name: fitted for name, (fitted, _) in fits.items()})
     results = {name: find() for name, (_, find) in fits.items()}
-    for name in others:
-        if _terms(results[name]) != _terms(results[first]):
-            raise UsageError(f"`{first}` and `{name}` leave out different things: one has units that the other lacks")
     ranked = sorted(results, key=lambda name: -results[name].elpd)
-    pointwise = {name: results[name].pointwise["elpd"] for name in ranked}
+    pointwise = {name: results[name].pointwise["elpd"][term_order(fits[name][0])] for name in ranked}
     if not np.isfinite(results[ranked[-1]].elpd):
         raise UsageError(f"`{ranked[-1]}` gives some row no probability in some draws, so its elpd is not finite")
-    weights, table = _stacking_weights(pointwise), Table()
-    for name in ranked:
+    weights, table = stacking_weights(np.array(list(pointwise.values()))), Table()
+    for name, weight in zip(ranked, weights, strict=True):
         result, differences = results[name], pointwise[name] - pointwise[ranked[0]]
         table.append(
             {
@@ -132,7 +199,7 @@ def compare(fits: Mapping[str, tuple[Fitted, Callable[[], Loo]]]) -> Table:
                 "p_loo": result.p_loo,
                 "elpd_diff": float(differences.sum()),
                 "se_diff": float(np.sqrt(len(differences) * np.var(differences))),
-                "weight": round(float(weights[name]), 6),
+                "weight": round(float(weight), 6),
                 "high_k": result.unreliable,
             }
         )

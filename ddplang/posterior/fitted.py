@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ddplang.design.design import Design
+from ddplang.ir.likelihood import presence
 from ddplang.ir.model import Program, shape_of
 from ddplang.posterior.results import Axis, Draws
 from ddplang.run.limits import core_count
@@ -33,6 +34,10 @@ class Fitted:
     def program(self) -> Program:
         return self.design.program
 
+    @property
+    def has_responses(self) -> bool:
+        return self.design.has(*(each for kernel in self.program.kernels for each in presence(kernel)))
+
     def by_chain(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(self.chains, len(values) // self.chains, *values.shape[1:])
 
@@ -42,6 +47,11 @@ class Fitted:
 
     def thinned(self, most: int) -> Fitted:
         return self.select(slice(None, None, -(-len(self.samples) // most)))
+
+    def thinned_in_chains(self, least: int) -> Fitted:
+        """As far as leaves each chain this many draws."""
+        by_chain = self.by_chain(np.arange(len(self.samples)))
+        return replace(self, samples=self.samples.select(by_chain[:, :: max(1, by_chain.shape[1] // least)].ravel()))
 
     def prior(self, draws: int) -> Fitted:
         """Draws of the random distributions before any data, with this fit's levels, knots and summaries."""

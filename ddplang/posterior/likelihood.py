@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ddplang.design.design import Design
 from ddplang.design.groups import equal_groups
 from ddplang.diagnostics import UsageError
-from ddplang.ir.likelihood import label_pieces, pieces, presence
+from ddplang.ir.likelihood import head_pieces, label_pieces, pieces, record
+from ddplang.ir.model import Kernel, Mixture
 from ddplang.plan.routines import Put, Routine
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import pinned_units
@@ -20,18 +22,37 @@ from ddplang.runtime.reading import weigh_units
 from ddplang.symbolic.expr import equal, where
 
 
-def row_likelihood(fitted: Fitted) -> Routine:
-    """Of what each fitted row recorded, its labels included, in one component."""
+def recorded_values(design: Design, kernel: Kernel, name: str) -> np.ndarray:
+    """Each row's value, or a limit of it; NaN where it has neither."""
+    if kernel.how != "between":
+        return design.columns.values[name]
+    low, high = design.by_row(record(kernel).low), design.by_row(record(kernel).high)
+    return np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, np.nan))
+
+
+def require_responses(fitted: Fitted) -> None:
+    if not fitted.has_responses:
+        raise UsageError("this fit is from the prior alone, and has no responses")
+
+
+def row_likelihood(fitted: Fitted, with_shares: Mixture | None = None) -> Routine:
+    """Of what each fitted row recorded, its labels included, in one component; and that kind's share of a mixture."""
     program = fitted.program
     puts = [Put(0, piece.value, piece.only_if) for kernel in program.kernels for piece in pieces(kernel)]
     for mixture in program.mixtures:
         for kind in mixture.kinds:
-            puts += [Put(0, where(equal(mixture.kind, kind), piece.value, 0)) for piece in label_pieces(mixture, kind)]
+            own = label_pieces(mixture, kind) + head_pieces(mixture, kind) * (mixture is with_shares)
+            puts += [Put(0, where(equal(mixture.kind, kind), piece.value, 0), piece.only_if) for piece in own]
     return Routine("likelihood", "A row's.", len(fitted.problem.units) - 1, tuple(puts))
 
 
-def _summed_mixture(fitted: Fitted) -> int:
+def summed_mixture(fitted: Fitted) -> int:
     return next((mixture.index for mixture in fitted.program.mixtures if mixture.per), 0)
+
+
+def left_out_units(fitted: Fitted) -> Units:
+    """What each term of the log likelihood is of."""
+    return fitted.problem.units[summed_mixture(fitted)]
 
 
 def _require_room(fitted: Fitted, rows: int) -> None:
@@ -41,8 +62,7 @@ def _require_room(fitted: Fitted, rows: int) -> None:
 
 def _over_units(fitted: Fitted, index: int, mode: int, units: Units) -> np.ndarray:
     design = fitted.design
-    if not design.has(*(each for kernel in fitted.program.kernels for each in presence(kernel))):
-        raise UsageError("this fit is from the prior alone, and has no responses")
+    require_responses(fitted)
     _require_room(fitted, units.count)
     pinned = pinned_units(fitted, design)
     pinned[index] = np.full(design.size, -1)
@@ -53,6 +73,11 @@ def _over_units(fitted: Fitted, index: int, mode: int, units: Units) -> np.ndarr
     return results
 
 
+def unit_terms(fitted: Fitted, chosen: np.ndarray, units: Units | None = None) -> np.ndarray:
+    """The log likelihoods by draw of some of the fit's own units, or of `units` of its table."""
+    return _over_units(fitted, summed_mixture(fitted), LOG_MEAN, (units or left_out_units(fitted)).some(chosen))
+
+
 def unit_labels(fitted: Fitted, index: int) -> Axis:
     units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
     firsts = units.rows[units.starts[:-1]]
@@ -61,7 +86,7 @@ def unit_labels(fitted: Fitted, index: int) -> Axis:
 
 def distinct_terms(fitted: Fitted) -> tuple[np.ndarray, np.ndarray, Axis]:
     """The log likelihoods of the distinct rows or units by draw; each one's place among those; and their labels."""
-    index, design = _summed_mixture(fitted), fitted.design
+    index, design = summed_mixture(fitted), fitted.design
     units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
     firsts, places, axis = units.rows[units.starts[:-1]], np.arange(units.count), unit_labels(fitted, index)
     if not per:
@@ -81,7 +106,7 @@ def conditioning(fitted: Fitted) -> str:
     mixtures = fitted.program.mixtures
     if not mixtures:
         return "one row at a time, given the parameters"
-    summed, *others = sorted(mixtures, key=lambda mixture: mixture.index != _summed_mixture(fitted))
+    summed, *others = sorted(mixtures, key=lambda mixture: mixture.index != summed_mixture(fitted))
     held = [f"the component of each {each.per.name} in {each.name}" for each in others if each.per]
     given = ", ".join(["the shared parameters", "the masses and locations", *held])
     return f"one {summed.per.name if summed.per else 'row'} at a time, with its component summed out, given {given}"

@@ -10,14 +10,12 @@ import numpy as np
 from ddplang.design.bind import columns_in, covariates
 from ddplang.design.design import Design
 from ddplang.ir.domains import Points as FieldPoints
-from ddplang.ir.likelihood import marginal, presence, record
+from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Column, Kernel
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response
-from ddplang.posterior.likelihood import allocations
+from ddplang.posterior.likelihood import allocations, recorded_values
 from ddplang.posterior.points import Points
-from ddplang.run.samples import Samples
-from ddplang.runtime.driver import LOG_REST
 from ddplang.symbolic.expr import ARGUMENT
 
 _DRAWS, _LEAST_DRAWS_A_CHAIN = 4000, 1000
@@ -31,25 +29,16 @@ Named = Iterator[tuple[str, np.ndarray]]
 
 def functionals(fitted: Fitted) -> dict[str, np.ndarray]:
     """By chain. A long run is thinned, which can only lower an effective sample size."""
-    recorded = [each for kernel in fitted.program.kernels for each in presence(kernel)]
-    if not fitted.program.mixtures or not fitted.design.has(*recorded):
+    if not fitted.program.mixtures or not fitted.has_responses:
         return {}
-    by_chain = fitted.by_chain(np.arange(len(fitted.samples)))
-    step = max(1, by_chain.shape[1] // max(_DRAWS // fitted.chains, _LEAST_DRAWS_A_CHAIN))
-    fitted = replace(fitted, samples=fitted.samples.select(by_chain[:, ::step].ravel()))
+    fitted = fitted.thinned_in_chains(max(_DRAWS // fitted.chains, _LEAST_DRAWS_A_CHAIN))
     found = dict(_occupancies(fitted))
     if any(mixture.tail for mixture in fitted.program.mixtures):  # all of a head's parameters are monitored anyway
-        touched = replace(fitted, samples=_without_remainders(fitted.samples))
+        # Fresh draws from the prior would cost the most, and only hide disagreement.
+        touched = replace(fitted, samples=fitted.samples.without_remainders())
         for kernel in fitted.program.kernels:
             found |= {label: draws for name in kernel.names for label, draws in _cdfs(touched, kernel, name)}
     return {name: fitted.by_chain(draws) for name, draws in found.items()}
-
-
-def _without_remainders(samples: Samples) -> Samples:
-    """What an urn's clusters leave over goes to fresh prior draws, which cost the most and only hide disagreement."""
-    trace = samples.trace.copy()
-    trace[:, np.add(samples.layout.summaries, LOG_REST)] = -np.inf
-    return replace(samples, trace=trace)
 
 
 def _occupancies(fitted: Fitted) -> Named:
@@ -65,7 +54,7 @@ def _cdfs(fitted: Fitted, kernel: Kernel, name: str) -> Named:
     design, law = fitted.design, marginal(kernel, name)
     if law is None:
         return
-    values = _recorded(design, kernel, name)
+    values = recorded_values(design, kernel, name)
     if not (rows := np.flatnonzero(np.isfinite(values))).size:
         return
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int)]
@@ -80,14 +69,6 @@ def _cdfs(fitted: Fitted, kernel: Kernel, name: str) -> Named:
     for point, k in zip(*np.nonzero(np.ptp(found, axis=0) > _NEGLIGIBLE), strict=True):
         given = ", ".join(f"{column.name} = {_text(probes, column, point)}" for column in columns)
         yield f"P({name} <= {grid[point, k]:.6g}{' | ' * bool(given)}{given})", found[:, point, k]
-
-
-def _recorded(design: Design, kernel: Kernel, name: str) -> np.ndarray:
-    """Each row's value, or a limit of it."""
-    if kernel.how != "between":
-        return design.columns.values[name]
-    low, high = design.by_row(record(kernel).low), design.by_row(record(kernel).high)
-    return np.where(np.isfinite(low), low, high)
 
 
 def _spread_rows(design: Design, columns: Sequence[Column], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ddplang.data.levels import skeleton
 from ddplang.design.bind import check_design, read_columns
 from ddplang.design.columns import Columns
 from ddplang.design.design import Design
@@ -88,17 +89,13 @@ def points_at(fitted: Fitted, at: object, needed: Collection[Column], average: b
     return Points(new_design(fitted, columns, needed), given.size, weights, None if is_scalar else axis_of(given))
 
 
-def skeleton(label: str) -> str:
-    return "".join(label.casefold().split())
-
-
 def _check_levels(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> None:
     """A new level is a new unit, or has effects of its own. Any other is a slip, as is one much like a fitted one."""
     program = fitted.program
     domains = [process.domain for process in program.processes if isinstance(process.domain, Levels | Cells)]
     inputs = {each for domain in domains for each in domain.inputs}
     units = {mixture.per for mixture in program.mixtures}
-    laws = [each.law for each in (*program.kernels, *program.variables)]
+    laws = [*(kernel.law for kernel in program.kernels), *(variable.law for variable in program.variables)]
     sticks = [stick for mixture in program.mixtures for stick in mixture.sticks]
     nodes = walk(*sticks, *(each for law in laws for each in law.arguments))
     compared = [node for node in nodes if node.op == "is_level"]

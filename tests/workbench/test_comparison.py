@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from itertools import product
 
 import arviz_stats
@@ -8,7 +9,10 @@ from scipy import signal, special, stats
 from workbench_tables import SHORT, table
 
 import ddplang
-from ddplang.posterior.comparison import pointwise_loo
+from ddplang.design.bind import bind
+from ddplang.posterior.comparable import require_comparable
+from ddplang.posterior.comparison import pointwise_loo, stacking_weights
+from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.partitions import least_variation
 
 NORMAL = "data y: real\nm ~ Normal(1000, 200)\nkernel y ~ Normal(m, 100)"
@@ -78,6 +82,61 @@ def test_compare_refuses_what_cannot_be_compared(normal, fit_of, sample):
         ddplang.compare([normal])
     with pytest.raises(ddplang.UsageError, match="100 draws"):
         sample("density", draws=10).loo()
+
+
+def test_compare_ranks_only_converged_runs(normal, sample):
+    short = sample("density")
+    with pytest.warns(ddplang.DdpWarning, match="`short` has not converged, so a longer run"):
+        best, _ = ddplang.compare(normal=normal, short=short)
+    assert best["elpd"] == short.extend().loo().elpd
+    with pytest.warns(ddplang.DdpWarning, match="NOT converged"):
+        stopped = sample("density", draws=None, max_draws=60)
+    with pytest.raises(ddplang.UsageError, match="`stopped` cannot be ranked until it converges"):
+        ddplang.compare(normal=normal, stopped=stopped)
+
+
+def unsampled(kernel):
+    model = ddplang.compile(
+        "data y, low, high: real; data k: count; data c: flag; data id, pair, known: group\n"
+        "m ~ Gamma(1, 1); p ~ Beta(1, 1)\n" + kernel.replace("@", "locations { u ~ Normal(0, 1) }; masses dirichlet(1)")
+    )
+    data = {"y": [0, 3, 5, 2], "low": [0, 3, 5, 2], "high": [0, 3, None, 2], "c": [0, 0, 1, 0], "id": [4, 3, 2, 1]}
+    design = bind(model.program, data | {"k": data["y"], "pair": [1, 1, 2, 2], "known": ["A", None, None, None]})
+    return Fitted(model.problem(design), None, 1)
+
+
+PLAIN = "kernel y ~ Normal(m, 1)"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "problem"),
+    [
+        (PLAIN, PLAIN + " rounded to 1", "density at 0 and the second the probability of -0.5 to 0.5"),
+        (PLAIN + " rounded to 0.5", PLAIN + " rounded to 1", "-0.25 to 0.25"),
+        (PLAIN, PLAIN + " censored right if c", "probability of 5 to inf"),
+        (PLAIN + " censored left if c", PLAIN + " censored right if c", "-inf to 5"),
+        (PLAIN + " censored right if c", PLAIN + " censored right if c rounded to 1", "density at 0"),
+        (PLAIN, "kernel k ~ Poisson(m)", "density at 0"),
+        (PLAIN, "kernel y ~ Spike(0, p, Normal(m, 1))", "probability of exactly 0"),
+        (PLAIN, "mixture G per pair { @ }; kernel y ~ Normal(u, 1)", "one row, and a whole `pair`"),
+        (PLAIN, "mixture G { head labelled by known { A { u = 0; V = p }; B { u = m; V = 1 } } }; " + PLAIN, "labels"),
+        (PLAIN, "mixture G per id { @ }; kernel y ~ Normal(u, 1)", None),
+        (PLAIN + " rounded to 1", "kernel k ~ Poisson(m)", None),
+        (PLAIN + " censored right if c", "kernel t ~ Normal(m, 1) censored between low and high", None),
+        (PLAIN + " censored left if y == 0", "kernel y ~ Spike(0, p, LogNormal(m, 1))", None),
+    ],
+)
+def test_only_like_is_ranked_against_like(first, second, problem):
+    fits = {"a": unsampled(first), "b": unsampled(second)}
+    with pytest.raises(ddplang.UsageError, match=problem) if problem else nullcontext():
+        require_comparable(fits)
+
+
+def test_stacking_weights_are_the_best_on_a_grid():
+    densities = np.random.default_rng(0).gamma(0.5, size=(3, 200)) * [[1], [1.3], [0.01]]
+    grid = np.linspace(0, 1, 10_001)
+    best = grid[np.log(np.column_stack([grid, 1 - grid]) @ densities[:2]).sum(axis=1).argmax()]
+    np.testing.assert_allclose(stacking_weights(np.log(densities) - 2000), [best, 1 - best, 0], atol=1e-4)
 
 
 def test_clusters_and_similarity_find_two_modes(fit_of):

@@ -1,0 +1,1 @@
+"""The leave-one-out terms that importance sampling alone would get wrong."""
