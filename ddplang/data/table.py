@@ -184,7 +184,7 @@ class Table:
             listed, rows = ", ".join(map(level_label, codes)), np.flatnonzero(np.isin(values, codes))
             mend = (
                 f"if so, add `missing {listed}` to the column's declaration, or give `--missing "
-                f"{listed.replace(' ', '')}` or `missing=[{listed}]`; if it is a real value, write `none` in place of it"
+                f"{listed.replace(' ', '')}` or `missing=[{listed}]`; if it is real, write `none` in place of it"
             )
             why = "that is far from the other values, and looks like a code for a blank"
             raise self._error(header, self.cells(header), rows, why, mend)
