@@ -13,7 +13,7 @@ from ddplang.posterior.results import Axis, Draws
 from ddplang.run.limits import core_count
 from ddplang.run.sampler import Problem, Sampler
 from ddplang.run.samples import Samples
-from ddplang.runtime.driver import CLUSTERS
+from ddplang.runtime.driver import CLUSTERS, LOG_REST
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,12 @@ class Fitted:
         """As far as leaves each chain this many draws."""
         by_chain = self.by_chain(np.arange(len(self.samples)))
         return replace(self, samples=self.samples.select(by_chain[:, :: max(1, by_chain.shape[1] // least)].ravel()))
+
+    def without_remainders(self) -> Fitted:
+        """The mass that an urn's clusters leave over is dropped, and one prior draw of no mass stands for it."""
+        trace = self.samples.trace.copy()
+        trace[:, np.add(self.samples.layout.summaries, LOG_REST)] = -np.inf
+        return replace(self, samples=replace(self.samples, trace=trace))
 
     def prior(self, draws: int) -> Fitted:
         """Draws of the random distributions before any data, with this fit's levels, knots and summaries."""

@@ -35,7 +35,7 @@ def functionals(fitted: Fitted) -> dict[str, np.ndarray]:
     found = dict(_occupancies(fitted))
     if any(mixture.tail for mixture in fitted.program.mixtures):  # all of a head's parameters are monitored anyway
         # Fresh draws from the prior would cost the most, and only hide disagreement.
-        touched = replace(fitted, samples=fitted.samples.without_remainders())
+        touched = fitted.without_remainders()
         for kernel in fitted.program.kernels:
             found |= {label: draws for name in kernel.names for label, draws in _cdfs(touched, kernel, name)}
     return {name: fitted.by_chain(draws) for name, draws in found.items()}

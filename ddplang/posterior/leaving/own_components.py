@@ -107,7 +107,7 @@ class OwnComponents:
 
     def _from_prior(self, own: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """What its own component and fresh ones add to the mean likelihood of a new component."""
-        samples, fresh = self.fitted.samples.without_remainders(), np.full_like(own, -np.inf)
+        samples, fresh = self.fitted.without_remainders().samples, np.full_like(own, -np.inf)
         for replicate in range(_FROM_PRIOR):
             redrawn = replace(samples, keys=rng.integers(2**63, size=len(samples)))
             logs = self._in_slots(redrawn, np.diff(self.firsts), self.chosen)
@@ -133,7 +133,7 @@ class OwnComponents:
 
     def _from_proposal(self, k: int, proposal: Proposal, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """What `_from_prior` gives, for one unit."""
-        samples, (has_own, atoms) = self.fitted.samples.without_remainders(), self._stored(k, self.alone[:, k])
+        samples, (has_own, atoms) = self.fitted.without_remainders().samples, self._stored(k, self.alone[:, k])
         samples.trace[:, samples.layout.summaries[self.index] + SLOTS] = self.heads + 1
         weights = np.empty((_FROM_PROPOSAL, len(samples)))
         for replicate, found in enumerate(weights):
