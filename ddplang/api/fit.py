@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from ddplang.api.model import Model
     from ddplang.api.sensitivity import Sensitivity
 
+_MOST_DRAWS_TO_COMPARE = 32_000
 _STOPPED = {
     "converged": "passed the checks of the release that made it",
     "draws": "made the draws that were asked for",
@@ -260,10 +261,10 @@ class Fit(Plotting, Checking):
 
     @cached_property
     def _loo(self) -> comparison.Loo:
-        return comparison.loo(self.fitted)
+        return comparison.loo(self.fitted, Settings(warmup=self.warmup, thin=self.thin, seed=self.seed))
 
     def loo(self) -> comparison.Loo:
-        """Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
+        """Leave-one-out cross-validation by importance sampling, and by integrals or refits where that fails."""
         self._loo.warn_if_unreliable()
         return self._loo
 
@@ -332,7 +333,14 @@ def compare(*fits: Fit | Mapping[str, Fit] | Sequence[Fit], **named: Fit) -> Tab
     )
     if len(chosen) < 2 or not all(isinstance(fit, Fit) for fit in chosen.values()):
         raise UsageError("`compare` takes two or more fits, as in `compare(linear=a, monotone=b)`")
-    for name, fit in chosen.items():
-        if not fit.converged:
-            warnings.warn(f"`{name}` has not converged, so its rank may be wrong", DdpWarning, stacklevel=2)
-    return comparison.compare({name: (fit.fitted, fit.loo) for name, fit in chosen.items()})
+    return comparison.compare({name: (fit.fitted, partial(_converged_loo, name, fit)) for name, fit in chosen.items()})
+
+
+def _converged_loo(name: str, fit: Fit) -> comparison.Loo:
+    """A short run is carried on, unless it was stopped by a limit that its user set."""
+    if not fit.converged and fit.stopped_by in ("draws", "converged"):
+        warnings.warn(f"`{name}` has not converged, so a longer run of it is compared", DdpWarning, stacklevel=4)
+        fit = Fit(fit.model, continued(fit.record, Settings(max_draws=_MOST_DRAWS_TO_COMPARE), False, None))
+    if not fit.converged:
+        raise UsageError(f"`{name}` cannot be ranked until it converges: {fit.convergence.worst()}; `extend` it")
+    return fit.loo()
