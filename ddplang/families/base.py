@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
+from ddplang.families.extremes import finite_shape, saturations
 from ddplang.symbolic.expr import (
     INF,
     NEG_INF,
@@ -18,14 +19,18 @@ from ddplang.symbolic.expr import (
     equal,
     exp,
     log,
+    log1m,
     maximum,
     minimum,
     scaled,
+    substitute,
     where,
 )
 from ddplang.symbolic.interval import Interval
 
 Scale = Literal["identity", "log", "logit"]
+# An interval with less than this share of a tail is weighed by its density, as two cdfs would cancel.
+_NARROW = 1e-5
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Parameter:
     direction: int = 0
     monotone_ratio: bool = True
     alternatives: tuple[tuple[str, Callable[[Expr], Expr]], ...] = ()
+    is_shape: bool = False  # the law has a proper limit as it goes to 0 or infinity, so a chain may go there
 
 
 def parameter(*args: Any, **kwargs: Any) -> Any:
@@ -49,6 +55,8 @@ def log_difference(larger: Expr, smaller: Expr) -> Expr:
 
 class Distribution:
     """A law on the real line whose parameters are expressions."""
+
+    largest_datum: ClassVar[float] = math.inf
 
     @property
     def name(self) -> str:
@@ -71,6 +79,11 @@ class Distribution:
     def bounds(self) -> tuple[Expr, Expr]:
         return NEG_INF, INF
 
+    @property
+    def finite(self) -> Distribution:
+        """The same law for generated code to work with, whose shapes stop short of overflow and underflow."""
+        raise NotImplementedError
+
     def contains(self, x: Expr) -> Expr:
         low, high = self.bounds
         whole = equal(call("floor", x), x) if self.discrete else ONE
@@ -79,6 +92,10 @@ class Distribution:
     def log_inside(self, x: Expr) -> Expr:
         """The log density, for x within the bounds."""
         raise NotImplementedError
+
+    def log_on_scale(self, x: Expr) -> Expr:
+        """The same for the log or the logit of x, as `scale` says."""
+        return self.log_inside(x) + {"identity": ZERO, "log": log(x), "logit": log(x) + log1m(x)}[self.scale]
 
     def log_density(self, x: Expr) -> Expr:
         return where(self.contains(x), self.log_inside(x), NEG_INF)
@@ -97,8 +114,22 @@ class Distribution:
         if high is INF:
             return self.log_survival(below)
         left = self.log_cdf(below)
-        from_right = log_difference(self.log_survival(below), self.log_survival(high))
-        return where(left < math.log(0.5), log_difference(self.log_cdf(high), left), from_right)
+        from_left = left < math.log(0.5)
+        larger = where(from_left, self.log_cdf(high), self.log_survival(below))
+        return self.log_between(low, high, larger, where(from_left, left, self.log_survival(high)))
+
+    def log_between(self, low: Expr, high: Expr, larger: Expr, smaller: Expr) -> Expr:
+        """The log probability of [low, high], from the logs of the tails on one side of its ends."""
+        if self.discrete:
+            return log_difference(larger, smaller)
+        middle, width = (low + high) * 0.5, high - low
+        if self.scale == "log":
+            middle, width = low**0.5 * high**0.5, call("log1p", width / low)
+        elif self.scale == "logit":
+            middle = call("logistic", (log(low) - log1m(low) + log(high) - log1m(high)) / 2)
+            width = call("log1p", width / low / (1 - high))
+        by_density = self.log_on_scale(middle) + log(maximum(width, 0))
+        return where(smaller - larger > -_NARROW, by_density, log_difference(larger, smaller))
 
     def just_below(self, x: Expr) -> Expr:
         """The value whose cdf is the probability of less than x."""
@@ -142,6 +173,20 @@ class Family(Distribution):
     def arguments(self) -> tuple[Expr, ...]:
         return tuple(getattr(self, each.name) for each in fields(self))
 
+    @property
+    def finite(self) -> Self:
+        return self.saturated(each for each, kind in self._kinds if kind.is_shape)
+
+    @property
+    def _kinds(self) -> Iterator[tuple[Expr, Parameter]]:
+        return zip(self.arguments, self.parameters().values(), strict=True)
+
+    def saturated(self, arguments: Iterable[Expr]) -> Self:
+        """With the exponentials in these arguments kept finite, wherever else they occur."""
+        limits = saturations(arguments)
+        limited = ((substitute(each, limits), kind) for each, kind in self._kinds)
+        return type(self)(*(finite_shape(each) if kind.is_shape else each for each, kind in limited))
+
     def log_lower(self, x: Expr) -> Expr:
         """The log cdf, for x in the support and below its top."""
         raise NotImplementedError
@@ -168,12 +213,19 @@ class Family(Distribution):
 
     def draw_between(self, key: Expr, low: Expr, high: Expr) -> Expr:
         """Inverts the cdf, from the right where the interval lies in the right tail."""
-        below = self.just_below(low)
         share = log(call("draw_uniform", key)) + self.log_mass(low, high)
-        from_left = self.log_cdf(PROBE) >= call("logaddexp", self.log_cdf(below), share)
-        from_right = self.log_survival(PROBE) <= call("logaddexp", self.log_survival(high), share)
-        reached = where(self.log_cdf(below) < math.log(0.5), from_left, from_right)
+        from_left = self.log_mass(low, PROBE) >= share
+        from_right = self.log_mass(call("floor", PROBE) + 1 if self.discrete else PROBE, high) <= share
+        reached = where(self.log_cdf(self.just_below(low)) < math.log(0.5), from_left, from_right)
         return Expr("invert", reached, low, high)
+
+    def _if_flat(self, low: Expr, high: Expr, tolerance: float, then: Expr, otherwise: Expr) -> Expr:
+        """Where the density hardly changes between two ends, what goes by their cdfs can have no digits left."""
+        if self.discrete or low is NEG_INF or high is INF:
+            return otherwise
+        middle = self.log_inside((low + high) / 2)
+        change = call("abs", self.log_inside(low) - middle) + call("abs", self.log_inside(high) - middle)
+        return where((change < tolerance) * (middle > -1e4), then, otherwise)
 
     def mean_between(self, low: Expr, high: Expr) -> Expr:
         if low is NEG_INF and high is INF:
@@ -181,4 +233,6 @@ class Family(Distribution):
         bottom, top = maximum(low, self.bounds[0]), minimum(high, self.bounds[1])
         if self.discrete:
             bottom, top = self.just_below(bottom) + 1, call("floor", top)
-        return where(bottom < top, minimum(maximum(self.mean_inside(bottom, top), bottom), top), bottom)
+        tilted = (bottom + top) / 2 + (top - bottom) * (self.log_inside(top) - self.log_inside(bottom)) / 12
+        mean = self._if_flat(bottom, top, 1e-3, tilted, self.mean_inside(bottom, top))
+        return where(bottom < top, minimum(maximum(mean, bottom), top), bottom)

@@ -5,18 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ddplang.families.base import Family, Scale, parameter
-from ddplang.symbolic.expr import ONE, ZERO, Expr, call, exp, fold, lgamma, log, log1m, maximum, minimum, scaled
+from ddplang.families.extremes import log_beta, near_beta_peak
+from ddplang.symbolic.expr import ONE, ZERO, Expr, call, exp, fold, log, log1m, maximum, minimum, scaled
 from ddplang.symbolic.interval import POSITIVE, REAL
-
-
-def log_beta(a: Expr, b: Expr) -> Expr:
-    return lgamma(a) + lgamma(b) - lgamma(a + b)
 
 
 @dataclass(frozen=True)
 class Beta(Family):
-    a: Expr = parameter(POSITIVE, 1)
-    b: Expr = parameter(POSITIVE, -1)
+    a: Expr = parameter(POSITIVE, 1, is_shape=True)
+    b: Expr = parameter(POSITIVE, -1, is_shape=True)
 
     @property
     def scale(self) -> Scale:
@@ -26,14 +23,21 @@ class Beta(Family):
     def bounds(self) -> tuple[Expr, Expr]:
         return ZERO, ONE
 
+    def _log_density(self, x: Expr, less: int) -> Expr:
+        plain = scaled(self.a - less, log(x)) + scaled(self.b - less, log1m(x)) - log_beta(self.a, self.b)
+        return near_beta_peak(plain, self.a, self.b, x, 1 - x, -less * (log(x) + log1m(x)))
+
     def log_inside(self, x: Expr) -> Expr:
-        return scaled(self.a - 1, log(x)) + scaled(self.b - 1, log1m(x)) - log_beta(self.a, self.b)
+        return self._log_density(x, 1)
+
+    def log_on_scale(self, x: Expr) -> Expr:
+        return self._log_density(x, 0)
 
     def log_lower(self, x: Expr) -> Expr:
-        return call("log_beta_lower", self.a, self.b, x)
+        return call("log_beta_lower", self.a, self.b, x, 1 - x)
 
     def log_upper(self, x: Expr) -> Expr:
-        return call("log_beta_lower", self.b, self.a, 1 - x)
+        return call("log_beta_upper", self.a, self.b, x, 1 - x)
 
     def draw(self, key: Expr) -> Expr:
         log_odds = call("draw_log_gamma", fold(key, 0), self.a) - call("draw_log_gamma", fold(key, 1), self.b)
@@ -46,7 +50,7 @@ class Beta(Family):
         return self.a / (self.a + self.b)
 
     def variance(self) -> Expr:
-        return self.mean() * (1 - self.mean()) / (self.a + self.b + 1)
+        return self.mean() * Beta(self.b, self.a).mean() / (self.a + self.b + 1)
 
 
 @dataclass(frozen=True)

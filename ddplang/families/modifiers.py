@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from ddplang.families.base import Distribution, Family, Scale
@@ -9,6 +10,7 @@ from ddplang.symbolic.expr import (
     INF,
     NEG_INF,
     ONE,
+    ZERO,
     Expr,
     call,
     equal,
@@ -21,6 +23,9 @@ from ddplang.symbolic.expr import (
     scaled,
     where,
 )
+
+# Where less than this is kept, its log cancels every digit of the density's, and the law is all at the nearer bound.
+_LOG_REMOTE = -1e10
 
 
 @dataclass(frozen=True)
@@ -50,18 +55,43 @@ class Truncated(Distribution):
         return maximum(self.base.bounds[0], self.lower), minimum(self.base.bounds[1], self.upper)
 
     @property
+    def finite(self) -> Truncated:
+        """Every argument acts as a shape does: as an sd grows, for one, the law becomes uniform."""
+        return Truncated(self.base.saturated(self.base.arguments), self.lower, self.upper)
+
+    @property
     def log_kept(self) -> Expr:
         return self.base.log_mass(self.lower, self.upper)
+
+    @property
+    def _is_remote(self) -> Expr:
+        return ZERO if self.log_kept.known else self.log_kept < _LOG_REMOTE
+
+    @property
+    def _nearer_bound(self) -> Expr:
+        low, high = self.lower, self.upper
+        if self.discrete:
+            low, high = self.just_below(low) + 1, call("floor", high)
+        if low is NEG_INF or high is INF:
+            return high if low is NEG_INF else low
+        return where(self.base.log_cdf(self.upper) < math.log(0.5), high, low)
 
     def contains(self, x: Expr) -> Expr:
         return self.base.contains(x) * super().contains(x)
 
     def log_inside(self, x: Expr) -> Expr:
-        return self.base.log_inside(x) - self.log_kept
+        if not self.discrete:
+            return self.base.log_inside(x) - where(self._is_remote, INF, self.log_kept)
+        return where(self._is_remote, _log_of(equal(x, self._nearer_bound)), self.base.log_inside(x) - self.log_kept)
+
+    def log_on_scale(self, x: Expr) -> Expr:
+        return self.base.log_on_scale(x) - where(self._is_remote, INF, self.log_kept)
 
     def log_mass(self, low: Expr, high: Expr) -> Expr:
+        has_bound = (low <= self._nearer_bound) * (self._nearer_bound <= high)
         low, high = maximum(low, self.lower), minimum(high, self.upper)
-        return where(low <= high, self.base.log_mass(low, high) - self.log_kept, NEG_INF)
+        usual = where(low <= high, self.base.log_mass(low, high) - self.log_kept, NEG_INF)
+        return where(self._is_remote, _log_of(has_bound), usual)
 
     def log_cdf(self, x: Expr) -> Expr:
         return self.log_mass(NEG_INF, x)
@@ -70,10 +100,15 @@ class Truncated(Distribution):
         return self.log_mass(call("floor", x) + 1 if self.discrete else x, INF)
 
     def draw(self, key: Expr) -> Expr:
-        return self.base.draw_between(key, *self.bounds)
+        return where(self._is_remote, self._nearer_bound, self.base.draw_between(key, *self.bounds))
 
     def mean_between(self, low: Expr, high: Expr) -> Expr:
-        return self.base.mean_between(maximum(low, self.lower), minimum(high, self.upper))
+        usual = self.base.mean_between(maximum(low, self.lower), minimum(high, self.upper))
+        return where(self._is_remote, self._nearer_bound, usual)
+
+
+def _log_of(condition: Expr) -> Expr:
+    return where(condition, 0, NEG_INF)
 
 
 @dataclass(frozen=True)
@@ -100,6 +135,10 @@ class Spike(Distribution):
         """Where a whole litter may be spared, so may each of its members."""
         slab = self.slab.individual()
         return Spike(self.at, self.p, slab) if slab and slab.discrete and self.at.value == 0 else self
+
+    @property
+    def finite(self) -> Spike:
+        return Spike(self.at, self.p, self.slab.finite)
 
     def _mixed(self, spike_counts: Expr, of_slab: Expr) -> Expr:
         rest = log1m(self.p) + of_slab

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from ddplang.families.symmetric import LOG_ROOT_2PI
-from ddplang.symbolic.expr import ZERO, Expr, call, exp, fold, item, lgamma, log, total, walk, where
+from ddplang.families.extremes import LOG_ROOT_2PI, finite_shape, log_gamma_density, saturated, saturations
+from ddplang.symbolic.expr import ZERO, Expr, call, exp, fold, item, log, substitute, total, walk, where
 
 Vector = tuple[Expr, ...]
 Matrix = tuple[Vector, ...]
@@ -53,6 +53,10 @@ class MvNormal:
     def arguments(self) -> Vector:
         return self.mean + lower_triangle(self.cov)
 
+    @property
+    def finite(self) -> MvNormal:
+        return self
+
     def log_density(self, x: Vector) -> Expr:
         white = whitener(self.cov)
         residuals = _times(white, tuple(a - b for a, b in zip(x, self.mean, strict=True)))
@@ -73,7 +77,8 @@ class MvNormal:
 
     def draw(self, key: Expr) -> Vector:
         noise = tuple(call("draw_normal", fold(key, i)) for i in range(len(self.mean)))
-        return tuple(a + b for a, b in zip(self.mean, _times(cholesky(self.cov), noise), strict=True))
+        cov = tuple(tuple(map(saturated, row)) for row in self.cov)
+        return tuple(a + b for a, b in zip(self.mean, _times(cholesky(cov), noise), strict=True))
 
     def draw_given(self, key: Expr, x: Vector, present: Vector) -> Vector:
         """Fills the absent coordinates, by correcting a free draw with its errors at the present ones."""
@@ -97,13 +102,23 @@ class InvWishart:
     def arguments(self) -> Vector:
         return (self.df, *lower_triangle(self.scale))
 
+    @property
+    def finite(self) -> InvWishart:
+        limits = saturations([self.df])
+        scale = tuple(tuple(substitute(each, limits) for each in row) for row in self.scale)
+        return InvWishart(substitute(self.df, limits), scale)
+
     def log_density(self, packed: Vector) -> Expr:
+        """By Bartlett's factor, whose squared diagonal entries are chi-squared and whose others are normal."""
         size = len(self.scale)
         white, root = _triangular(Expr("whitener", *packed), size), cholesky(self.scale)
-        trace = total(each**2 for column in zip(*root, strict=True) for each in _times(white, column))
-        normaliser = total(lgamma((self.df - i) / 2) + i / 2 * math.log(math.pi) for i in range(size))
-        constant = self.df * (_log_diagonal(root) - size / 2 * math.log(2)) - normaliser
-        return constant + (self.df + size + 1) * _log_diagonal(white) - trace / 2
+        value = (size + 1) * _log_diagonal(white)
+        for i, column in enumerate(zip(*root, strict=True)):
+            diagonal, *below = _times(white, column)[i:]
+            log_half_square = 2 * (log(white[i][i]) + log(root[i][i])) - math.log(2)
+            value += log_gamma_density((self.df - i) / 2, diagonal**2 / 2, log_half_square)
+            value += i / 2 * (log_half_square - math.log(math.pi)) - total(each**2 for each in below) / 2
+        return value
 
     def draw(self, key: Expr) -> Vector:
         drawn = Expr("draw_inverse_wishart", key, *self.arguments)
@@ -121,9 +136,15 @@ class Dirichlet:
     def arguments(self) -> Vector:
         return self.concentrations
 
+    @property
+    def finite(self) -> Dirichlet:
+        return Dirichlet(tuple(finite_shape(saturated(each)) for each in self.concentrations))
+
     def log_density(self, x: Vector) -> Expr:
-        parts = zip(self.concentrations, x, strict=True)
-        return lgamma(total(self.concentrations)) + total((a - 1) * log(p) - lgamma(a) for a, p in parts)
+        """As that of the gamma draws given their sum."""
+        whole, parts = total(self.concentrations), zip(self.concentrations, x, strict=True)
+        gammas = total(log_gamma_density(a, whole * p, log(whole) + log(p)) - log(p) for a, p in parts)
+        return gammas - log_gamma_density(whole, whole, log(whole))
 
     def draw(self, key: Expr) -> Vector:
         return shares(tuple(call("draw_log_gamma", fold(key, i), a) for i, a in enumerate(self.arguments)))

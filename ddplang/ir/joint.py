@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ddplang.families.extremes import LOG_ROOT_2PI
 from ddplang.families.multivariate import MvNormal
-from ddplang.families.symmetric import LOG_ROOT_2PI, Normal
+from ddplang.families.symmetric import Normal
 from ddplang.ir.domains import Cells, Domain, Points
 from ddplang.symbolic.expr import Expr, log
 

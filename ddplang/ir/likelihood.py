@@ -60,7 +60,7 @@ def record(kernel: Kernel) -> Record:
 
 
 def pieces(kernel: Kernel, may_be_missing: bool = True) -> list[Piece]:
-    law, present = kernel.law, presence(kernel)
+    law, present = kernel.law.finite, presence(kernel)
     if not isinstance(law, Distribution):
         values = tuple(column.leaf for column in kernel.columns)
         complete = equal(total(present), len(present))

@@ -13,7 +13,7 @@ from ddplang.ir.likelihood import Piece, first_in_unit, head_pieces, row_pieces
 from ddplang.ir.model import HeadComponent, Mixture, Program, Variable
 from ddplang.plan import sites
 from ddplang.plan.routines import Add, Routine, Scope
-from ddplang.symbolic.expr import ONE, ZERO, Expr, call, log, log1m, number, substitute
+from ddplang.symbolic.expr import NEG_INF, ONE, ZERO, Expr, call, log, log1m, number, substitute, where
 
 
 @dataclass(frozen=True)
@@ -73,20 +73,16 @@ def piece_of_kind(piece: Piece, mixture: Mixture, kind: int) -> Piece:
     return replace(piece, value=of_kind(piece.value, mixture, kind), normal=normal)
 
 
-def log_jacobian(variable: Variable) -> Expr:
-    value = variable.from_stored(variable.stored)
-    return {"identity": ZERO, "log": log(value), "logit": log(value) + log1m(value)}[variable.scale]
-
-
 def prior_factor(variable: Variable, mixtures: Sequence[Mixture]) -> Factor:
     """The density of the stored numbers."""
     law, normal, over = variable.law, None, None
     if isinstance(law, Distribution):
         x, over = variable.from_stored(variable.stored), variable.domain
-        always_inside = isinstance(law, Family) and variable.scale != "identity"
-        value = (law.log_inside(x) if always_inside else law.log_density(x)) + log_jacobian(variable)
+        value = law.finite.log_density(x) if variable.scale == "identity" else law.finite.log_on_scale(x)
+        if variable.scale != "identity" and not isinstance(law, Family):
+            value = where(law.contains(x), value, NEG_INF)
     elif isinstance(law, MvNormal | InvWishart):
-        value = law.log_density(variable.entries)
+        value = law.finite.log_density(variable.entries)
         normal = (law, variable.entries, (ONE,) * variable.size) if isinstance(law, MvNormal) else None
     else:
         value = law.log_density(variable.leaf)
@@ -121,8 +117,8 @@ class Posterior:
         if urn:
             factors.append(Factor(Site(sites.PARTITION, mixture.index, tail), Expr("partition", *urn)))
         elif mixture.tail:
-            for where, value in ((sites.WON, log(mixture.tail.stick)), (sites.LOST, log1m(mixture.tail.stick))):
-                factors.append(Factor(Site(where, mixture.index, tail), value, "rows", first_in_unit(mixture)))
+            for site_kind, value in ((sites.WON, log(mixture.tail.stick)), (sites.LOST, log1m(mixture.tail.stick))):
+                factors.append(Factor(Site(site_kind, mixture.index, tail), value, "rows", first_in_unit(mixture)))
         return factors
 
     def touching(self, variables: Collection[Variable]) -> list[Factor]:

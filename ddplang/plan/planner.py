@@ -62,6 +62,11 @@ class MixturePlan:
         return self.has_sticks and bool(self.mixture.tail and self.mixture.tail.null)
 
     @property
+    def looks_ahead(self) -> bool:
+        """Whether its sticks are endless and yet may leave mass, so that the sampler must find where to end them."""
+        return self.has_null and bool(self.mixture.tail and self.mixture.tail.limit is None)
+
+    @property
     def sticks_indexed(self) -> bool:
         return bool(self.mixture.tail and changes_with_index(self.mixture.tail.stick))
 

@@ -84,8 +84,8 @@ def prior_draws(name: str, mixture: int | None, variables: Sequence[Variable]) -
         if isinstance(law, Distribution):
             if domain:
                 key = fold(key, Expr("level_key", *domain.inputs) if isinstance(domain, Levels) else ELEMENT)
-            values: tuple[Expr, ...] = (variable.to_stored(law.draw(key)),)
+            values: tuple[Expr, ...] = (variable.to_stored(law.finite.draw(key)),)
         else:
-            values = law.draw(key) if isinstance(law, MvNormal | InvWishart) else (law.draw(key),)
+            values = law.finite.draw(key) if isinstance(law, MvNormal | InvWishart) else (law.draw(key),)
         statements.append(Draw(variable, values))
     return Routine(name, "Draws from the prior whatever is NaN.", mixture, tuple(statements))

@@ -14,7 +14,7 @@ from ddplang.plan.linear import independent_normals
 from ddplang.plan.routines import Add
 from ddplang.plan.update import Declined, Update, alone
 from ddplang.symbolic.algebra import expand
-from ddplang.symbolic.expr import KEY, ONE, ZERO, Expr, call, fold, summands, total, walk
+from ddplang.symbolic.expr import KEY, ONE, ZERO, Expr, call, fold, summands, total, unrefined, walk
 
 Statements = list[tuple[Factor, Add]]
 
@@ -44,7 +44,9 @@ def _cores(factors: Sequence[Factor], variable: Variable) -> Iterator[tuple[Fact
             raise Declined(f"{factor} involves several of its elements at once")
         for read in reads:
             unknowns = [read, variable.from_stored(read)]
-            for core, coefficient in expand(factor.value, unknowns, positive=variable.scale == "log").items():
+            for core, coefficient in expand(
+                unrefined(factor.value), unknowns, positive=variable.scale == "log"
+            ).items():
                 if core is not ONE:
                     yield factor, read, core, coefficient
 

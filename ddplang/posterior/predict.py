@@ -28,7 +28,7 @@ def response_draws(program: Program, given_recorded: bool = False) -> list[Expr]
     """One draw of each response. With `given_recorded`, a vector's missing part is drawn given the rest."""
     values: list[Expr] = []
     for position, kernel in enumerate(program.kernels):
-        law, key = kernel.law, fold(fold(KEY, position), Expr("row"))
+        law, key = kernel.law.finite, fold(fold(KEY, position), Expr("row"))
         if isinstance(law, Distribution):
             values.append(law.draw(key))
         elif isinstance(law, MvNormal) and given_recorded:
@@ -41,7 +41,7 @@ def response_draws(program: Program, given_recorded: bool = False) -> list[Expr]
 def _component_mean(kernel: Kernel, name: str) -> Expr:
     if (law := marginal(kernel, name)) is None:
         raise UsageError(f"the mean of `{name}` is not available; predict it with noise")
-    return law.mean()
+    return law.finite.mean()
 
 
 def in_components(
@@ -64,6 +64,17 @@ def in_components(
     return results.reshape(draws, len(rows), len(values))
 
 
+def require_defined(found: np.ndarray, names: Sequence[str]) -> None:
+    """Of responses with shape (draw, row, response). The families keep their own arithmetic from giving NaN."""
+    for name, share in zip(names, np.isnan(found).mean(axis=(0, 1)) if found.size else (), strict=False):
+        if share:
+            raise UsageError(
+                f"`{name}` has no value in {share:.2%} of these draws: there its kernel has no mean, or an argument "
+                "is undefined, as `exp(a) - exp(b)` is when both overflow. Draw it with noise, or give vague priors "
+                "the scale of the data."
+            )
+
+
 def predict(fitted: Fitted, data: object, noise: bool, response: str | None, seed: int) -> Draws:
     program, names = fitted.program, response_names(fitted.program)
     needed = covariates(program)
@@ -78,6 +89,7 @@ def predict(fitted: Fitted, data: object, noise: bool, response: str | None, see
     means = (_component_mean(kernel, name) for kernel in program.kernels for name in kernel.names)
     values = response_draws(program) if noise else list(means)
     found = in_components(fitted, design, np.arange(design.size), pinned_units(fitted, design), values, seed)
+    require_defined(found, names)
     shown = {name: labels for name, labels in axis_of(design.columns).items() if name not in names}
     numbers = {"row": range(1, design.size + 1)}
     axis = numbers | beside(shown, numbers)
@@ -100,5 +112,6 @@ def imputed(fitted: Fitted, response: str | None) -> Draws:
     )
     pinned = [np.maximum(*pair) for pair in zip(pinned_units(fitted, design), tracked, strict=True)]
     found = in_components(fitted, design, rows, pinned, response_draws(program, given_recorded=True))
+    require_defined(found, names)
     row, which = np.nonzero(missing)
     return Draws.of(fitted.by_chain(found[:, missing[rows]]), [{"row": row + 1, "response": [names[k] for k in which]}])

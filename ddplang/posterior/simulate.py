@@ -18,7 +18,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.fixing import fixed_shared
 from ddplang.posterior.functionals import response_names
 from ddplang.posterior.points import axis_of
-from ddplang.posterior.predict import in_components, response_draws
+from ddplang.posterior.predict import in_components, require_defined, response_draws
 from ddplang.run.limits import require_memory
 from ddplang.run.sampler import Problem, Sampler
 from ddplang.runtime.driver import SUMMARY
@@ -75,6 +75,8 @@ def simulate(plan: Plan, module: Module, design: Design, seed: int | None, fix: 
     [values] = in_components(
         fitted, design, np.arange(design.size), pinned, [*response_draws(program), *locations.values()]
     )
+
+    require_defined(values[None], names)
 
     parameters: dict[str, Any] = {}
     for name, draws in fitted.quantities().items():

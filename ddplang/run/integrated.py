@@ -25,6 +25,7 @@ def regrouping(plan: MixturePlan, mix: Mixture) -> Move | None:
 
     if _exact_points(mix) > regroup.MOST_POINTS:
         return None
+    mix.updates[0].integrated = True
     work = np.zeros(regroup.work_size(mix.units, mix.updates[0].size))
     return Move(apply=regroup.regroup.address, mixture=mix, rate=1.0, repeats=_SCANS, work=work)
 
@@ -41,6 +42,7 @@ def crossing(sampler: Sampler, plan: MixturePlan, mix: Mixture) -> Move | None:
     values, other_points = mix.units * _exact_points(mix), _exact_points(other)
     if mix.units > _MOST_UNITS or values > _MOST_OWN_VALUES or other_points > _MOST_OTHER_POINTS:
         return None
+    other.updates[0].integrated = True
     own_rows, other_rows = sampler.units[mix.index].rows, sampler.units[other.index].rows
     ascending = np.argsort(own_rows)
     return Move(

@@ -20,9 +20,10 @@ from ddplang.run.updates import build_updates
 from ddplang.run.workspace import Sketcher, workspace_for
 from ddplang.runtime.driver import call_routine
 from ddplang.runtime.moves import start
-from ddplang.runtime.state import COMPANIONS, Batch, Mixture, Update
+from ddplang.runtime.state import COMPANIONS, FEW_STICKS, Batch, Mixture, Update
 
 _STAGES = 16  # of warm-up
+_LEAST_LOOKING_AHEAD = 400  # sweeps
 LEAST_UNITS, _MOST_ROWS_A_UNIT = 50, 25
 
 
@@ -37,6 +38,7 @@ class PosteriorSampler(Sampler):
 
     def _prepare(self) -> None:
         chain = self.chain
+        chain.has_data = True
         self._built: dict[planned.Update, Update] = {}
         self.sketchers: list[Sketcher] = []
         for mix, plan, units in zip(self.mixtures, self.plan.mixtures, self.units, strict=True):
@@ -98,6 +100,10 @@ class PosteriorSampler(Sampler):
                 if chain.sweeps == end:
                     self._end_stage(stage)
         if chain.sweeps == total:
+            if chain.adapting and any(plan.looks_ahead for plan in self.plan.mixtures):
+                # How many sticks come before a null component is part of the model, so it cannot be left to a guess.
+                self._advance(max(_LEAST_LOOKING_AHEAD - total, 0), 1, np.zeros((0, 0)))
+                chain.sweeps = total
             # A chain that went on adapting would not be exact.
             chain.adapting = 0
             for moves in self._urn_moves:
@@ -118,6 +124,15 @@ class PosteriorSampler(Sampler):
                 points, parameters = self.design.coordinates(domain), self._field_parameters(variable)[1:]
                 self.design.basis(domain).require_accurate(domain, points, parameters)
         return samples
+
+    def raise_if_halted(self) -> None:
+        if self.chain.halted == FEW_STICKS:
+            raise SamplingError(
+                "the sticks before `null` reach further than they did during warm-up, which fixed their number, and "
+                "leaving the later ones out would bias the result. Use a longer `warmup`, or write their number into "
+                "the model with `components`."
+            )
+        super().raise_if_halted()
 
     def _field_parameters(self, variable: Variable) -> np.ndarray:
         """A Gaussian process's present sd, ranges and period; in its largest component if each has its own."""

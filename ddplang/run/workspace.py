@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from ddplang.design.groups import equal_groups
 from ddplang.plan.planner import MixturePlan
 from ddplang.run.alike import Cells, sketch
 from ddplang.run.rates import SHORT_TABLE
 from ddplang.run.sampler import Sampler
 from ddplang.runtime.moves.chances import ARRAYS_A_STICK
+from ddplang.runtime.moves.precise import check_precisely
 from ddplang.runtime.moves.refit import MOST_PLACES
 from ddplang.runtime.moves.reshape import KINDS, check_urn
 from ddplang.runtime.moves.reshape_sticks import check_sticks
@@ -22,6 +24,9 @@ _LEAST_ROOM, _USUAL_ROOM, _MOST_ROOM = 10, 34, 130
 _MOST_BYTES = 100e6
 _COARSEST, _FINEST = -8, 12
 _ROWS_A_CELL = 2.5
+# In a row's log likelihood, in the part of that which distinct rows share, and in all.
+_ROW_ERROR, _COMMON_ERROR, _MOST_ERROR = 2e-7, 1.4e-8, 0.02
+_SAMPLED_ROWS = 10_000
 
 
 def workspace_for(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> Workspace:
@@ -71,6 +76,17 @@ def workspace_for(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> Workspac
     )
 
 
+def single_precision_error(mix: Mixture) -> float:
+    """Of a change in the summed-out log likelihood. The errors of equal rows add up; most of the others' cancel."""
+    if mix.merged:
+        return _ROW_ERROR * float(np.linalg.norm(mix.data.table[mix.copies_column]))
+    if mix.grouped or _ROW_ERROR * mix.total < _MOST_ERROR:
+        return _ROW_ERROR * mix.total
+    rows = np.random.default_rng(0).choice(mix.total, _SAMPLED_ROWS, replace=False)
+    copies = np.bincount(equal_groups((column[rows] for column in mix.data.table), len(rows)))
+    return mix.total * (_ROW_ERROR * float(np.sqrt(copies @ (copies - 1))) / len(rows) + _COMMON_ERROR)
+
+
 class Sketcher:
     """Each level has cells narrower by a factor of √2. Where they hold too few rows, the table itself is used."""
 
@@ -78,8 +94,11 @@ class Sketcher:
         self.sampler, self.mix, self.has_sticks = sampler, mix, plan.has_sticks
         # With several mixtures, the table changes with the others' allocations.
         self.can_sketch = mix.units >= SHORT_TABLE and not (mix.merged or mix.grouped) and len(sampler.mixtures) == 1
+        space = mix.workspace
         if self.can_sketch or (plan.has_sticks and not mix.merged):
-            mix.workspace.check = (check_sticks if plan.has_sticks else check_urn).address
+            space.check = space.single_check = (check_sticks if plan.has_sticks else check_urn).address
+        if single_precision_error(mix) > _MOST_ERROR:
+            space.check, space.precise = check_precisely.address, True
         self._level = 0
         self.level = next((level for level in range(0, -5, -1) if self._cells(level)), 0)
 

@@ -37,6 +37,12 @@ def helper(function: Function) -> Function:
     return function
 
 
+def in_order(function: Function) -> Function:
+    """A helper whose arithmetic stays in the order written, where another order could overflow or cancel."""
+    link(function, function, _ORDERED | {"forceinline": False})
+    return function
+
+
 def inline(function: Function) -> Function:
     """A helper for use inside vectorised loops. Its arithmetic stays in the order written."""
     link(function, function, _ORDERED)

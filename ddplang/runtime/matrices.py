@@ -6,7 +6,7 @@ import numpy as np
 
 from ddplang.runtime.jit import bits_of, helper, shifted, stack
 from ddplang.runtime.random import draw_log_gamma, draw_normal, fold
-from ddplang.runtime.special import LOG_2, NAN, lgamma
+from ddplang.runtime.special import LOG_2, NAN, log_gamma_density
 from ddplang.runtime.structs import Floats
 
 
@@ -134,9 +134,11 @@ def inverse_wishart_log_density(value: Floats, scale: Floats, size: int, df: flo
     cholesky(root, size)
     total = 0.0
     for i in range(size):
-        total += df * (np.log(row_of(root, i)[i]) - LOG_2 / 2) + (df + size + 1) * np.log(row_of(white, i)[i])
-        total -= lgamma((df - i) / 2) + i / 2 * np.log(np.pi)
-        for j in range(i + 1):
+        log_white = np.log(row_of(white, i)[i])
+        log_half_square = 2 * (log_white + np.log(row_of(root, i)[i])) - LOG_2  # of Bartlett's diagonal entry
+        total += log_gamma_density((df - i) / 2, log_half_square) + (size + 1) * log_white
+        total += i / 2 * (log_half_square - np.log(np.pi))
+        for j in range(i):
             entry = 0.0
             for k in range(j, i + 1):
                 entry += row_of(white, i)[k] * row_of(root, k)[j]

@@ -63,7 +63,8 @@ def draw_log_gamma(key: int, shape: float) -> float:
     while True:
         z, u = draw_normal(fold(key, attempt)), draw_uniform(fold(key, attempt + 1))
         v = (1 + c * z) ** 3
-        if v > 0 and (u < 1 - 0.0331 * z**4 or np.log(u) < z * z / 2 + d * (1 - v + np.log(v))):
+        # The test fails about once in 36 d tries, and at a huge d it has no digits left.
+        if v > 0 and (u < 1 - 0.0331 * z**4 or d > 1e9 or np.log(u) < z * z / 2 + d * (1 - v + np.log(v))):
             return np.log(d * v) + boost
         attempt += 2
 

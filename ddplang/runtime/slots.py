@@ -114,7 +114,7 @@ def urn_parameters(mix: Mixture) -> tuple[float, float]:
     out = stack(2)
     out[0], out[1] = 0.0, 0.0
     invoke(mix.urn, mix.chain.memory, 0, mix.data.table, 0, 0, out)
-    return out[0], out[1]
+    return min(out[0], 1e300), out[1]
 
 
 @helper

@@ -16,11 +16,13 @@ from ddplang.runtime.jit import (
     from_bits,
     from_scipy,
     helper,
+    in_order,
     inline,
     polynomial,
     single_bits_of,
     single_from_bits,
 )
+from ddplang.symbolic.tails import FRACTION_DEPTH, HUGE_SHAPE, LARGE_SHAPE, LEAST_PROBABILITY, TINY_SHAPE
 
 INF, NAN = np.inf, np.nan
 LOG_2 = math.log(2)
@@ -35,6 +37,7 @@ _SINGLE_ROOT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
 _exp_series = polynomial([1 / math.factorial(k) for k in range(13)])
 _expm1_series = polynomial([1 / math.factorial(k) for k in range(1, 9)])
 _log_series = polynomial([2 / (2 * k + 1) for k in range(10)])
+_deviance_series = polynomial([(-1) ** k / (k + 2) for k in range(8)])
 _stirling_series = polynomial([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
 
 
@@ -51,7 +54,7 @@ _probit_series = _fitted(lambda t: scipy.special.erfinv(s := np.sqrt(-np.expm1(-
 _atan_series = _fitted(lambda square: np.arctan(np.sqrt(square)) / np.sqrt(square), 11, 0, 0.172)
 
 gammainc, gammaincc = from_scipy("gammainc", 2), from_scipy("gammaincc", 2)
-betainc, stdtr = from_scipy("betainc", 3), from_scipy("stdtr", 2)
+betainc, betaincc, stdtr = from_scipy("betainc", 3), from_scipy("betaincc", 3), from_scipy("stdtr", 2)
 ndtri, ndtri_exp = from_scipy("ndtri", 1), from_scipy("ndtri_exp", 1)
 
 
@@ -168,15 +171,74 @@ def scaled(factor: float, logarithm: float) -> float:
     return choose(factor == 0.0, 0.0, factor * logarithm)
 
 
+@inline
+def _raised_by_eight(x: float) -> tuple[float, float]:
+    """A number large enough for Stirling's series, and the ratio of its gamma function to that of x."""
+    product = (x * (x + 1)) * ((x + 2) * (x + 3)) * ((x + 4) * (x + 5)) * ((x + 6) * (x + 7))
+    return choose(x < 8.0, x + 8.0, x), choose(x < 8.0, product, 1.0)
+
+
 @compiled_as(scipy.special.gammaln)
 def lgamma(x: float) -> float:
-    """Stirling's series, after raising a small argument by 8."""
-    small = x < 8.0
-    raised = choose(small, x + 8.0, x)
-    product = (x * (x + 1)) * ((x + 2) * (x + 3)) * ((x + 4) * (x + 5)) * ((x + 6) * (x + 7))
+    raised, product = _raised_by_eight(x)
     inverse = 1.0 / raised
     stirling = (raised - 0.5) * log(raised) - raised + LOG_ROOT_2PI
-    return stirling + inverse * _stirling_series(inverse * inverse) - log(choose(small, product, 1.0))
+    return stirling + inverse * _stirling_series(inverse * inverse) - log(product)
+
+
+@inline
+def log_ways(size: float, count: float, lgamma_size: float, log_factorial: float) -> float:
+    """lgamma(size + count) less the last two, which are lgamma(size) and lgamma(count + 1).
+
+    Where one of those would cancel it, their Stirling series are subtracted term by term. Both cases take two logs.
+    """
+    flipped = count > size
+    base, step = choose(flipped, count + 1.0, size), choose(flipped, size - 1.0, count)
+    large = base > LARGE_SHAPE
+    raised, product = _raised_by_eight(size + count)
+    inverse = 1.0 / raised
+    share, log_total = step * inverse, log(raised)
+    rest = 1.0 - share
+    second = log(choose(large, rest, product))
+    plain = (raised - 0.5) * log_total - raised + LOG_ROOT_2PI + inverse * _stirling_series(inverse * inverse) - second
+    log_rest, square = second + ((1.0 - rest) - share) * (1.0 + share), share * share
+    corrections = share * inverse * (1 / 12) * (1.0 + share) * (1.0 + square) * (1.0 + square * square)
+    rise = step * (log_total - 1.0) - (base - 0.5) * log_rest - corrections
+    return choose(large, rise - choose(flipped, lgamma_size, log_factorial), plain - lgamma_size - log_factorial)
+
+
+@in_order
+def log_rising(base: float, step: float) -> float:
+    """lgamma(base + step) - lgamma(base)."""
+    if base < LARGE_SHAPE:
+        return lgamma(base + step) - lgamma(base)
+    total = base + step
+    return step * (np.log(total) - 1) + (base - 0.5) * np.log1p(step / base) - step / total / (12 * base)
+
+
+@in_order
+def log_beta(a: float, b: float) -> float:
+    return lgamma(min(a, b)) - log_rising(max(a, b), min(a, b))
+
+
+@in_order
+def log_gamma_density(shape: float, x: float) -> float:
+    """At x, of the log of a Gamma(shape, 1) draw."""
+    if shape < LARGE_SHAPE:
+        return shape * x - np.exp(x) - lgamma(shape)
+    gap = x - np.log(shape)
+    return np.log(shape) / 2 - LOG_ROOT_2PI - 1 / (12 * shape) - shape * (np.expm1(gap) - gap)
+
+
+@in_order
+def log_beta_density(a: float, b: float, x: float) -> float:
+    """At x, of the logit of a Beta(a, b) draw."""
+    log_x, log_y = -softplus(-x), -softplus(x)
+    if min(a, b) < LARGE_SHAPE:
+        return a * log_x + b * log_y - log_beta(a, b)
+    gap = np.exp(log_x) * b - np.exp(log_y) * a
+    peak = np.log(a / (a + b) * b) / 2 - LOG_ROOT_2PI - (1 / a + 1 / b - 1 / (a + b)) / 12
+    return peak - _beta_deviance(a, b, gap, log_x, log_y)
 
 
 @inline
@@ -207,43 +269,104 @@ def central_ndtri(u: float) -> float:
     return choose(t < 1.0, (2.0 * u - 1.0) * _probit_series(t), NAN)
 
 
-# SciPy's incomplete functions underflow below 1e-308. There the leading terms of their series take over.
-_TINY = 1e-290
+# Tails, as `ddplang.symbolic.tails` works them out and explains.
 
 
-@helper
+@in_order
+def _deviance(shape: float, gap: float, log_ratio: float) -> float:
+    """gap - shape log_ratio, where log_ratio is log(1 + gap / shape)."""
+    share = gap / shape
+    return gap * share * _deviance_series(share) if abs(share) < 0.01 else gap - shape * log_ratio
+
+
+@in_order
+def _beta_deviance(a: float, b: float, gap: float, log_x: float, log_y: float) -> float:
+    return _deviance(a, gap, log_x + np.log1p(b / a)) + _deviance(b, -gap, log_y + np.log1p(a / b))
+
+
+@in_order
+def _adjusted_root(deviance: float, z: float, skew: float) -> float:
+    root = np.copysign(np.sqrt(2 * deviance), z)
+    return root + (skew / 3 if abs(z) < 1e-3 else np.log(z / root) / root if abs(root) < 1e10 else 0.0)
+
+
+@in_order
+def _gamma_root(a: float, x: float) -> float:
+    return _adjusted_root(_deviance(a, x - a, np.log(x) - np.log(a)), (x - a) / np.sqrt(a), 1 / np.sqrt(a))
+
+
+@in_order
 def log_gamma_lower(a: float, x: float) -> float:
+    if a > HUGE_SHAPE and 0 < x < INF:
+        return log_Phi(_gamma_root(a, x))
     value = gammainc(a, x)
-    if value > _TINY or not x > 0:
+    if value > LEAST_PROBABILITY or not x > 0:
         return np.log(value)
-    return a * np.log(x) - x - lgamma(a + 1) - np.log1p(-x / (a + 1))
+    fraction = a + FRACTION_DEPTH
+    for k in range(FRACTION_DEPTH, 0, -1):
+        fraction = a + k - 1 + (-(a + k // 2) if k % 2 else k // 2) * x / fraction
+    return a * np.log(x) - x - lgamma(a) - np.log(fraction)
 
 
-@helper
+@in_order
 def log_gamma_upper(a: float, x: float) -> float:
+    if a > HUGE_SHAPE and 0 < x < INF:
+        return log_Phi(-_gamma_root(a, x))
+    a, log_factor = max(a, TINY_SHAPE), np.log(min(a / TINY_SHAPE, 1.0))
     value = gammaincc(a, x)
-    if value > _TINY or not a < x < INF:
-        return np.log(value)
-    return a * np.log(x) - x - lgamma(a) - np.log(x + 1 - a + (a - 1) / (x + 3 - a))
+    if value > LEAST_PROBABILITY or not x < INF:
+        return np.log(value) + log_factor
+    fraction = x - a + 2 * FRACTION_DEPTH + 1
+    for k in range(FRACTION_DEPTH, 0, -1):
+        fraction = x - a + 2 * k - 1 + k * (a - k) / fraction
+    return a * np.log(x) - x - lgamma(a) - np.log(fraction) + log_factor
 
 
-@inline
-def log_beta(a: float, b: float) -> float:
-    return lgamma(a) + lgamma(b) - lgamma(a + b)
+@in_order
+def _log_beta_fraction(a: float, b: float, x: float, y: float) -> float:
+    lead, rest = a * y - b * x + 1, 0.0
+    for m in range(FRACTION_DEPTH, 0, -1):
+        ratio = x / (a + (2 * m - 1))
+        whole = m + m * ((b - m) * ratio) + (a + m) / (a + 2 * m + 1) * (lead + m * (1 + y))
+        rest = m * ((b - m) * ratio * (a + (m - 1))) * ((a + b + (m - 1)) * ratio) / (whole + rest)
+    return np.log(a / (a + 1) * lead + rest)
 
 
-@helper
-def log_beta_lower(a: float, b: float, x: float) -> float:
-    value = betainc(a, b, x)
-    if value > _TINY or not x > 0:
-        return np.log(value)
-    return a * np.log(x) + b * np.log1p(-x) - np.log(a) - log_beta(a, b) - np.log1p(-x * (a + b) / (a + 1))
+@in_order
+def log_beta_lower(a: float, b: float, x: float, y: float) -> float:
+    """y is 1 - x."""
+    if not (x > 0 and y > 0):
+        return -INF if x <= 0 else 0.0 if y <= 0 else NAN
+    log_x, log_y = (np.log(x), np.log1p(-x)) if x < y else (np.log1p(-y), np.log(y))
+    if min(a, b) > HUGE_SHAPE:
+        gap, sd = x * b - y * a, np.sqrt(a / (a + b) * b)
+        return log_Phi(_adjusted_root(_beta_deviance(a, b, gap, log_x, log_y), gap / sd, (b - a) / (a + b) / sd))
+    log_factor = 0.0
+    if min(a, b) < TINY_SHAPE:
+        log_factor = np.log(b) - np.log(a + b)
+        a, b = max(a, TINY_SHAPE), max(b, TINY_SHAPE)
+        log_factor += np.log(a + b) - np.log(b)
+    first, second = min(a, 1e100), min(b, 1e100)
+    if x < y:
+        value = betainc(first, second, min(x * (b / second), 1.0))
+    else:
+        value = betaincc(second, first, min(y * (a / first), 1.0))
+    if value > LEAST_PROBABILITY:
+        return np.log(value) + log_factor
+    return a * log_x + b * log_y - log_beta(a, b) - _log_beta_fraction(a, b, x, y) + log_factor
 
 
-@helper
+@in_order
+def log_beta_upper(a: float, b: float, x: float, y: float) -> float:
+    return log_beta_lower(b, a, y, x)
+
+
+@in_order
 def log_t_lower(df: float, t: float) -> float:
     value = stdtr(df, t)
-    return np.log(value) if value > _TINY else log_beta_lower(df / 2, 0.5, df / (df + t * t)) - LOG_2
+    if value > LEAST_PROBABILITY:
+        return np.log(value)
+    return log_beta_lower(df / 2, 0.5, df / (df + t * t), t * t / (df + t * t)) - LOG_2
 
 
 @inline
@@ -254,22 +377,20 @@ def beta_binomial_ratio(k: float, n: float, a: float, b: float) -> float:
 
 @inline
 def log_beta_binomial(k: float, n: float, a: float, b: float) -> float:
-    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1) + log_beta(k + a, n - k + b) - log_beta(a, b)
+    ways = log_ways(a, k, lgamma(a), lgamma(k + 1)) + log_ways(b, n - k, lgamma(b), lgamma(n - k + 1))
+    return ways - log_ways(a + b, n, lgamma(a + b), lgamma(n + 1))
 
 
-@helper
+@in_order
 def log_beta_binomial_sum(first: float, last: float, n: float, a: float, b: float) -> float:
-    """The log probability of first to last, from the ratio of each term to the one before."""
-    if not 0 <= first <= last <= n:
-        return -INF
-    log_unit = log_beta_binomial(first, n, a, b)
-    term, total = 1.0, 1.0
-    for k in range(int(first), int(last)):
-        term *= beta_binomial_ratio(float(k), n, a, b)
-        total += term
-        if total > 1e100:
-            log_unit, term, total = log_unit + np.log(total), term / total, 1.0
-    return log_unit + np.log(total)
+    """The log probability of first to last, from the ratio of each term to the one before, until that overflows."""
+    k, log_sum = first, -INF
+    while 0 <= k <= last <= n:
+        log_unit, term, total = log_beta_binomial(k, n, a, b), 1.0, 0.0
+        while k <= last and term < 1e100:
+            total, term, k = total + term, term * beta_binomial_ratio(k, n, a, b), k + 1
+        log_sum = logaddexp(log_sum, log_unit + np.log(total))
+    return log_sum
 
 
 @helper

@@ -13,7 +13,7 @@ from ddplang.runtime.structs import Floats, Ints, Singles, Struct
 SAMPLE, PROPOSE, SCORE = 0, 1, 2
 COMPANIONS = 16
 # Why a chain has halted.
-OUT_OF_ROOM, SLOW_STICKS = 1, 2
+OUT_OF_ROOM, SLOW_STICKS, FEW_STICKS = 1, 2, 3
 
 
 class Field(Struct):
@@ -101,6 +101,7 @@ class Update(Struct):
     basis: Floats
     has_basis: int
     exact: int
+    integrated: int  # whether a move integrates the variable out, which leaves its values stale
     field: Field
     partner: Update
     partner_mixture: Mixture
@@ -218,7 +219,9 @@ class Workspace(Struct):
     cell_of: Ints  # by unit
     sizes: Singles  # the units in each cell
     exact: int  # whether the cells are the units themselves
-    check: int  # if not, the task that weighs a proposal on all the units
+    check: int  # the task that weighs a proposal on all the units, if there is need
+    precise: int  # whether it does so in double precision
+    single_check: int  # the same in single precision, which also allocates them
     checks: float
     passes: float
     heads: int  # how many take part, in the first columns
@@ -267,7 +270,7 @@ class Move(Struct):
     rate: float  # times a sweep
     attempts: float
     successes: float
-    screened: float  # the attempts that passed a cheap first test
+    screened: float  # the attempts that passed a cheap first test; in `look_ahead`, the units found beyond the limit
     columns: Ints  # of the table, along which clusters may exchange rows
     column_count: int
     # For moves that integrate out the mixture's Gaussian process, and perhaps that of an `other` mixture:
@@ -314,6 +317,7 @@ class Chain(Struct):
     seed: int
     counter: int
     sweeps: int
+    has_data: int
     adapting: int
     recording: int
     log_likelihood: float

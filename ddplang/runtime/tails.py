@@ -19,14 +19,16 @@ from ddplang.runtime.special import (
     log,
     log1mexp,
     log_beta_binomial,
+    log_beta_binomial_sum,
     log_beta_lower,
+    log_beta_upper,
     log_gamma_lower,
     log_gamma_upper,
 )
 from ddplang.runtime.structs import Floats
+from ddplang.symbolic.tails import LARGE_SHAPE, TINY_SHAPE
 
 _MOST_PAIRS, _TOLERANCE = 120, 1e-13
-_LARGEST_SHAPE = 1e5  # beyond it, the leading factor loses digits
 _NEARLY_ALL = 1e-4  # a tail this close to 1 says too little of the other
 _LANES = 4
 _BLOCK = 32  # rows that wait for the slowest among them
@@ -151,11 +153,12 @@ def _odds(arguments: Floats, size: int, in_logs: bool, out: Floats) -> None:
             ratio = choose(signs[i] > 0, tail, rest) / choose(signs[i] > 0, rest, tail)
             p[i] = choose(rest > _NEARLY_ALL * tail, ratio, NAN)
     for i in range(count):
-        if np.isnan(p[i]) or choose(b[i] == INF, a[i], a[i] + b[i]) >= _LARGEST_SHAPE:
+        is_large = choose(b[i] == INF, a[i], a[i] + b[i]) >= LARGE_SHAPE  # the leading factor has lost digits
+        if np.isnan(p[i]) or is_large or min(a[i], b[i]) < TINY_SHAPE:
             if b[i] == INF:
                 log_odds = log_gamma_lower(a[i], x[i]) - log_gamma_upper(a[i], x[i])
             else:
-                log_odds = log_beta_lower(a[i], b[i], x[i]) - log_beta_lower(b[i], a[i], y[i])
+                log_odds = log_beta_lower(a[i], b[i], x[i], y[i]) - log_beta_upper(a[i], b[i], x[i], y[i])
             p[i] = log_odds if in_logs else np.exp(log_odds)
         out[int(arguments[i])] = p[i]
 
@@ -200,5 +203,7 @@ def beta_binomial_sums(arguments: Floats, size: int, out: Floats) -> float:
     for i in range(count):
         units[i] += log_beta_binomial(first[i], n[i], a[i], b[i]) + log(totals[i])
     for i in range(count):
+        if not (a[i] + b[i] < 1e100 and min(a[i], b[i]) > TINY_SHAPE):  # a single ratio can overflow
+            units[i] = log_beta_binomial_sum(first[i], last[i], n[i], a[i], b[i])
         out[int(arguments[i])] = units[i]
     return 0.0

@@ -232,6 +232,21 @@ def where(condition: Operand, then: Operand, otherwise: Operand) -> Expr:
     return a if a is b else call("where", condition, a, b)
 
 
+def refined(plain: Expr, condition: Expr, precise: Expr) -> Expr:
+    """One value in two forms. `precise` keeps its digits where the condition holds; algebra should use `plain`."""
+    if condition.value is not None:
+        return precise if condition.value else plain
+    return Expr("where", condition, precise, plain, data="refined")
+
+
+def unrefined(root: Expr) -> Expr:
+    done: dict[Expr, Expr] = {}
+    for node in walk(root):
+        args = [done[arg] for arg in node.args]
+        done[node] = args[2] if node.op == "where" and node.data else rebuild(node, args)
+    return done[root]
+
+
 def item(array: Expr, index: Operand) -> Expr:
     return Expr("item", array, number(index))
 
@@ -256,6 +271,8 @@ _CONSTRUCTORS: dict[str, Callable[..., Expr]] = {
 def rebuild(node: Expr, args: list[Expr]) -> Expr:
     if all(new is old for new, old in zip(args, node.args, strict=True)):
         return node
+    if node.op == "where" and node.data:
+        return refined(args[2], args[0], args[1])
     if node.op in _CONSTRUCTORS:
         return _CONSTRUCTORS[node.op](*args)
     return call(node.op, *args) if node.data is None else Expr(node.op, *args, data=node.data)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +9,6 @@ import numpy as np
 
 from ddplang.symbolic import tails
 from ddplang.symbolic.tails import special
-
-
-def _lgamma(x: Any) -> Any:
-    return math.lgamma(x) if np.ndim(x) == 0 and 0 < x < 1e300 else special("gammaln")(x)
 
 
 def _even_odds(eps: Any, mass: Any, steps: Any) -> Any:
@@ -54,12 +49,14 @@ NUMPY: dict[str, Callable[..., Any]] = {
     "sin": np.sin,
     "cos": np.cos,
     "atan2": np.arctan2,
-    "lgamma": _lgamma,
+    "lgamma": tails.lgamma,
+    "log_ways": tails.log_ways,
     "Phi": special("ndtr"),
     "log_Phi": special("log_ndtr"),
     "log_gamma_lower": tails.log_gamma_lower,
     "log_gamma_upper": tails.log_gamma_upper,
     "log_beta_lower": tails.log_beta_lower,
+    "log_beta_upper": lambda a, b, x, y: tails.log_beta_lower(b, a, y, x),
     "log_t_lower": tails.log_t_lower,
     "log_beta_binomial_sum": tails.log_beta_binomial_sum,
     "even_odds": _even_odds,

@@ -13,7 +13,7 @@ from scipy import stats
 from ddplang.api.model import Model
 from ddplang.plan.rules import RULES
 from ddplang.plan.sites import SLOT_HEADER
-from ddplang.run import updates
+from ddplang.run import updates, workspace
 from ddplang.runtime.moves import gibbs, labels, sticks, urn
 from ddplang.runtime.moves.crossover import cross_over
 from ddplang.runtime.moves.regroup import regroup
@@ -160,6 +160,26 @@ def test_a_poor_sketch_does_no_harm(name):
 
 def _often(sampler, _):
     next(each for each in sampler.chain.moves if each.apply == cross_over.address).rate = 100
+
+
+@pytest.mark.parametrize(("window", "leading"), [(2, 2), (2, 9), (12, 0)])
+@pytest.mark.parametrize("move", ["reshape", "reorder"])
+def test_sticks_need_no_tuning(move, window, leading):
+    """The first is what a chain has without any warm-up."""
+
+    def plant(sampler, mix):
+        mix.window, mix.leading = window, leading
+
+    assert not run_only("logit sticks", move, plant, replicates=6000 if window == leading else 1500)[0]
+
+
+@pytest.mark.parametrize("name", ["head and discount", "logit sticks"])
+def test_the_check_in_double_precision(monkeypatch, name):
+    monkeypatch.setattr(workspace, "_MOST_ERROR", 0)
+    monkeypatch.setattr(workspace, "_SAMPLED_ROWS", 5)
+    wrong, sampler = run_only(name, "reshape", replicates=1500)
+    space = sampler.mixtures[0].workspace
+    assert not wrong and space.precise and space.passes > 0.95 * space.checks > 0
 
 
 def test_exchanging_rows_alone():

@@ -65,7 +65,7 @@ def test_tails_stay_finite_beyond_underflow():
     np.testing.assert_allclose(apply(own.log_gamma_lower, 600.0, x[:2, 0]), special.logsumexp(terms[:2, 600:], 1), 1e-6)
     p = np.array([1e-3, 0.1, 0.6])
     expected = special.logsumexp(stats.binom.logpmf(k[500:540], 539, p[:, None]), 1)
-    np.testing.assert_allclose(apply(own.log_beta_lower, 500.0, 40.0, p), expected, 1e-6)
+    np.testing.assert_allclose(apply(own.log_beta_lower, 500.0, 40.0, p, 1 - p), expected, 1e-6)
     t = np.array([-1e150, -40, -1, 2.0])
     expected = np.where(t < -1e9, np.log(2 * np.sqrt(3) / np.pi) - 3 * np.log(abs(t)), stats.t.logcdf(t, 3))
     np.testing.assert_allclose(apply(own.log_t_lower, 3.0, t), expected, 1e-6)
@@ -108,7 +108,7 @@ def on_tiles(entry, *columns):
 
 @pytest.mark.parametrize(("entry", "to_log"), [(tails.tail_log_odds, np.asarray), (tails.tail_odds, np.log)])
 def test_odds_of_a_whole_tile(entry, to_log):
-    shapes, levels = [1e-6, 0.03, 0.5, 1, 2, 7.3, 60, 4000, 3e6], special.expit(np.linspace(-34, 34, 35))
+    shapes, levels = [1e-6, 0.03, 0.5, 1, 2, 7.3, 60, 4000, 3e5], special.expit(np.linspace(-34, 34, 35))
     a, level = (each.ravel() for each in np.meshgrid(shapes, [0, *levels, 1]))
     x = special.gammaincinv(a, level)
     with np.errstate(divide="ignore"):

@@ -5,13 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.plan.sites import STICK_TOLERANCE, TILE
-from ddplang.runtime.jit import Entry, helper, stack
+from ddplang.runtime.jit import Entry, choose, helper, stack
 from ddplang.runtime.moves.sticks import weigh_by_sticks
-from ddplang.runtime.moves.tiles import fill_densities
+from ddplang.runtime.moves.tiles import find_tops
 from ddplang.runtime.moves.urn import forget_unoccupied, uncover
 from ddplang.runtime.random import draw_uniform, fold, settle_trials
 from ddplang.runtime.slots import next_key, unit_terms
+from ddplang.runtime.special import exp
 from ddplang.runtime.state import Mixture, Move
+from ddplang.runtime.structs import Floats
 from ddplang.runtime.updates.terms import sticks_in_play
 
 _FEW = 8
@@ -36,6 +38,17 @@ def _weigh_by_masses(mix: Mixture, start: int, size: int) -> int:
 
 
 @helper
+def _to_densities(mix: Mixture, count: int, tops: Floats, size: int) -> None:
+    """In place of the terms, and in double precision, as every copy of a row would share its error."""
+    find_tops(mix, count, tops, size)
+    for k in range(count):
+        terms = mix.terms[mix.listed[k]]
+        for i in range(size):
+            gap = terms[i] - tops[i]
+            terms[i] = choose(gap > -70, exp(gap), 0.0)
+
+
+@helper
 def successes(key: int, trials: float, chance: float) -> float:
     """A binomial draw. Settling the trials at their mean leaves few of the rarer outcome, whose gaps are then drawn."""
     count, step = 0.0, 0
@@ -54,12 +67,12 @@ def _share_out(mix: Mixture, unit: int, place: int, count: int) -> float:
     """Returns the sum of the unit's densities."""
     total, last = 0.0, 0
     for k in range(count):
-        density = np.float64(mix.densities[mix.listed[k] * TILE + place])
+        density = mix.terms[mix.listed[k]][place]
         total, last = total + density, k if density > 0 else last
     left, rest, most = mix.data.table[mix.copies_column][unit], total, 0.0
     for k in range(last + 1):
         slot = mix.listed[k]
-        density = np.float64(mix.densities[slot * TILE + place])
+        density = mix.terms[slot][place]
         if left > 0 and (density > 0 or k == last):
             taken = left if k == last or density >= rest else successes(next_key(mix.chain), left, density / rest)
             left, rest = left - taken, rest - density
@@ -85,7 +98,7 @@ def allocate_copies(move: Move) -> float:
         count = weigh_by_sticks(mix, start, size, in_play) if has_sticks else _weigh_by_masses(mix, start, size)
         if count == 0:
             return 0.0
-        fill_densities(mix, count, tops, size)
+        _to_densities(mix, count, tops, size)
         for i in range(size):
             log_density = np.log(_share_out(mix, start + i, i, count)) + tops[i]
             chain.log_likelihood += mix.data.table[mix.copies_column][start + i] * log_density

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ddplang.plan.sites import INDEX
 from ddplang.runtime.jit import Entry, helper, stack
-from ddplang.runtime.moves.sticks import MANY_UNITS, stick_count
+from ddplang.runtime.moves.sticks import MANY_UNITS, sticks_to_move
 from ddplang.runtime.slots import accepted, apply_updates, below, copy_slot, evaluate, reserve, slot_values, swap
 from ddplang.runtime.state import PROPOSE, SCORE, Mixture, Move
 from ddplang.runtime.updates.terms import over_later, over_own, over_rows
@@ -41,7 +41,7 @@ def swap_labels(move: Move) -> float:
     """Neighbours change places, with their sticks or without, which frees the order that clusters formed in."""
     mix = move.mixture
     sticks_stay, successes = mix.chain.sweeps % 3 == 0, 0
-    for position in range(mix.heads + min(mix.window, stick_count(mix)) - 2, mix.heads - 1, -1):
+    for position in range(mix.heads + sticks_to_move(mix, False) - 2, mix.heads - 1, -1):
         before = _pair_evidence(mix, position, sticks_stay)
         _exchange(mix, position, sticks_stay)
         if accepted(mix.chain, _pair_evidence(mix, position, sticks_stay) - before):
@@ -87,7 +87,7 @@ def _copy_pair(mix: Mixture, source: int, target: int) -> None:
 def reorder(move: Move) -> float:
     """Two neighbours change places and get sticks that suit their new ones, so that large clusters can too."""
     mix = move.mixture
-    count = min(mix.leading + 2, mix.window, stick_count(mix))
+    count = sticks_to_move(mix, True)
     if count < 2 or not reserve(mix, 4):
         return 0.0
     position, old, new = mix.heads + below(mix.chain, count - 1), mix.used, mix.used + 2

@@ -36,7 +36,7 @@ from ddplang.runtime.moves.tiles import whole_vectors
 from ddplang.runtime.moves.urn import forget_unoccupied, uncover
 from ddplang.runtime.moves.walkers import own_gain, propose_walk, remember_walkers, settle_walk
 from ddplang.runtime.slots import accepted, below, next_key, occupy, reserve, uniform, urn_parameters, vacate
-from ddplang.runtime.special import INF, NAN, lgamma
+from ddplang.runtime.special import INF, NAN, lgamma, log_rising
 from ddplang.runtime.state import Mixture, Move, Team, Workspace
 from ddplang.runtime.structs import Floats, Ints, Singles
 
@@ -164,7 +164,8 @@ def _adopt(mix: Mixture, count: int, gain: float, counted: float, may_empty: boo
     for k in range(max(count, space.count) + space.heads):
         space.trial_slots[k], space.trial_columns[k] = space.slots[space.columns[k]], k
     uncounted = own_gain(mix) - counted
-    stands = accepted(mix.chain, uncounted) if space.exact else passes_check(mix, gain - uncounted)
+    is_settled = space.exact and not space.precise
+    stands = accepted(mix.chain, uncounted) if is_settled else passes_check(mix, gain - uncounted)
     if not (stands and (mix.merged or _allocate(mix, count, may_empty))):
         exchange_walkers(mix)
         return False
@@ -262,7 +263,7 @@ def _reshape(mix: Mixture, mass: float, discount: float, threshold: float, may_e
         log_gain = log_mass
         if new_count != count and discount > 0:
             base = mass + (small + min(count, new_count)) * discount
-            log_gain = lgamma(base + 1) - lgamma(base + discount) - lgamma(1 - discount) + discount * mix.log_rest
+            log_gain = log_rising(base + discount, 1 - discount) - lgamma(1 - discount) + discount * mix.log_rest
         log_ratio += (new_count - count) * log_gain if new_count != count else 0.0
         log_ratio += _log_mass_ratio(space, count, new_count, threshold, discount)
         # Delayed acceptance: what the prior alone makes hopeless is dropped before any unit is looked at.

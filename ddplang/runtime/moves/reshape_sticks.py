@@ -30,7 +30,7 @@ from ddplang.runtime.moves.chances import (
 )
 from ddplang.runtime.moves.refit import SPARE_COLUMNS, split_or_merge_sticks, swap_keeping_masses
 from ddplang.runtime.moves.steps import MAX_MOVABLE, displace, draw_step, factor_spread
-from ddplang.runtime.moves.sticks import redraw_part, stick_count
+from ddplang.runtime.moves.sticks import redraw_part, sticks_to_move
 from ddplang.runtime.moves.summed import (
     APART,
     BEYOND,
@@ -180,9 +180,7 @@ def check_sticks(team: Team, first: int, last: int, out: Floats) -> float:
 def reshape_sticks(move: Move) -> float:
     mix = move.mixture
     space = mix.workspace
-    space.count = count = min(
-        mix.leading + 2 if space.exact else mix.window, stick_count(mix), space.room - SPARE_COLUMNS
-    )
+    space.count = count = min(sticks_to_move(mix, space.exact), space.room - SPARE_COLUMNS)
     if count == 0 or not reserve(mix, space.room):
         return 0.0
     for position in range(mix.used):
@@ -213,7 +211,7 @@ def reshape_sticks(move: Move) -> float:
     for k in range(count):
         space.trial_slots[k], space.trial_columns[k] = space.slots[space.columns[k]], k
         slot_values(mix, space.trial_slots[k])[INDEX] = k + 1
-    if not (mix.merged or passes_check(mix, current + sum_of(space.weights, count) - at_start)):
+    if space.check and not passes_check(mix, current + sum_of(space.weights, count) - at_start):
         return 0.0
     for k in range(count):
         copy_slot(mix, space.trial_slots[k], space.old_slots[k])

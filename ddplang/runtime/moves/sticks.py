@@ -25,16 +25,26 @@ from ddplang.runtime.slots import (
     unit_terms,
 )
 from ddplang.runtime.special import NAN, exp, log
-from ddplang.runtime.state import SAMPLE, SLOW_STICKS, Mixture, Move
+from ddplang.runtime.state import FEW_STICKS, SAMPLE, SLOW_STICKS, Mixture, Move
 from ddplang.runtime.structs import Floats
 from ddplang.runtime.updates.terms import sticks_in_play
 
 MANY_UNITS = 20
+_LOOKS, _MOST_BEYOND = 2, 5 * STICK_TOLERANCE
 
 
 @helper
 def stick_count(mix: Mixture) -> int:
     return mix.used - mix.heads - mix.has_null
+
+
+@helper
+def sticks_to_move(mix: Mixture, is_costly: int) -> int:
+    """How many take part in a move. Every sweep leaves a window's worth, so only a chain's start can have fewer.
+
+    The number of sticks beyond the window follows the allocations, and a move that went by it would be biased.
+    """
+    return min(mix.leading + 2 if is_costly else mix.window, mix.window, stick_count(mix))
 
 
 @helper
@@ -195,13 +205,22 @@ def _beyond_limit(mix: Mixture, key: int, start: int, size: int) -> float:
 
 @Entry
 def look_ahead(move: Move) -> float:
-    """With a null component, raises the limit until the later sticks could take next to nothing from it."""
+    """With a null component, raises the limit until the later sticks could take next to nothing from it.
+
+    After a posterior's warm-up the limit stays, and the chain halts if it has proved too low on average.
+    """
     mix = move.mixture
-    while mix.limit <= MAX_COMPONENTS and reserve(mix, 1):
+    is_fixed = mix.chain.has_data and not mix.chain.adapting
+    looks_left = 1 if is_fixed else _LOOKS
+    while looks_left and mix.limit <= MAX_COMPONENTS and reserve(mix, 1):
         key, expected = next_key(mix.chain), 0.0
         for start in range(0, mix.units, TILE):
             expected += _beyond_limit(mix, key, start, min(TILE, mix.units - start))
-        if expected <= STICK_TOLERANCE:
-            break
-        mix.limit += 1 + mix.limit // 4
+        if is_fixed:
+            move.screened += expected
+            mix.chain.halted = FEW_STICKS if move.screened > _MOST_BEYOND * (move.attempts + 100) else 0
+        if expected <= STICK_TOLERANCE or is_fixed:
+            looks_left -= 1
+        else:
+            mix.limit += 1 + mix.limit // 4
     return 1.0

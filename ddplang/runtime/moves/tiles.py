@@ -37,11 +37,16 @@ def exponentiate(terms: Floats, log_weight: float, tops: Floats, out: Singles, f
 
 
 @helper
-def fill_densities(mix: Mixture, count: int, tops: Floats, size: int) -> None:
-    """From the terms of the listed slots, relative to each unit's largest."""
+def find_tops(mix: Mixture, count: int, tops: Floats, size: int) -> None:
     fill(tops, size, FLOOR)
     for k in range(count):
         raise_tops(mix.terms[mix.listed[k]], 0.0, tops, 0, size)
+
+
+@helper
+def fill_densities(mix: Mixture, count: int, tops: Floats, size: int) -> None:
+    """From the terms of the listed slots, relative to each unit's largest."""
+    find_tops(mix, count, tops, size)
     for k in range(count):
         exponentiate(mix.terms[mix.listed[k]], 0.0, tops, shifted(mix.densities, mix.listed[k] * TILE), 0, size)
 

@@ -8,7 +8,7 @@ from ddplang.runtime.jit import Entry, shifted
 from ddplang.runtime.matrices import copy, draw_inverse_wishart, inverse_wishart_log_density
 from ddplang.runtime.random import draw_log_gamma, draw_log_odds
 from ddplang.runtime.slots import next_key, normal, uniform
-from ddplang.runtime.special import LOG_ROOT_2PI, lgamma, softplus
+from ddplang.runtime.special import LOG_ROOT_2PI, log_beta_density, log_gamma_density, softplus
 from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update
 from ddplang.runtime.updates.terms import current, statistics_of, sum_terms
 
@@ -26,7 +26,7 @@ def gamma(update: Update, focus: Focus) -> float:
             values[place] = (draw_log_gamma(next_key(focus.chain), shape) - log_rate) / update.exponent
         if focus.mode != SAMPLE:
             x = update.exponent * values[place] + log_rate
-            log_density += shape * x - np.exp(x) - lgamma(shape) + np.log(abs(update.exponent))
+            log_density += log_gamma_density(shape, x) + np.log(abs(update.exponent))
     return log_density
 
 
@@ -39,7 +39,7 @@ def beta(update: Update, focus: Focus) -> float:
         x = focus.goal[place] if focus.mode == SCORE else draw_log_odds(next_key(focus.chain), a, b)
         values[place] = x
         if focus.mode != SAMPLE:
-            log_density += lgamma(a + b) - lgamma(a) - lgamma(b) - a * softplus(-x) - b * softplus(x)
+            log_density += log_beta_density(a, b, x)
     return log_density
 
 

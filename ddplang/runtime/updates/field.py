@@ -193,7 +193,7 @@ def gaussian_field(update: Update, focus: Focus) -> float:
             _newton_step(update, focus, values, sd)
         return 0.0
     _expand(update, focus, sd)
-    if focus.mode == SAMPLE and field.knots > 2 * _CHEAP_KNOTS:
+    if focus.mode == SAMPLE and field.knots > 2 * _CHEAP_KNOTS and not update.integrated:
         _level_out(update, focus)
     _condition(update, values, sd)
     if focus.mode == SCORE:

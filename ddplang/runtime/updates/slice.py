@@ -10,10 +10,11 @@ import numpy as np
 
 from ddplang.runtime.jit import Entry, helper, shifted
 from ddplang.runtime.slots import below, uniform
-from ddplang.runtime.special import INF, log1mexp, softplus
+from ddplang.runtime.special import INF, log1mexp, log_gamma_density, softplus
 from ddplang.runtime.state import SAMPLE, SCORE, Focus, Update
 from ddplang.runtime.structs import Floats
 from ddplang.runtime.updates.terms import current, sum_terms
+from ddplang.symbolic.tails import LARGE_SHAPE
 
 WORK = 11  # floats for each coordinate
 _MAX_STEPS = 16
@@ -31,7 +32,10 @@ def _log_target(update: Update, focus: Focus, first: int, group: int, points: Fl
     if update.extra_count:
         for j in range(group):
             a, b = update.work[2 * (first + j)], update.work[2 * (first + j) + 1]
-            out[j] += a * points[j] - (b * np.exp(update.exponent * points[j]) if b != 0 else 0.0)
+            if a / update.exponent > LARGE_SHAPE and b > 0:  # the two terms would cancel
+                out[j] += log_gamma_density(a / update.exponent, update.exponent * points[j] + np.log(b))
+            else:
+                out[j] += a * points[j] - (b * np.exp(update.exponent * points[j]) if b != 0 else 0.0)
 
 
 @helper

@@ -8,7 +8,7 @@ from ddplang.plan.sites import ATOMS, KIND, LOST, PARTITION, ROWS, SHARED, STICK
 from ddplang.runtime.jit import helper, invoke, shifted, stack
 from ddplang.runtime.matrices import fill
 from ddplang.runtime.slots import urn_parameters
-from ddplang.runtime.special import lgamma
+from ddplang.runtime.special import lgamma, log_rising
 from ddplang.runtime.state import Focus, Memory, Mixture, Term, Update
 from ddplang.runtime.structs import Floats
 from ddplang.runtime.team import LEAST_BLOCK, MOST_RESULTS
@@ -47,9 +47,7 @@ def log_partition(mix: Mixture) -> float:
             total += lgamma(count + 0.0)
     if clusters > 1 and discount == 0:
         total += (clusters - 1) * np.log(mass)
-    if mass > 1e7:  # the difference of two lgammas would have no digits left
-        return total - (units - 1) * np.log(mass + units / 2) if units else 0.0
-    return total + lgamma(mass + 1) - lgamma(mass + units) if units else 0.0
+    return total - log_rising(mass + 1, units - 1.0) if units else 0.0
 
 
 @helper
