@@ -70,6 +70,6 @@ def _ancestors(roots: list[Expr], never_zero: set[Variable]) -> Iterator[Expr]:
     for root in pending:
         for node in walk(root, stop=lambda node: node.known):
             yield node
-            if node.op == "variable" and node not in followed:
+            if node.op == "variable" and node not in followed and node.data not in never_zero:
                 followed.add(node)
-                pending += [each for each in node.data.law.arguments if not (each.known and node.data in never_zero)]
+                pending += node.data.law.arguments

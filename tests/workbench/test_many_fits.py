@@ -96,7 +96,8 @@ def test_each_group_has_a_row_and_its_own_troubles(expected):
     assert list(rows) == GENES
     assert [gene for gene in GENES if rows[gene]["status"] == "failed"] == ["bad", "flat"]
     assert "`oops` on row 126" in rows["bad"]["reason"]
-    assert [gene for gene in GENES if "conflict with the order" in rows[gene]["warnings"]] == ["down"]
+    assert [gene for gene in GENES if rows[gene]["conflict"]] == ["down"]
+    assert not rows["down"]["adequate"] and "order" in rows["down"]["reason"] and rows["g1"]["adequate"]
     assert rows["[red]up"]["p_null"] < 0.2 < rows["g1"]["p_null"]
     assert all(list(row) == expected.columns for row in expected)
 
@@ -105,7 +106,7 @@ def test_a_row_is_that_of_an_ordinary_fit(expected, model):
     [row] = [row for row in expected if row["gene"] == "g2"]
     own = {name: values[DATA["gene"] == "g2"] for name, values in DATA.items()}
     for fit in (expected.fit("g2"), model.sample(own, **SHORT | {"seed": row["seed"]})):
-        [test], [clusters] = fit.tests(), fit.summary()
+        [test], [*_, clusters] = fit.tests(), fit.summary()
         assert {name: row[name] for name in test} == test
         assert (row["G.clusters.mean"], row["G.clusters.upper"]) == (clusters["mean"], clusters["upper"])
         assert row["ess_bulk"] == min(mixing.ess_bulk for mixing in fit.convergence.mixing.values())
@@ -194,7 +195,7 @@ def test_another_batch_is_never_resumed(each, model, tmp_path):
     each(output=output, progress=interrupt_after(1))
     before = Path(f"{output}.partial").read_bytes()
     for what, change in {
-        "model": {"model": ddplang.compile(model.source.replace("1.5", "2"))},
+        "model": {"model": ddplang.compile(model.source.replace("M = 1", "M = 2"))},
         "data": {"data": DATA | {"group": DATA["group"][::-1]}},
         "constants": {"constants": {"M": 2}},
         "columns": {"columns": {"y": "group", "group": "y"}},
@@ -247,7 +248,7 @@ def test_the_command_prints_and_writes_labels_as_text(ddp, words, expected, with
 def test_a_model_with_no_test_gives_its_summaries(ddp, words, model, without_processes):
     Path("model.ddp").write_text(model.source.replace("test mu", "# test mu"))
     done = ddp(*words, "--by", "gene", "-o", "table.csv")
-    assert done.out.split()[:3] == ["gene", "status", "G.clusters.mean"]
+    assert done.out.split()[:4] == ["gene", "status", "adequate", "centre.mean"]
     table = pd.read_csv("table.csv")
     assert (len(table), table["G.clusters.mean"].count(), "q_value" in table) == (10, 8, False)
 

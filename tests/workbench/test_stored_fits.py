@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.special import expit
 from workbench_tables import SHORT, TABLES, same_draws, table
 
 import ddplang
@@ -133,15 +134,15 @@ def test_arviz_and_xarray_open_the_file(fit_of, tmp_path):
     with xr.open_datatree(fit.save(tmp_path / "fit.nc")) as tree:
         assert tree.attrs["format_version"] == 2
         assert set(tree["constant_data"]["group"].values) == {"drug", "placebo"}
-        assert tree["mixtures/G"]["shift:element"].values.tolist() == ["drug", "placebo"]
+        assert tree["mixtures/G"]["masses.V:element"].values.tolist() == ["drug", "placebo"]
         found = arviz_stats.ess(tree)["G.clusters"]
     assert float(found) == pytest.approx(fit.summary()[0]["ess_bulk"])
 
 
 def test_levels_and_scales_are_read_by_meaning(fit_of, tmp_path):
     def change(groups):
-        mixture = groups["/mixtures/G"].isel({"shift:element": [1, 0]})
-        mixture["s2:value"] = np.exp(mixture["s2:value"]).assign_attrs(scale="identity")
+        mixture = groups["/mixtures/G"].isel({"masses.V:element": [1, 0]})
+        mixture["masses.V:value"] = expit(mixture["masses.V:value"]).assign_attrs(scale="identity")
         groups["/mixtures/G"] = mixture
 
     fit = fit_of("survival")
