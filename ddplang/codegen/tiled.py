@@ -17,8 +17,6 @@ def _gamma(wanted: Expr, a: Expr, x: Expr) -> Expr:
 
 
 def _beta(wanted: Expr, a: Expr, b: Expr, x: Expr, y: Expr) -> Expr:
-    if x.op == "sub" and x.args[0] is ONE:  # so that both tails share one call
-        return -_beta(wanted, b, a, y, x)
     return Expr("tiled", wanted, a, b, x, y, lgamma(a) + lgamma(b) - lgamma(a + b), data="tail_log_odds")
 
 
@@ -31,7 +29,7 @@ def _student(wanted: Expr, df: Expr, z: Expr) -> Expr:
 _FORMS: dict[str, Callable[..., Expr]] = {
     "log_gamma_lower": lambda wanted, a, x: _below(_gamma(wanted, a, x)),
     "log_gamma_upper": lambda wanted, a, x: _below(-_gamma(wanted, a, x)),
-    "log_beta_lower": lambda wanted, a, b, x, y=None: _below(_beta(wanted, a, b, x, y or 1 - x)),
+    "log_beta_lower": lambda wanted, a, b, x, y: _below(_beta(wanted, a, b, x, y)),
     "log_beta_upper": lambda wanted, a, b, x, y: _below(-_beta(wanted, a, b, x, y)),
     "log_t_lower": _student,
     "log_beta_binomial_sum": lambda *arguments: Expr("tiled", *arguments, data="beta_binomial_sums"),

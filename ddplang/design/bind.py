@@ -17,7 +17,7 @@ from ddplang.design.design import Design
 from ddplang.design.reading import read_columns
 from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, UsageError, suggestion
 from ddplang.families.base import Distribution
-from ddplang.families.modifiers import Spike
+from ddplang.families.modifiers import Spike, family_of
 from ddplang.families.multivariate import Dirichlet, MvNormal, symmetric
 from ddplang.ir.domains import Cells
 from ddplang.ir.likelihood import presence, record
@@ -273,6 +273,9 @@ def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, p
         on_edge = (value == 0) | ((value == 1) & (slab.scale == "logit"))
         mend = "end the kernel with `rounded to` or `censored`, or give that value its own probability with `Spike`"
         _refuse(design, in_slab & on_edge, leaves, f"`{slab.name}` never gives exactly this value", mend)
+    too_large = f"`{slab.name}` loses its digits beyond {family_of(slab).largest_datum:g}"
+    mend = "use `NegBinomial`, or a continuous kernel"
+    _refuse(design, present & (low > family_of(slab).largest_datum), leaves, too_large, mend)
     if (inside := slab.contains(seen.value)).known:
         _refuse(design, in_slab & (design.by_row(inside) == 0), leaves + bounds, outside, _OTHER_KERNEL)
 

@@ -160,9 +160,7 @@ class BentNormal(_Transformed):
     def _log_moment_below(self, order: int, low: Expr, high: Expr) -> Expr:
         """The log of E[y^order; low < y < high], for bounds under the knee."""
         centre, spread = self.mean_ / self.knee - 1 + log(self.knee), self.sd / self.knee
-        tilted = LogNormal(centre + order * spread**2, spread).log_mass(low, high)
-        # With an sd of a million knees the terms cancel, and nearly all that lies under the knee is 0.
-        return where(spread < 1e6, order * centre + (order * spread) ** 2 / 2 + tilted, NEG_INF)
+        return LogNormal(centre, spread).log_moment(order, low, high)
 
     def mean_between(self, low: Expr, high: Expr) -> Expr:
         mass, top, bottom = self.log_mass(low, high), minimum(high, self.knee), maximum(low, self.knee)

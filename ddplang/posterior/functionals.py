@@ -72,7 +72,7 @@ class Response:
         if (law := marginal(kernel, name)) is None:
             raise UsageError(f"the law of `{name}` alone has no closed form; use `predict`")
         needed = columns_in([*law.arguments, *(stick for each in fitted.program.mixtures for stick in each.sticks)])
-        return Response(fitted, name, law, points_at(fitted, at, needed, average, most))
+        return Response(fitted, name, law.finite, points_at(fitted, at, needed, average, most))
 
     @staticmethod
     def asked(fitted: Fitted, response: str | None, at: object, average: bool) -> Response:
@@ -234,7 +234,8 @@ def joint_density(fitted: Fitted, y: object, at: object, average: bool) -> Draws
 
 
 def _log_density(kernel: Kernel, values: Vector) -> Expr:
-    return kernel.law.log_density(values[0]) if isinstance(kernel.law, Distribution) else kernel.law.log_density(values)
+    law = kernel.law.finite
+    return law.log_density(values[0]) if isinstance(law, Distribution) else law.log_density(values)
 
 
 def shared_curve(fitted: Fitted, name: str, at: object, average: bool) -> Draws:

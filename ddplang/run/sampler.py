@@ -63,14 +63,9 @@ def move_of(entry: Entry, mix: Mixture, rate: float = 1.0) -> Move:
     return Move(apply=entry.address, mixture=mix, rate=rate)
 
 
-def _looks_ahead(plan: MixturePlan) -> bool:
-    tail = plan.mixture.tail
-    return plan.has_null and bool(tail and tail.limit is None)
-
-
 def allocation_moves(mix: Mixture, plan: MixturePlan) -> list[Move]:
     """The last of them allocates."""
-    moves = [move_of(sticks.look_ahead, mix, 0.05)] if _looks_ahead(plan) else []
+    moves = [move_of(sticks.look_ahead, mix, 0.05)] if plan.looks_ahead else []
     if mix.merged and plan.has_urn:
         moves.append(move_of(copies.break_remainder, mix))
     one_by_one = sticks.allocate_by_sticks if plan.has_sticks else urn.allocate_by_urn
@@ -104,7 +99,7 @@ class Sampler(Engine):
             mix.tile, mix.window, mix.leading = TILE, 2, 2
             mix.fresh = 0 if not mix.has_urn else 1 if not plan.mixture.per else _FRESH_FOR_UNITS
             mix.log_fresh = np.log(max(mix.fresh, 1))
-            if _looks_ahead(plan):
+            if plan.looks_ahead:
                 mix.limit = 1
         self._prepare()
 

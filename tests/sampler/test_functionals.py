@@ -268,10 +268,10 @@ def test_empty_components_that_overflow_lose_no_mass():
     """Half of the draws of InvGamma(0.001, 0.001) are beyond the largest float."""
     with warnings.catch_warnings(action="ignore", category=DdpWarning):
         fit = sample(NORMALS, {"y": Y}, constants={"a": 0.001, "b": 0.001})
-    with pytest.warns(DdpWarning, match="overflow"):
+    with warnings.catch_warnings(action="error", category=DdpWarning):
         assert_allclose(fit.cdf(GRID) + fit.survival(GRID), 1)
         assert_allclose(fit.cdf(fit.quantile(0.5)), 0.5, rtol=1e-6)
-    assert np.isfinite(fit.density(GRID)).all()
+    assert np.isfinite(fit.density(GRID)).all() and np.isfinite(fit.predict(50)).all()
 
 
 def test_quantiles_of_counts_are_the_least_that_reach_the_level():
