@@ -78,6 +78,11 @@ def test_a_conflict_along_a_dose_is_marked_in_its_plot(model_of):
     assert (marked.label, marked.x.tolist(), bars.y[2]) == ("conflict", [65], 0)
 
 
+def test_a_figure_says_that_its_fit_failed(fit, monkeypatch):
+    monkeypatch.setattr(ddplang.Fit, "converged", True)
+    assert "FAILED a check" in chart(fit, "tests", {}).warning
+
+
 def test_a_steep_effect_is_adequate(model_of):
     data = {"dose": [0, 10, 30, 100], "events": [0, 12, 49, 50], "trials": [50] * 4}
     assert model_of("quantal").sample(data, **SHORT).adequate

@@ -212,7 +212,7 @@ def _compared(fitted: Fitted, ladder: _Ladder) -> tuple[np.ndarray, np.ndarray, 
 def _judged(fitted: Fitted, ladder: _Ladder, share: float) -> Iterator[tuple[Finding, Conflict | None]]:
     """The shortest pairs that conflict; or else the pair that comes nearest."""
     pairs, (chances, gaps, points) = ladder.pairs, _compared(fitted, ladder)
-    rises, is_level = (chances[:, 0] > _CLEARLY).any(), np.array([point is None for point in points])
+    rises, is_level = bool(chances[:, 0].max() > _CLEARLY), np.array([point is None for point in points])
     is_higher_somewhere = chances.max(axis=1) > _LIKELY
     # Levels get twice the chance of a false alarm that the points of the cdf share.
     weights = np.where(is_level, 2 / is_level.sum(), 1 / len(_POINTS))

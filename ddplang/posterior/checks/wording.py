@@ -56,6 +56,8 @@ def _remedy(found: Finding, response: Recorded, headers: Sequence[str], unit: st
         return f"let the kernel's scale or shape, or a mixture's masses, depend on {columns}"
     if response.design.program.mixtures:
         return "let the components differ in scale too, widen their priors, or use a kernel of another shape"
+    if response.is_censored:
+        return "use a mixture, as `ddplang new survival` does, or a kernel of another shape"
     return "use a mixture, or a kernel of another shape, such as `StudentT` for wild values or `LogNormal` for skew"
 
 
