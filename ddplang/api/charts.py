@@ -90,6 +90,8 @@ def qualified(fit: Fit, drawn: Chart) -> Chart:
     """With what has to be known of the fit that it shows."""
     if not fit.converged:
         drawn.warning = "The fit has NOT converged, so do not rely on this figure; run it for longer."
+    elif not fit.adequate:
+        drawn.warning = "The model FAILED a check against its data, so do not rely on what it says here."
     if fit.settings.prior_only:
         drawn.caption = drawn.caption.replace("Posterior", "Prior").replace("posterior", "prior")
     return drawn
