@@ -13,7 +13,7 @@ from ddplang.symbolic.tails import special
 from ddplang.threads import one_thread
 
 _MOST_STEPS = 500_000
-_BATCHES, _PARTICLES, _LARGEST_ERROR = 10, 40_000, 0.005
+_LEAST_BATCHES, _MOST_BATCHES, _PARTICLES, _LARGEST_ERROR = 10, 60, 40_000, 0.002
 
 
 @one_thread()
@@ -36,11 +36,15 @@ def _by_counting(size: int, edges: Sequence[graph.Edge]) -> float:
     return math.log(ways.total()) - math.lgamma(size + 1)
 
 
+def _batches_needed(estimates: Sequence[float]) -> float:
+    return float(np.var(estimates, ddof=1)) / _LARGEST_ERROR**2
+
+
 def _by_sampling(mean: np.ndarray, cov: np.ndarray, edges: Sequence[graph.Edge]) -> float:
     """Cells are drawn upwards, each above those under it; the weight of a draw is the chance of that."""
     upwards, rng = graph.sorted_upwards(len(mean), edges), np.random.default_rng(0)
-    root, estimates = np.linalg.cholesky(cov[np.ix_(upwards, upwards)]), []
-    for _ in range(_BATCHES):
+    root, estimates = np.linalg.cholesky(cov[np.ix_(upwards, upwards)]), list[float]()
+    while len(estimates) < _LEAST_BATCHES or len(estimates) < _batches_needed(estimates) <= _MOST_BATCHES:
         (noise, values), weights = np.zeros((2, len(mean), _PARTICLES)), np.zeros(_PARTICLES)
         for k, cell in enumerate(upwards):
             centre = mean[cell] + root[k] @ noise
@@ -49,13 +53,13 @@ def _by_sampling(mean: np.ndarray, cov: np.ndarray, edges: Sequence[graph.Edge])
             noise[k] = -special("ndtri_exp")(log_above - rng.exponential(size=_PARTICLES))
             values[cell], weights = centre + root[k, k] * noise[k], weights + log_above
         estimates.append(special("logsumexp")(weights) - math.log(_PARTICLES))
-    is_precise = np.std(estimates) < _LARGEST_ERROR * math.sqrt(_BATCHES)
-    return float(special("logsumexp")(estimates) - math.log(_BATCHES)) if is_precise else math.nan
+    is_precise = _batches_needed(estimates) <= len(estimates)
+    return float(special("logsumexp")(estimates) - math.log(len(estimates))) if is_precise else math.nan
 
 
 @one_thread()
 def log_normaliser(mean: np.ndarray, cov: np.ndarray, edges: Sequence[graph.Edge]) -> float:
-    """The log integral of exp(-(x - mean)' cov^-1 (x - mean) / 2) over the order; NaN if not known to 0.5%."""
+    """The log integral of exp(-(x - mean)' cov^-1 (x - mean) / 2) over the order; NaN if not known to 0.2%."""
     size = len(mean)
     is_exchangeable = np.ptp(mean) == 0 and np.array_equal(cov, cov[0, 0] * np.eye(size))
     log_chance = _by_counting(size, edges) if is_exchangeable else _by_sampling(mean, cov, edges)

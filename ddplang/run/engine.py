@@ -16,6 +16,7 @@ from ddplang.plan.planner import MixturePlan, Plan
 from ddplang.plan.routines import Routine
 from ddplang.plan.sites import INDEX, KIND, STICK_TOLERANCE, TILE
 from ddplang.run.limits import available_bytes
+from ddplang.run.ordered_draws import array_for
 from ddplang.runtime import tails
 from ddplang.runtime.jit import Callback
 from ddplang.runtime.state import SLOW_STICKS, Batch, Chain, Focus, Memory, Mixture
@@ -60,7 +61,7 @@ def _memory(inputs: Inputs, design: Design, places: Places) -> Memory:
         offsets=np.array([places.offset[variable] for variable in inputs.variables], np.int64),
         sizes=np.array([design.size_of(domain) for domain in inputs.domains], np.int64),
         tables=tables,
-        arrays=[design.evaluate(node) for node in inputs.arrays],
+        arrays=[array_for(design, node) for node in inputs.arrays],
     )
 
 
