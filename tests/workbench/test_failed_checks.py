@@ -37,7 +37,8 @@ def test_a_loaded_fit_has_the_same_checks(fit, saved):
 def test_python_leads_with_the_failure(fit, tmp_path):
     assert repr(fit).splitlines()[1].startswith(HEADING)
     for page in (fit._repr_html_(), fit.report(tmp_path / "fit.html").read_text()):
-        assert page.index(HEADING) < page.index("NOT converged") and page.count("<td>conflict</td>") == 4
+        assert page.index(HEADING) < page.index("NOT converged")
+        assert page.split("Tests of mu")[1].split("</table>")[0].count("<td>conflict</td>") == 4
         assert "<b>y" not in page and "&lt;b&gt;y" in page
     assert [edge.text == "conflict" for edge in chart(fit, "tests", {}).panels[0].marks[0].edges] == [False, True]
 
