@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ddplang.analysis.integrable import has_mean
 from ddplang.design.bind import columns_in, covariates
-from ddplang.diagnostics import DdpWarning, UsageError, suggestion
+from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.multivariate import Vector
+from ddplang.families.transformed import BentNormal
 from ddplang.ir.domains import Knots
 from ddplang.ir.joint import known_array
 from ddplang.ir.likelihood import marginal
@@ -20,6 +19,7 @@ from ddplang.ir.model import Kernel, Process, Program
 from ddplang.posterior.averages import over_grid
 from ddplang.posterior.conditions import require_effect, require_effect_on
 from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.infinite import require_finite
 from ddplang.posterior.points import Points, points_at
 from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import over_points
@@ -28,7 +28,6 @@ from ddplang.runtime.loading import LOG_MEAN, MEAN, UNMIXED
 from ddplang.runtime.quantiles import solve_quantiles
 from ddplang.symbolic.expr import ARGUMENT, INF, NEG_INF, Expr, call, equal, exp, where
 
-_PRIOR_DRAWS, _TAIL_DRAWS, _HEAVY_TAIL = 10_000, 100, 0.75
 _UNDERFLOW = 1e-100  # below this, a ratio is worked out in logs
 
 
@@ -103,21 +102,18 @@ class Response:
 
     def probabilities(self, log_value: Expr, arguments: np.ndarray, inverse: bool = False) -> np.ndarray:
         """A cdf or a survival function, or with `inverse` the quantiles of a cdf; as `over_points` shapes them."""
-
-        def read(value: Expr) -> np.ndarray:
-            if not inverse:
-                return over_grid(self.fitted, self.points, self.law, value, value, arguments)
-            whole = self.law.discrete
-            return over_points(self.fitted, self.points, value, MEAN, arguments, None, solve_quantiles, whole)
-
-        found = read(value := probability(log_value))
-        if np.isnan(found).any():
-            message = (
-                f"in some draws an empty component's parameters overflow, so half of its mass is put at each end of "
-                f"`{self.name}`; a prior is far too vague, as `InvGamma(0.001, 0.001)` is, so give it the data's scale"
+        value = probability(log_value)
+        if inverse:
+            found = over_points(
+                self.fitted, self.points, value, MEAN, arguments, None, solve_quantiles, self.law.discrete
             )
-            warnings.warn(message, DdpWarning, stacklevel=5)
-            found = read(_or(value, 0.5))
+        else:
+            found = over_grid(self.fitted, self.points, self.law, value, value, arguments)
+        if np.isnan(found).any():
+            raise UsageError(
+                f"in some draws a component's parameters overflow, so `{self.name}` has no distribution there; a prior "
+                "is far too vague, so give it the data's scale"
+            )
         return found if inverse else np.minimum(found, 1)
 
     def _tail(self, log_value: Expr, y: object, at_infinity: Expr) -> Draws:
@@ -168,32 +164,23 @@ class Response:
                 raise UsageError("`upper` must be finite; leave it out for the plain mean")
             found = over_points(self.fitted, self.points, self.law.restricted_mean(ARGUMENT), MEAN, arguments)
             return shaped(self.fitted, self.points, found, axis)
-        found = over_points(self.fitted, self.points, self.law.mean(), MEAN)
-        if not np.isfinite(found).all() or self._prior_mean_is_wild():
-            message = (
-                f"the posterior mean of `{self.name}` is infinite, or ruled by rare draws from the prior, "
-                "so an average of these draws will not settle; use their median, `quantile`, or `mean(upper=...)`"
-            )
-            warnings.warn(message, DdpWarning, stacklevel=4)
-        return shaped(self.fitted, self.points, found, None)
+        return shaped(self.fitted, self.points, self.means(), None)
 
-    def _prior_mean_is_wild(self) -> bool:
-        """Unoccupied components follow the prior whatever the data; Hill's estimate says if their mean exists."""
-        mean = self.law.mean()
-        if all(each.mixture is None for each in mean.sources("variable")) or has_mean(mean, self.points.design):
-            return False
-        fitted = replace(
-            self.fitted, samples=self.fitted.samples.without_tails(self.fitted.problem.plan, _PRIOR_DRAWS), chains=1
-        )
-        design, units = self.points.design, {each.per.name for each in fitted.program.mixtures if each.per}
-        first = design.columns.take(np.zeros(1, int))
-        new_unit = replace(first, values={name: each for name, each in first.values.items() if name not in units})
-        means = over_points(fitted, Points(design.at(new_unit), 1, np.ones(1), None), self.law.mean(), MEAN).ravel()
-        with np.errstate(all="ignore"):
-            largest = np.log(np.sort(abs(means - np.median(means)))[-_TAIL_DRAWS - 1 :])
-            return not np.isfinite(means).all() or (
-                np.isfinite(largest[0]) and np.mean(largest[1:] - largest[0]) > _HEAVY_TAIL
-            )
+    @property
+    def exact_law(self) -> Distribution:
+        """What proofs of its moments read: with no guard against overflow, and no bend, which only shortens a tail."""
+        law = marginal(*kernel_of(self.fitted.program, self.name)) or self.law
+        return law.plain if isinstance(law, BentNormal) else law
+
+    def means(self) -> np.ndarray:
+        """With shape (draw, point, 1)."""
+        what = f"the mean of `{self.name}`"
+        require_finite(self.fitted, self.points, what, self.law.mean(), self.exact_law.mean())
+        found = over_points(self.fitted, self.points, self.law.mean(), MEAN)
+        if np.isnan(found).any():
+            lacking = np.isnan(found).any(axis=(1, 2)).sum()
+            raise UsageError(f"{what} does not exist in {lacking:,} of {len(found):,} draws; use `quantile`")
+        return found
 
 
 def _or(value: Expr, otherwise: float) -> Expr:

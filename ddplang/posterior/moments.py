@@ -5,24 +5,38 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.diagnostics import UsageError
+from ddplang.families.base import Distribution
 from ddplang.posterior.functionals import Response, shaped
+from ddplang.posterior.infinite import require_finite
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import Draws
 from ddplang.runtime.loading import MEAN
 from ddplang.symbolic.expr import ARGUMENT, ZERO, Expr, substitute, walk
 
 
-def _noise(response: Response, wanted: bool) -> Expr:
+def _noise(law: Distribution, wanted: bool) -> Expr:
     try:
-        return response.law.variance() if wanted else ZERO
+        return law.variance() if wanted else ZERO
     except NotImplementedError:
-        raise UsageError(f"the variance of `{response.law.name}` has no closed form; use `predict`") from None
+        raise UsageError(f"the variance of `{law.name}` has no closed form; use `predict`") from None
+
+
+def _spread(law: Distribution, noise: bool) -> Expr:
+    """One component's mean square about the argument."""
+    return (law.mean() - ARGUMENT) ** 2 + _noise(law, noise)
+
+
+def _centres(response: Response, noise: bool) -> np.ndarray:
+    """The draws of the mean, if those of the variance can be averaged."""
+    centres, (value, exact) = response.means(), (_spread(law, noise) for law in (response.law, response.exact_law))
+    what, centre = f"the variance of `{response.name}`", float(np.median(centres[:, 0]))
+    require_finite(response.fitted, response.points, what, value, substitute(exact, {ARGUMENT: ZERO}), centre)
+    return centres
 
 
 def variance(response: Response, noise: bool) -> Draws:
-    fitted, points, mean = response.fitted, response.points, response.law.mean()
-    centres = over_points(fitted, points, mean, MEAN)
-    spread = over_points(fitted, points, (mean - ARGUMENT) ** 2 + _noise(response, noise), MEAN, centres)
+    fitted, points, centres = response.fitted, response.points, _centres(response, noise)
+    spread = over_points(fitted, points, _spread(response.law, noise), MEAN, centres)
     return shaped(fitted, points, np.where(np.isinf(centres), np.inf, spread), None)
 
 
@@ -40,11 +54,11 @@ def covariance(response: Response, noise: bool) -> Draws:
     by_row = [node for node in walk(mean, stop=lambda node: node.known) if node.known and node.sources("column")]
     leaves = {node: Expr("argument", data=k) for k, node in enumerate(by_row)}
     given = {leaf: points.design.by_row(node)[None] for node, leaf in leaves.items()}
-    centres = over_points(fitted, points, mean, MEAN)
+    centres = _centres(response, noise)
     # Any centre will do for the second factor once the first has its own, and this one keeps the digits.
     everywhere = np.broadcast_to(centres, (len(centres), points.count, points.count))
     product = (mean - ARGUMENT) * (substitute(mean, leaves) - ARGUMENT)
     found = over_points(fitted, points, product, MEAN, everywhere, given)
     diagonal = np.arange(points.count)
-    found[:, diagonal, diagonal] += over_points(fitted, points, _noise(response, noise), MEAN)[:, :, 0]
+    found[:, diagonal, diagonal] += over_points(fitted, points, _noise(response.law, noise), MEAN)[:, :, 0]
     return shaped(fitted, points, found, {f"other_{name}": values for name, values in points.axis.items()})

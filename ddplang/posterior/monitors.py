@@ -13,9 +13,11 @@ from ddplang.ir.domains import Points as FieldPoints
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Column, Kernel
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.functionals import Response
 from ddplang.posterior.likelihood import allocations, recorded_values
 from ddplang.posterior.points import Points
+from ddplang.posterior.probability import probability
+from ddplang.posterior.reader import over_points
+from ddplang.runtime.loading import MEAN
 from ddplang.symbolic.expr import ARGUMENT
 
 _DRAWS, _LEAST_DRAWS_A_CHAIN = 4000, 1000
@@ -64,8 +66,8 @@ def _cdfs(fitted: Fitted, kernel: Kernel, name: str) -> Named:
     grid = np.linspace(low, high, 7 if len(chosen) == 1 else 5 if len(chosen) < 5 else 3, axis=1)
     grid = np.floor(grid) if law.discrete else grid
     probes = _design_at(design, columns, chosen)
-    response = Response(fitted, name, law, Points(probes, len(chosen), np.ones(1), None))
-    found = response.probabilities(law.log_cdf(ARGUMENT), grid[None])
+    points = Points(probes, len(chosen), np.ones(1), None)
+    found = over_points(fitted, points, probability(law.finite.log_cdf(ARGUMENT)), MEAN, grid[None])
     for point, k in zip(*np.nonzero(np.ptp(found, axis=0) > _NEGLIGIBLE), strict=True):
         given = ", ".join(f"{column.name} = {_text(probes, column, point)}" for column in columns)
         yield f"P({name} <= {grid[point, k]:.6g}{' | ' * bool(given)}{given})", found[:, point, k]

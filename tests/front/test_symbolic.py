@@ -9,7 +9,6 @@ from front_models import lowered
 
 from ddplang.analysis.direction import direction
 from ddplang.analysis.evaluate import Evaluator
-from ddplang.analysis.integrable import has_mean
 from ddplang.analysis.ranges import Ranges
 from ddplang.analysis.tight import tight
 from ddplang.symbolic import expr as sym
@@ -151,26 +150,3 @@ def test_ends_that_overflow_or_underflow_stay_inside():
     huge, tiny = Interval.point(1e200), Interval.point(1e-200)
     for interval in (huge * huge, tiny * tiny, huge.through(np.exp), (-huge).through(np.exp)):
         assert interval.within(POSITIVE) and interval.has(interval.low)
-
-
-@pytest.mark.parametrize(
-    ("mean", "proved"),
-    [
-        ("z + x * z / 2 + f(x)", True),
-        ("inner * logistic(wild) + sin(wild)", True),
-        ("if wild > 0 then sqrt(tame) else abs(z)", True),
-        ("wild", False),
-        ("z + vague", False),
-        ("under", False),
-        ("exp(z ^ 2)", False),
-        ("tame * tame", False),
-        ("1 / z", False),
-    ],
-)
-def test_a_mean_is_proved_finite_only_where_it_is(mean, proved):
-    program = lowered(f"""
-    data x, y: real
-    z ~ Normal(0, 1); wild ~ Cauchy(0, 1); tame ~ InvGamma(2, 1); vague ~ InvGamma(1, 1)
-    inner ~ Normal(z, var = tame); under ~ Normal(0, vague); f(x) ~ GP(Matern12(tame, 1))
-    kernel y ~ Normal({mean}, 1)""")
-    assert has_mean(program.kernels[0].law.mean(), Evaluator()) == proved

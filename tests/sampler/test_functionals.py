@@ -9,6 +9,8 @@ from fitting import NORMALS, assert_mean, compiled, prior, sample
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+from ddplang.analysis.evaluate import Evaluator
+from ddplang.analysis.moment_orders import moment_order
 from ddplang.api.fit import Fit
 from ddplang.diagnostics import DataError, DdpWarning, UsageError
 from ddplang.families.bounded import Beta
@@ -300,20 +302,64 @@ def test_a_spike_is_a_jump_in_the_cdf(count):
     assert_allclose(fit.hazard([1]), p / (p + (1 - p) * stats.norm.sf(1, m)))
 
 
-def test_the_mean_warns_only_where_it_is_infinite():
+def test_a_moment_is_refused_only_where_it_is_infinite():
     source = """
     data y: positive
     mixture G { locations normal_inverse_gamma(0, 0.5, 2, 1); masses dirichlet(1) }
     kernel y ~ LogNormal(mu, var = s2)
     """
     fit = sample(source, {"y": np.exp(Y / 3)})
-    with pytest.warns(DdpWarning, match="infinite"):
-        fit.mean()
+    for moment in (fit.mean, fit.variance):
+        with pytest.raises(UsageError, match="infinite"):
+            moment()
+    heavy = sample(NORMALS, {"y": Y}, constants={"a": 0.9})
+    assert np.isfinite(heavy.mean()).all()
+    with pytest.raises(UsageError, match="variance of `y` is infinite"):
+        heavy.variance()
     with warnings.catch_warnings():
         warnings.simplefilter("error", DdpWarning)
         grid = np.linspace(0, 3, 601)
         assert_allclose(fit.mean(upper=3), np.trapezoid(fit.survival(grid), grid), atol=1e-3)
-        assert np.isfinite(sample(NORMALS, {"y": Y}).mean()).all()
+        assert np.isfinite(sample(NORMALS, {"y": Y}).variance()).all()
+
+
+@pytest.mark.parametrize(
+    ("rate", "order"),
+    [
+        ("exp(a + b * x + f(x))", np.inf),
+        ("g * g * exp(shared * a) + logistic(wild)", np.inf),
+        ("if wild > 0 then sqrt(s2) else abs(a)", 4),
+        ("inner ^ 2 + s2", 2),
+        ("s2 * s2", 1),
+        ("1 / (g * exp(a))", 3),
+        ("1 / s2 + abs(t)", 5),
+        *((each, 0) for each in ("exp(a * b)", "exp(a ^ 2)", "exp(g)", "exp(inner)", "abs(wild)", "1 / abs(a)")),
+    ],
+)
+def test_only_moments_that_exist_are_proved(rate, order):
+    program = compiled(f"""
+    data y: count; data x: real; shared ~ Cauchy(0, 1)
+    mixture G {{
+      locations {{
+        a ~ Normal(shared, 3); b ~ Normal(a, 1); g ~ Gamma(3, 1); s2 ~ InvGamma(2, 1); wild ~ Cauchy(0, 1)
+        inner ~ Normal(a, var = s2); t ~ StudentT(5, 0, 1); f(x) ~ GP(Matern12(1, 1))
+      }}
+      masses dirichlet(1)
+    }}
+    kernel y ~ Poisson({rate})""").program
+    assert moment_order(program.kernels[0].law.mean(), Evaluator()) == order
+
+
+@pytest.mark.slow
+def test_components_without_a_variance_are_found_however_rare():
+    source = """
+    data y: real; const least = 0
+    mixture G { locations { mu ~ Normal(0, 3); extra ~ Gamma(12, 1) }; masses dirichlet(1) }
+    kernel y ~ StudentT(least + extra, mu, 1)
+    """
+    assert np.isfinite(sample(source, {"y": Y}, constants={"least": 2}).variance()).all()
+    with pytest.raises(UsageError, match="variance of `y` is infinite"):
+        sample(source, {"y": Y}, constants={"least": 1}).variance()
 
 
 def test_a_vector_response():
