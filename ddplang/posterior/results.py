@@ -182,12 +182,6 @@ class Draws(np.ndarray):
         labels = [", ".join(map(str, position.values())) for position in self.positions()]
         return {f"{name}[{label}]" if self.ndim > 2 else name: flat[:, :, k] for k, label in enumerate(labels)}
 
-    def entries(self, name: str) -> dict[str, np.ndarray]:
-        """Each entry's draws by chain, under a name such as `shift[small]`."""
-        flat = np.asarray(self, float).reshape(*self.shape[:2], -1)
-        labels = [", ".join(map(str, position.values())) for position in self.positions()]
-        return {f"{name}[{label}]" if self.ndim > 2 else name: flat[:, :, k] for k, label in enumerate(labels)}
-
     def summary(self, level: float = 0.95) -> Table:
         """The mean, sd, median and central band of each entry."""
         flat = np.asarray(self, float).reshape(self.shape[0] * self.shape[1], -1)
