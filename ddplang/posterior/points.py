@@ -89,7 +89,7 @@ def points_at(fitted: Fitted, at: object, needed: Collection[Column], average: b
     return Points(new_design(fitted, columns, needed), given.size, weights, None if is_scalar else axis_of(given))
 
 
-def _check_levels(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> None:
+def check_levels(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> None:
     """A new level is a new unit, or has effects of its own. Any other is a slip, as is one much like a fitted one."""
     program = fitted.program
     domains = [process.domain for process in program.processes if isinstance(process.domain, Levels | Cells)]
@@ -116,7 +116,7 @@ def _check_levels(fitted: Fitted, columns: Columns, needed: Collection[Column]) 
 
 
 def new_design(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> Design:
-    _check_levels(fitted, columns, needed)
+    check_levels(fitted, columns, needed)
     design = fitted.design.at(columns)
     check_design(design, needed)
     watch(fitted.problem.plan, fitted.design, fitted.samples, design)

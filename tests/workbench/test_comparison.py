@@ -139,8 +139,8 @@ def test_stacking_weights_are_the_best_on_a_grid():
     np.testing.assert_allclose(stacking_weights(np.log(densities) - 2000), [best, 1 - best, 0], atol=1e-4)
 
 
-def test_clusters_and_similarity_find_two_modes(fit_of):
-    fit, truth = fit_of("density"), np.repeat([1, 2], [60, 30])
+def test_clusters_and_similarity_find_two_modes(sample):
+    fit, truth = sample("density", constants={"M": 0.01}, warmup=500), np.repeat([1, 2], [60, 30])
     assert np.array_equal(fit.clusters()["cluster"], truth)
     together = fit.similarity()
     assert np.array_equal(together > 0.5, truth[:, None] == truth)

@@ -9,7 +9,7 @@ import ddplang
 from ddplang import DataError, UsageError
 from ddplang.design.bind import bind, read_columns
 from ddplang.posterior.conditions import require_effect_on
-from ddplang.posterior.points import new_design
+from ddplang.posterior.points import check_levels
 
 TWO_RESPONSES = """
 data u, v, x, z, spare: real; data gone: flag; data cage, sex: group
@@ -63,13 +63,13 @@ def test_a_table_may_hold_more_but_not_only_that(unsampled, tmp_path):
     ],
 )
 def test_a_slip_is_not_a_new_level(unsampled, name, level, problem):
-    def design(table):
+    def check(table):
         needed = [column for column in unsampled.program.columns if column.name in table]
-        return new_design(unsampled, read_columns(unsampled.program, table, needed), needed)
+        check_levels(unsampled, read_columns(unsampled.program, table, needed), needed)
 
-    assert design({"cage": ["Cage 3", "Cage 1"], "sex": ["female", "male"]}).size == 2
+    check({"cage": ["Cage 3", "Cage 1"], "sex": ["female", "male"]})
     with pytest.raises(DataError, match=problem):
-        design({name: [level]})
+        check({name: [level]})
 
 
 @pytest.mark.parametrize(
