@@ -64,8 +64,9 @@ def _cdfs(fitted: Fitted, kernel: Kernel, name: str) -> Named:
     chosen, neighbours = _spread_rows(design, columns, rows)
     low, high = np.quantile(values[neighbours], [0.05, 0.95], axis=1)
     grid = np.linspace(low, high, 7 if len(chosen) == 1 else 5 if len(chosen) < 5 else 3, axis=1)
-    if law.discrete:  # the cdf says nothing at the top of the support, which may be all that was seen
-        grid = np.floor(grid) - (np.arange(grid.shape[1]) == 0)
+    if law.discrete:
+        grid = np.floor(grid)
+        grid[:, 0] -= low == high  # the one value seen may be the top of the support, where the cdf says nothing
     probes = _design_at(design, columns, chosen)
     points = Points(probes, len(chosen), np.ones(1), None)
     found = over_points(fitted, points, probability(law.finite.log_cdf(ARGUMENT)), MEAN, grid[None])
