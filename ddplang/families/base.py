@@ -30,7 +30,7 @@ from ddplang.symbolic.interval import Interval
 
 Scale = Literal["identity", "log", "logit"]
 # An interval with less than this share of a tail is weighed by its density, as two cdfs would cancel.
-_NARROW = 1e-5
+_NARROW = 1e-4
 
 
 @dataclass(frozen=True)

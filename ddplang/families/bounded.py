@@ -49,8 +49,12 @@ class Beta(Family):
     def mean(self) -> Expr:
         return self.a / (self.a + self.b)
 
+    def largest_variance(self) -> Expr:
+        """Of any law with this mean. In logs, as compiled code may multiply the shapes before it divides them."""
+        return exp(log(self.a) + log(self.b) - 2 * log(self.a + self.b))
+
     def variance(self) -> Expr:
-        return self.mean() * Beta(self.b, self.a).mean() / (self.a + self.b + 1)
+        return self.largest_variance() / (self.a + self.b + 1)
 
 
 @dataclass(frozen=True)

@@ -162,7 +162,7 @@ class BetaBinomial(_Count):
         return self.n * Beta(self.a, self.b).mean()
 
     def variance(self) -> Expr:
-        return self.n * Beta(self.a, self.b).variance() * (self.a + self.b + self.n)
+        return self.n * Beta(self.a, self.b).largest_variance() * (1 + (self.n - 1) / (self.a + self.b + 1))
 
 
 @dataclass(frozen=True)

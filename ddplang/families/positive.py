@@ -194,7 +194,7 @@ class Gamma(_Positive):
         return self.shape / self.rate
 
     def variance(self) -> Expr:
-        return self.mean() / self.rate
+        return exp(log(self.shape) - 2 * log(self.rate))
 
 
 @dataclass(frozen=True)

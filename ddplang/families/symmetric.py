@@ -157,7 +157,7 @@ class StudentT(Symmetric):
         return where(self.df > 1, self.mean_, NAN)
 
     def variance(self) -> Expr:
-        return where(self.df > 2, self.sd**2 * (self.df / (self.df - 2)), INF)
+        return where(self.df > 2, self.sd**2 * (1 + 2 / (self.df - 2)), INF)
 
 
 @dataclass(frozen=True)

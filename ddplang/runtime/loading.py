@@ -23,7 +23,7 @@ from ddplang.runtime.structs import Floats, Ints, Struct
 LOG_MEAN, MEAN, UNMIXED, ALLOCATION = 0, 1, 2, 3
 
 _LOG_NEGLIGIBLE = np.log(1e-6)
-_MAX_BROKEN, _MAX_SPREAD = 64, 128
+_MAX_BROKEN, _USUAL_SPREAD, _EXCESS_VARIANCE = 64, 128, 0.01
 _NULL_REACH = 64
 # What a slot lacks, kept in its count. An urn's masses do not need its locations, so those wait until they are read.
 _NOTHING, _BLANKS, _EVERYTHING = 0, 1, 2
@@ -118,7 +118,11 @@ def _complete_urn(mix: Mixture, key: int, log_rest: float) -> None:
         _add_component(mix, log_rest - softplus(-log_odds))
         log_rest -= softplus(log_odds)
     matched = (mass + (mix.used - mix.heads) * discount + 1) / (1 - discount)
-    count = 1 if log_rest < _LOG_NEGLIGIBLE else int(min(matched + 0.5, _MAX_SPREAD))
+    squares = 0.0  # of the masses so far, in units of the remainder; a variance goes by the sum of them all
+    for slot in range(mix.heads, mix.used):
+        squares += np.exp(2 * (mix.log_weight[slot] - log_rest))
+    enough = max(1 / (1 / matched + _EXCESS_VARIANCE * (squares + 1 / matched)), _USUAL_SPREAD)
+    count = 1 if log_rest < _LOG_NEGLIGIBLE else int(min(matched + 0.5, enough, MAX_COMPONENTS))
     for _ in range(count):
         _add_component(mix, log_rest - np.log(count))
 

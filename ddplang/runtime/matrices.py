@@ -9,6 +9,9 @@ from ddplang.runtime.random import draw_log_gamma, draw_normal, fold
 from ddplang.runtime.special import LOG_2, NAN, log_gamma_density
 from ddplang.runtime.structs import Floats
 
+# With a smaller chi-squared draw, a covariance would be too nearly singular to factor.
+_LOG_LEAST_SQUARE = np.log(1e-12)
+
 
 @helper
 def row_of(packed: Floats, i: int) -> Floats:
@@ -112,7 +115,8 @@ def draw_inverse_wishart(packed: Floats, size: int, key: int, df: float) -> None
         row = row_of(bartlett, i)
         for j in range(i):
             row[j] = draw_normal(fold(key, i * size + j))
-        row[i] = np.exp((LOG_2 + draw_log_gamma(fold(key, i * size + i), (df - size + 1 + i) / 2)) / 2)
+        log_square = LOG_2 + draw_log_gamma(fold(key, i * size + i), (df - size + 1 + i) / 2)
+        row[i] = np.exp(max(log_square, _LOG_LEAST_SQUARE) / 2)
     for i in range(size):
         row = row_of(packed, i)
         for j in range(i, -1, -1):

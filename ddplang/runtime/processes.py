@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.runtime.jit import helper, inline, invoke, shifted, stack
+from ddplang.runtime.jit import Entry, helper, inline, invoke, shifted, stack
 from ddplang.runtime.matrices import copy, dot, fill, solve_square
 from ddplang.runtime.random import draw_normal, draw_normal_between, fold
 from ddplang.runtime.special import INF
@@ -15,7 +15,7 @@ from ddplang.runtime.state import Field
 from ddplang.runtime.structs import Floats
 
 _REJECTION_ATTEMPTS = 50
-_GIBBS_SWEEPS = 60
+_LARGEST_KEY = 2**63 - 1
 
 
 @helper
@@ -111,7 +111,8 @@ def interpolate(values: Floats, field: Field, point: float) -> float:
 
 
 # An ordered normal is described by: the numbers of cells and edges, each edge's lower and upper cell,
-# the cells from lowest to highest, the mean, the precision matrix, and the covariance's Cholesky factor.
+# the cells from lowest to highest, the mean, the precision matrix, the covariance's Cholesky factor,
+# and the number of Gibbs sweeps that a draw takes.
 
 
 @helper
@@ -144,24 +145,26 @@ def ordered_normal_log_density(values: Floats, law: Floats) -> float:
 
 
 @helper
-def draw_ordered_normal(values: Floats, key: int, law: Floats) -> None:
-    """Exact by rejection where that works; otherwise a sorted free draw followed by many Gibbs sweeps."""
+def _draw_freely(values: Floats, key: int, law: Floats) -> None:
+    size = int(law[0])
+    mean, noise = shifted(law, 2 + 2 * int(law[1]) + size), stack(size)
+    for i in range(size):
+        noise[i] = draw_normal(fold(key, i))
+        values[i] = mean[i] + dot(shifted(mean, size + (size + i) * size), noise, i + 1)
+
+
+@helper
+def _sort_and_sweep(values: Floats, key: int, law: Floats, coupled: bool) -> None:
+    """Where runs are `coupled`, a larger uniform always gives a larger value, which draws them together."""
     size, edges = int(law[0]), int(law[1])
     upwards = shifted(law, 2 + 2 * edges)
-    mean, noise = shifted(upwards, size), stack(size)
-    precision, root = shifted(mean, size), shifted(mean, size + size * size)
-    for attempt in range(_REJECTION_ATTEMPTS):
-        for i in range(size):
-            noise[i] = draw_normal(fold(fold(key, attempt), i))
-            values[i] = mean[i] + dot(shifted(root, i * size), noise, i + 1)
-        if _obeys(values, law):
-            return
-    for i in range(size):
+    precision = shifted(upwards, 2 * size)
+    for i in range(0 if _obeys(values, law) else size):
         for j in range(i + 1, size):
             low, high = int(upwards[i]), int(upwards[j])
             if values[high] < values[low]:
                 values[low], values[high] = values[high], values[low]
-    for sweep in range(_GIBBS_SWEEPS * (1 + size // 4)):
+    for sweep in range(int(precision[2 * size * size])):
         sweep_key = fold(key, _REJECTION_ATTEMPTS + sweep)
         for cell in range(size):
             below, above = -INF, INF
@@ -171,7 +174,8 @@ def draw_ordered_normal(values: Floats, key: int, law: Floats) -> None:
                 above = min(above, values[high]) if low == cell else above
             sd = precision[cell * size + cell] ** -0.5
             centre = values[cell] - _pull(values, law, cell) * sd * sd
-            z = draw_normal_between(fold(sweep_key, cell), (below - centre) / sd, (above - centre) / sd)
+            least, most, own_key = (below - centre) / sd, (above - centre) / sd, fold(sweep_key, cell)
+            z = draw_normal_between(_LARGEST_KEY - own_key if coupled and least > -most else own_key, least, most)
             values[cell] = min(max(centre + sd * z, below), above)
         # Moving all cells together keeps the order, and undoes the slow drift of one-at-a-time draws.
         weight, pull = 0.0, 0.0
@@ -182,3 +186,29 @@ def draw_ordered_normal(values: Floats, key: int, law: Floats) -> None:
         shift = draw_normal(fold(sweep_key, size)) / np.sqrt(weight) - pull / weight
         for cell in range(size):
             values[cell] += shift
+
+
+@helper
+def draw_ordered_normal(values: Floats, key: int, law: Floats) -> None:
+    """Exact by rejection where that works; otherwise a sorted free draw followed by Gibbs sweeps."""
+    for attempt in range(_REJECTION_ATTEMPTS):
+        _draw_freely(values, fold(key, attempt), law)
+        if _obeys(values, law):
+            return
+    _sort_and_sweep(values, key, law, False)
+
+
+@Entry
+def couple_ordered_normals(ends: Floats, pairs: int, law: Floats) -> float:
+    """Sweeps each of some free draws and, with the same random numbers, a finished one."""
+    size = int(law[0])
+    for pair in range(pairs):
+        fresh, finished = shifted(ends, 2 * pair * size), shifted(ends, (2 * pair + 1) * size)
+        _draw_freely(fresh, fold(1, pair), law)
+        if pair:
+            copy(shifted(ends, (2 * pair - 1) * size), finished, size)
+        else:
+            draw_ordered_normal(finished, fold(0, 0), law)
+        _sort_and_sweep(fresh, fold(2, pair), law, True)
+        _sort_and_sweep(finished, fold(2, pair), law, True)
+    return 0.0

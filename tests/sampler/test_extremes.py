@@ -200,8 +200,10 @@ def test_truncation_that_keeps_next_to_nothing(name, arguments, low, high, path)
         ("Weibull", (1001, 1), float(mp.gamma(1 + mp.mpf(2) / 1001) - mp.gamma(1 + mp.mpf(1) / 1001) ** 2)),
     ],
 )
-def test_variances(name, arguments, expected):
-    assert numpy_value(law_of(name).variance(), 0, 0, *arguments) == pytest.approx(expected, rel=1e-7, abs=0)
+@pytest.mark.parametrize("path", ["numpy", pytest.param("tiles", marks=slow)])
+def test_variances(name, arguments, expected, path):
+    [[found]] = PATHS[path]([law_of(name).variance()], columns_of([0, 0, *arguments]))
+    assert found == pytest.approx(expected, rel=1e-7, abs=0)
 
 
 @pytest.mark.parametrize(
@@ -218,8 +220,10 @@ def test_variances(name, arguments, expected):
         ("NegBinomial", (1, 1e200), 2 - 3 / np.e),
     ],
 )
-def test_the_mean_of_the_lesser_of_a_draw_and_two(name, arguments, expected):
-    assert numpy_value(law_of(name).restricted_mean(X), 2, 0, *arguments) == pytest.approx(expected, abs=1e-6)
+@pytest.mark.parametrize("path", ["numpy", pytest.param("tiles", marks=slow)])
+def test_the_mean_of_the_lesser_of_a_draw_and_two(name, arguments, expected, path):
+    [[found]] = PATHS[path]([law_of(name).restricted_mean(X)], columns_of([2, 0, *arguments]))
+    assert found == pytest.approx(expected, abs=1e-6)
 
 
 @slow
@@ -238,10 +242,10 @@ def test_draws_follow_the_cdf_and_are_never_nan(name):
     columns = columns_of(*np.repeat([[0, 0, *row] for row in [*rows, *beyond]], size, axis=0))
     [drawn] = by_generated_code([law.draw(fold(KEY, Expr("row")))], columns)
     assert not np.isnan(drawn).any()
-    # A draw stands for all the numbers that round to it, and one beyond 1e140 for all of those.
-    drawn = np.clip(drawn, -1e140, 1e140)
+    # A draw stands for all the numbers that round to it, and one beyond 1e145 for all of those.
+    drawn = np.clip(drawn, -1e145, 1e145)
     slack = abs(drawn) * 1e-12 + (0.5 if law.discrete else 1e-140)
-    ends = np.where(drawn == -1e140, -np.inf, drawn - slack), np.where(drawn == 1e140, np.inf, drawn + slack)
+    ends = np.where(drawn == -1e145, -np.inf, drawn - slack), np.where(drawn == 1e145, np.inf, drawn + slack)
     below, above = (np.exp(by_generated_code([law.log_cdf(X)], columns | {X: each})[0]) for each in ends)
     levels = (below + (above - below) * np.random.default_rng(0).random(len(drawn))).reshape(-1, size)
     wrong = [row for row, each in zip(rows, levels, strict=False) if not stats.kstest(each, "uniform").pvalue > 1e-7]

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from fitting import NORMALS, assert_mean, compiled, sample
+from fitting import NORMALS, assert_mean, compiled, prior, sample
 from scipy import special, stats
 
 import ddplang
@@ -64,10 +64,10 @@ def test_a_truncated_count_gains_nothing_from_a_vast_rate():
 
 
 @slow
-@pytest.mark.parametrize("prior", ["Gamma(2, 1)", "LogNormal(0, 1)"])
-def test_the_rate_of_a_gamma_with_a_vast_shape(prior):
+@pytest.mark.parametrize("law", ["Gamma(2, 1)", "LogNormal(0, 1)"])
+def test_the_rate_of_a_gamma_with_a_vast_shape(law):
     """The first prior is conjugate, and under the second the rows enter through two sums."""
-    source = f"data y: positive; const a = 1e17; r ~ {prior}; kernel y ~ Gamma(a, a * r)"
+    source = f"data y: positive; const a = 1e17; r ~ {law}; kernel y ~ Gamma(a, a * r)"
     fit = sample(source, {"y": [0.5] * 4}, draws=4000, warmup=3000)
     z = (np.asarray(fit["r"]) / 2 - 1) * (4e17) ** 0.5
     assert_mean(np.dstack([z, z**2]), [0, 1])
@@ -90,8 +90,11 @@ def test_counts_that_would_lose_their_digits_are_refused():
 @slow
 def test_a_prediction_that_has_no_value_is_refused():
     source = "data y: real; a ~ Normal(0, 1e4); b ~ Normal(0, 1e4); kernel y ~ Normal(exp(a) - exp(b), 1)"
+    fit = prior(source, {"y": [0.0]})
     with pytest.raises(ddplang.UsageError, match="`y` has no value in 2"):
-        sample(source, {"y": [0.0]}, prior_only=True, draws=2000).predict(1)
+        fit.predict(1)
+    with pytest.raises(ddplang.UsageError, match="undefined argument"):
+        fit.cdf(0)
 
 
 FLAGS = """data y: flag; const a = 1
@@ -184,3 +187,59 @@ def test_a_process_that_was_integrated_out_is_redrawn_from_scratch(monkeypatch):
         gibbs.update_atoms(Move(mixture=mix))
         redrawn.append(sampler.chain.memory.values[places])
     np.testing.assert_allclose(*redrawn, atol=1e-9)
+
+
+def test_a_vast_mass_leaves_a_random_distribution_its_right_variance():
+    """Components that are nearly points make the cdf at their centre Beta(M / 2, M / 2)."""
+    fit = prior(NORMALS, {"y": [0.0]}, draws=1500, constants={"M": 2000, "k": 1e-8})
+    assert_mean((np.asarray(fit.cdf(0)) - 0.5) ** 2 * 4 * 2001, 1)
+
+
+SMOOTH = """data y: real; data g: group; const nugget = 1e-4
+order o on g { a <= b <= c <= d <= e <= f }
+mixture G {
+  locations { mu(g) ~ Truncated(MvNormal([0, -0.1, -0.2, -0.3, -0.4, -0.5], COV), order = o) }
+  masses dirichlet(1)
+}
+kernel y ~ Normal(mu(g), 1)"""
+
+
+@slow
+def test_prior_draws_of_an_order_whose_cells_are_nearly_collinear():
+    """Rejection nearly always fails here, and the usual number of Gibbs sweeps would be far too few."""
+    cov, mean = np.exp(-(np.subtract.outer(range(6), range(6)) ** 2) / 200), -np.arange(6) / 10
+    rows = (", ".join(f"{float(cov[i, j])!r} + {int(i == j)} * nugget" for j in range(6)) for i in range(6))
+    source = SMOOTH.replace("COV", "[[" + "], [".join(rows) + "]]")
+    free = np.random.default_rng(0).multivariate_normal(mean, cov + 1e-5 * np.eye(6), 1_000_000)
+    kept, data = free[(np.diff(free) > 0).all(axis=1)], {"y": [0.0] * 6, "g": list("abcdef")}
+    drawn = prior(source, data, draws=1000, constants={"nugget": 1e-5}).predict({"g": ["a"]}, noise=False)
+    assert_mean(drawn, kept[:, 0].mean())
+    with pytest.raises(SamplingError, match=r"no accurate draw can be made from `Truncated\(..., order = o\)`"):
+        prior(source, data, constants={"nugget": 1e-11})
+
+
+VAGUE = """data a, b, c, d, u, v: positive; data k, j: count; data p: real
+mixture G {
+  locations {
+    s ~ Gamma(0.001, 0.001); r ~ Gamma(0.001, 0.001); w ~ InvGamma(0.001, 0.001); mu ~ Normal(0, var = w)
+    S ~ InvWishart(1.001, [[1, 0], [0, 1]]); m ~ MvNormal([0, 0], S)
+  }
+  masses dirichlet(1)
+}
+kernel a ~ Gamma(s, r); kernel b ~ Weibull(s, w); kernel c ~ LogNormal(mu, precision = r)
+kernel d ~ StudentT(w, mu, precision = s); kernel k ~ NegBinomial(r, w); kernel j ~ BetaBinomial(9, s, w)
+kernel p ~ Truncated(Normal(mu, precision = r), lower = 0, upper = 1); kernel (u, v) ~ MvNormal(m, S)"""
+
+
+@slow
+@pytest.mark.parametrize("response", "abcdkjpu")
+def test_the_vaguest_priors_give_predictions_that_agree_with_their_cdfs(response):
+    fit = prior(VAGUE, {name: [1] for name in "abcdkjuv"} | {"p": [0.5]}, draws=3000)
+    y = np.array([0.3, 2.0])
+    drawn = np.asarray(fit.predict(1, response=response))
+    with warnings.catch_warnings(action="error", category=DdpWarning):
+        cdf, survival = np.asarray(fit.cdf(y, response=response)), np.asarray(fit.survival(y, response=response))
+    np.testing.assert_allclose(cdf + survival, 1, atol=1e-5)
+    assert_mean((drawn <= y) - cdf, 0, 1e-9)
+    assert not np.isnan(fit.mean(response=response, upper=2)).any()
+    assert response == "p" or not np.isnan(fit.variance(response=response)).any()
