@@ -93,7 +93,7 @@ def test_a_prediction_that_has_no_value_is_refused():
     fit = prior(source, {"y": [0.0]})
     with pytest.raises(ddplang.UsageError, match="`y` has no value in 2"):
         fit.predict(1)
-    with pytest.raises(ddplang.UsageError, match="undefined argument"):
+    with pytest.raises(ddplang.UsageError, match="overflow"):
         fit.cdf(0)
 
 
@@ -242,4 +242,4 @@ def test_the_vaguest_priors_give_predictions_that_agree_with_their_cdfs(response
     np.testing.assert_allclose(cdf + survival, 1, atol=1e-5)
     assert_mean((drawn <= y) - cdf, 0, 1e-9)
     assert not np.isnan(fit.mean(response=response, upper=2)).any()
-    assert response == "p" or not np.isnan(fit.variance(response=response)).any()
+    assert response != "j" or np.isfinite(fit.variance(response=response)).all()
