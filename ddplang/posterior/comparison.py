@@ -18,7 +18,7 @@ from ddplang.posterior.leaving.integrals import Integrated, enough_draws
 from ddplang.posterior.leaving.own_components import OwnComponents
 from ddplang.posterior.leaving.own_effects import OwnEffects, owned_elements
 from ddplang.posterior.leaving.refits import folds_of, refitted
-from ddplang.posterior.likelihood import conditioning, distinct_terms, summed_mixture
+from ddplang.posterior.likelihood import conditioning, distinct_terms, left_out_units, summed_mixture
 from ddplang.posterior.reader import in_chunks
 from ddplang.posterior.results import Table, beside
 from ddplang.run.run import Settings
@@ -28,7 +28,7 @@ _LEAST_DRAWS = 100
 _ROWS_A_CHUNK = 64
 _DOUBTFUL_K, _DOUBTFUL_PARAMETERS = 0.5, 0.2
 _REPLICATES, _MOST_OWN_SHARE = (24, 200), 0.25
-_LEAST_OVERLAP = 3
+_LEAST_OVERLAP, _NO_OVERLAP = 3, 1e-3
 
 SAMPLED, INTEGRATED, REFIT, FOLD = "importance sampling", "integrated", "refit", "refit in folds"
 
@@ -136,6 +136,12 @@ class _Terms:
         for fold in folds_of(self.fitted, self.units[self.wrong]):
             terms = np.searchsorted(self.units, fold)
             self.elpd[terms], overlap = refitted(self.fitted, fold, settings)
+            if (lost := fold[~(overlap >= _NO_OVERLAP)]).size:
+                rows = self.fitted.design.columns.describe_rows(np.sort(left_out_units(self.fitted).some(lost).rows))
+                raise UsageError(
+                    f"leave-one-out cannot be found for {rows}: a fit to the other rows has no draw that comes near. "
+                    "Check the values there, or widen the priors so that such values are expected"
+                )
             self.k[terms] = np.where(overlap < _LEAST_OVERLAP, np.inf, np.nan)
             self.method[terms] = REFIT if len(fold) == 1 else FOLD
 

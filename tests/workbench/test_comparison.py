@@ -33,6 +33,12 @@ def test_loo_matches_the_exact_leave_one_out_densities(normal):
     assert "one row at a time" in repr(normal.loo())
 
 
+@pytest.mark.filterwarnings("ignore::ddplang.DdpWarning")
+def test_a_term_that_no_refit_comes_near_is_refused(normal):
+    with pytest.raises(ddplang.UsageError, match="cannot be found for row"):
+        normal.model.sample({"y": [1000, 1100, 900, 1e5]}, **SHORT).loo()
+
+
 def test_arviz_agrees_with_loo(normal):
     theirs, ours = arviz_stats.loo(normal.to_arviz()), normal.loo()
     assert (theirs.elpd, theirs.se, theirs.p) == pytest.approx((ours.elpd, ours.se, ours.p_loo), abs=0.02)
