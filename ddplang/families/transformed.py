@@ -80,7 +80,7 @@ class SampleMean(_Transformed):
 class SampleSD(_Transformed):
     """The standard deviation of n normal values, with divisor n - 1. That of one value is drawn as 0."""
 
-    n: Expr = parameter(POSITIVE)
+    n: Expr = parameter(POSITIVE, is_shape=True)
     sd: Expr = parameter(POSITIVE, 1, alternatives=SD_FORMS)
 
     @property

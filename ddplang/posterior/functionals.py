@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ddplang.design.bind import columns_in, covariates
-from ddplang.diagnostics import UsageError, suggestion
+from ddplang.diagnostics import DdpWarning, UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.multivariate import Vector
 from ddplang.families.transformed import BentNormal
@@ -146,6 +147,9 @@ class Response:
             density /= at_risk
             return density
         logs = [self._in_logs(each, y) for each in (self.log_density, log_at_risk)]
+        if np.isneginf(logs[1]).any():
+            message = f"in some draws `{self.name}` cannot be this large, so there its hazard has no value"
+            warnings.warn(message, DdpWarning, stacklevel=4)
         with np.errstate(all="ignore"):
             return np.exp(logs[0] - logs[1])
 
