@@ -26,7 +26,9 @@ def blocks_of(page):
     return re.findall(r"^```(\w+) ?(\S*)\n(.*?)^```", text_of(page), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [*PAGES, pytest.param("benchmark-doses", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "page", [*PAGES, *(pytest.param(page, marks=pytest.mark.slow) for page in ("benchmark-doses", "comparing"))]
+)
 def test_the_code_of_a_page_runs(page, ddp, monkeypatch):
     shutil.copy(DOCS / "liver.csv", ".")
     names = {}
