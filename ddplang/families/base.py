@@ -24,6 +24,7 @@ from ddplang.symbolic.expr import (
     minimum,
     scaled,
     substitute,
+    walk,
     where,
 )
 from ddplang.symbolic.interval import Interval
@@ -78,6 +79,14 @@ class Distribution:
     @property
     def bounds(self) -> tuple[Expr, Expr]:
         return NEG_INF, INF
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it has every moment under any prior. A bound that is a constant may be set to infinity."""
+        return all(
+            bound.known and not bound.sources("constant") and {INF, NEG_INF}.isdisjoint(walk(bound))
+            for bound in self.bounds
+        )
 
     @property
     def finite(self) -> Distribution:

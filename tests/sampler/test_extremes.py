@@ -79,7 +79,7 @@ def exact_values(name, stride):
     return dict(zip(LEAVES, np.array(rows).T, strict=False)), np.array(expected).T
 
 
-def assert_logs_close(found, expected, columns, tolerance=1e-6):
+def assert_logs_close(found, expected, columns, tolerance):
     """Below -1e18, one impossibility is as good as another."""
     with np.errstate(invalid="ignore"):
         close = (abs(found - expected) < tolerance + 1e-7 * abs(expected)) | (np.maximum(found, expected) < -1e18)
@@ -91,9 +91,9 @@ def assert_logs_close(found, expected, columns, tolerance=1e-6):
 def check_family(name, path, stride):
     law, (columns, expected) = law_of(name), exact_values(name, stride)
     values = [law.log_density(X), law.log_cdf(X), law.log_survival(X), law.log_mass(X, END)]
-    found = PATHS[path](values, columns)
-    found[3] = np.where(columns[X] > (1e11 if law.discrete else np.inf), expected[3], found[3])
-    assert_logs_close(found, expected, columns, np.array([[1e-6], [1e-6], [1e-6], [2e-5]]))
+    tolerance = np.full(expected.shape, 1e-6)
+    tolerance[3] = 2e-5 + 1e-10 * columns[X] * law.discrete  # a few counts among billions are a difference of two tails
+    assert_logs_close(PATHS[path](values, columns), expected, columns, tolerance)
     if path == "tiles":  # functionals take their tails without the logs
         found = by_generated_code([probability(each) for each in values[1:3]], columns)
         np.testing.assert_allclose(found, np.exp(expected[1:3]), rtol=1e-5, atol=1e-250)
