@@ -31,7 +31,7 @@ from ddplang.symbolic.interval import Interval
 
 Scale = Literal["identity", "log", "logit"]
 # An interval with less than this share of a tail is weighed by its density, as two cdfs would cancel.
-_NARROW = 1e-4
+_NARROW, _NARROW_FOR_COUNTS = 1e-4, 1e-6
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ class Distribution:
     def log_between(self, low: Expr, high: Expr, larger: Expr, smaller: Expr) -> Expr:
         """The log probability of [low, high], from the logs of the tails on one side of its ends."""
         if self.discrete:
-            return log_difference(larger, smaller)
+            low, high = self.just_below(low) + 0.5, call("floor", high) + 0.5
         middle, width = (low + high) * 0.5, high - low
         if self.scale == "log":
             middle, width = low**0.5 * high**0.5, call("log1p", width / low)
@@ -138,7 +138,8 @@ class Distribution:
             middle = call("logistic", (log(low) - log1m(low) + log(high) - log1m(high)) / 2)
             width = call("log1p", width / low / (1 - high))
         by_density = self.log_on_scale(middle) + log(maximum(width, 0))
-        return where(smaller - larger > -_NARROW, by_density, log_difference(larger, smaller))
+        narrow = _NARROW_FOR_COUNTS if self.discrete else _NARROW
+        return where(smaller - larger > -narrow, by_density, log_difference(larger, smaller))
 
     def just_below(self, x: Expr) -> Expr:
         """The value whose cdf is the probability of less than x."""

@@ -92,7 +92,7 @@ def check_family(name, path, stride):
     law, (columns, expected) = law_of(name), exact_values(name, stride)
     values = [law.log_density(X), law.log_cdf(X), law.log_survival(X), law.log_mass(X, END)]
     tolerance = np.full(expected.shape, 1e-6)
-    tolerance[3] = 2e-5 + 1e-10 * columns[X] * law.discrete  # a few counts among billions are a difference of two tails
+    tolerance[3] = 2e-5 + 2e-17 * columns[X] * law.discrete  # near 1e15, a float has no fraction of a count left
     assert_logs_close(PATHS[path](values, columns), expected, columns, tolerance)
     if path == "tiles":  # functionals take their tails without the logs
         found = by_generated_code([probability(each) for each in values[1:3]], columns)
