@@ -28,6 +28,11 @@ def _covered(intervals: dict[str, np.ndarray], study: Study) -> Outcome:
     return found
 
 
+def _is_null(test: dict[str, Any], study: Study) -> bool:
+    compared = study.alike if test["a"] == "all" else (float(test["a"]), float(test["b"]))
+    return len({study.alike[each] for each in compared}) == 1
+
+
 def ours(model: ddplang.Model, study: Study, seed: int, settings: dict[str, int]) -> Outcome:
     began = time.process_time()
     fit = model.sample(study.table, seed=seed, cores=1, progress=False, **settings)
@@ -35,8 +40,8 @@ def ours(model: ddplang.Model, study: Study, seed: int, settings: dict[str, int]
     found = _covered({kind: np.quantile(each, [0.025, 0.975], axis=(0, 1)) for kind, each in draws.items()}, study)
     if study.benchmark:
         found["bmdl"] = fit.benchmark("dose", **study.benchmark).bmdl
-    if study.is_null:
-        found["alarm"] = any(row["bayes_factor"] > 10 for row in fit.tests())
+    if len(set(study.alike.values())) < len(study.alike):
+        found["alarm"] = any(row["bayes_factor"] > 10 for row in fit.tests() if _is_null(row, study))
     return found | {"adequate": fit.adequate, "seconds": time.process_time() - began}
 
 
@@ -75,7 +80,7 @@ def _figures(found: list[Outcome]) -> list[str]:
         parts.append(f"BMDL under {np.mean(given <= true):.1%} (median {np.median(given) / true:.2f} of the true dose)")
         parts += [f"no BMDL {1 - given.size / bounds.size:.0%}"] * (given.size < bounds.size)
     if column("alarm").size:
-        parts.append(f"a Bayes factor over 10 {column('alarm').mean():.1%}")
+        parts.append(f"a true null has a Bayes factor over 10 in {column('alarm').mean():.1%}")
     if column("adequate").size:
         parts.append(f"a check fails {1 - column('adequate').mean():.1%}; {column('seconds').mean():.2f} s")
     return parts

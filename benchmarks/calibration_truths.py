@@ -16,11 +16,14 @@ _SHARES = (np.arange(4000) + 0.5) / 4000
 
 @dataclass
 class Study:
-    """`targets` gives, for each kind of number, the call that estimates it and its true values."""
+    """`targets` gives, for each kind of number, the call that estimates it and its true values.
+
+    `alike` labels each dose or group so that those with equal labels truly have one distribution.
+    """
 
     table: dict[str, np.ndarray]
     targets: dict[str, tuple[str, dict[str, Any], np.ndarray]]
-    is_null: bool = False
+    alike: dict[float, object] = field(default_factory=dict)
     benchmark: dict[str, Any] = field(default_factory=dict)
     true_dose: float = np.inf
 
@@ -38,6 +41,7 @@ CURVES: dict[str, Curve] = {
     "step": lambda d: 1.0 * (d >= 14),
     "supralinear": lambda d: np.log1p(d) / np.log(101),
     "two-phase": lambda d: 0.45 * d / (d + 1) + 0.554 * (d / 100) ** 3,
+    "threshold": lambda d: np.maximum(d - 10, 0) / 90,
     "flat": lambda d: 0.0 * d,
 }
 BMDS_SHAPES = ("hill", "linear", "sublinear")
@@ -66,7 +70,13 @@ def quantal(curve: str, rng: Rng) -> Study:
     risk = 0.05 + 0.95 * _extra_risk(curve, dose)
     table = {"dose": dose, "trials": np.full(4, 50), "events": rng.binomial(50, risk)}
     targets = {"risks": ("mean", {"at": {"dose": dose, "trials": 1}}, risk)}
-    return Study(table, targets, curve == "flat", {"bmr": 0.1}, first_reaching(partial(_extra_risk, curve), 0.1))
+    return Study(
+        table,
+        targets,
+        dict(zip(dose, risk, strict=True)),
+        {"bmr": 0.1},
+        first_reaching(partial(_extra_risk, curve), 0.1),
+    )
 
 
 def litters(curve: str, rng: Rng) -> Study:
@@ -87,8 +97,8 @@ def measured(curve: str, errors: str, widening: float, rng: Rng) -> Study:
     rise = CURVES[curve](dose)
     y = 10 + 4 * rise + (1 + widening * rise) * ERRORS[errors](rng.random(len(dose)))
     targets = {"means": ("mean", {"at": {"dose": doses}}, 10 + 4 * CURVES[curve](doses))}
-    question = {"bmr": 1, "risk": "sd"}
-    return Study({"dose": dose, "y": y}, targets, curve == "flat", question, first_reaching(CURVES[curve], 0.25))
+    alike, question = dict(zip(doses, CURVES[curve](doses), strict=True)), {"bmr": 1, "risk": "sd"}
+    return Study({"dose": dose, "y": y}, targets, alike, question, first_reaching(CURVES[curve], 0.25))
 
 
 def by_dose(table: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -136,7 +146,7 @@ GROUPS = {
 def groups(truth: str, rng: Rng) -> Study:
     sizes = [30, 15, 15, 12]
     y, targets = _drawn(GROUPS[truth], sizes, rng, {"group": [0, 1, 2, 3]})
-    return Study({"group": np.repeat(range(4), sizes), "y": y}, targets, truth.startswith("flat"))
+    return Study({"group": np.repeat(range(4), sizes), "y": y}, targets, dict(enumerate(targets["means"][2])))
 
 
 SAMPLES = {
@@ -212,6 +222,7 @@ _MEASURED = {
     "step, contaminated": ("step", "contaminated", 0),
     "supralinear, skewed, widening": ("supralinear", "skewed", 0.5),
     "two-phase": ("two-phase", "normal", 0),
+    "threshold": ("threshold", "normal", 0),
     "flat, skewed": ("flat", "skewed", 0),
 }
 _SCATTERED = ("hill", "linear, widening", "supralinear, skewed, widening", "step, contaminated")
