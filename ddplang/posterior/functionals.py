@@ -179,7 +179,8 @@ class Response:
     def means(self) -> np.ndarray:
         """With shape (draw, point, 1)."""
         what = f"the mean of `{self.name}`"
-        require_finite(self.fitted, self.points, what, self.law.mean(), self.exact_law.mean())
+        if not self.law.is_bounded:
+            require_finite(self.fitted, self.points, what, self.law.mean(), self.exact_law.mean())
         found = over_points(self.fitted, self.points, self.law.mean(), MEAN)
         if np.isnan(found).any():
             lacking = np.isnan(found).any(axis=(1, 2)).sum()

@@ -30,7 +30,8 @@ def _centres(response: Response, noise: bool) -> np.ndarray:
     """The draws of the mean, if those of the variance can be averaged."""
     centres, (value, exact) = response.means(), (_spread(law, noise) for law in (response.law, response.exact_law))
     what, centre = f"the variance of `{response.name}`", float(np.median(centres[:, 0]))
-    require_finite(response.fitted, response.points, what, value, substitute(exact, {ARGUMENT: ZERO}), centre)
+    if not response.law.is_bounded:
+        require_finite(response.fitted, response.points, what, value, substitute(exact, {ARGUMENT: ZERO}), centre)
     return centres
 
 
