@@ -117,7 +117,7 @@ class Design(Evaluator):
         values = self.by_row(operand)
         if (wrong := used & ~np.isfinite(values)).any():
             raise DataError(f"{what} is undefined on {self.columns.describe_rows(wrong)}", "correct those rows")
-        if used.sum() <= (name in SPREADS):
+        if used.sum() <= (name in ("sd", "var", "knee")):
             among = " that meet its `where`" * (wanted is not ONE)
             raise DataError(
                 f"{what} needs more recorded values{among} than {used.sum()}", "write a number in its place"

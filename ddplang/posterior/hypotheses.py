@@ -215,6 +215,6 @@ def warn_of_lopsided_priors(table: Table) -> None:
         )
         message = (
             f"{len(lopsided)} of these nulls had a prior probability outside {_BALANCED[0]} to {_BALANCED[1]} "
-            f"({listed}); read their Bayes factors, or balance the prior with `even_odds(eps, M, steps)`"
+            f"({listed}); report their Bayes factors rather than their probabilities"
         )
         warnings.warn(message, DdpWarning, stacklevel=3)

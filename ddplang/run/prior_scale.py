@@ -22,7 +22,7 @@ _FAR_TAIL = 1e-4
 # A prior is too wide where all components lie within this much of its probability, and a move by that much
 # costs a typical row this much log density. For normals, its sd is then a thousand times the kernel's.
 _SLIVER, _LOSS = 1e-3, 3.0
-_MEND = "check the data's units, or write the prior in terms of `mean(...)` and `sd(...)` of the data"
+_MEND = "check the data's units, or write the prior in terms of `median(...)` and `mad(...)` of the data"
 
 
 class _State(Evaluator):

@@ -79,7 +79,7 @@ def test_ranks_count_each_distinct_value_once():
 @pytest.mark.parametrize(
     ("expression", "message"),
     [
-        ("mad(y, where = f)", "needs more recorded values that meet its `where` than 1"),
+        ("sd(y, where = f)", "needs more recorded values that meet its `where` than 1"),
         ("sd(y, within = g)", "needs a group of two or more rows"),
         ("quantile(y, 90)", "the level of a quantile"),
         ("median(y, within = g)", "has no argument `within`"),
