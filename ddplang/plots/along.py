@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ddplang.data.cells import POINT_NUMBER
+from ddplang.design.generator import row_generator
 from ddplang.diagnostics import UsageError
 from ddplang.families.base import Distribution
 from ddplang.ir.model import Column
@@ -134,7 +135,7 @@ def curve_chart(options: _Along) -> Chart:
     centre = "mean" if subject.law.discrete or subject.is_summary else "median"
 
     def marks(averaging: Averaging, case: Case, label: str, colour: int, alone: bool) -> list[Series]:
-        rows, random = case.data_rows[~limits[case.data_rows]], np.random.default_rng(0)
+        rows, random = case.data_rows[~limits[case.data_rows]], row_generator()
         rows = np.sort(random.permutation(rows)[:_MOST_DOTS])  # a stride could keep step with the design
         jitter = random.uniform(-0.05, 0.05, len(rows)) * bool(axis.ticks)
         found: list[Series] = []

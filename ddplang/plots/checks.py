@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ddplang.design.generator import row_generator
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.plots.cases import By, case_title, cases_of
 from ddplang.plots.marks import PROBABILITY, Chart, Line, Panel
@@ -28,7 +29,7 @@ def trace_chart(known: Mapping[str, np.ndarray], names: Sequence[str]) -> Chart:
         values = known[name]
         shown = np.arange(0, values.shape[1], 1 + values.shape[1] // _TRACE_POINTS)
         # Ties are broken at random, or a count would fill only a few bins.
-        shuffle = np.random.default_rng(0).permutation(values.size)
+        shuffle = row_generator().permutation(values.size)
         ranks = np.empty(values.size)
         ranks[shuffle] = (rankdata(values.ravel()[shuffle], "ordinal") - 0.5) / values.size
         trace, rank = Panel("draw", "value", title=name), Panel("rank among all draws", "density", y_limits=(0, None))

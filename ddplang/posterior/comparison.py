@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ddplang.analysis.evaluate import NeedsData
+from ddplang.design.generator import row_generator
 from ddplang.diagnostics import DdpWarning, UsageError
 from ddplang.posterior.comparable import require_comparable, term_order
 from ddplang.posterior.fitted import Fitted
@@ -158,7 +159,7 @@ def loo(fitted: Fitted, settings: Settings | None = None) -> Loo:
     terms = _Terms(fitted, logs, units)
     with np.errstate(all="ignore"):
         if terms.doubtful.any():
-            terms.integrate(np.random.default_rng(settings.seed or 0))
+            terms.integrate(row_generator(settings.seed or 0))
         if terms.wrong.any():
             terms.refit(settings)
         spread = np.searchsorted(terms.units, units[places])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ddplang.design.generator import row_generator
 from ddplang.design.groups import equal_groups
 from ddplang.plan.planner import MixturePlan
 from ddplang.run.alike import Cells, sketch
@@ -82,7 +83,7 @@ def single_precision_error(mix: Mixture) -> float:
         return _ROW_ERROR * float(np.linalg.norm(mix.data.table[mix.copies_column]))
     if mix.grouped or _ROW_ERROR * mix.total < _MOST_ERROR:
         return _ROW_ERROR * mix.total
-    rows = np.random.default_rng(0).choice(mix.total, _SAMPLED_ROWS, replace=False)
+    rows = row_generator().choice(mix.total, _SAMPLED_ROWS, replace=False)
     copies = np.bincount(equal_groups((column[rows] for column in mix.data.table), len(rows)))
     return mix.total * (_ROW_ERROR * float(np.sqrt(copies @ (copies - 1))) / len(rows) + _COMMON_ERROR)
 

@@ -4,6 +4,7 @@ import random
 import warnings
 
 import numpy as np
+import polars
 
 import ddplang
 
@@ -41,7 +42,7 @@ LAWS = [
     *("Spike(0, logistic({}), HalfNormal(1))", "Spike(0, s, Gamma(exp({}), r))", "Spike(0, s, Gamma(r, exp({})))"),
     *("Spike(0, s, Weibull(exp({}), 1))", "Spike(0, s, InvGamma(2, exp({})))", "Beta(r, exp({}))"),
 ]
-CELLS = {"g": list("abcd") * 2, "x": [-1] * 4 + [0.0] * 4, "f": [0] * 4 + [1] * 4}
+CELLS = {"g": list("abcd") * 2, "x": [-1.0] * 4 + [0.0] * 4, "f": [0] * 4 + [1] * 4}
 GRID = np.array([-1e300, -3, -1, -0.5, 0, 0.2, 0.5, 0.9, 2, 5, 1e300])
 
 
@@ -63,9 +64,10 @@ def accepted(rng, part):
 
 def faults(parts, seed):
     fit = ddplang.compile(SOURCE.format(**parts)).sample(CELLS, chains=1, draws=4, seed=seed, prior_only=True)
-    cdf = np.asarray(fit.cdf(GRID, at=CELLS)).reshape(-1, 4, len(GRID))
+    cells = polars.DataFrame(CELLS)  # a table may hold columns that the law does not read
+    cdf = np.asarray(fit.cdf(GRID, at=cells)).reshape(-1, 4, len(GRID))
     # Survival shows what the cdf's cap at 1 would hide.
-    whole = cdf + np.asarray(fit.survival(GRID, at=CELLS)).reshape(cdf.shape)
+    whole = cdf + np.asarray(fit.survival(GRID, at=cells)).reshape(cdf.shape)
     checks = {
         "the masses do not sum to 1": np.allclose(whole, 1, rtol=0, atol=1e-9),
         "a mass is negative": (np.diff(cdf) > -1e-9).all(),

@@ -12,6 +12,7 @@ from unittest.mock import patch
 import numpy as np
 from scipy.stats import rankdata
 
+from ddplang import Data
 from ddplang.design.bind import bind, columns_in
 from ddplang.design.columns import Columns
 from ddplang.posterior.fitted import Fitted
@@ -44,7 +45,7 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None):
     truth = _responses(prior, before, salt=0)
     recorded = _recorded(prior.design, dict(zip(response_names(program), np.moveaxis(truth, 2, 0), strict=True)))
 
-    design = bind(program, table | {name: values[0] for name, values in recorded.items()})
+    design = bind(program, Data(table | {name: values[0] for name, values in recorded.items()}, as_is=True))
     with patch("ddplang.run.posterior_sampler.LEAST_UNITS", 1):
         sampler = PosteriorSampler(replace(prior, design=design), seeds[1])
     for mix, drawn in zip(sampler.mixtures, source.mixtures, strict=True):

@@ -66,6 +66,7 @@ def test_rounded_values_cost_their_distinct_values_and_all_starts_agree(tmp_path
     assert fit.record.run.samplers[0].mixtures[0].units == len(set(y))
     expected = 0.3 * stats.norm.cdf([-3, 0, 2], -3) + 0.7 * stats.norm.cdf([-3, 0, 2], 2)
     np.testing.assert_allclose(np.asarray(fit.cdf([-3, 0, 2])).mean(axis=1), [expected] * 4, atol=0.004)
+    assert fit.adequate  # the rows that are checked are not picked by the seed that made them
     longer = ddplang.load(fit.save(tmp_path / "fit.nc")).extend(20)
     assert np.array_equal(longer["G.clusters"], sample(source, {"y": y}, chains=4, draws=120)["G.clusters"])
 

@@ -6,13 +6,16 @@ import numpy as np
 from joint import joint_test
 from programs import TABLE
 
-from ddplang.diagnostics import DdpWarning
+from ddplang import Data, DdpWarning
+from ddplang.posterior.conditions import read_by
 
 
 def run_from_scratch(model, design, warmup, draws, chains=4):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DdpWarning)
-        fit = model.sample(design.columns.values | TABLE, chains, draws, warmup, thin=1, seed=1, cores=1)
+        fit = model.sample(
+            Data(design.columns.values | TABLE, as_is=True), chains, draws, warmup, thin=1, seed=1, cores=1
+        )
     assert np.isfinite(fit.fitted.samples.trace).all()
     return fit
 
@@ -21,7 +24,7 @@ def run_and_read(model):
     """Small enough to be interpreted."""
     _, sampler = joint_test(model, TABLE, replicates=2, sweeps=1)
     fit = run_from_scratch(model, sampler.design, warmup=2, draws=1, chains=1)
-    at = {name: values[1] for name, values in TABLE.items() if name not in ("u", "known")}
+    at = {each.name: TABLE[each.name][1] for each in read_by(model.program, ["y"]) if each.name != "u"}
     median = fit.quantile(0.5, at, response="y").item()
     below, reached = fit.cdf([median - 1e-4, median + 1e-4], at, response="y")[0, 0]
     assert below < 0.5 <= reached

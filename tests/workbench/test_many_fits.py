@@ -195,7 +195,7 @@ def test_another_batch_is_never_resumed(each, model, tmp_path):
     each(output=output, progress=interrupt_after(1))
     before = Path(f"{output}.partial").read_bytes()
     for what, change in {
-        "model": {"model": ddplang.compile(model.source.replace("M = 1", "M = 2"))},
+        "model": {"model": ddplang.compile(model.source.replace("M = 0.5", "M = 2"))},
         "data": {"data": DATA | {"group": DATA["group"][::-1]}},
         "constants": {"constants": {"M": 2}},
         "columns": {"columns": {"y": "group", "group": "y"}},

@@ -10,6 +10,7 @@ import numpy as np
 
 from ddplang.design.bind import columns_in, predictors
 from ddplang.design.design import Design
+from ddplang.design.generator import row_generator
 from ddplang.ir.domains import Cells, Levels
 from ddplang.ir.model import Column
 from ddplang.posterior.doses import header_of
@@ -70,7 +71,7 @@ def checked_rows(design: Design, responses: int) -> np.ndarray:
         levels = (values if column.type in ("group", "flag") else design.distinct((column.leaf,)).positions)[rows]
         sizes = np.bincount(levels := levels.astype(int))
         chances = np.maximum(chances, most / 2 / len(columns) / len(sizes) / sizes[levels])
-    return rows[np.random.default_rng(0).random(len(rows)) < chances]
+    return rows[row_generator().random(len(rows)) < chances]
 
 
 def bands(values: np.ndarray, most: int | None = None) -> np.ndarray:

@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtr, rel_entr
 
+from ddplang.design.generator import row_generator
 from ddplang.families.modifiers import Spike
 from ddplang.families.multivariate import MvNormal
 from ddplang.posterior.checks.finding import FALSE_ALARM, Finding
@@ -95,7 +96,7 @@ def _sheets_of(
 
 def _one_of_each(units: np.ndarray, draws: int) -> np.ndarray:
     """For each draw, marks one row of each unit."""
-    generator, chosen = np.random.default_rng(0), np.zeros((draws, len(units)), bool)
+    generator, chosen = row_generator(), np.zeros((draws, len(units)), bool)
     sizes = np.unique(units, return_counts=True)[1]
     places = sizes.cumsum() - sizes + generator.integers(sizes, size=(draws, len(sizes)))
     np.put_along_axis(chosen, np.argsort(units, kind="stable")[places], True, axis=1)

@@ -15,6 +15,7 @@ from scipy.special import ndtr, stdtr
 
 from ddplang.design.bind import columns_in
 from ddplang.design.design import Design
+from ddplang.design.generator import row_generator
 from ddplang.ir.domains import Cells, Knots, Levels
 from ddplang.ir.graph import chain
 from ddplang.ir.model import Column, Process
@@ -137,7 +138,7 @@ class _Stack:
 
     @staticmethod
     def of(ladder: _Ladder) -> _Stack:
-        pairs, generator = ladder.pairs, np.random.default_rng(0)
+        pairs, generator = ladder.pairs, row_generator()
         parts, which = np.unique(np.concatenate([pairs[:, [0, 0]], pairs]), axis=0, return_inverse=True)
         sizes = np.array([len(ladder.members[group]) for group in parts[:, 1]])
         most = max((size for size in sizes if np.minimum(sizes, size).sum() <= _MOST_ROWS), default=0)
