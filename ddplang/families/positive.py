@@ -29,7 +29,7 @@ from ddplang.symbolic.interval import POSITIVE, REAL
 _ZETA_3 = 1.2020569031595942
 
 
-class _Positive(Family):
+class OnPositives(Family):
     @property
     def scale(self) -> Scale:
         return "log"
@@ -40,7 +40,7 @@ class _Positive(Family):
 
 
 @dataclass(frozen=True)
-class LogNormal(_Positive):
+class LogNormal(OnPositives):
     mean_: Expr = parameter(REAL, 1)
     sd: Expr = parameter(POSITIVE, alternatives=SD_FORMS)
 
@@ -101,7 +101,7 @@ class LogNormal(_Positive):
         return exp(2 * (self.mean_ + self.sd**2) + call("log1mexp", -(self.sd**2)))
 
 
-class _Folded(_Positive):
+class _Folded(OnPositives):
     """The absolute value of a symmetric draw."""
 
     @property
@@ -163,7 +163,7 @@ class HalfCauchy(_Folded):
 
 
 @dataclass(frozen=True)
-class Gamma(_Positive):
+class Gamma(OnPositives):
     shape: Expr = parameter(POSITIVE, 1, is_shape=True)
     rate: Expr = parameter(POSITIVE, -1, alternatives=(("scale", lambda scale: scale**-1),))
 
@@ -198,7 +198,7 @@ class Gamma(_Positive):
 
 
 @dataclass(frozen=True)
-class InvGamma(_Positive):
+class InvGamma(OnPositives):
     shape: Expr = parameter(POSITIVE, -1, is_shape=True)
     scale_: Expr = parameter(POSITIVE, 1)
 
@@ -240,7 +240,7 @@ class InvGamma(_Positive):
 
 
 @dataclass(frozen=True)
-class Exponential(_Positive):
+class Exponential(OnPositives):
     rate: Expr = parameter(POSITIVE, -1)
     gaussian_form = True
 
@@ -267,7 +267,7 @@ class Exponential(_Positive):
 
 
 @dataclass(frozen=True)
-class Weibull(_Positive):
+class Weibull(OnPositives):
     shape: Expr = parameter(POSITIVE, is_shape=True)
     scale_: Expr = parameter(POSITIVE, 1)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from ddplang.families.base import Distribution, Family, Scale, parameter
-from ddplang.families.positive import Gamma, LogNormal
+from ddplang.families.base import Distribution, Family, parameter
+from ddplang.families.positive import Gamma, LogNormal, OnPositives
 from ddplang.families.symmetric import SD_FORMS, Normal
 from ddplang.symbolic.expr import INF, NEG_INF, ZERO, Expr, exp, lgamma, log, maximum, minimum, scaled, where
 from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE, REAL
@@ -77,19 +77,11 @@ class SampleMean(_Transformed):
 
 
 @dataclass(frozen=True)
-class SampleSD(_Transformed):
+class SampleSD(_Transformed, OnPositives):
     """The standard deviation of n normal values, with divisor n - 1. That of one value is drawn as 0."""
 
     n: Expr = parameter(POSITIVE, is_shape=True)
     sd: Expr = parameter(POSITIVE, 1, alternatives=SD_FORMS)
-
-    @property
-    def scale(self) -> Scale:
-        return "log"
-
-    @property
-    def bounds(self) -> tuple[Expr, Expr]:
-        return ZERO, INF
 
     @property
     def plain(self) -> Gamma:
