@@ -12,6 +12,7 @@ _USUAL = _NINES | _LIMITS | {-code for code in _NINES | _SURVEY} | {code for cod
 _SMALL = {-1.0, -9.0, -9.9, -9.99, -9.999}
 CODES = frozenset(_USUAL | _SURVEY | _SMALL)
 _SORTED = np.array(sorted(CODES))
+_MOST_DOSES = 12
 _NEAR = 1.5  # a value within this factor of a code shows that the code could be measured
 
 
@@ -37,8 +38,14 @@ def suspected_codes(values: np.ndarray, accepted: np.ndarray | None = None) -> l
     return [code for code in far if has_usual or code in _SMALL or copies[code] > 2]
 
 
+def _ends_a_series(code: float, others: np.ndarray) -> bool:
+    """As the top dose of 11, 33 and 99 does."""
+    levels = np.unique(others[others > 0])
+    return 2 <= len(levels) <= _MOST_DOSES and bool(np.isclose(code * levels[-2], levels[-1] ** 2, rtol=0.01))
+
+
 def _is_far(code: float, copies: int, others: np.ndarray) -> bool:
-    if _has_neighbour(code, others):
+    if _has_neighbour(code, others) or _ends_a_series(code, others):
         return False
     if code < -10 and not (others < 0).any():
         return True

@@ -69,6 +69,7 @@ def test_a_code_is_refused_until_it_is_declared_a_blank_or_a_value(others, code)
         np.r_[-999, 1000 * NORMAL],
         np.r_[-1, 0, 1, 2, 7, 14, 28],
         np.r_[-1, 1, -1, 1],
+        np.repeat([0, 11, 33, 99], 10),
         np.arange(2000),
         np.r_[np.round(NORMAL[:100], 1), 100],
     ],
