@@ -35,7 +35,7 @@ def _is_null(test: dict[str, Any], study: Study) -> bool:
 
 def ours(model: ddplang.Model, study: Study, seed: int, settings: dict[str, int]) -> Outcome:
     began = time.process_time()
-    fit = model.sample(study.table, seed=seed, cores=1, progress=False, **settings)
+    fit = model.sample(ddplang.Data(study.table, as_is=True), seed=seed, cores=1, progress=False, **settings)
     draws = {kind: np.asarray(getattr(fit, call)(**options)) for kind, (call, options, _) in study.targets.items()}
     found = _covered({kind: np.quantile(each, [0.025, 0.975], axis=(0, 1)) for kind, each in draws.items()}, study)
     if study.benchmark:

@@ -22,7 +22,7 @@ _MOST_IN_A_RUN = 8
 _MOST_RUNS = 12
 _MOST_GROUPS = 20
 # The likelihood ratio that convicts rows, by how far their labels set them apart.
-_GLARING, _CONSPICUOUS, _ODD, _PLAIN = 0.25, 1.0, 30.0, 300.0
+_GLARING, _CONSPICUOUS, _ODD, _PLAIN, _LIKE_THE_REST = 0.25, 1.0, 30.0, 300.0, 3000.0
 _SUMMARISED = 0.8  # the chance that a summary is of a kind, and of rows, that are tried here
 
 _PLAIN_WORDS = r"(grand |sub-?)?totals?|sum|mean|average|median|overall|std\.? ?dev\.?|stdev|s\.e\.m\.?"
@@ -210,7 +210,8 @@ class Search:
             return
         for count in range(1, _MOST_IN_A_RUN + 1):
             last = position >= self.size - count
-            yield last, _ODD if any(mask[last].all() and mask.mean() < 0.3 for mask, _ in marked) else _PLAIN
+            is_marked = any(mask[last].all() and mask.mean() < 0.3 for mask, _ in marked)
+            yield last, _ODD if is_marked else _LIKE_THE_REST if self.labels else _PLAIN
         for column in self.labels:
             ends = np.flatnonzero(np.diff(column.codes, append=-1))
             for count in range(1, 5 if column.is_group and len(ends) <= len(column.texts) + _MOST_IN_A_RUN else 0):
@@ -248,7 +249,7 @@ class Search:
         for response, values in enumerate(self.responses):
             score, seen, observed = 0.0, Counter[float](), values[data[:WINDOW]]
             for k in weighed:
-                blocks = [(self._block(response, of, 2 + (needed == _PLAIN)), of, p) for of, p in sources[k]]
+                blocks = [(self._block(response, of, 2 + (needed >= _PLAIN)), of, p) for of, p in sources[k]]
                 for row in runs[k][np.isfinite(values[runs[k]])][: 3 * _MOST_IN_A_RUN].tolist():
                     usual = np.count_nonzero(observed == values[row]) / len(observed)
                     found = [
