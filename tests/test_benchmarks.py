@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import integrate, stats
 from scipy.signal import lfilter
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
@@ -14,6 +15,8 @@ sys.path.insert(0, str(BENCHMARKS))
 import race  # noqa: E402
 import run_ddplang  # noqa: E402
 import scoring  # noqa: E402
+from calibration_peers import kaplan_meier_intervals  # noqa: E402
+from calibration_truths import HORIZON, LANDMARKS, TRUTHS  # noqa: E402
 from workloads import WORKLOADS  # noqa: E402
 
 
@@ -92,3 +95,17 @@ def test_a_failed_contender_is_reported_and_the_race_goes_on(monkeypatch, tmp_pa
 def test_each_workload_has_its_files(name):
     assert f"Data: {WORKLOADS[name].data}" in (BENCHMARKS / "models" / f"{name}.ddp").read_text()
     assert (BENCHMARKS / "peers" / f"{name}.R").is_file()
+
+
+def test_kaplan_meier_intervals_and_true_values_of_the_calibration():
+    study = TRUTHS["survival"]["crossing hazards"](np.random.default_rng(0))
+    found, first = kaplan_meier_intervals(study.table), study.table["group"] == 0
+    time, event = study.table["time"][first], study.table["event"][first]
+    curve = stats.ecdf(stats.CensoredData.right_censored(time, ~event)).sf
+    with np.errstate(all="ignore"):
+        bounds = curve.confidence_interval(method="log-log")
+    assert 1 - found["risks"][:, 0] == pytest.approx(
+        np.array([bounds.high.evaluate(LANDMARKS), bounds.low.evaluate(LANDMARKS)])
+    )
+    assert found["means"][:, 0].mean() == pytest.approx(curve.evaluate(np.arange(HORIZON)).sum())
+    assert study.targets["means"][2][0] == pytest.approx(integrate.quad(stats.fisk(1.2, scale=500).sf, 0, HORIZON)[0])
