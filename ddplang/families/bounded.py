@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import permutations, product
 
 from ddplang.families.base import Family, Scale, parameter
 from ddplang.families.extremes import log_beta, near_beta_peak
@@ -47,6 +48,11 @@ class Beta(Family):
         return self.mean() * exp(Beta(self.a + 1, self.b).log_mass(low, high) - self.log_mass(low, high))
 
     def mean(self) -> Expr:
+        """Written by its mean p and a precision c, as c p and c (1 - p), it gives p itself, which proofs can follow."""
+        if self.a.op == self.b.op == "mul":
+            for (c, p), (same, rest) in product(permutations(self.a.args), permutations(self.b.args)):
+                if c is same and (1 - p is rest or 1 - rest is p):
+                    return p
         return self.a / (self.a + self.b)
 
     def largest_variance(self) -> Expr:

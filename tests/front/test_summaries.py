@@ -94,7 +94,7 @@ def test_a_summary_that_cannot_be_had_is_refused(expression, message):
 
 
 def curve(options, kernel="Normal(mu(x), 1)", extra=""):
-    return f"""data y, x: real; p ~ Gamma(2, 2); {extra}
+    return f"""data y: positive; data x: real; p ~ Gamma(2, 2); {extra}
         mu(x) ~ Monotone(increasing, {options}, start = Normal(0, 1), step = HalfNormal(1))
         kernel y ~ {kernel}"""
 
@@ -124,6 +124,8 @@ def test_observed_knots_are_the_values_that_have_responses():
         (curve("observed, of = mean", "Normal(-mu(x), 1)"), "order-kernel"),
         (curve("observed, of = mean", "Cauchy(mu(x), 1)"), "order-kernel"),
         (curve("observed, of = mean", "BentNormal(mu(x), exp(p * x), 1)"), "order-kernel order-leak"),
+        (curve("observed, of = mean", "Beta(exp(p * x) * Phi(mu(x)), (1 - Phi(mu(x))) * exp(p * x))"), ""),
+        (curve("observed, of = mean", "Beta(exp(p * x) * Phi(mu(x)), 1 - Phi(mu(x)))"), "order-leak"),
         (curve("observed, of = median"), "type"),
     ],
 )

@@ -165,7 +165,7 @@ def test_a_fault_in_the_checks_keeps_the_draws_and_passes_nothing(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", studies.RIGHT)
 def test_a_right_model_passes(name):
-    assert sum(bool(studies.outcome(*studies.RIGHT[name], seed)[0]) for seed in range(2, 12)) <= 1
+    assert sum(bool(studies.outcome(*studies.RIGHT[name], seed)[0]) for seed in range(2, 42)) <= 3
 
 
 @pytest.mark.slow

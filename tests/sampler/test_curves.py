@@ -19,7 +19,7 @@ kernel y ~ BentNormal(mu(x), var = s, knee = 0.8) censored right if not seen rou
 """
 
 SUMMARIES = """
-data n: count; data mean, sd: real
+data n: count; data mean: real; data sd: positive
 s2 ~ InvGamma(3, 2); mu ~ Normal(0, var = 4 * s2)
 kernel mean ~ SampleMean(n, mu, var = s2)
 kernel sd ~ SampleSD(n, var = s2)

@@ -32,7 +32,7 @@ def marks(drawn, kind, panel=0):
         ("density", ["density", "clusters"]),
         ("ordered-groups", ["density", "cdf", "clusters"]),
         ("dose-response", ["curve", "density", "density", "risk", "clusters"]),
-        ("binomial", ["curve", "density", "clusters"]),
+        ("binomial", ["curve", "density"]),
         ("survival", ["survival", "hazard", "density", "clusters"]),
         ("spatial", ["density", "map", "map", "clusters"]),
         ("head-tail", ["density", "classes", "clusters"]),

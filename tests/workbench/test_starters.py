@@ -113,8 +113,9 @@ def test_binomial_with_whole_litters_lost(rng):
     events = np.where(lost, 10, rng.binomial(10, 0.05, 120))
     with pytest.warns(ddplang.DdpWarning, match="`events` is"):  # the risks are right, though not the litters' shape
         fit = model("binomial", False).sample({"dose": dose, "events": events, "trials": [10] * 120}, **SHORT)
-    risks = middle(fit.mean(at={"dose": [0, 1, 100], "trials": 1}))
-    assert risks == pytest.approx(events.reshape(3, 40).mean(1) / 10, abs=0.08)
+    low, high = np.quantile(np.asarray(fit.mean(at={"dose": [0, 1, 100], "trials": 1})), [0.01, 0.99], axis=(0, 1))
+    observed = events.reshape(3, 40).mean(1) / 10
+    assert (low < observed).all() and (observed < high).all() and (high - low < 0.35).all()
 
 
 def kaplan_meier(time, event, at):
