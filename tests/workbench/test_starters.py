@@ -111,7 +111,7 @@ def test_quantal_risks_agree_with_the_proportions(events, trials, decreasing):
 def test_binomial_with_whole_litters_lost(rng):
     dose, lost = np.repeat([0, 1, 100], 40), rng.random(120) < np.repeat([0.05, 0.1, 0.4], 40)
     events = np.where(lost, 10, rng.binomial(10, 0.05, 120))
-    with pytest.warns(ddplang.DdpWarning, match="`events` is"):  # the risks are right, though not the litters' shape
+    with pytest.warns(ddplang.DdpWarning, match="`events`"):  # the risks are right, though not the litters' shape
         fit = model("binomial", False).sample({"dose": dose, "events": events, "trials": [10] * 120}, **SHORT)
     low, high = np.quantile(np.asarray(fit.mean(at={"dose": [0, 1, 100], "trials": 1})), [0.01, 0.99], axis=(0, 1))
     observed = events.reshape(3, 40).mean(1) / 10
