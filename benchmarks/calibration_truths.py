@@ -44,7 +44,6 @@ CURVES: dict[str, Curve] = {
     "threshold": lambda d: np.maximum(d - 10, 0) / 90,
     "flat": lambda d: 0.0 * d,
 }
-BMDS_SHAPES = ("hill", "linear", "sublinear")
 
 
 def _standard(law: Any) -> Callable[[np.ndarray], np.ndarray]:
