@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.signal import lfilter
 
+from ddplang.fitting.convergence import Convergence, Verdict
 from ddplang.posterior.results import Table
-from ddplang.run.convergence import Convergence, Verdict
 
 CHAINS, FIRST, LOOKS, KEPT = 4, 1000, 8, 4000
 LENGTH = FIRST << LOOKS - 1

@@ -8,8 +8,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ddplang.design.ordered import precision_and_root
-from ddplang.run import limits
-from ddplang.runtime import blas
+from ddplang.native import blas
+from ddplang.sampler import limits
 from ddplang.threads import one_thread
 
 

@@ -14,6 +14,9 @@ from ddplang.api.plotting import Plotting
 from ddplang.api.sampling import continued, monitored
 from ddplang.data.options import Data
 from ddplang.diagnostics import DdpWarning, FileError, UnknownQuantity, UsageError, suggestion
+from ddplang.fitting.chains import Progress
+from ddplang.fitting.convergence import MAX_R_HAT, MIN_ESS, Convergence, Mixing
+from ddplang.fitting.run import Settings
 from ddplang.plan.explain import Explanation, explain
 from ddplang.posterior import comparison, functionals, hypotheses, likelihood, moments, partitions, predict
 from ddplang.posterior.benchmark import BenchmarkDose, benchmark_dose
@@ -21,9 +24,6 @@ from ddplang.posterior.classes import classes
 from ddplang.posterior.distances import Compared, distances, require_effect_on_distances
 from ddplang.posterior.functionals import Response
 from ddplang.posterior.results import Draws, Table
-from ddplang.run.chains import Progress
-from ddplang.run.convergence import MAX_R_HAT, MIN_ESS, Convergence, Mixing
-from ddplang.run.run import Settings
 from ddplang.storage.record import Record, data_hash
 from ddplang.writing import FilePath, write_atomically
 

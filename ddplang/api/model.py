@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ddplang.api.batch.table import Batch
     from ddplang.api.fit import Fit
     from ddplang.posterior.simulate import Simulation
-    from ddplang.run.sampler import Problem
+    from ddplang.sampler.sampler import Problem
     from ddplang.writing import FilePath
 
 
@@ -126,7 +126,7 @@ class Model:
         return model_card(self)
 
     def problem(self, design: Design) -> Problem:
-        from ddplang.run.sampler import Problem
+        from ddplang.sampler.sampler import Problem
 
         return Problem(self.sampler_plan, self.module, design)
 
@@ -154,7 +154,7 @@ class Model:
         """
         from ddplang.api.fit import Fit
         from ddplang.api.sampling import sampled
-        from ddplang.run.run import Settings
+        from ddplang.fitting.run import Settings
 
         settings = Settings(chains, draws, warmup, thin, seed, cores, max_draws, budget, prior_only)
         design = bind(self.program, Data.of(data, missing), constants, columns, needs_responses=not prior_only)
@@ -196,7 +196,7 @@ class Model:
         from ddplang.api.batch.job import Job
         from ddplang.api.batch.running import check_output, run_batch
         from ddplang.api.batch.split import Split
-        from ddplang.run.run import Settings
+        from ddplang.fitting.run import Settings
 
         settings = Settings(chains, draws, warmup, thin, seed, cores, max_draws, budget, prior_only)
         job = Job.of(self, settings, constants, level)
@@ -216,8 +216,8 @@ class Model:
         missing: object = None,
     ) -> Simulation:
         """Data from the prior at the rows of `design`, which may be a number of rows, and their parameters."""
+        from ddplang.fitting.run import Settings
         from ddplang.posterior.simulate import prior_design, simulate
-        from ddplang.run.run import Settings
 
         design = design if isinstance(design, int) else Data.of(design, missing)
         reference = None if reference is None else Data.of(reference, missing)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ddplang.run.chains import Progress
+from ddplang.fitting.chains import Progress
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bars

@@ -13,15 +13,15 @@ import numpy as np
 from ddplang.api.progress import progress_display
 from ddplang.design.design import Design
 from ddplang.diagnostics import DdpError, DdpWarning, FileError, NotSaved
+from ddplang.fitting.chains import Progress
+from ddplang.fitting.prior_scale import distant_priors
+from ddplang.fitting.run import Position, Run, Settings, run
 from ddplang.ir.library import without_paths
 from ddplang.posterior import hypotheses, monitors
 from ddplang.posterior.fitted import Fitted
-from ddplang.run.chains import Progress
-from ddplang.run.limits import core_count
-from ddplang.run.prior_scale import distant_priors
-from ddplang.run.run import Position, Run, Settings, run
-from ddplang.run.sampler import Problem
-from ddplang.run.samples import Samples
+from ddplang.sampler.limits import core_count
+from ddplang.sampler.sampler import Problem
+from ddplang.sampler.samples import Samples
 from ddplang.storage.record import Record, current_versions, data_hash
 from ddplang.writing import FilePath, as_path, require_writable
 

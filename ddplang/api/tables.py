@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from ddplang.fitting.convergence import Convergence
 from ddplang.plots.ordering import by_test
 from ddplang.posterior.checks.finding import percent
 from ddplang.posterior.hypotheses import CONFLICT
 from ddplang.posterior.results import Table, cell_text
-from ddplang.run.convergence import Convergence
 
 
 def short(probability: float) -> str:

@@ -21,7 +21,7 @@ from ddplang.codegen.tidy import tidied
 from ddplang.plan.routines import Routine
 
 if TYPE_CHECKING:
-    from ddplang.runtime.jit import Entry
+    from ddplang.native.jit import Entry
 
 _EXPORTS = {
     "jit": "Entry choose invoke shifted stack",
@@ -32,7 +32,7 @@ _EXPORTS = {
     "special": "INF NAN Phi atan2 exp lgamma log log1m log1mexp log1p log_Phi log_beta_binomial_sum "
     "log_beta_lower log_beta_upper log_gamma_lower log_gamma_upper log_t_lower log_ways logaddexp logistic midpoint "
     "power scaled softplus",
-    "state": "Memory",
+    "memory": "Memory",
     "structs": "Floats",
 }
 _loading = threading.Lock()
@@ -42,7 +42,7 @@ def _with_imports(functions: list[str]) -> str:
     body = "\n\n\n".join(functions)
     words = set(re.findall(r"\w+", body))
     imports = [
-        f"from ddplang.runtime.{module} import {', '.join(used)}"
+        f"from ddplang.native.{module} import {', '.join(used)}"
         for module, names in _EXPORTS.items()
         if (used := [name for name in names.split() if name in words])
     ]
@@ -77,7 +77,7 @@ class Module:
 
     @cached_property
     def _loaded(self) -> ModuleType:
-        from ddplang.runtime.cache import cache_folder  # importing Numba is slow, and `explain` has no need
+        from ddplang.native.cache import cache_folder  # importing Numba is slow, and `explain` has no need
 
         content = self.compiled_source.encode()
         name = "ddplang_" + hashlib.sha256(content).hexdigest()[:24]

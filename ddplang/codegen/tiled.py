@@ -1,4 +1,4 @@
-"""Rewrites the functions that need an inner loop as calls of `ddplang.runtime.tails` on a whole tile of rows."""
+"""Rewrites the functions that need an inner loop as calls of `ddplang.native.tails` on a whole tile of rows."""
 
 from __future__ import annotations
 

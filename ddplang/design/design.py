@@ -259,7 +259,7 @@ class Design(Evaluator):
         return np.array([index[cell] for cell in distinct.cells], int)[distinct.positions]
 
     def _array(self, kind: str, subject: Any) -> np.ndarray:
-        """The arrays that `ddplang.runtime.processes` reads; it describes their layouts."""
+        """The arrays that `ddplang.native.processes` reads; it describes their layouts."""
         if kind == "links":
             links = self.climb(subject).links
             return np.array([self.size_of(subject), len(links), *np.ravel(links)], float)

@@ -36,7 +36,7 @@ class Explanation(tuple[Step, ...]):
     __repr__ = __str__
 
     def as_comment(self, names: Mapping[Routine, str]) -> str:
-        lines = ["A sweep runs these steps of ddplang.runtime, which call the routines below.", ""]
+        lines = ["A sweep runs these steps of ddplang.sampler, which call the routines below.", ""]
         for step in self:
             used = ", ".join(dict.fromkeys(names[routine] for routine in step.routines))
             lines.append(f"  {step.target}: {step.update}" + f" ({used})" * bool(used))

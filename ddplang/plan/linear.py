@@ -137,7 +137,7 @@ def quadratic_parts(factor: Factor, members: Sequence[Member]) -> Iterator[Part]
 
 
 def _prior_numbers(part: Coordinates, variables: set[Variable]) -> list[Expr]:
-    """As `ddplang.runtime.updates.linear` lays them out."""
+    """As `ddplang.sampler.updates.linear` lays them out."""
     law = part.variable.law
     assert isinstance(law, Distribution)
     family = law.base if isinstance(law, Truncated) else law

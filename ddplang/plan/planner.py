@@ -22,7 +22,7 @@ from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, walk, wh
 
 @dataclass(frozen=True)
 class MixturePlan:
-    """`routines` are named after the fields of `ddplang.runtime.state.Mixture` that take them."""
+    """`routines` are named after the fields of `ddplang.sampler.state.Mixture` that take them."""
 
     mixture: Mixture
     urn: tuple[Expr, Expr] | None  # the mass and the discount

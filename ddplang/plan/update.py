@@ -29,7 +29,7 @@ class Segment:
 
 @dataclass(frozen=True, eq=False)
 class Update:
-    """`kernel` names the function of `ddplang.runtime.updates` that carries it out."""
+    """`kernel` names the function of `ddplang.sampler.updates` that carries it out."""
 
     kernel: str
     title: str

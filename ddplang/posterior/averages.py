@@ -1,4 +1,4 @@
-"""A density or a tail on a grid. Over many rows, `ddplang.runtime.averages` gives it sooner where it applies."""
+"""A density or a tail on a grid. Over many rows, `compiled.averages` gives it sooner where it applies."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ import numpy as np
 from ddplang.families.base import Distribution, Family
 from ddplang.families.modifiers import family_of
 from ddplang.plan.sites import TILE
+from ddplang.posterior.compiled.averages import average_draws, work_size
+from ddplang.posterior.compiled.loading import MEAN
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, pinned_units
 from ddplang.posterior.reader import PREDICTOR, Reader, over_points, results_for, routine_of
-from ddplang.runtime.averages import average_draws, work_size
-from ddplang.runtime.loading import MEAN
 from ddplang.symbolic.expr import ZERO, Expr, substitute
 
 _LEAST_ARGUMENTS = 8

@@ -10,6 +10,7 @@ import numpy as np
 
 from ddplang.diagnostics import UsageError
 from ddplang.posterior.benchmark_results import BenchmarkDose, Question
+from ddplang.posterior.compiled.loading import MEAN
 from ddplang.posterior.crossings import first_crossings
 from ddplang.posterior.doses import DoseResponse, header_of, is_quantal, trend
 from ddplang.posterior.fitted import Fitted
@@ -18,7 +19,6 @@ from ddplang.posterior.moments import variance
 from ddplang.posterior.own_points import over_own_points
 from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import over_points
-from ddplang.runtime.loading import MEAN
 from ddplang.symbolic.expr import ARGUMENT, Expr, equal, where
 
 RISKS = ("extra", "added", "sd", "relative")

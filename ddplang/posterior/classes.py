@@ -7,13 +7,13 @@ from scipy.special import softmax
 
 from ddplang.diagnostics import UsageError
 from ddplang.ir.model import Mixture, Program
+from ddplang.posterior.compiled.loading import LOG_MEAN
+from ddplang.posterior.compiled.reading import evaluate_draws
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.likelihood import row_likelihood
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
 from ddplang.posterior.results import Table
-from ddplang.runtime.loading import LOG_MEAN
-from ddplang.runtime.reading import evaluate_draws
 
 
 def mixture_named(program: Program, name: str | None) -> Mixture:

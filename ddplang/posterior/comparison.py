@@ -13,7 +13,9 @@ import numpy as np
 from ddplang.analysis.evaluate import NeedsData
 from ddplang.design.generator import row_generator
 from ddplang.diagnostics import DdpWarning, UsageError
+from ddplang.fitting.run import Settings
 from ddplang.posterior.comparable import require_comparable, term_order
+from ddplang.posterior.compiled.leaving_out import leave_out
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.leaving.integrals import Integrated, enough_draws
 from ddplang.posterior.leaving.own_components import OwnComponents
@@ -22,8 +24,6 @@ from ddplang.posterior.leaving.refits import folds_of, refitted
 from ddplang.posterior.likelihood import conditioning, distinct_terms, left_out_units, summed_mixture
 from ddplang.posterior.reader import in_chunks
 from ddplang.posterior.results import Table, beside
-from ddplang.run.run import Settings
-from ddplang.runtime.leaving_out import leave_out
 
 _LEAST_DRAWS = 100
 _ROWS_A_CHUNK = 64

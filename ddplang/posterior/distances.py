@@ -14,6 +14,7 @@ from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.transformed import SampleMean
 from ddplang.ir.domains import Knots
 from ddplang.ir.model import Column, Process, Program
+from ddplang.posterior.compiled.loading import MEAN, UNMIXED
 from ddplang.posterior.conditions import read_by, require_effect
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, kernel_of
@@ -22,7 +23,6 @@ from ddplang.posterior.points import points_at
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import as_cell
 from ddplang.posterior.spanning import misses_a_level
-from ddplang.runtime.loading import MEAN, UNMIXED
 from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, item, walk, where
 from ddplang.threads import one_thread
 

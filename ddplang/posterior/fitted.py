@@ -10,10 +10,10 @@ from ddplang.design.design import Design
 from ddplang.ir.likelihood import presence
 from ddplang.ir.model import Program, shape_of
 from ddplang.posterior.results import Axis, Draws
-from ddplang.run.limits import core_count
-from ddplang.run.sampler import Problem, Sampler
-from ddplang.run.samples import Samples
-from ddplang.runtime.driver import CLUSTERS, LOG_REST
+from ddplang.sampler.driver import CLUSTERS, LOG_REST
+from ddplang.sampler.limits import core_count
+from ddplang.sampler.sampler import Problem, Sampler
+from ddplang.sampler.samples import Samples
 
 
 @dataclass(frozen=True)

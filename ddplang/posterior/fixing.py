@@ -17,7 +17,7 @@ from ddplang.ir.model import Quantity, Variable, flattened, shape_of
 from ddplang.plan.planner import Plan
 from ddplang.posterior.functionals import numbers
 from ddplang.posterior.results import as_cell, cell_labels
-from ddplang.run.engine import places_for
+from ddplang.sampler.engine import places_for
 from ddplang.symbolic.expr import number
 
 

@@ -18,6 +18,8 @@ from ddplang.ir.joint import known_array
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Kernel, Process, Program
 from ddplang.posterior.averages import over_grid
+from ddplang.posterior.compiled.loading import LOG_MEAN, MEAN, UNMIXED
+from ddplang.posterior.compiled.quantiles import solve_quantiles
 from ddplang.posterior.conditions import require_effect, require_effect_on
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.infinite import require_finite
@@ -25,8 +27,6 @@ from ddplang.posterior.points import Points, points_at
 from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import Axis, Draws
-from ddplang.runtime.loading import LOG_MEAN, MEAN, UNMIXED
-from ddplang.runtime.quantiles import solve_quantiles
 from ddplang.symbolic.expr import ARGUMENT, INF, NEG_INF, Expr, call, equal, exp, where
 
 _UNDERFLOW = 1e-100  # below this, a ratio is worked out in logs

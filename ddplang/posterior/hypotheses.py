@@ -15,13 +15,13 @@ from ddplang.codegen.module import Module
 from ddplang.data.cells import level_label
 from ddplang.design.design import Design
 from ddplang.diagnostics import DdpWarning, UsageError
+from ddplang.fitting.convergence import mixing_figures
 from ddplang.ir.orders import cell_name
 from ddplang.posterior.distances import Compared, distances
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.pairs import default_pairs
 from ddplang.posterior.prior_inputs import prior_inputs
 from ddplang.posterior.results import Table, as_cell, band_levels, quantiles
-from ddplang.run.convergence import mixing_figures
 
 PRIOR_DRAWS = {"mass": 20_000, "cdf": 4000}
 GLOBAL, CONFLICT = "all", "conflict"

@@ -13,10 +13,10 @@ import numpy as np
 from ddplang.analysis.moment_orders import in_components, moment_order
 from ddplang.analysis.ranges import Ranges, law_of
 from ddplang.diagnostics import DdpWarning, UsageError
+from ddplang.posterior.compiled.loading import MEAN
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, pinned_units
 from ddplang.posterior.reader import over_points
-from ddplang.runtime.loading import MEAN
 from ddplang.symbolic.expr import INF, NAN, Expr, walk
 
 _PRIOR_DRAWS, _TAIL_DRAWS, _HEAVY_TAIL = 10_000, 100, 0.75

@@ -10,15 +10,15 @@ from ddplang.diagnostics import UsageError
 from ddplang.ir.likelihood import head_pieces, label_pieces, pieces, record
 from ddplang.ir.model import Kernel, Mixture
 from ddplang.plan.routines import Put, Routine
+from ddplang.posterior.compiled.loading import ALLOCATION, LOG_MEAN
+from ddplang.posterior.compiled.reading import weigh_units
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
 from ddplang.posterior.results import Axis, Draws
-from ddplang.run.limits import require_memory
-from ddplang.run.units import Units
-from ddplang.runtime.driver import SUMMARY
-from ddplang.runtime.loading import ALLOCATION, LOG_MEAN
-from ddplang.runtime.reading import weigh_units
+from ddplang.sampler.driver import SUMMARY
+from ddplang.sampler.limits import require_memory
+from ddplang.sampler.units import Units
 from ddplang.symbolic.expr import equal, where
 
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from ddplang.diagnostics import UsageError
 from ddplang.families.base import Distribution
+from ddplang.posterior.compiled.loading import MEAN
 from ddplang.posterior.functionals import Response, shaped
 from ddplang.posterior.infinite import require_finite
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import Draws
-from ddplang.runtime.loading import MEAN
 from ddplang.symbolic.expr import ARGUMENT, ZERO, Expr, substitute, walk
 
 

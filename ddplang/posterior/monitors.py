@@ -12,12 +12,12 @@ from ddplang.design.design import Design
 from ddplang.ir.domains import Points as FieldPoints
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Column, Kernel
+from ddplang.posterior.compiled.loading import MEAN
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.likelihood import allocations, recorded_values
 from ddplang.posterior.points import Points
 from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import over_points
-from ddplang.runtime.loading import MEAN
 from ddplang.symbolic.expr import ARGUMENT
 
 _DRAWS, _LEAST_DRAWS_A_CHAIN = 4000, 1000

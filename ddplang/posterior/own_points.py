@@ -8,13 +8,13 @@ import numpy as np
 
 from ddplang.ir.domains import Points as FieldPoints
 from ddplang.ir.model import Column
+from ddplang.posterior.compiled import reading
+from ddplang.posterior.compiled.loading import MEAN
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, pinned_units
 from ddplang.posterior.reader import Reader, in_chunks, routine_of
-from ddplang.run.engine import table_of
-from ddplang.run.samples import Samples
-from ddplang.runtime import reading
-from ddplang.runtime.loading import MEAN
+from ddplang.sampler.engine import table_of
+from ddplang.sampler.samples import Samples
 from ddplang.symbolic.expr import Expr
 
 _ROWS = 1 << 15

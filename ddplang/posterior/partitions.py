@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import xlogy
 
 from ddplang.posterior.classes import mixture_named
+from ddplang.posterior.compiled.partitions import Search, count_overlaps, move_units
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.likelihood import allocations, unit_labels
 from ddplang.posterior.results import Table, beside
-from ddplang.run.limits import require_memory
-from ddplang.runtime.partitions import Search, count_overlaps, move_units
+from ddplang.sampler.limits import require_memory
 
 _SIMILARITY_DRAWS, _SEARCH_DRAWS = 2000, 500
 _CANDIDATES, _STARTS, _MOST_PASSES = 40, 2, 20

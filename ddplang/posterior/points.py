@@ -19,8 +19,8 @@ from ddplang.ir.orders import cell_name
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.results import Axis
 from ddplang.posterior.spanning import spanning_rows
-from ddplang.run.limits import require_memory
-from ddplang.run.watch import watch
+from ddplang.sampler.limits import require_memory
+from ddplang.sampler.watch import watch
 from ddplang.symbolic.expr import walk
 
 

@@ -14,13 +14,13 @@ from ddplang.families.base import Distribution
 from ddplang.families.multivariate import MvNormal
 from ddplang.ir.likelihood import marginal, presence
 from ddplang.ir.model import Kernel, Program
+from ddplang.posterior.compiled.reading import predict_draws
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import kernel_of, response_names
 from ddplang.posterior.points import axis_of, new_design, pinned_units
 from ddplang.posterior.reader import Reader, routine_of
 from ddplang.posterior.results import Draws, beside
-from ddplang.run.limits import require_memory
-from ddplang.runtime.reading import predict_draws
+from ddplang.sampler.limits import require_memory
 from ddplang.symbolic.expr import KEY, Expr, fold
 
 

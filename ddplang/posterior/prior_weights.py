@@ -16,9 +16,9 @@ from ddplang.plan.factors import prior_factor
 from ddplang.plan.routines import Add, Routine
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.scaled_priors import Extended, Prior, scaled_mass
-from ddplang.run.engine import Engine, table_of
-from ddplang.runtime.driver import LOG_REST
-from ddplang.runtime.state import Batch
+from ddplang.sampler.driver import LOG_REST
+from ddplang.sampler.engine import Engine, table_of
+from ddplang.sampler.state import Batch
 from ddplang.symbolic.expr import ONE, Expr, number, substitute, where
 from ddplang.threads import one_thread
 

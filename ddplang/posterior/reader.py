@@ -14,16 +14,16 @@ from ddplang.codegen.layout import Places
 from ddplang.design.design import Design
 from ddplang.ir.blocks import MAX_COMPONENTS
 from ddplang.ir.domains import Levels
+from ddplang.native.jit import Entry
 from ddplang.plan.routines import Put, Routine
 from ddplang.plan.sites import SLOT_HEADER
+from ddplang.posterior.compiled import quantiles, reading
+from ddplang.posterior.compiled.loading import Request, Stored
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, pinned_units
-from ddplang.run.engine import Engine, places_for, table_of
-from ddplang.run.limits import require_memory
-from ddplang.runtime import quantiles, reading
-from ddplang.runtime.jit import Entry
-from ddplang.runtime.loading import Request, Stored
-from ddplang.runtime.state import Batch
+from ddplang.sampler.engine import Engine, places_for, table_of
+from ddplang.sampler.limits import require_memory
+from ddplang.sampler.state import Batch
 from ddplang.symbolic.expr import ARGUMENT, Expr
 
 PREDICTOR = Expr("argument", data="predictor")

@@ -13,10 +13,10 @@ from ddplang.families.modifiers import Truncated
 from ddplang.families.multivariate import InvWishart, MvNormal
 from ddplang.ir.joint import GaussianProcess, OrderedNormal
 from ddplang.ir.model import Constant, Variable
+from ddplang.native.jit import Entry
 from ddplang.plan.planner import MixturePlan, Plan
 from ddplang.plan.routines import Add, Draw, Routine, prior_draws
 from ddplang.posterior.fitted import Fitted
-from ddplang.runtime.jit import Entry
 from ddplang.symbolic.expr import ONE, ZERO, Expr
 
 # For each family, the power of the power by which its parameters are multiplied.

@@ -19,9 +19,9 @@ from ddplang.posterior.fixing import fixed_shared
 from ddplang.posterior.functionals import response_names
 from ddplang.posterior.points import axis_of
 from ddplang.posterior.predict import in_components, require_defined, response_draws
-from ddplang.run.limits import require_memory
-from ddplang.run.sampler import Problem, Sampler
-from ddplang.runtime.driver import SUMMARY
+from ddplang.sampler.driver import SUMMARY
+from ddplang.sampler.limits import require_memory
+from ddplang.sampler.sampler import Problem, Sampler
 from ddplang.symbolic.expr import Expr, equal, where
 
 

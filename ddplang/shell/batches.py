@@ -17,8 +17,8 @@ from ddplang.api.model import Model
 from ddplang.api.tables import readable_test, short, tests_title
 from ddplang.data.parts import NoSuchColumn
 from ddplang.diagnostics import UsageError
+from ddplang.fitting.run import Settings
 from ddplang.posterior.results import Table
-from ddplang.run.run import Settings
 from ddplang.shell.display import Display, json_text
 
 _MOST_WHEN_SAVED = 40

@@ -14,12 +14,12 @@ import xarray as xr
 
 from ddplang.design.design import Design
 from ddplang.diagnostics import FileError, Source
+from ddplang.fitting.run import Position, Run, Settings
 from ddplang.ir.library import without_paths
 from ddplang.ir.lower import lower_source
 from ddplang.ir.model import Program
 from ddplang.posterior.fitted import Fitted
-from ddplang.run.run import Position, Run, Settings
-from ddplang.run.sampler import Problem
+from ddplang.sampler.sampler import Problem
 from ddplang.storage.draws import mixture_path, read_samples, sample_groups
 from ddplang.storage.labelled import arviz_groups, read_columns
 from ddplang.storage.migrations import MIGRATIONS

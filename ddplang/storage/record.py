@@ -13,8 +13,8 @@ import numpy as np
 
 import ddplang
 from ddplang.design.columns import Columns
+from ddplang.fitting.run import Run, Settings
 from ddplang.posterior.fitted import Fitted
-from ddplang.run.run import Run, Settings
 
 
 @cache  # reading them takes a twentieth of a short fit

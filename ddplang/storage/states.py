@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 
 import ddplang
-from ddplang.run.restore import State
-from ddplang.run.sampler import Problem
+from ddplang.fitting.restore import State
+from ddplang.sampler.sampler import Problem
 
 
 def _layout_name(problem: Problem) -> str:

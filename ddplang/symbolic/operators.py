@@ -1,4 +1,4 @@
-"""What each operator computes on arrays. `ddplang.runtime` has a compiled function of the same name."""
+"""What each operator computes on arrays. `ddplang.native` has a compiled function of the same name."""
 
 from __future__ import annotations
 

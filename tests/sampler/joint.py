@@ -19,15 +19,15 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import response_names
 from ddplang.posterior.predict import in_components, response_draws
 from ddplang.posterior.simulate import prior_design
-from ddplang.run.engine import places_for, table_of
-from ddplang.run.posterior_sampler import PosteriorSampler
-from ddplang.run.sampler import Problem, Sampler
-from ddplang.run.samples import Samples
-from ddplang.runtime.driver import CLUSTERS, LOG_REST, SUMMARY
-from ddplang.runtime.moves import sticks
-from ddplang.runtime.moves.reshape import check_urn
-from ddplang.runtime.moves.reshape_sticks import check_sticks
-from ddplang.runtime.state import Move
+from ddplang.sampler.driver import CLUSTERS, LOG_REST, SUMMARY
+from ddplang.sampler.engine import places_for, table_of
+from ddplang.sampler.moves import sticks
+from ddplang.sampler.moves.reshape import check_urn
+from ddplang.sampler.moves.reshape_sticks import check_sticks
+from ddplang.sampler.posterior_sampler import PosteriorSampler
+from ddplang.sampler.sampler import Problem, Sampler
+from ddplang.sampler.samples import Samples
+from ddplang.sampler.state import Move
 
 # A right sampler passes this with probability 1 - 4e-8 for each statistic.
 LIMIT = 5.5
@@ -46,7 +46,7 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None):
     recorded = _recorded(prior.design, dict(zip(response_names(program), np.moveaxis(truth, 2, 0), strict=True)))
 
     design = bind(program, Data(table | {name: values[0] for name, values in recorded.items()}, as_is=True))
-    with patch("ddplang.run.posterior_sampler.LEAST_UNITS", 1):
+    with patch("ddplang.sampler.posterior_sampler.LEAST_UNITS", 1):
         sampler = PosteriorSampler(replace(prior, design=design), seeds[1])
     for mix, drawn in zip(sampler.mixtures, source.mixtures, strict=True):
         mix.limit = drawn.limit

@@ -11,9 +11,9 @@ from scipy import signal
 from test_functionals import TWO_CLASSES, X, Y
 
 from ddplang.api.fit import Fit
+from ddplang.fitting.convergence import Convergence, Mixing, Verdict
 from ddplang.posterior import monitors
-from ddplang.run.convergence import Convergence, Mixing, Verdict
-from ddplang.run.samples import Samples
+from ddplang.sampler.samples import Samples
 
 
 def noise(draws=4000):

@@ -15,11 +15,11 @@ from ddplang.codegen.module import Module
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.modifiers import truncate
 from ddplang.families.multivariate import Dirichlet, InvWishart
+from ddplang.native import tails
+from ddplang.native.memory import Memory
 from ddplang.plan.routines import Put, Routine
 from ddplang.plan.sites import TILE
 from ddplang.posterior.probability import probability
-from ddplang.runtime import tails
-from ddplang.runtime.state import Memory
 from ddplang.symbolic.expr import ARGUMENT, KEY, Expr, call, exp, fold, number
 
 X, END, *GIVEN = LEAVES = (ARGUMENT, *(Expr("argument", data=k) for k in range(5)))

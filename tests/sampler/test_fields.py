@@ -15,9 +15,9 @@ from ddplang.api.model import Model
 from ddplang.design.bind import bind
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.covariances import CORRELATIONS
-from ddplang.runtime.driver import CLUSTERS, SUMMARY
-from ddplang.runtime.moves import gibbs
-from ddplang.runtime.moves.crossed import redraw_crossed
+from ddplang.sampler.driver import CLUSTERS, SUMMARY
+from ddplang.sampler.moves import gibbs
+from ddplang.sampler.moves.crossed import redraw_crossed
 from ddplang.symbolic.expr import number
 
 CURVE = """

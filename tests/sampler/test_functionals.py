@@ -20,7 +20,7 @@ from ddplang.families.positive import Gamma, LogNormal, Weibull
 from ddplang.families.symmetric import StudentT
 from ddplang.posterior import averages
 from ddplang.posterior.functionals import Response
-from ddplang.run import limits
+from ddplang.sampler import limits
 from ddplang.symbolic.expr import number
 
 TWO_CLASSES = """

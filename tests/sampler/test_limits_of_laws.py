@@ -10,14 +10,14 @@ from scipy import special, stats
 import ddplang
 from ddplang.design.bind import bind
 from ddplang.diagnostics import DdpWarning, SamplingError
-from ddplang.run.posterior_sampler import PosteriorSampler
-from ddplang.run.sampler import Problem
-from ddplang.runtime.moves import gibbs, regroup
-from ddplang.runtime.moves.copies import allocate_copies
-from ddplang.runtime.moves.precise import check_precisely
-from ddplang.runtime.moves.reshape import reshape_urn
-from ddplang.runtime.moves.reshape_sticks import reshape_sticks
-from ddplang.runtime.state import Move
+from ddplang.sampler.moves import gibbs, regroup
+from ddplang.sampler.moves.copies import allocate_copies
+from ddplang.sampler.moves.precise import check_precisely
+from ddplang.sampler.moves.reshape import reshape_urn
+from ddplang.sampler.moves.reshape_sticks import reshape_sticks
+from ddplang.sampler.posterior_sampler import PosteriorSampler
+from ddplang.sampler.sampler import Problem
+from ddplang.sampler.state import Move
 
 slow = pytest.mark.slow
 LOGS = np.linspace(-60, 60, 4801)

@@ -6,7 +6,8 @@ from fitting import NORMALS, ORDERED, assert_mean, compiled, sample
 from scipy import stats
 
 import ddplang
-from ddplang.run import alike, chains
+from ddplang.fitting import chains
+from ddplang.sampler import alike
 
 _COUNTS = """
 data y: count; data y2: flag; data x: real; data known: group
@@ -81,7 +82,7 @@ def test_a_sketch_gives_the_same_posterior_as_the_rows(monkeypatch):
     y = np.random.default_rng(0).standard_t(4, 600)
 
     def draws(sketched):
-        monkeypatch.setattr("ddplang.run.workspace.SHORT_TABLE", 500 if sketched else 601)
+        monkeypatch.setattr("ddplang.sampler.workspace.SHORT_TABLE", 500 if sketched else 601)
         fit = sample(NORMALS, {"y": y}, chains=1, draws=6000, thin=2)
         assert fit.record.run.samplers[0].mixtures[0].workspace.exact != sketched
         return np.dstack([fit["G.clusters"], fit.density([-4, 0, 1])])

@@ -13,16 +13,17 @@ from scipy import stats
 from ddplang.api.model import Model
 from ddplang.plan.rules import RULES
 from ddplang.plan.sites import SLOT_HEADER
-from ddplang.run import updates, workspace
-from ddplang.runtime.moves import gibbs, labels, sticks, urn
-from ddplang.runtime.moves.crossover import cross_over
-from ddplang.runtime.moves.regroup import regroup
-from ddplang.runtime.moves.reshape import KINDS, SPLIT, WALK, reshape_urn
-from ddplang.runtime.moves.reshape_sticks import reshape_sticks
-from ddplang.runtime.moves.split_merge import split_or_merge
-from ddplang.runtime.moves.transfer import transfer_unit
-from ddplang.runtime.state import Move
-from ddplang.runtime.updates.newton import newton_block
+from ddplang.sampler import workspace
+from ddplang.sampler.moves import gibbs, labels, sticks, urn
+from ddplang.sampler.moves.crossover import cross_over
+from ddplang.sampler.moves.regroup import regroup
+from ddplang.sampler.moves.reshape import KINDS, SPLIT, WALK, reshape_urn
+from ddplang.sampler.moves.reshape_sticks import reshape_sticks
+from ddplang.sampler.moves.split_merge import split_or_merge
+from ddplang.sampler.moves.transfer import transfer_unit
+from ddplang.sampler.state import Move
+from ddplang.sampler.updates import building as updates
+from ddplang.sampler.updates.newton import newton_block
 
 _URN = """
 data y, x, y3, y4: real; data y2: flag; data g, w: group

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from ddplang.native import matrices, random, tails
+from ddplang.native import special as own
+from ddplang.native.jit import _FAST, stack
 from ddplang.plan.sites import TILE
-from ddplang.runtime import matrices, random, tails
-from ddplang.runtime import special as own
-from ddplang.runtime.jit import _FAST, stack
-from ddplang.runtime.moves import reshape
-from ddplang.runtime.moves.copies import successes
-from ddplang.runtime.state import Workspace
+from ddplang.sampler.moves import reshape
+from ddplang.sampler.moves.copies import successes
+from ddplang.sampler.state import Workspace
 
 SIZES = np.concatenate([10.0 ** np.linspace(-300, 300, 121), np.linspace(0.01, 40, 400), [700.0]])
 REALS = np.concatenate([-SIZES, [0.0], SIZES])

@@ -17,10 +17,11 @@ from numpy.testing import assert_array_equal
 
 from ddplang.design import fields
 from ddplang.diagnostics import DdpWarning, SamplingError, UsageError
+from ddplang.fitting import chains, convergence
+from ddplang.fitting.convergence import Convergence
+from ddplang.native import cache
 from ddplang.plan import sites
-from ddplang.run import chains, convergence, limits
-from ddplang.run.convergence import Convergence
-from ddplang.runtime import cache
+from ddplang.sampler import limits
 
 DATA = {"y": np.random.default_rng(0).normal(np.repeat([-3, 3], 20))}
 
@@ -115,7 +116,7 @@ def test_convergence_tells_chains_apart_in_any_units(units):
 _ONE_ROUTINE = """
 import numpy as np
 import ddplang
-from ddplang.runtime.state import Memory
+from ddplang.native.memory import Memory
 
 model = ddplang.compile("data y: real; m ~ Normal(0, 1); kernel y ~ Normal(m, 1)")
 out = np.zeros(1)
@@ -146,12 +147,18 @@ def test_the_cache_survives_a_race_and_damage(tmp_path):
         run_with_cache(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("module", "name"),
-    [(sys, "version"), (numba, "__version__"), (np, "__version__"), (sites, "TILE"), (fields, "JITTER")],
-)
-def test_another_version_has_a_cache_of_its_own(monkeypatch, tmp_path, module, name):
+@pytest.mark.parametrize(("module", "name"), [(sites, "TILE"), (fields, "JITTER")])
+def test_another_constant_makes_other_machine_code(monkeypatch, module, name):
     """Numba would not notice that a constant which it froze into the code has changed."""
+    source = "from ddplang.native import tails\nfrom ddplang.native.fields import factorise"
+    usual = cache.fingerprint(source)
+    assert cache.fingerprint(source) == usual
+    monkeypatch.setattr(module, name, getattr(module, name) * 2)
+    assert cache.fingerprint(source) != usual
+
+
+@pytest.mark.parametrize(("module", "name"), [(sys, "version"), (numba, "__version__"), (np, "__version__")])
+def test_another_version_has_a_cache_of_its_own(monkeypatch, tmp_path, module, name):
     monkeypatch.setenv("DDPLANG_CACHE_DIR", str(tmp_path))
     usual = cache.cache_folder.__wrapped__()
     assert cache.cache_folder.__wrapped__() == usual

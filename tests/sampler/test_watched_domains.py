@@ -5,7 +5,7 @@ import pytest
 
 import ddplang
 from ddplang.check.domains import decided
-from ddplang.run import watch
+from ddplang.sampler import watch
 
 # The sd is negative only in a gap, too narrow and too far out for the checker to come upon.
 SOURCE = """data y, x: real; const gap = 500; const depth = 0

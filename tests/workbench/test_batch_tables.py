@@ -11,7 +11,7 @@ import pytest
 import ddplang
 from ddplang.api.batch.job import CONVERGED, FAILED, UNCONVERGED, Job, Outcome
 from ddplang.api.batch.split import Split
-from ddplang.run.run import Settings
+from ddplang.fitting.run import Settings
 
 DATA = {"gene": ["a", "a", "b", "b"], "group": [0, 1, 0, 1], "y": [1.0, 2, 3, 5], "z": [1.0, 3, 2, 4]}
 

@@ -18,8 +18,8 @@ import ddplang
 from ddplang.api import sampling
 from ddplang.design import design
 from ddplang.diagnostics import Source
+from ddplang.fitting import chains
 from ddplang.ir import library
-from ddplang.run import chains
 
 
 @pytest.fixture

@@ -21,9 +21,9 @@ from ddplang.check import validate
 from ddplang.data.cells import level_label
 from ddplang.design.bind import checked_constants
 from ddplang.diagnostics import DdpError, ModelError, Source, UsageError, caught_warnings
+from ddplang.fitting.run import Settings
 from ddplang.ir.lower import lower_source
 from ddplang.posterior.results import band_levels
-from ddplang.run.run import Settings
 
 CONVERGED, UNCONVERGED, FAILED, NOT_RUN = "converged", "not converged", "failed", "not run"
 FIGURES = ("mean", "sd", "lower", "median", "upper", "mcse")

@@ -13,10 +13,10 @@ from ddplang.api.batch.job import CONVERGED, FAILED, FIGURES, NOT_RUN, UNCONVERG
 from ddplang.api.batch.split import Split
 from ddplang.api.fit import Fit
 from ddplang.diagnostics import DdpWarning
+from ddplang.fitting.chains import Progress
 from ddplang.posterior.discoveries import Family, q_values
 from ddplang.posterior.hypotheses import Tests, warn_of_lopsided_priors
 from ddplang.posterior.results import Table
-from ddplang.run.chains import Progress
 from ddplang.writing import FilePath
 
 Row = dict[str, Any]

@@ -13,7 +13,7 @@ from ddplang.api.batch.job import FAILED, Outcome
 from ddplang.api.batch.processes import Processes
 from ddplang.api.batch.turns import TURNS
 from ddplang.diagnostics import DdpError, DdpWarning, UsageError
-from ddplang.run.limits import core_count
+from ddplang.sampler.limits import core_count
 
 Task = Callable[[], Outcome]
 _LEAST_BACKLOG = 64

@@ -16,13 +16,13 @@ from ddplang.families.symmetric import Normal
 from ddplang.ir.likelihood import marginal, presence, record
 from ddplang.ir.model import Column, Kernel, Mixture, Program
 from ddplang.posterior.checks.tilts import Placed
+from ddplang.posterior.compiled.loading import ALLOCATION, MEAN
+from ddplang.posterior.compiled.reading import evaluate_draws, weigh_units
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.likelihood import row_likelihood
 from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import Reader, routine_of
-from ddplang.runtime.driver import SUMMARY
-from ddplang.runtime.loading import ALLOCATION, MEAN
-from ddplang.runtime.reading import evaluate_draws, weigh_units
+from ddplang.sampler.driver import SUMMARY
 from ddplang.symbolic.expr import ARGUMENT, Expr, equal, total, walk, where
 
 _MOST_DRAWS, _LEAST_DRAWS, _ROW_DRAWS, _TERMS = 24, 2, 40_000, 4e7

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from ddplang.fitting.prior_scale import PRIOR_OF
 from ddplang.ir.domains import Cells
 from ddplang.posterior.checks.finding import Finding
 from ddplang.posterior.checks.grouping import checked_rows
@@ -17,7 +18,6 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.hypotheses import Hypotheses
 from ddplang.posterior.points import points_at
 from ddplang.posterior.results import Table
-from ddplang.run.prior_scale import PRIOR_OF
 from ddplang.threads import one_thread
 
 UNCHECKED = "unchecked"

@@ -14,7 +14,7 @@ import numpy as np
 from ddplang.analysis.evaluate import Evaluator, NeedsData
 from ddplang.ir.model import Variable
 from ddplang.posterior.fitted import Fitted
-from ddplang.run.engine import places_for
+from ddplang.sampler.engine import places_for
 from ddplang.symbolic.expr import ELEMENT, Expr
 
 

@@ -13,17 +13,17 @@ import numpy as np
 
 from ddplang.ir.joint import OrderedNormal
 from ddplang.plan.sites import KIND, SLOT_HEADER
+from ddplang.posterior.compiled.loading import LOG_MEAN
+from ddplang.posterior.compiled.reading import evaluate_draws
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.leaving.integrals import Integrated, Proposal, SharedValues
 from ddplang.posterior.likelihood import allocations, left_out_units, row_likelihood, summed_mixture
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
-from ddplang.run.engine import Engine
-from ddplang.run.samples import Samples
-from ddplang.runtime.driver import SLOTS, SUMMARY, call_routine
-from ddplang.runtime.loading import LOG_MEAN
-from ddplang.runtime.reading import evaluate_draws
-from ddplang.runtime.state import Batch
+from ddplang.sampler.driver import SLOTS, SUMMARY, call_routine
+from ddplang.sampler.engine import Engine
+from ddplang.sampler.samples import Samples
+from ddplang.sampler.state import Batch
 
 _FROM_PRIOR, _FROM_PROPOSAL = 32, 16
 _PRIOR_SUFFICES = 0.05  # the most that its own component may then count for

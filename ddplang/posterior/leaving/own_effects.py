@@ -14,7 +14,7 @@ from ddplang.plan.factors import prior_factor
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.leaving.integrals import Integrated, Proposal, SharedValues
 from ddplang.posterior.likelihood import left_out_units, unit_terms
-from ddplang.run.engine import places_for
+from ddplang.sampler.engine import places_for
 
 
 @dataclass(frozen=True)

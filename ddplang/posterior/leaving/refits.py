@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from ddplang.design.design import Design
+from ddplang.fitting.run import Settings, run
 from ddplang.ir.domains import Levels, Points
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.leaving.integrals import enough_draws
 from ddplang.posterior.leaving.own_components import OwnComponents
 from ddplang.posterior.likelihood import allocations, left_out_units, summed_mixture, unit_terms
-from ddplang.run.run import Settings, run
 from ddplang.symbolic.tails import special
 
 MOST_FOLDS = 10

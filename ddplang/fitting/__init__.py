@@ -1,0 +1,1 @@
+"""Runs chains until they have converged, and puts saved ones back."""

@@ -1,0 +1,159 @@
+"""Gaussian processes: their factors, prior draws, and values at new points.
+
+A process is kept at its knots. At a new point it is a random path plus the kriged gap between the knots'
+values and that path. The path is a sum of waves drawn from the spectral density by the slot's own key, so
+a draw is one function of the columns, whichever points are asked for, with exactly the right covariance.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ddplang.design.fields import JITTER
+from ddplang.native.blas import factor_in_place, invert_from_factor
+from ddplang.native.jit import Entry, helper, inline, polynomial, shifted, stack
+from ddplang.native.matrices import copy, dot, fill, solve_square, solve_transposed
+from ddplang.native.memory import Field
+from ddplang.native.random import draw_normal, draw_normals, draw_uniform, fold
+from ddplang.native.special import NAN, exp
+from ddplang.native.structs import Floats
+
+# Frequencies come one from each band of the spectrum, with FINE to choose from in each.
+BANDS, FINE = 64, 64
+
+_sine_series = polynomial([(-1) ** k / math.factorial(2 * k + 1) for k in range(12)])
+
+
+@inline
+def _sine_of_turns(turns: float) -> float:
+    angle = 2 * np.pi * (turns - np.floor(turns + 0.5))
+    return angle * _sine_series(angle * angle)
+
+
+@helper
+def _correlations(field: Field, point: int, first: int, count: int, out: Floats) -> None:
+    """Between one point and `count` others from `first` on."""
+    fill(out, count, 0.0)
+    for axis in range(field.axes):
+        own, coordinates = field.embedded[axis][point], shifted(field.embedded[axis], first)
+        for j in range(count):
+            out[j] += (coordinates[j] - own) ** 2
+    scale, linear, quadratic = field.scale, field.linear, field.quadratic
+    for j in range(count):
+        s = scale * np.sqrt(out[j]) if scale > 0 else out[j] / 2
+        out[j] = (1 + s * (linear + s * quadratic)) * exp(-s)
+
+
+@Entry
+def factorise(field: Field) -> float:
+    """For the ranges and period now in `parameters`."""
+    knots = field.knots
+    for column in range(field.columns):
+        points, reach = field.points[column], field.parameters[column]
+        for i in range(field.size):
+            if field.axes == field.columns:
+                field.embedded[column][i] = points[i] / reach
+            else:
+                turns = points[i] / field.parameters[field.columns]
+                field.embedded[column][i] = _sine_of_turns(turns + 0.25) / reach
+                field.embedded[field.columns + column][i] = _sine_of_turns(turns) / reach
+    for i in range(knots):
+        _correlations(field, i, 0, i, shifted(field.factor, i * knots))
+        field.factor[i * knots + i] = 1 + JITTER
+    field.log_determinant = NAN if factor_in_place(field.factor, knots) else 0.0
+    for i in range(knots):
+        field.log_determinant += np.log(field.factor[i * knots + i])
+    field.version += 1
+    return 0.0
+
+
+@helper
+def inverse_of(field: Field) -> Floats:
+    if field.inverse_version != field.version:
+        copy(field.factor, field.inverse, field.knots * field.knots)
+        invert_from_factor(field.inverse, field.knots)
+        field.inverse_version = field.version
+    return field.inverse
+
+
+@helper
+def colour(field: Field, values: Floats, sd: float) -> None:
+    """Turns independent standard normals into values of the process, in place."""
+    for i in range(field.knots - 1, -1, -1):
+        values[i] = sd * dot(shifted(field.factor, i * field.knots), values, i + 1)
+
+
+@helper
+def draw_at_knots(field: Field, values: Floats, key: int, sd: float) -> None:
+    for i in range(field.knots):
+        values[i] = draw_normal(fold(key, i))
+    colour(field, values, sd)
+
+
+@helper
+def _draw_waves(field: Field, key: int) -> None:
+    direction, size = field.work, field.size
+    for band in range(BANDS):
+        band_key, length = fold(key, band), 0.0
+        for axis in range(field.axes):
+            direction[axis] = draw_normal(fold(band_key, axis))
+            length += direction[axis] ** 2
+        choice = band * FINE + int(draw_uniform(band_key) * FINE)
+        amplitude, turns = field.amplitudes[choice], field.frequencies[choice] / (2 * np.pi * np.sqrt(length))
+        sines, cosines = shifted(field.waves, 2 * band * size), shifted(field.waves, (2 * band + 1) * size)
+        fill(sines, size, 0.0)
+        for axis in range(field.axes):
+            coordinates, step = field.embedded[axis], turns * direction[axis]
+            for i in range(size):
+                sines[i] += step * coordinates[i]
+        for i in range(size):
+            cosines[i] = amplitude * _sine_of_turns(sines[i] + 0.25)
+            sines[i] = amplitude * _sine_of_turns(sines[i])
+
+
+@helper
+def _add_rows(out: Floats, size: int, rows: Floats, multiples: Floats, count: int) -> None:
+    """Four rows at a time, since storing the sums is what takes the time."""
+    whole = count - count % 4
+    for k in range(0, whole, 4):
+        a, b, c, d = multiples[k], multiples[k + 1], multiples[k + 2], multiples[k + 3]
+        p, q = shifted(rows, k * size), shifted(rows, (k + 1) * size)
+        r, s = shifted(rows, (k + 2) * size), shifted(rows, (k + 3) * size)
+        for i in range(size):
+            out[i] += a * p[i] + b * q[i] + c * r[i] + d * s[i]
+    for k in range(whole, count):
+        a, p = multiples[k], shifted(rows, k * size)
+        for i in range(size):
+            out[i] += a * p[i]
+
+
+@helper
+def _extend(field: Field, values: Floats, key: int, sd: float, draw_key: int) -> None:
+    knots, size, path, normals = field.knots, field.size, field.work, stack(2 * BANDS)
+    if field.cross_version != field.version:
+        for knot in range(knots):
+            _correlations(field, knot, knots, size - knots, shifted(field.cross, knot * (size - knots)))
+    if field.cross_version != field.version or field.waves_key != draw_key:
+        _draw_waves(field, fold(draw_key, field.tag))
+    field.cross_version, field.waves_key = field.version, draw_key
+    draw_normals(normals, 2 * BANDS, key, sd)
+    fill(path, size, 0.0)
+    _add_rows(path, size, field.waves, normals, 2 * BANDS)
+    for i in range(knots):
+        path[i] = values[i] - path[i]
+    solve_square(field.factor, path, knots)
+    solve_transposed(field.factor, path, knots)
+    _add_rows(shifted(path, knots), size - knots, field.cross, path, knots)
+    copy(shifted(path, knots), shifted(values, knots), size - knots)
+
+
+@Entry
+def complete(field: Field, values: Floats, key: int, sd: float, draw_key: int) -> float:
+    """Draws the knots if they are NaN, and any new points."""
+    if field.knots and np.isnan(values[0]):
+        draw_at_knots(field, values, fold(key, 0), sd)
+    if field.size > field.knots:
+        _extend(field, values, fold(key, 1), sd, draw_key)
+    return 0.0

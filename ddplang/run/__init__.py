@@ -1,1 +1,0 @@
-"""Assembles chains from a plan and a design, runs them, and returns arrays."""

@@ -1,0 +1,1 @@
+"""A chain: its state, its masses, its moves and their schedule."""

@@ -1,0 +1,88 @@
+"""Kept draws, as plain arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ddplang.design.design import Design
+from ddplang.ir.model import flattened
+from ddplang.plan.planner import Plan
+from ddplang.sampler.driver import LOG_REST, SLOTS, SUMMARY
+from ddplang.sampler.engine import places_for
+from ddplang.sampler.units import Units
+
+_UNSTORED = 15  # components that a functional adds to a stored draw
+
+
+@dataclass(frozen=True)
+class TraceLayout:
+    """The columns of a row of the trace, as `ddplang.sampler.driver.advance` writes them."""
+
+    quantities: dict[str, slice]
+    shared: slice
+    summaries: tuple[int, ...]
+    width: int
+
+    @staticmethod
+    def of(plan: Plan, design: Design, units: Sequence[Units]) -> TraceLayout:
+        quantities, position = {}, 1
+        for quantity in plan.program.quantities:
+            size = design.size_of(quantity.domain) if quantity.domain else len(flattened(quantity.value))
+            quantities[quantity.name] = slice(position, position := position + size)
+        shared = slice(position, position + places_for(plan, design).width[None])
+        *summaries, width = np.cumsum([shared.stop, *(SUMMARY + len(each.tracked) for each in units)]).tolist()
+        return TraceLayout(quantities, shared, tuple(summaries), width)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Draws in a row. Each mixture's `components` hold, draw after draw, a log mass and a slot in each row."""
+
+    layout: TraceLayout
+    trace: np.ndarray
+    keys: np.ndarray
+    components: tuple[np.ndarray, ...]
+
+    def __len__(self) -> int:
+        return len(self.trace)
+
+    @cached_property
+    def firsts(self) -> list[np.ndarray]:
+        """For each mixture, each draw's first component, and then their total."""
+        counts = (self.trace[:, summary + SLOTS].astype(np.int64) for summary in self.layout.summaries)
+        return [np.concatenate([[0], np.cumsum(each)]) for each in counts]
+
+    @property
+    def terms(self) -> float:
+        """Roughly how many terms a functional sums in a draw: one for each choice of a component from each mixture."""
+        return float(np.prod([len(each) / len(self) + _UNSTORED for each in self.components]))
+
+    def select(self, draws: slice | np.ndarray) -> Samples:
+        chosen = np.zeros(len(self), bool)
+        chosen[draws] = True
+        pairs = zip(self.components, self.firsts, strict=True)
+        components = tuple(rows[np.repeat(chosen, np.diff(firsts))] for rows, firsts in pairs)
+        return Samples(self.layout, self.trace[chosen], self.keys[chosen], components)
+
+    def without_tails(self, plan: Plan, count: int) -> Samples:
+        """`count` draws of the shared variables, each with a new key and with its tails left to the prior."""
+        chosen, components = np.arange(count) % len(self), []
+        trace = self.trace[chosen]
+        for mixture, rows, firsts, summary in zip(
+            plan.mixtures, self.components, self.firsts, self.layout.summaries, strict=True
+        ):
+            kept = [firsts[chosen] + k for k in range(len(mixture.mixture.head))]
+            kept += [firsts[chosen + 1] - 1] if mixture.has_null else []
+            components.append(rows[np.array(kept, int).T.ravel()])
+            trace[:, summary + SLOTS], trace[:, summary + LOG_REST] = len(kept), 0.0
+        return Samples(self.layout, trace, np.random.default_rng(0).integers(2**63, size=count), tuple(components))
+
+    @staticmethod
+    def joined(parts: Sequence[Samples]) -> Samples:
+        components = tuple(map(np.concatenate, zip(*(part.components for part in parts), strict=True)))
+        trace, keys = np.concatenate([part.trace for part in parts]), np.concatenate([part.keys for part in parts])
+        return Samples(parts[0].layout, trace, keys, components)

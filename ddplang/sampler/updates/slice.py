@@ -1,0 +1,138 @@
+"""Neal's slice sampler with stepping out: the update that any variable can fall back on.
+
+Coordinates that are independent given the rest advance together, so all the levels of a process cost
+one pass over the rows for each trial. A whole number x is sampled as x plus a uniform fraction.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ddplang.native.jit import Entry, helper, shifted
+from ddplang.native.special import INF, log1mexp, log_gamma_density, softplus
+from ddplang.native.structs import Floats
+from ddplang.sampler.slots import below, uniform
+from ddplang.sampler.state import SAMPLE, SCORE, Focus, Update
+from ddplang.sampler.updates.terms import current, sum_terms
+from ddplang.symbolic.tails import LARGE_SHAPE
+
+WORK = 11  # floats for each coordinate
+_MAX_STEPS = 16
+_MAX_SHRINKS = 300
+_MANY_ROWS = 100
+_LEFT, _RIGHT, _SHRINKING, _DONE = 0.0, 1.0, 2.0, 3.0
+
+
+@helper
+def _log_target(update: Update, focus: Focus, first: int, group: int, points: Floats, out: Floats) -> None:
+    values = current(focus)
+    for j in range(group):
+        values[update.places[first + j]] = np.floor(points[j]) if update.whole else points[j]
+    sum_terms(update.terms, update.term_count, focus, out, group)
+    if update.extra_count:
+        for j in range(group):
+            a, b = update.work[2 * (first + j)], update.work[2 * (first + j) + 1]
+            if a / update.exponent > LARGE_SHAPE and b > 0:  # the two terms would cancel
+                out[j] += log_gamma_density(a / update.exponent, update.exponent * points[j] + np.log(b))
+            else:
+                out[j] += a * points[j] - (b * np.exp(update.exponent * points[j]) if b != 0 else 0.0)
+
+
+@helper
+def _width(update: Update, focus: Focus, coordinate: int) -> float:
+    """A component's conditional narrows with its rows. They do not change here, so the width may use them."""
+    width = update.widths[coordinate] / np.sqrt(1.0 + focus.rows)
+    return max(width, 2.0) if update.whole else width
+
+
+@helper
+def _sample(update: Update, focus: Focus, first: int, group: int) -> None:
+    chain, work = focus.chain, shifted(update.work, 2 * update.size)
+    origin, low, high, level = work, shifted(work, group), shifted(work, 2 * group), shifted(work, 3 * group)
+    trial, found, phase = shifted(work, 4 * group), shifted(work, 5 * group), shifted(work, 6 * group)
+    left_steps, right_steps = shifted(work, 7 * group), shifted(work, 8 * group)
+    for j in range(group):
+        origin[j] = current(focus)[update.places[first + j]] + (uniform(chain) if update.whole else 0.0)
+    _log_target(update, focus, first, group, origin, level)
+    # Stepping out is half of the cost. Where that matters, one wide interval mostly stands in for it.
+    rows = focus.rows if focus.position >= 0 else chain.mixtures[0].rows
+    steps_out = rows < _MANY_ROWS or below(chain, 3 if chain.adapting else 10) == 0
+    steps = _MAX_STEPS if steps_out else 1
+    for j in range(group):
+        width = _width(update, focus, first + j) * (1 if steps_out else 2)
+        level[j] = level[j] + np.log(uniform(chain)) if level[j] > -INF else -1e300
+        low[j] = origin[j] - width * uniform(chain)
+        high[j] = low[j] + width
+        left_steps[j] = np.floor(steps * uniform(chain))
+        right_steps[j] = steps - 1 - left_steps[j]
+        phase[j] = _LEFT
+    pending = group
+    for _ in range(_MAX_SHRINKS):
+        for j in range(group):
+            phase[j] += phase[j] == _LEFT and left_steps[j] == 0
+            phase[j] += phase[j] == _RIGHT and right_steps[j] == 0
+            if phase[j] == _SHRINKING:
+                trial[j] = low[j] + uniform(chain) * (high[j] - low[j])
+            elif phase[j] != _DONE:
+                trial[j] = low[j] if phase[j] == _LEFT else high[j]
+        _log_target(update, focus, first, group, trial, found)
+        for j in range(group):
+            inside, change = found[j] >= level[j], 0.0
+            if phase[j] == _LEFT and inside:
+                low[j], left_steps[j], change = low[j] - _width(update, focus, first + j), left_steps[j] - 1, 1.0
+            elif phase[j] == _RIGHT and inside:
+                high[j], right_steps[j], change = high[j] + _width(update, focus, first + j), right_steps[j] - 1, 1.0
+            elif phase[j] == _SHRINKING and not inside:
+                low[j], high[j] = (trial[j], high[j]) if trial[j] < origin[j] else (low[j], trial[j])
+                change = -0.5
+            elif phase[j] != _DONE:
+                phase[j] += 1
+                pending -= phase[j] == _DONE
+            if chain.adapting and steps_out:
+                update.widths[first + j] = min(max(update.widths[first + j] * (1 + 0.06 * change), 1e-300), 1e300)
+        if pending == 0:
+            return
+    for j in range(group):
+        kept = trial[j] if phase[j] == _DONE else origin[j]
+        current(focus)[update.places[first + j]] = np.floor(kept) if update.whole else kept
+
+
+@helper
+def _propose(update: Update, focus: Focus, first: int, group: int) -> float:
+    """Draws or scores a logistic law fitted to the conditional by one Newton step."""
+    work, log_density = shifted(update.work, 2 * update.size), 0.0
+    origin, trial, found = work, shifted(work, group), shifted(work, 2 * group)
+    for j in range(group):
+        origin[j] = current(focus)[update.places[first + j]] + 0.5 * update.whole
+    for side in range(3):
+        for j in range(group):
+            trial[j] = origin[j] + (side - 1) * max(_width(update, focus, first + j) / 4, update.whole)
+        _log_target(update, focus, first, group, trial, shifted(found, side * group))
+    for j in range(group):
+        place, step = update.places[first + j], trial[j] - origin[j]
+        slope = (found[2 * group + j] - found[j]) / (2 * step)
+        curvature = (2 * found[group + j] - found[j] - found[2 * group + j]) / step**2
+        sd = min(1 / np.sqrt(curvature), 30 * step) if 0 < curvature < INF else step
+        centre = origin[j] + (min(max(slope * sd, -2.0), 2.0) * sd if abs(slope) < INF else 0.0)
+        scale, u = 0.6 * sd, uniform(focus.chain)
+        x = focus.goal[place] if focus.mode == SCORE else centre + scale * np.log(u / (1 - u))
+        if update.whole:
+            x = np.floor(x)
+            log_density += log1mexp(-1 / scale) - softplus((centre - x - 1) / scale) - softplus((x - centre) / scale)
+        else:
+            log_density -= softplus((centre - x) / scale) + softplus((x - centre) / scale) + np.log(scale)
+        current(focus)[place] = x
+    return log_density
+
+
+@Entry
+def slice_sample(update: Update, focus: Focus) -> float:
+    """The terms give the log density. Any extras give A and B of a further A x - B exp(exponent x)."""
+    group, log_density = update.size if update.together else 1, 0.0
+    sum_terms(update.extras, update.extra_count, focus, update.work, 2 * update.size)
+    for first in range(0, update.size, max(group, 1)):
+        if focus.mode == SAMPLE:
+            _sample(update, focus, first, group)
+        else:
+            log_density += _propose(update, focus, first, group)
+    return log_density
