@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from ddplang.data.cells import POINT_NUMBER
+from ddplang.data.levels import require_numeric_ranks
 from ddplang.data.options import Data, Missing
 from ddplang.data.rows import Rows
 from ddplang.data.table import Table, read_table
@@ -66,6 +67,8 @@ def read_columns(
                 known = fitted.labels.get(column.name, ()) if fitted else ()
                 codes, labels[column.name] = table.levels(header, column.levels, missing, known)
                 values[column.name] = np.where(codes < 0, np.nan, codes)
+                if column.ranked and not column.levels:
+                    require_numeric_ranks(header, labels[column.name])
                 if not missing.complete and not column.levels:
                     _refuse_coded_levels(table, header, codes, labels[column.name], known)
                 continue

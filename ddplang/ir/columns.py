@@ -22,8 +22,10 @@ def lower_column(name: tree.Name, node: tree.Data, scope: Scope) -> Expr:
         note = "several columns would all read the same values"
         raise scope.type_error("`from` names one header", header, note, "declare each column on its own line")
     missing = _missing(clauses["missing"], scope) if "missing" in clauses else Missing()
-    levels = _levels(clauses["levels"], node.type.text, missing, scope) if "levels" in clauses else ()
-    return Column(name.text, node.type.text, header.text, name.span, levels, missing).leaf
+    ranked = node.type.text == "ordinal"
+    column_type = "group" if ranked else node.type.text
+    levels = _levels(clauses["levels"], column_type, missing, scope) if "levels" in clauses else ()
+    return Column(name.text, column_type, header.text, name.span, levels, missing, ranked).leaf
 
 
 def _missing(clause: tree.Clause, scope: Scope) -> Missing:
@@ -37,7 +39,7 @@ def _missing(clause: tree.Clause, scope: Scope) -> Missing:
 
 def _levels(clause: tree.Clause, column_type: str, missing: Missing, scope: Scope) -> tuple[str, ...]:
     if column_type != "group":
-        note = "only a group has levels"
+        note = "only a group or an ordinal has levels"
         raise scope.type_error(f"a `{column_type}` column cannot list levels", clause, note, "declare it as `group`")
     labels, seen = listed_labels([item.text for item in clause.items]), set()
     for item, label in zip(clause.items, labels, strict=True):

@@ -25,7 +25,7 @@ from ddplang.symbolic.interval import OPEN_UNIT, POSITIVE, Interval
 from ddplang.syntax import tree
 from ddplang.syntax.parser import parse
 
-COLUMN_TYPES = ["real", "positive", "count", "flag", "group"]
+COLUMN_TYPES = ["real", "positive", "count", "flag", "group", "ordinal"]
 
 
 def lower_source(source: Source, stored_imports: Mapping[str, Source] | None = None) -> Program:

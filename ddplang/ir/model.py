@@ -26,6 +26,7 @@ class Column:
     span: Span
     levels: tuple[str, ...] = ()  # where a group lists them
     missing: Missing = Missing()
+    ranked: bool = False  # an ordinal is a group whose levels are in order
 
     @property
     def leaf(self) -> Expr:
