@@ -6,10 +6,11 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ddplang.api.results import Results
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.ir.likelihood import marginal
 from ddplang.plots import along, benchmark, checks, components, distributions, maps, ordering
@@ -18,19 +19,16 @@ from ddplang.plots.marks import Chart
 from ddplang.plots.subject import Subject
 from ddplang.posterior.functionals import response_names
 
-if TYPE_CHECKING:
-    from ddplang.api.fit import Fit
-
 _TRACES, _HEADLINE_DRAWS = 6, 200
 
 Choice = tuple[str, dict[str, Any]]
 
 
-def _tests(fit: Fit, *, name: str | None = None, within: float | None = None, by: str | None = None) -> Chart:
+def _tests(fit: Results, *, name: str | None = None, within: float | None = None, by: str | None = None) -> Chart:
     return ordering.tests_chart(fit.fitted, fit.tests(name=name, within=within, by=by))
 
 
-def _trace(fit: Fit, *, names: str | Sequence[str] | None = None) -> Chart:
+def _trace(fit: Results, *, names: str | Sequence[str] | None = None) -> Chart:
     """By default, of the monitored quantities that mixed worst."""
     mixing = fit.convergence.mixing
     worst = sorted(mixing, key=lambda name: -mixing[name].shortfall)[:_TRACES]
@@ -40,7 +38,7 @@ def _trace(fit: Fit, *, names: str | Sequence[str] | None = None) -> Chart:
     )
 
 
-def _predictive(source: str, fit: Fit, *, by: By = (), response: str | None = None, draws: int = 40) -> Chart:
+def _predictive(source: str, fit: Results, *, by: By = (), response: str | None = None, draws: int = 40) -> Chart:
     fitted = fit.fitted
     if fit.settings.prior_only:
         source = "prior"
@@ -73,7 +71,7 @@ def options_of(kind: str) -> list[str]:
     return list(inspect.signature(KINDS[kind]).parameters)[1:]
 
 
-def chart(fit: Fit, kind: str | None, options: dict[str, Any]) -> Chart:
+def chart(fit: Results, kind: str | None, options: dict[str, Any]) -> Chart:
     if kind is None:
         kind, usual = headline(fit)
         options = usual | options
@@ -86,7 +84,7 @@ def chart(fit: Fit, kind: str | None, options: dict[str, Any]) -> Chart:
     return qualified(fit, KINDS[kind](fit if kind in _OF_FIT else fit.fitted, **options))
 
 
-def qualified(fit: Fit, drawn: Chart) -> Chart:
+def qualified(fit: Results, drawn: Chart) -> Chart:
     """With what has to be known of the fit that it shows."""
     if not fit.converged:
         drawn.warning = "The fit has NOT converged, so do not rely on this figure; run it for longer."
@@ -97,7 +95,7 @@ def qualified(fit: Fit, drawn: Chart) -> Chart:
     return drawn
 
 
-def _subjects(fit: Fit) -> list[Subject]:
+def _subjects(fit: Results) -> list[Subject]:
     kernels = fit.model.program.kernels
     return [Subject.of(fit.fitted, name, 2) for kernel in kernels for name in kernel.names if marginal(kernel, name)]
 
@@ -124,13 +122,13 @@ def _views(subject: Subject) -> Iterator[Choice]:
             yield "map", {"at": {units[0]: subject.design.columns.text(units[0], 0)}}
 
 
-def headline(fit: Fit) -> Choice:
+def headline(fit: Results) -> Choice:
     subject = Subject.of(fit.fitted, None, 2)
     kind, options = next(_views(subject))
     return kind, options | {"response": subject.name}
 
 
-def headline_chart(fit: Fit) -> Chart:
+def headline_chart(fit: Results) -> Chart:
     """One panel from few draws, so that it adds little to a run."""
     kind, options = headline(fit)
     options["draws"] = _HEADLINE_DRAWS // (4 if Subject.of(fit.fitted, None, None).is_costly else 1)
@@ -138,7 +136,7 @@ def headline_chart(fit: Fit) -> Chart:
     return replace(drawn, panels=drawn.panels[:1])
 
 
-def suited(fit: Fit) -> dict[str, list[Choice]]:
+def suited(fit: Results) -> dict[str, list[Choice]]:
     """What a report shows, by section."""
     program, subjects, has_data = fit.model.program, _subjects(fit)[:4], not fit.settings.prior_only
     individuals = [each for each in subjects if each.law.individual()] or subjects

@@ -50,4 +50,4 @@ class Checking:
 
     def warn_if_inadequate(self) -> None:
         for message in self.cautions:
-            warnings.warn(message, Inadequate, stacklevel=3)
+            warnings.warn(message, Inadequate, stacklevel=4)

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from ddplang.api.results import Results
 from ddplang.diagnostics import DdpError
 from ddplang.families.discrete import BetaBinomial, Binomial
 from ddplang.families.modifiers import family_of
 from ddplang.posterior.benchmark import Solution, posed, solve
 from ddplang.posterior.doses import DoseResponse, dose_columns, is_called_a_dose, is_quantal, moved_by
 from ddplang.posterior.functionals import kernel_of
-
-if TYPE_CHECKING:
-    from ddplang.api.fit import Fit
 
 CONVENTION = "That is the conventional benchmark response; the benchmark command takes any other."
 _MOST_RESPONSES = 4
@@ -25,7 +21,7 @@ def _has_convention(curve: DoseResponse) -> bool:
     return not is_tally and kernel_of(curve.fitted.program, curve.name)[0].how != "right"
 
 
-def conventional_doses(fit: Fit) -> tuple[list[Solution], list[str]]:
+def conventional_doses(fit: Results) -> tuple[list[Solution], list[str]]:
     """Where just one column is called a dose; and why any of them is left out."""
     fitted, columns = fit.fitted, dose_columns(fit.fitted)
     solutions: list[Solution] = []

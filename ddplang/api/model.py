@@ -3,30 +3,22 @@
 from __future__ import annotations
 
 import os
-import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ddplang.api.compiled import CompiledModel
 from ddplang.check import Verdict, domains, validate
-from ddplang.codegen.layout import Inputs
-from ddplang.codegen.module import Module
 from ddplang.data.options import Data, Simulated
 from ddplang.design.bind import bind, data_findings
-from ddplang.design.design import Design
-from ddplang.diagnostics import DataError, DdpWarning, Diagnostic, ModelError, Source, UsageError
+from ddplang.diagnostics import DataError, Diagnostic, ModelError, Source, UsageError
 from ddplang.ir.lower import lower_source
-from ddplang.ir.model import Program
-from ddplang.plan.explain import Explanation, explain
-from ddplang.plan.planner import Plan, make_plan
 from ddplang.syntax.parser import read_source
 
 if TYPE_CHECKING:
     from ddplang.api.batch.table import Batch
     from ddplang.api.fit import Fit
     from ddplang.posterior.simulate import Simulation
-    from ddplang.sampler.sampler import Problem
     from ddplang.writing import FilePath
 
 
@@ -72,50 +64,8 @@ def compile(source: str | os.PathLike[str]) -> Model:
     return Model(lower_source(_source_of(source)))
 
 
-class Model:
+class Model(CompiledModel):
     """A valid model. Machine code is made on first use, and cached on disk."""
-
-    def __init__(self, program: Program, without_rules: Collection[str] = ()) -> None:
-        verdict = validate(program)
-        if verdict.errors:
-            raise ModelError(*verdict.errors)
-        self.program, self.diagnostics, self.proofs = program, verdict.findings, verdict.proofs
-        self.without_rules = without_rules
-
-    @property
-    def source(self) -> str:
-        return self.program.source.text
-
-    @cached_property
-    def sampler_plan(self) -> Plan:
-        return make_plan(self.program, self.without_rules)
-
-    @cached_property
-    def module(self) -> Module:
-        plan = self.sampler_plan
-        return Module(plan.routines(), Inputs(plan.variables, len(plan.mixtures)))
-
-    @property
-    def plan(self) -> Explanation:
-        """Which update each variable gets, and why."""
-        return explain(self.sampler_plan)
-
-    def explain(
-        self,
-        data: object,
-        constants: Mapping[str, float] | None = None,
-        columns: Mapping[str, str] | None = None,
-        missing: object = None,
-    ) -> Explanation:
-        """The plan, with how these data have each Gaussian process kept."""
-        return explain(
-            self.sampler_plan, bind(self.program, Data.of(data, missing), constants, columns, needs_responses=False)
-        )
-
-    @property
-    def code(self) -> str:
-        """The generated module."""
-        return self.plan.as_comment(self.module.names) + self.module.source
 
     def __repr__(self) -> str:
         return f"<ddplang.Model {self.program.source.name}>\n{self.source.strip()}"
@@ -124,11 +74,6 @@ class Model:
         from ddplang.api.pages import model_card
 
         return model_card(self)
-
-    def problem(self, design: Design) -> Problem:
-        from ddplang.sampler.sampler import Problem
-
-        return Problem(self.sampler_plan, self.module, design)
 
     def sample(
         self,
@@ -157,13 +102,8 @@ class Model:
         from ddplang.fitting.run import Settings
 
         settings = Settings(chains, draws, warmup, thin, seed, cores, max_draws, budget, prior_only)
-        design = bind(self.program, Data.of(data, missing), constants, columns, needs_responses=not prior_only)
-        for finding in [*(each for each in self.diagnostics if each.severity == "warning"), *data_findings(design)]:
-            warnings.warn(f"{finding.message}: {finding.note}", DdpWarning, stacklevel=2)
-        fit = Fit(self, sampled(self, design, settings, dict(columns or {}), progress, output))
-        fit.warn_if_inadequate()
-        fit.warn_if_cut_short()
-        return fit
+        record = sampled(self, Data.of(data, missing), settings, constants, columns, progress, output)
+        return Fit.of_new_run(self, record)
 
     def sample_each(
         self,

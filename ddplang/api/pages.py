@@ -20,8 +20,8 @@ from ddplang.highlight import DdpLexer
 from ddplang.ir.library import without_paths
 
 if TYPE_CHECKING:
-    from ddplang.api.fit import Fit
-    from ddplang.api.model import Model
+    from ddplang.api.compiled import CompiledModel
+    from ddplang.api.results import Results
     from ddplang.plots.marks import Chart
 
 
@@ -39,18 +39,18 @@ def _templates() -> Environment:
     return templates
 
 
-def model_card(model: Model) -> str:
+def model_card(model: CompiledModel) -> str:
     return _templates().get_template("model.html").render(model=model)
 
 
-def fit_card(fit: Fit) -> str:
+def fit_card(fit: Results) -> str:
     from ddplang.api.tables import checks_status, readable_tests
 
     card = _templates().get_template("fit.html")
     return card.render(fit=fit, tests=list(readable_tests(fit.tests())), checked=checks_status(fit.checks()))
 
 
-def _figure(fit: Fit, make: Callable[[], Chart], what: str) -> dict[str, Any]:
+def _figure(fit: Results, make: Callable[[], Chart], what: str) -> dict[str, Any]:
     """A plot that cannot be made is replaced by the reason, and the rest of the report stands."""
     from ddplang.api.charts import qualified
     from ddplang.plots.figures import figure_of, rendered
@@ -64,7 +64,7 @@ def _figure(fit: Fit, make: Callable[[], Chart], what: str) -> dict[str, Any]:
     return {"title": chart.title, "caption": chart.caption, "image": image, "width": int(96 * figure.get_figwidth())}
 
 
-def _sensitivity(fit: Fit) -> dict[str, Any]:
+def _sensitivity(fit: Results) -> dict[str, Any]:
     try:
         with caught_warnings():  # the page already says if the fit has not converged
             found = fit.sensitivity()
@@ -80,7 +80,7 @@ def _flags(settings: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _commands(fit: Fit) -> list[str]:
+def _commands(fit: Results) -> list[str]:
     first, *later = fit.record.requests
     words = ["ddplang", "run", "model.ddp", "DATA", *_flags(asdict(first) | {"seed": fit.seed, "cores": None})]
     for flag, pairs in (("--set", fit.fitted.design.constants), ("--column", fit.fitted.headers)):
@@ -90,7 +90,7 @@ def _commands(fit: Fit) -> list[str]:
     return list(map(shlex.join, [[*words, "-o", "fit.nc"], *extensions]))
 
 
-def report_page(fit: Fit) -> str:
+def report_page(fit: Results) -> str:
     from ddplang.api import charts
     from ddplang.api.conventional import CONVENTION, conventional_doses
     from ddplang.api.tables import checks_status, convergence_table, readable_checks, readable_tests

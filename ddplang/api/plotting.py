@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ddplang.api.results import Results
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -19,8 +21,8 @@ def _plot_of(kind: str, purpose: str) -> Callable[..., Figure]:
     return plot
 
 
-class Plotting:
-    def plot(self: Any, kind: str | None = None, *, path: FilePath | None = None, **options: Any) -> Figure:
+class Plotting(Results):
+    def plot(self, kind: str | None = None, *, path: FilePath | None = None, **options: Any) -> Figure:
         """A Matplotlib figure, by default the one that says most about this model. `path` also saves it."""
         from ddplang.api.charts import chart
         from ddplang.plots.figures import figure_of, save_figure

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ddplang.api.compiled import CompiledModel
 from ddplang.api.progress import progress_display
+from ddplang.data.options import Data
+from ddplang.design.bind import bind, data_findings
 from ddplang.design.design import Design
 from ddplang.diagnostics import DdpError, DdpWarning, FileError, NotSaved
 from ddplang.fitting.chains import Progress
@@ -24,9 +26,6 @@ from ddplang.sampler.sampler import Problem
 from ddplang.sampler.samples import Samples
 from ddplang.storage.record import Record, current_versions, data_hash
 from ddplang.writing import FilePath, as_path, require_writable
-
-if TYPE_CHECKING:
-    from ddplang.api.model import Model
 
 CHECKPOINT_SECONDS = 15.0
 _MOST_TIME_SAVING = 0.05
@@ -43,16 +42,20 @@ def monitored(fitted: Fitted, distances: hypotheses.Distances | None = None) -> 
 
 
 def sampled(
-    model: Model,
-    design: Design,
+    model: CompiledModel,
+    data: Data,
     settings: Settings,
-    headers: dict[str, str],
+    constants: Mapping[str, float] | None,
+    headers: Mapping[str, str] | None,
     progress: bool | Progress | None,
     output: FilePath | None,
 ) -> Record:
+    design = bind(model.program, data, constants, headers, needs_responses=not settings.prior_only)
+    for finding in [*(each for each in model.diagnostics if each.severity == "warning"), *data_findings(design)]:
+        warnings.warn(f"{finding.message}: {finding.note}", DdpWarning, stacklevel=3)
     hypotheses.hypotheses(design)  # a test that cannot be made should fail before the wait
     earlier = None if output is None else _unfinished(output, model, design, settings)
-    return _recorded_run(model.problem(design), settings, (settings,), headers, earlier, progress, output)
+    return _recorded_run(model.problem(design), settings, (settings,), dict(headers or {}), earlier, progress, output)
 
 
 def continued(record: Record, asked: Settings, progress: bool | Progress | None, output: FilePath | None) -> Record:
@@ -115,7 +118,7 @@ class _Saver:
             warnings.warn(f"the {what} was NOT saved: {error}", kind, stacklevel=2)
 
 
-def _unfinished(path: FilePath, model: Model, design: Design, settings: Settings) -> Run | None:
+def _unfinished(path: FilePath, model: CompiledModel, design: Design, settings: Settings) -> Run | None:
     """The run to resume, if the file holds one. Another model's is never overwritten."""
     if not as_path(path).is_file():
         return None

@@ -1,20 +1,14 @@
-"""How a fit's numbers depend on its priors, as users ask for that and read it."""
+"""How a fit's numbers depend on its priors, as users read it."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ddplang.diagnostics import DdpWarning, UsageError
 from ddplang.posterior.hypotheses import CONFLICT
-from ddplang.posterior.results import Draws, Table
-from ddplang.posterior.sensitivity import BOUND, DECIDED, NOT_SCALED, ROBUST, SENSITIVE, UNCLEAR, VERDICTS, sensitivity
-
-if TYPE_CHECKING:
-    from ddplang.api.fit import Fit
+from ddplang.posterior.results import Table
+from ddplang.posterior.sensitivity import BOUND, DECIDED, NOT_SCALED, ROBUST, SENSITIVE, UNCLEAR, VERDICTS
 
 _MOST_NAMED, _MOST_SHOWN = 3, 40
 
@@ -72,18 +66,3 @@ class Sensitivity(Table):
 
     def _preview(self) -> tuple[Table, str]:
         return self.gravest()._preview()[0], self.status
-
-
-def sensitivity_of(fit: Fit, others: Mapping[str, Any]) -> Sensitivity:
-    if fit.settings.prior_only:
-        raise UsageError("this fit is from the prior alone, so the priors decide all of it")
-    entries: dict[str, np.ndarray] = {}
-    for name, draws in others.items():
-        if np.shape(draws)[:2] != (fit.chains, fit.draws) or np.asarray(draws).dtype.kind not in "biuf":
-            raise UsageError(f"`{name}` must be draws of this fit, as in `sensitivity(median=fit.quantile(0.5))`")
-        entries |= (draws if isinstance(draws, Draws) else Draws.of(draws)).entries(name)
-    if not fit.converged:
-        warnings.warn("the fit has not converged, so these verdicts may be wrong", DdpWarning, stacklevel=3)
-    with warnings.catch_warnings(action="ignore", category=DdpWarning):
-        tests = fit.tests()
-    return Sensitivity(sensitivity(fit.fitted, tests, entries))

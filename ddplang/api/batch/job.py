@@ -4,29 +4,36 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-import ddplang
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.api.batch.split import Label, Piece
 from ddplang.api.batch.turns import TURNS
+from ddplang.api.compiled import CompiledModel
 from ddplang.api.fit import Fit
-from ddplang.api.model import Model
+from ddplang.api.sampling import sampled
 from ddplang.check import validate
 from ddplang.data.cells import level_label
+from ddplang.data.options import Data
 from ddplang.design.bind import checked_constants
 from ddplang.diagnostics import DdpError, ModelError, Source, UsageError, caught_warnings
+from ddplang.fitting.chains import Progress
 from ddplang.fitting.run import Settings
 from ddplang.ir.lower import lower_source
+from ddplang.ir.model import Program
 from ddplang.posterior.results import band_levels
+from ddplang.version import __version__
+from ddplang.writing import FilePath
 
 CONVERGED, UNCONVERGED, FAILED, NOT_RUN = "converged", "not converged", "failed", "not run"
 FIGURES = ("mean", "sd", "lower", "median", "upper", "mcse")
+
+_ModelType = Callable[[Program, Collection[str]], CompiledModel]
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,7 @@ class Outcome:
 class Job:
     """What the fits of a batch have in common."""
 
+    model_type: _ModelType
     source: Source
     imports: tuple[tuple[str, Source], ...]
     without_rules: tuple[str, ...]
@@ -62,17 +70,17 @@ class Job:
     version: str
 
     @staticmethod
-    def of(model: Model, settings: Settings, constants: Mapping[str, float] | None, level: float) -> Job:
+    def of(model: CompiledModel, settings: Settings, constants: Mapping[str, float] | None, level: float) -> Job:
         program, constants = model.program, checked_constants(model.program, constants)
         if errors := validate(program, Evaluator(constants)).errors:
             raise ModelError(*errors)
         band_levels(level)
         imports, rules = tuple(program.imports.items()), tuple(model.without_rules)
-        return Job(program.source, imports, rules, settings, constants, level, ddplang.__version__)
+        return Job(type(model), program.source, imports, rules, settings, constants, level, __version__)
 
     @property
-    def model(self) -> Model:
-        return _model(self.source, self.imports, self.without_rules)
+    def model(self) -> CompiledModel:
+        return _model(self.model_type, self.source, self.imports, self.without_rules)
 
     def changed(self, **settings: Any) -> Job:
         return replace(self, settings=replace(self.settings, **settings))
@@ -82,16 +90,17 @@ class Job:
         text = json.dumps([int(self.settings.seed or 0), *map(level_label, label)])
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6])
 
-    def fit(self, piece: Piece, **options: Any) -> Fit:
-        settings: dict[str, Any] = asdict(self.settings) | {"seed": self.seed_of(piece.label)} | options
-        return self.model.sample(piece.data, constants=self.constants, columns=piece.columns, **settings)
+    def fit(self, piece: Piece, progress: bool | Progress | None = None, output: FilePath | None = None) -> Fit:
+        model, settings = self.model, replace(self.settings, seed=self.seed_of(piece.label))
+        record = sampled(model, Data.of(piece.data), settings, self.constants, piece.columns, progress, output)
+        return Fit.of_new_run(model, record)
 
     def outcome(self, piece: Piece) -> Outcome:
         with TURNS.take() as threads, caught_warnings() as said:
             try:
-                if ddplang.__version__ != self.version:
-                    raise UsageError(f"the worker has ddplang {ddplang.__version__}, and not {self.version}")
-                fit = self.fit(piece, cores=max(self.settings.cores or 1, threads), progress=TURNS.check)
+                if __version__ != self.version:
+                    raise UsageError(f"the worker has ddplang {__version__}, and not {self.version}")
+                fit = self.changed(cores=max(self.settings.cores or 1, threads)).fit(piece, progress=TURNS.check)
                 if fit.stopped_by == "interrupt":  # its draws so far must not pass for the fit
                     raise KeyboardInterrupt
                 # What `tests` has to say of the priors is said once, of the whole table.
@@ -119,5 +128,10 @@ def _outcome_of(fit: Fit, level: float, said: list[str]) -> Outcome:
 
 
 @lru_cache(maxsize=4)
-def _model(source: Source, imports: tuple[tuple[str, Source], ...], without_rules: tuple[str, ...]) -> Model:
-    return Model(lower_source(source, dict(imports)), without_rules)
+def _model(
+    model_type: _ModelType,
+    source: Source,
+    imports: tuple[tuple[str, Source], ...],
+    without_rules: tuple[str, ...],
+) -> CompiledModel:
+    return model_type(lower_source(source, dict(imports)), without_rules)

@@ -139,7 +139,7 @@ class Session:
             self._own_files.add(path.resolve())
             self.display.line(f"{len(self.state.draft.statements)} statements from {path}")
             return
-        from ddplang.api.fit import load
+        from ddplang.api.loading import load
         from ddplang.shell.results import show_failures
 
         show_failures(fit := load(path), self.display)

@@ -1,0 +1,70 @@
+"""A valid program with its plan and its code: all that a run or a fit needs of a model."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ddplang.check import validate
+from ddplang.codegen.layout import Inputs
+from ddplang.codegen.module import Module
+from ddplang.data.options import Data
+from ddplang.design.bind import bind
+from ddplang.design.design import Design
+from ddplang.diagnostics import ModelError
+from ddplang.ir.model import Program
+from ddplang.plan.explain import Explanation, explain
+from ddplang.plan.planner import Plan, make_plan
+
+if TYPE_CHECKING:
+    from ddplang.sampler.sampler import Problem
+
+
+class CompiledModel:
+    def __init__(self, program: Program, without_rules: Collection[str] = ()) -> None:
+        verdict = validate(program)
+        if verdict.errors:
+            raise ModelError(*verdict.errors)
+        self.program, self.diagnostics, self.proofs = program, verdict.findings, verdict.proofs
+        self.without_rules = without_rules
+
+    @property
+    def source(self) -> str:
+        return self.program.source.text
+
+    @cached_property
+    def sampler_plan(self) -> Plan:
+        return make_plan(self.program, self.without_rules)
+
+    @cached_property
+    def module(self) -> Module:
+        plan = self.sampler_plan
+        return Module(plan.routines(), Inputs(plan.variables, len(plan.mixtures)))
+
+    @property
+    def plan(self) -> Explanation:
+        """Which update each variable gets, and why."""
+        return explain(self.sampler_plan)
+
+    def explain(
+        self,
+        data: object,
+        constants: Mapping[str, float] | None = None,
+        columns: Mapping[str, str] | None = None,
+        missing: object = None,
+    ) -> Explanation:
+        """The plan, with how these data have each Gaussian process kept."""
+        return explain(
+            self.sampler_plan, bind(self.program, Data.of(data, missing), constants, columns, needs_responses=False)
+        )
+
+    @property
+    def code(self) -> str:
+        """The generated module."""
+        return self.plan.as_comment(self.module.names) + self.module.source
+
+    def problem(self, design: Design) -> Problem:
+        from ddplang.sampler.sampler import Problem
+
+        return Problem(self.sampler_plan, self.module, design)

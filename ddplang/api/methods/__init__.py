@@ -1,0 +1,1 @@
+"""The methods of a fit, one file for each subject. `api.results` joins them."""

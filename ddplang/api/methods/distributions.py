@@ -1,0 +1,52 @@
+"""Functionals of the random distributions."""
+
+from __future__ import annotations
+
+from ddplang.api.methods.sampled import Sampled
+from ddplang.posterior import functionals, moments
+from ddplang.posterior.functionals import Response
+from ddplang.posterior.results import Draws
+
+
+class Distributions(Sampled):
+    def density(self, y: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
+        """The random density at `y`; for counts, the probability. With several responses, their joint density."""
+        if response is None and len(functionals.response_names(self.model.program)) > 1:
+            return functionals.joint_density(self.fitted, y, at, average)
+        return Response.asked(self.fitted, response, at, average).density(y)
+
+    def cdf(self, y: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
+        """The probability of at most `y`."""
+        return Response.asked(self.fitted, response, at, average).cdf(y)
+
+    def survival(self, y: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
+        """The probability of more than `y`."""
+        return Response.asked(self.fitted, response, at, average).survival(y)
+
+    def hazard(self, y: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
+        """The density at `y` over the probability of reaching it."""
+        return Response.asked(self.fitted, response, at, average).hazard(y)
+
+    def quantile(self, q: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
+        """The least value whose cdf reaches `q`."""
+        return Response.asked(self.fitted, response, at, average).quantile(q)
+
+    def mean(
+        self, at: object = None, average: bool = False, response: str | None = None, upper: object = None
+    ) -> Draws:
+        """The mean of the response, or of the smaller of it and `upper`. Several responses add a last axis."""
+        return functionals.means(self.fitted, response, at, average, upper)
+
+    def variance(
+        self, at: object = None, average: bool = False, response: str | None = None, noise: bool = True
+    ) -> Draws:
+        """The variance of the response; without `noise`, of its component's mean alone."""
+        return moments.variance(Response.asked(self.fitted, response, at, average), noise)
+
+    def covariance(self, at: object, response: str | None = None, noise: bool = True) -> Draws:
+        """Between the responses of one new unit at each two points of `at`."""
+        return moments.covariance(Response.asked(self.fitted, response, at, False), noise)
+
+    def evaluate(self, name: str, at: object = None, average: bool = False) -> Draws:
+        """A shared curve, or a definition made of shared parameters and columns."""
+        return functionals.shared_curve(self.fitted, name, at, average)
