@@ -15,13 +15,14 @@ from ddplang.diagnostics import (
     SamplingError,
     UsageError,
 )
+from ddplang.version import __version__
 
 if TYPE_CHECKING:
     from ddplang.api.batch.table import Batch
-    from ddplang.api.fit import Fit, compare, load
+    from ddplang.api.fit import Fit, compare
+    from ddplang.api.loading import load
     from ddplang.posterior.results import Draws, Table
 
-__version__ = "0.4.0"
 __all__ = [
     "Batch",
     "Data",
@@ -37,6 +38,7 @@ __all__ = [
     "SamplingError",
     "Table",
     "UsageError",
+    "__version__",
     "check",
     "compare",
     "compile",
@@ -44,8 +46,8 @@ __all__ = [
 ]
 
 # Checking a model must not import Numba, so what needs it is imported on first use.
-_LAZY = dict.fromkeys(("Fit", "compare", "load"), "api.fit") | dict.fromkeys(("Draws", "Table"), "posterior.results")
-_LAZY["Batch"] = "api.batch.table"
+_LAZY = dict.fromkeys(("Fit", "compare"), "api.fit") | dict.fromkeys(("Draws", "Table"), "posterior.results")
+_LAZY |= {"Batch": "api.batch.table", "load": "api.loading"}
 
 
 def __getattr__(name: str) -> Any:

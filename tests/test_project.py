@@ -2,6 +2,7 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -16,16 +17,45 @@ def data_of(model):
     return ROOT / "examples" / "data" / re.search(r"Data: (\S+)", model.read_text())[1]
 
 
-def test_a_package_imports_only_those_listed_before_it():
+def imports_of(path):
+    """Every dotted name that a file imports, also inside functions and for type checkers."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{each.name}" for each in node.names)
+
+
+@pytest.fixture(scope="module")
+def imports():
+    """For each module of the package, those of the package that it imports."""
+    modules = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "ddplang").rglob("*.py")
+    }
+    return {
+        name: {each if each in modules else each.rpartition(".")[0] for each in imports_of(path)} & modules.keys()
+        for name, path in modules.items()
+    }
+
+
+def test_a_package_imports_only_those_listed_before_it(imports):
     layers = re.findall(r"^\| `(\w+)(?:/|\.py)`", (ROOT / "docs" / "architecture.md").read_text(), re.MULTILINE)
-    upwards = []
-    for path in (ROOT / "ddplang").rglob("*.py"):
-        own = path.relative_to(ROOT / "ddplang").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("ddplang.") and own[0] != "_":
-                used = node.module.split(".")[1]
-                upwards += [f"{path.name} imports {used}"] * (layers.index(used) > layers.index(own))
-    assert upwards == []
+    height = {name: layers.index(name.split(".")[1]) for name in imports.keys() - {"ddplang", "ddplang.__main__"}}
+    assert [(name, used) for name in height for used in imports[name] if height.get(used, 0) > height[name]] == []
+
+
+def test_no_module_imports_itself_through_others(imports):
+    assert len(list(TopologicalSorter(imports).static_order())) == len(imports)  # a circle raises, and is named
+
+
+def test_arviz_is_used_only_through_its_public_names():
+    paths = [
+        path for folder in ("ddplang", "tests", "benchmarks", "examples") for path in (ROOT / folder).rglob("*.py")
+    ]
+    used = {name for path in paths for name in imports_of(path) if name.startswith("arviz")}
+    assert used and not [name for name in used if "._" in name]
 
 
 @pytest.mark.parametrize("model", EXAMPLES, ids=lambda path: path.stem)

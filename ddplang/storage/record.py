@@ -11,16 +11,16 @@ from importlib import metadata
 
 import numpy as np
 
-import ddplang
 from ddplang.design.columns import Columns
 from ddplang.fitting.run import Run, Settings
 from ddplang.posterior.fitted import Fitted
+from ddplang.version import __version__
 
 
 @cache  # reading them takes a twentieth of a short fit
 def current_versions() -> dict[str, str]:
     libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "numba")}
-    return {"ddplang": ddplang.__version__, "python": platform.python_version(), **libraries}
+    return {"ddplang": __version__, "python": platform.python_version(), **libraries}
 
 
 @dataclass(frozen=True)

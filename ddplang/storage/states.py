@@ -9,13 +9,13 @@ import zipfile
 import numpy as np
 import xarray as xr
 
-import ddplang
 from ddplang.fitting.restore import State
 from ddplang.sampler.sampler import Problem
+from ddplang.version import __version__
 
 
 def _layout_name(problem: Problem) -> str:
-    return f"{ddplang.__version__} {hashlib.sha256(problem.module.source.encode()).hexdigest()[:16]}"
+    return f"{__version__} {hashlib.sha256(problem.module.source.encode()).hexdigest()[:16]}"
 
 
 def states_group(problem: Problem, states: list[State]) -> xr.Dataset:
