@@ -16,8 +16,6 @@ from ddplang.symbolic.interval import Interval
 # A variable, and which entry of it where that is fixed.
 Draw = tuple[Variable, float | None]
 
-_NOWHERE_FLAT = {"neg", "abs", "exp", "log", "log1p", "log1m", "log1mexp", "logistic", "softplus", "Phi", "log_Phi"}
-_NOWHERE_FLAT |= {"sin", "cos"}
 _MAX_EXPANDED_NODES = 150
 
 
@@ -69,7 +67,7 @@ class Atoms:
             return set() if draw[0].is_whole else {draw}
         if coefficients := spline_coefficients(node):
             return set.intersection(*(movers[each] for each in coefficients))
-        if op in _NOWHERE_FLAT:
+        if node.operator.nowhere_flat:
             return movers[args[0]]
         if op in ("where", "min", "max"):
             return movers[args[-2]] & movers[args[-1]]

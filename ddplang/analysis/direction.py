@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ddplang.analysis.ranges import Ranges
@@ -13,26 +13,14 @@ from ddplang.families.base import Distribution, Family
 from ddplang.families.modifiers import Spike, Truncated
 from ddplang.families.multivariate import MvNormal
 from ddplang.ir.model import VectorLaw
+from ddplang.symbolic.derivatives import derivative_along
 from ddplang.symbolic.expr import ONE, ZERO, Expr, substitute, walk
-from ddplang.symbolic.interval import Interval
-
-# 1 never falls, -1 never rises, 0 does not change, and None is not known.
-Direction = int | None
-
-_RISING = {"add", "exp", "log", "log1p", "logistic", "softplus", "Phi", "log_Phi", "min", "max", "logaddexp"}
+from ddplang.symbolic.operators import Direction, sign, times
 
 
 def _agreed(directions: Iterable[Direction]) -> Direction:
     moving = set(directions) - {0}
     return moving.pop() if len(moving) == 1 else None if moving else 0
-
-
-def _times(first: Direction, second: Direction) -> Direction:
-    return 0 if 0 in (first, second) else None if first is None or second is None else first * second
-
-
-def _sign(interval: Interval) -> Direction:
-    return 1 if interval.low >= 0 else -1 if interval.high <= 0 else None
 
 
 def direction(root: Expr, rising: Collection[Expr], ranges: Ranges) -> Direction:
@@ -48,7 +36,7 @@ def _direction(root: Expr, rising: Collection[Expr], ranges: Ranges) -> Directio
         else:
             moves = [found[arg] for arg in node.args]
             slopes = _slopes(node, moves, ranges) if any(move != 0 for move in moves) else []
-            found[node] = _agreed(map(_times, moves, slopes))
+            found[node] = _agreed(map(times, moves, slopes))
             if found[node] is None and isinstance(ranges, SharpRanges) and is_arithmetic(node):
                 found[node] = _by_derivatives(node, found, rising, ranges)
     return found[root]
@@ -67,67 +55,39 @@ def _by_derivatives(
     directions = []
     for node in moving:
         slope = _derivative(substitute(root, free), free[node], ranges)
-        directions.append(_times(found[node], _sign(ranges.side(slope, 0)) if slope else None))
+        directions.append(times(found[node], sign(ranges.side(slope, 0)) if slope else None))
     return _agreed(directions)
 
 
 def _derivative(root: Expr, unknown: Expr, ranges: Ranges) -> Expr | None:
     """None where there may be a pole, across which a derivative's sign says nothing."""
-    slopes = {unknown: ONE}
-    for node in walk(root, stop=lambda node: not is_arithmetic(node)):
-        if is_arithmetic(node) and any(arg in slopes for arg in node.args):
-            (a, da), (b, db) = ((arg, slopes.get(arg, ZERO)) for arg in (node.args[0], node.args[-1]))
+    moving = {unknown}
+    nodes = list(walk(root, stop=lambda node: not is_arithmetic(node)))
+    for node in filter(is_arithmetic, nodes):
+        if not moving.isdisjoint(node.args):
+            moving.add(node)
+            a, b = node.args[0], node.args[-1]
             divisor = b if node.op == "div" else a if node.op == "power" and b.data < 0 else None
-            if divisor in slopes and ranges(divisor).has(0):
+            if divisor in moving and ranges(divisor).has(0):
                 return None
-            match node.op:
-                case "add" | "sub":
-                    slopes[node] = da + db if node.op == "add" else da - db
-                case "mul":
-                    slopes[node] = da * b + a * db
-                case "div":
-                    slopes[node] = (da - node * db) / b
-                case _:
-                    slopes[node] = -da if node.op == "neg" else b * a ** (b - 1) * da
-    return slopes.get(root, ZERO)
+    return derivative_along(root, {node: ZERO for node in nodes if node not in moving} | {unknown: ONE})
 
 
-def _slopes(node: Expr, moves: list[Direction], ranges: Ranges) -> list[Direction]:
+def _slopes(node: Expr, moves: list[Direction], ranges: Ranges) -> Sequence[Direction]:
     """The direction of a node in each of its operands."""
-    signs = [_sign(ranges(arg)) for arg in node.args]
-    match node.op:
-        case "sub":
-            return [1, -1]
-        case "neg" | "log1m":
-            return [-1]
-        case "mul":
-            return signs[::-1]
-        case "div":
-            return [signs[1], _times(-1, signs[0]) if signs[1] else None]
-        case "abs":
-            return signs
-        case "less" | "at_most":
-            return [-1, 1]
-        case "where":
-            if moves[0] != 0 and moves[1:].count(0) == 1:  # a still side meets the other only where that applies
-                ranges = ranges.assuming(node.args[0], moves[2] == 0)
-            return [_sign(tight(node.args[1] - node.args[2], ranges)), 1, 1]
-        case "spline_at":
-            return [None, None, node.data.domain.direction]
-        case "power":
-            base, exponent = (ranges(arg) for arg in node.args)
-            degree = exponent.low if exponent.low == exponent.high else 0.5
-            in_base = signs[1] if signs[0] == 1 else None
-            if signs[0] != 1 and degree > 0 and not degree % 1:
-                in_base = 1 if degree % 2 else signs[0]
-            return [in_base, _sign(base + Interval.point(-1)) if signs[0] == 1 else None]
-    return [1 if node.op in _RISING else None] * len(node.args)
+    if node.op == "where":
+        if moves[0] != 0 and moves[1:].count(0) == 1:  # a still side meets the other only where that applies
+            ranges = ranges.assuming(node.args[0], moves[2] == 0)
+        return [sign(tight(node.args[1] - node.args[2], ranges)), 1, 1]
+    if node.op == "spline_at":
+        return [None, None, node.data.domain.direction]
+    return node.operator.directions_given([ranges(arg) for arg in node.args])
 
 
 def against_order(law: Distribution | VectorLaw, rising: Collection[Expr], ranges: Ranges) -> list[Expr]:
     """The arguments through which the law is not provably stochastically increasing."""
     effects = _effects(law, ranges)
-    return [value for value, effect in effects if _times(direction(value, rising, ranges), effect) not in (0, 1)]
+    return [value for value, effect in effects if times(direction(value, rising, ranges), effect) not in (0, 1)]
 
 
 def _effects(law: Distribution | VectorLaw, ranges: Ranges, truncated: bool = False) -> list[tuple[Expr, Direction]]:
@@ -138,7 +98,7 @@ def _effects(law: Distribution | VectorLaw, ranges: Ranges, truncated: bool = Fa
     if isinstance(law, Truncated):
         return [*_effects(law.base, ranges, truncated=True), (law.lower, 1), (law.upper, 1)]
     if isinstance(law, Spike):
-        towards_spike = _sign(ranges(law.at) + -ranges.support(law.slab))
+        towards_spike = sign(ranges(law.at) + -ranges.support(law.slab))
         return [(law.at, 1), (law.p, towards_spike), *_effects(law.slab, ranges)]
     means = law.mean if isinstance(law, MvNormal) else ()
     return [(value, 1 if i < len(means) else None) for i, value in enumerate(law.arguments)]

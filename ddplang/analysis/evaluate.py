@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ddplang.symbolic.expr import Expr, walk
-from ddplang.symbolic.operators import NUMPY
 
 
 class NeedsData(Exception):
@@ -25,11 +24,11 @@ class Evaluator:
     def evaluate(self, root: Expr) -> Any:
         values = self._values
         with np.errstate(all="ignore"):
-            for node in walk(root, stop=lambda node: node in values or node.op not in NUMPY):
+            for node in walk(root, stop=lambda node: node in values or not node.operator.numpy):
                 if node in values:
                     continue
-                if node.op in NUMPY:
-                    values[node] = NUMPY[node.op](*(values[arg] for arg in node.args))
+                if numpy := node.operator.numpy:
+                    values[node] = numpy(*(values[arg] for arg in node.args))
                 elif node.op == "number":
                     values[node] = np.float64(node.data)
                 elif node.op == "constant":

@@ -20,24 +20,21 @@ from ddplang.families.multivariate import InvWishart
 from ddplang.ir.graph import climb
 from ddplang.ir.model import Variable, spline_coefficients
 from ddplang.symbolic.expr import ONE, STICK_INDEX, Expr, summands, walk
-from ddplang.symbolic.interval import COUNT, FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, REAL, Interval
-from ddplang.symbolic.operators import NUMPY
+from ddplang.symbolic.interval import (
+    COUNT,
+    FLAG,
+    NON_NEGATIVE,
+    OPEN_UNIT,
+    POSITIVE,
+    REAL,
+    Interval,
+    raised,
+    reciprocal,
+    without,
+)
 
 COLUMN_RANGES = {"real": REAL, "positive": POSITIVE, "count": COUNT, "flag": FLAG, "group": COUNT}
-_INCREASING = {
-    **dict.fromkeys(("exp", "logistic", "softplus"), Interval.closed(-math.inf, math.inf)),
-    "log": Interval(0.0, has_high=True),
-    "log1p": Interval(-1.0, has_high=True),
-}
 _OF_SUMMARY = {**dict.fromkeys(("sd", "var", "mad", "resolution"), POSITIVE), "knee": NON_NEGATIVE}
-_FIXED = {
-    **dict.fromkeys(("missing", "is_level", "first_in_unit"), FLAG),
-    **dict.fromkeys(("sin", "cos"), Interval.closed(-1, 1)),
-    **dict.fromkeys(("basis", "rank"), PROBABILITY),
-    "even_odds": OPEN_UNIT,
-    "log_Phi": -POSITIVE,
-    "stick_index": Interval(1.0, has_low=True, whole=True),
-}
 
 # Each `if` doubles the cases to look at. Past these, its branches are bounded without using its condition.
 _MAX_ASSUMPTIONS = 16
@@ -57,10 +54,6 @@ def law_of(node: Expr) -> Distribution | None:
         if variable and isinstance(variable.law, Distribution) and variable.from_stored(read) is node:
             return None if variable.domain and read.op == "variable" else variable.law
     return None
-
-
-def _standard_normal_cdf(x: np.float64) -> float:
-    return math.erfc(-x / math.sqrt(2)) / 2
 
 
 class Ranges:
@@ -127,7 +120,7 @@ class Ranges:
                 narrow(large - small, NON_NEGATIVE if closed else POSITIVE)
             elif node.op == "equal":
                 for one, other in (args, args[::-1]):
-                    narrow(one, self(other) if holds else _without(self(one), self(other)))
+                    narrow(one, self(other) if holds else without(self(one), self(other)))
         return implied
 
     def __call__(self, root: Expr) -> Interval:
@@ -194,51 +187,38 @@ class Ranges:
             branches = [(args[1], True)] * (test.high > 0) + [(args[2], False)] * (test.low < 1)
             values = [self.assuming(args[0], holds)(value) for value, holds in branches]
             return reduce(Interval.__or__, values or [REAL])  # none, where assumptions contradict each other
-        x, y = ([self._found[arg] for arg in args] + [REAL, REAL])[:2]
-        match op:
+        operands = [self._found[arg] for arg in args]
+        return self._sharpened(node, operands) or node.operator.range_given(operands)
+
+    def _sharpened(self, node: Expr, operands: list[Interval]) -> Interval | None:
+        """Where the node's data, or the form of its operands, say more than their ranges do."""
+        args, x, y = node.args, *[*operands, REAL, REAL][:2]
+        match node.op:
             case "add":
-                return self._spline(node) or x + y
-            case "sub":
-                if args[1].op == "logaddexp" and args[0] in walk(args[1], stop=lambda part: part.op != "logaddexp"):
-                    return -POSITIVE  # the log of a share of a sum
-                return (x + -y) & POSITIVE if _drawn_above(*args) else x + -y
-            case "neg":
-                return -x
-            case "mul" | "scaled":
-                return self._off_zero(args[0], raised(x, Interval.point(2))) if args[0] is args[1] else x * y
+                return self._spline(node)
+            case "sub" if args[1].op == "logaddexp" and args[0] in walk(args[1], stop=lambda n: n.op != "logaddexp"):
+                return -POSITIVE  # the log of a share of a sum
+            case "sub" if _drawn_above(*args):
+                return (x + -y) & POSITIVE
+            case "mul" | "scaled" if args[0] is args[1]:
+                return self._off_zero(args[0], raised(x, Interval.point(2)))
             case "div":
                 return self._quotient(node, x, y)
-            case "power":
-                return self._off_zero(args[0], raised(x, y))
-            case "abs":
-                return self._off_zero(args[0], abs(x))
-            case "min" | "max":
-                return _larger(x, y) if op == "max" else -_larger(-x, -y)
-            case "Phi":
-                return x.through(_standard_normal_cdf)
-            case "log1m":
-                return (-x & _INCREASING["log1p"]).through(np.log1p)
-            case "logaddexp":
-                return Interval(max(x.low, y.low))
-            case "less" | "at_most" | "equal":
-                return _compared(op, y + -x)
+            case "power" | "abs":
+                return self._off_zero(args[0], node.operator.range_given(operands))
             case "column":
                 return COLUMN_RANGES[node.data.type]
             case "constant":
                 return self(node.data.default)
             case "summary":
                 return _OF_SUMMARY.get(node.data) or Interval(x.low, x.high, x.has_low, x.has_high)
-            case "item" | "spline_at":
-                return x
             case "climb":
                 return _climbed(node, x, y)
-        if op in _INCREASING:
-            return (x & _INCREASING[op]).through(NUMPY[op])
-        return _FIXED.get(op, REAL)
+        return None
 
     def _quotient(self, node: Expr, top: Interval, bottom: Interval) -> Interval:
         """A part divided by its whole, as in c * a / (a + b), is at most 1."""
-        quotient, (product, whole) = top * _reciprocal(bottom), node.args
+        quotient, (product, whole) = top * reciprocal(bottom), node.args
         if whole.op != "add" or not product.leaves & whole.leaves:
             return quotient
         splits = [(product, ONE), *([product.args, product.args[::-1]] if product.op == "mul" else [])]
@@ -258,7 +238,7 @@ class Ranges:
     def _off_zero(self, operand: Expr, interval: Interval) -> Interval:
         """Opens an end at 0 that has no chance of being reached, as that of abs(z)."""
         at_zero = (0, True) in interval.ends and interval.low < interval.high
-        return _without(interval, Interval.point(0)) if at_zero and self.misses_zero(operand) else interval
+        return without(interval, Interval.point(0)) if at_zero and self.misses_zero(operand) else interval
 
     def misses_zero(self, node: Expr) -> bool:
         """By type, x - z is 0 at some x, though surely at no given one."""
@@ -282,13 +262,6 @@ def _drawn_above(larger: Expr, smaller: Expr) -> bool:
     return False
 
 
-def _without(interval: Interval, excluded: Interval) -> Interval:
-    if excluded.low != excluded.high:
-        return interval
-    has_low, has_high = (reached and end != excluded.low for end, reached in interval.ends)
-    return Interval(interval.low, interval.high, has_low, has_high, interval.whole)
-
-
 def _climbed(node: Expr, start: Interval, step: Interval) -> Interval:
     domain = node.data
     order = getattr(domain, "order", None)
@@ -299,44 +272,3 @@ def _climbed(node: Expr, start: Interval, step: Interval) -> Interval:
         rising, falling = True, any(link.sign < 0 for link in climb(len(order.cells), order.edges).links)
     spread = Interval(-math.inf if falling else 0.0, math.inf if rising else 0.0, not falling, not rising, step.whole)
     return start + spread
-
-
-def _reciprocal(x: Interval) -> Interval:
-    if x.low < 0 < x.high:
-        return REAL
-    if x.high <= 0 and x.low < 0:
-        return -_reciprocal(-x)
-    return _without(x, Interval.point(0)).through(lambda value: 1 / value)
-
-
-def raised(base: Interval, exponent: Interval) -> Interval:
-    if exponent.low != exponent.high:
-        if exponent.whole and base.low < 0:
-            size = raised(abs(base), exponent)
-            return size | -size
-        result = (exponent * (base & _INCREASING["log"]).through(np.log)).through(np.exp)
-        if base.has(0):
-            result |= Interval.closed(0, 1 if exponent.has(0) else 0)
-        return result
-    degree = exponent.low
-    if degree <= 0:
-        return _reciprocal(raised(base, -exponent)) if degree else Interval.point(1)
-    base = base & Interval.closed(0, math.inf) if degree % 1 else base if degree % 2 else abs(base)
-    image = base.through(lambda value: value**degree)
-    return Interval.spanning(image.ends, base.whole and not degree % 1)
-
-
-def _larger(x: Interval, y: Interval) -> Interval:
-    low = max(x.ends[0], y.ends[0], key=lambda end: (end[0], not end[1]))
-    return Interval.spanning([low, max(x.ends[1], y.ends[1])], x.whole and y.whole)
-
-
-def _compared(op: str, gap: Interval) -> Interval:
-    """The truth of `left op right`, from the range of right - left."""
-    zero = Interval.point(0)
-    true, false = {
-        "less": (gap.within(POSITIVE), gap.within(-NON_NEGATIVE)),
-        "at_most": (gap.within(NON_NEGATIVE), gap.within(-POSITIVE)),
-        "equal": (gap.ends == zero.ends, not gap.has(0)),
-    }[op]
-    return Interval.point(1) if true else zero if false else FLAG

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from ddplang.analysis.growth import own_draws
 from ddplang.analysis.ranges import Ranges, law_of, variable_read
 from ddplang.families.base import Distribution
-from ddplang.symbolic.expr import Expr, walk
+from ddplang.symbolic.expr import Expr, call, walk
 from ddplang.symbolic.interval import POSITIVE, REAL, Interval
-from ddplang.symbolic.operators import NUMPY
 
 # With a positive chance, the value is below any number above the first, and likewise above any below the second.
 Reach = tuple[float, float]
@@ -58,8 +55,7 @@ def _derived(node: Expr, operands: list[Reach], ranges: Ranges) -> Reach | None:
                 if scale.within(POSITIVE) and not own_draws(args[factor]):
                     return -_least_multiple(-operands[moved][0], scale), _least_multiple(operands[moved][1], scale)
         case "exp" | "logistic" | "Phi", [(a, b)]:
-            with np.errstate(all="ignore"):
-                return float(NUMPY[node.op](a)), float(NUMPY[node.op](b))
+            return call(node.op, a).data, call(node.op, b).data
     return None
 
 

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ddplang.symbolic.operators import NUMPY
+from ddplang.symbolic.operators import OPERATORS
 
 ROUNDING = 1e-14
-_EXACT = {"neg", "abs", "min", "max", "floor", "less", "at_most", "equal", "missing"}
 _UNDERFLOW = 1e-300
 _SLIGHT = 1e-3
 
@@ -45,15 +44,16 @@ def applied(op: str, operands: Sequence[Rounded]) -> Rounded:
         test, then, otherwise = operands
         value, error, dulled = (np.where(test.value, a, b) for a, b in zip(then, otherwise, strict=True))
         return Rounded(value, np.where(test.error == 0, error, np.nan), dulled)
-    values = [operand.value for operand in operands]
-    value = np.asarray(NUMPY[op](*values), float)
-    error = np.where(np.isnan(value), np.nan, 0.0 if op in _EXACT else _own_error(op, values, value))
+    values, numpy = [operand.value for operand in operands], OPERATORS[op].numpy
+    assert numpy
+    value = np.asarray(numpy(*values), float)
+    error = np.where(np.isnan(value), np.nan, 0.0 if OPERATORS[op].exact else _own_error(op, values, value))
     for k, (middle, off, _) in enumerate(operands):
         if np.any(off):
-            moved = (NUMPY[op](*values[:k], middle + sign * off, *values[k + 1 :]) for sign in (-1, 1))
+            moved = (numpy(*values[:k], middle + sign * off, *values[k + 1 :]) for sign in (-1, 1))
             shift = np.maximum(*(np.where(each == value, 0, abs(each - value)) for each in moved))
             # A shift that underflows is still a doubt, unless the result does not depend on this operand.
-            is_idle = op in _EXACT or (op in ("mul", "div", "scaled", "power") and operands[1 - k].is_nought)
+            is_idle = OPERATORS[op].exact or (op in ("mul", "div", "scaled", "power") and operands[1 - k].is_nought)
             error = error + np.where(np.isnan(off), np.nan, shift + np.where((off == 0) | is_idle, 0, _UNDERFLOW))
     dulled = reduce(np.logical_or, (each.dulled for each in operands), _dulls(op, values, value) & (error != 0))
     return Rounded(value, error, dulled)
@@ -76,6 +76,6 @@ def _dulls(op: str, values: Sequence[np.ndarray], value: np.ndarray) -> np.ndarr
     sizes = abs(values[0]), abs(values[-1])
     if op in ("add", "sub"):
         return (np.minimum(*sizes) > 0) & (np.minimum(*sizes) < _SLIGHT * np.maximum(*sizes))
-    if op in _EXACT or op in ("mul", "div", "scaled"):
+    if OPERATORS[op].exact or op in ("mul", "div", "scaled"):
         return (abs(value) < 1e-100) & (np.minimum(*sizes) > 0)
     return (np.minimum(*sizes) < _SLIGHT) | (abs(value) < _SLIGHT) | (abs(abs(value) - 1) < _SLIGHT)

@@ -13,13 +13,12 @@ from functools import cached_property, reduce
 
 from ddplang.analysis import polynomials as poly
 from ddplang.analysis.polynomials import Polynomial, TooHard
-from ddplang.analysis.ranges import Ranges, raised
+from ddplang.analysis.ranges import Ranges
 from ddplang.analysis.ratios import Ratio, Ratios, as_written, constant, is_arithmetic, lone
 from ddplang.symbolic.expr import Expr, log, substitute, walk
-from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE, REAL, Interval
+from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE, REAL, Interval, raised
 
 NOUGHT = Interval.closed(0.0, 0.0)
-_RISING = {"log", "log1p", "logistic", "softplus", "Phi", "log_Phi"}
 
 # In steps of a few microseconds. They are counted, not timed, so that a verdict is the same on every machine.
 _STEPS_FOR_A_SIGN = 4_000
@@ -277,7 +276,7 @@ class Signs:
         """Strictly, in its first operand."""
         if node.op == "power":
             return self.ranges(node.args[0]).low >= 0 and self.ranges(node.args[1]).within(POSITIVE)
-        return node.op in _RISING
+        return node.operator.nowhere_flat and node.operator.direction == (1,)
 
     def _log(self, node: Expr) -> Expr | None:
         """Where it is simpler than the node."""

@@ -23,7 +23,6 @@ from ddplang.ir.domains import Cells, Knots
 from ddplang.ir.joint import links_of
 from ddplang.ir.model import Program, Variable
 from ddplang.symbolic.expr import ELEMENT, Expr, maximum, number, substitute, walk
-from ddplang.symbolic.operators import NUMPY
 
 # Given an element of a variable for each trial, the stored numbers that are worth trying; NaN where there are none.
 Suggestions = Callable[[Variable, np.ndarray], np.ndarray]
@@ -52,9 +51,9 @@ class Trials:
             # The prior of a step may read the two knots that it lies between.
             found[ELEMENT] = Rounded.exact(np.floor(self.rng.random(self.size) * (self._count(*sizes) - 1)))
         with np.errstate(all="ignore"):
-            for node in walk(root, stop=lambda node: node in found or node.known or node.op not in NUMPY):
+            for node in walk(root, stop=lambda node: node in found or node.known or not node.operator.numpy):
                 if node not in found:
-                    is_derived = node.op in NUMPY and not node.known
+                    is_derived = node.operator.numpy and not node.known
                     found[node] = applied(node.op, [found[a] for a in node.args]) if is_derived else self._leaf(node)
         return found[root]
 
@@ -216,4 +215,5 @@ def _at(function: Expr, values: np.ndarray) -> np.ndarray:
     """Of an expression in the candidate alone."""
     if function is _CANDIDATE:
         return values
-    return function.data if function.op == "number" else NUMPY[function.op](*(_at(a, values) for a in function.args))
+    numpy = function.operator.numpy
+    return numpy(*(_at(a, values) for a in function.args)) if numpy else function.data

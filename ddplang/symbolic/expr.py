@@ -14,20 +14,17 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ddplang.symbolic.operators import NUMPY
-
-# Leaves that the data and the constants settle before sampling starts.
-_KNOWN_LEAVES = {"column", "constant", "array"}
-# These operators consume a leaf of their operands: a summary of a column does not vary by row.
-_BINDS = {"summary": "column", "climb": "element", "ties": "element", "invert": "probe"}
+from ddplang.symbolic.interval import Interval
+from ddplang.symbolic.operators import OPERATORS, Operator, declare
 
 _interned: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
 _interning = threading.Lock()
 
 
 class Expr:
-    __slots__ = ("__weakref__", "args", "data", "known", "leaves", "op")
+    __slots__ = ("__weakref__", "args", "data", "known", "leaves", "op", "operator")
     op: str
+    operator: Operator
     args: tuple[Expr, ...]
     data: Any
     leaves: frozenset[Expr]
@@ -36,13 +33,13 @@ class Expr:
     def __new__(cls, op: str, *args: Expr, data: Hashable = None) -> Expr:
         key = (op, tuple(map(id, args)), data)
         if (self := _interned.get(key)) is None:
+            if op not in OPERATORS:
+                raise ValueError(f"`{op}` is not in the table of operators")
             self = super().__new__(cls)
-            self.op, self.args, self.data = op, args, data
-            leaves = [leaf for arg in args for leaf in arg.leaves if leaf.op != _BINDS.get(op)]
+            self.op, self.operator, self.args, self.data = op, OPERATORS[op], args, data
+            leaves = [leaf for arg in args for leaf in arg.leaves if leaf.op != self.operator.binds]
             self.leaves = frozenset(leaves if args or op == "number" else [self])
-            self.known = all(leaf.op in _KNOWN_LEAVES for leaf in self.leaves)
-            # Only generated code can factor a matrix, even one of plain numbers.
-            self.known &= op not in ("cholesky", "whitener") and all(arg.known for arg in args)
+            self.known = self.operator.known and all(arg.known for arg in args)
             with _interning:  # chains build expressions on threads of their own
                 self = _interned.setdefault(key, self)
         return self
@@ -111,20 +108,26 @@ def number(value: Operand) -> Expr:
     return Expr("number", data=math.nan if math.isnan(value) else float(value) + 0.0)
 
 
+def _leaf(name: str, **properties: Any) -> Expr:
+    declare(name, known=False, **properties)
+    return Expr(name)
+
+
+declare("number")
 ZERO, ONE, INF, NEG_INF, NAN = map(number, (0, 1, math.inf, -math.inf, math.nan))
 
-KEY = Expr("key")  # the random key of a call
-ELEMENT = Expr("element")  # the position in a loop over a vector's elements, or over rows
-ARGUMENT = Expr("argument")  # the value at which a density or cdf is asked for
-PROBE = Expr("probe")  # the unknown of `invert`
-STICK_INDEX = Expr("stick_index")  # h
+KEY = _leaf("key")  # the random key of a call
+ELEMENT = _leaf("element", by_row=True)  # the position in a loop over a vector's elements, or over rows
+ARGUMENT = _leaf("argument", by_row=True)  # the value at which a density or cdf is asked for
+PROBE = _leaf("probe")  # the unknown of `invert`
+STICK_INDEX = _leaf("stick_index", range=Interval(1.0, has_low=True, whole=True))  # h
 
 
 def call(op: str, *operands: Operand) -> Expr:
     args = tuple(map(number, operands))
-    if op in NUMPY and all(arg.op == "number" for arg in args):
+    if op in OPERATORS and (numpy := OPERATORS[op].numpy) and all(arg.op == "number" for arg in args):
         with np.errstate(all="ignore"):
-            return number(float(NUMPY[op](*(np.float64(arg.data) for arg in args))))
+            return number(float(numpy(*(np.float64(arg.data) for arg in args))))
     return Expr(op, *args)
 
 

@@ -123,7 +123,45 @@ def _product(a: float, b: float) -> float:
     return math.copysign(min(max(abs(a * b), math.ulp(0)), sys.float_info.max), a * b)
 
 
+def without(interval: Interval, excluded: Interval) -> Interval:
+    if excluded.low != excluded.high:
+        return interval
+    has_low, has_high = (reached and end != excluded.low for end, reached in interval.ends)
+    return Interval(interval.low, interval.high, has_low, has_high, interval.whole)
+
+
+def reciprocal(x: Interval) -> Interval:
+    if x.low < 0 < x.high:
+        return REAL
+    if x.high <= 0 and x.low < 0:
+        return -reciprocal(-x)
+    return without(x, Interval.point(0)).through(lambda value: 1 / value)
+
+
+def raised(base: Interval, exponent: Interval) -> Interval:
+    if exponent.low != exponent.high:
+        if exponent.whole and base.low < 0:
+            size = raised(abs(base), exponent)
+            return size | -size
+        result = (exponent * (base & Interval(0.0, has_high=True)).through(np.log)).through(np.exp)
+        if base.has(0):
+            result |= Interval.closed(0, 1 if exponent.has(0) else 0)
+        return result
+    degree = exponent.low
+    if degree <= 0:
+        return reciprocal(raised(base, -exponent)) if degree else Interval.point(1)
+    base = base & Interval.closed(0, math.inf) if degree % 1 else base if degree % 2 else abs(base)
+    image = base.through(lambda value: value**degree)
+    return Interval.spanning(image.ends, base.whole and not degree % 1)
+
+
+def larger(x: Interval, y: Interval) -> Interval:
+    low = max(x.ends[0], y.ends[0], key=lambda end: (end[0], not end[1]))
+    return Interval.spanning([low, max(x.ends[1], y.ends[1])], x.whole and y.whole)
+
+
 REAL = Interval()
+EXTENDED = Interval.closed(-math.inf, math.inf)
 POSITIVE = Interval(0.0)
 NON_NEGATIVE = Interval(0.0, has_low=True)
 PROBABILITY = Interval.closed(0.0, 1.0)

@@ -1,63 +1,71 @@
-"""What each operator computes on arrays. `ddplang.native` has a compiled function of the same name."""
+"""The table of operators. Each entry holds all that the compiler knows of one operator, and no `Expr` has any other.
+
+The general entries are in `arithmetic`, `functions` and `structure`. One that serves a single feature may be declared
+beside it. Every default claims nothing, so an entry that says less makes for weaker proofs, and never for wrong ones.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from ddplang.symbolic.interval import REAL, Interval
 
-from ddplang.symbolic import tails
-from ddplang.symbolic.tails import special
+if TYPE_CHECKING:
+    from ddplang.symbolic.expr import Expr
 
-
-def _even_odds(eps: Any, mass: Any, steps: Any) -> Any:
-    """Bisects for the p at which Beta(mass (1 - p), mass p) has median eps."""
-    low, high = np.zeros(()), np.ones(())
-    for _ in range(55):
-        p = (low + high) / 2
-        below = special("betainc")(mass * (1 - p), mass * p, eps) < 0.5
-        low, high = np.where(below, p, low), np.where(below, high, p)
-    return low ** (1 / steps)
+# 1 never falls, -1 never rises, 0 does not change, and None is not known.
+Direction = int | None
 
 
-NUMPY: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "neg": np.negative,
-    "power": np.power,
-    "scaled": lambda factor, logarithm: np.where(factor == 0, 0.0, factor * logarithm),
-    "less": lambda a, b: 1.0 * (a < b),
-    "at_most": lambda a, b: 1.0 * (a <= b),
-    "equal": lambda a, b: 1.0 * (a == b),
-    "missing": lambda x: 1.0 * np.isnan(x),
-    "where": np.where,
-    "min": np.minimum,
-    "max": np.maximum,
-    "abs": np.abs,
-    "floor": np.floor,
-    "exp": np.exp,
-    "log": np.log,
-    "log1p": np.log1p,
-    "log1m": lambda x: np.log1p(-x),
-    "log1mexp": lambda x: np.where(x < -1, np.log1p(-np.exp(x)), np.log(-np.expm1(np.minimum(x, 0)))),
-    "logaddexp": np.logaddexp,
-    "softplus": lambda x: np.logaddexp(0, x),
-    "logistic": lambda x: 1 / (1 + np.exp(-x)),
-    "sin": np.sin,
-    "cos": np.cos,
-    "atan2": np.arctan2,
-    "lgamma": tails.lgamma,
-    "log_ways": tails.log_ways,
-    "Phi": special("ndtr"),
-    "log_Phi": special("log_ndtr"),
-    "log_gamma_lower": tails.log_gamma_lower,
-    "log_gamma_upper": tails.log_gamma_upper,
-    "log_beta_lower": tails.log_beta_lower,
-    "log_beta_upper": lambda a, b, x, y: tails.log_beta_lower(b, a, y, x),
-    "log_t_lower": tails.log_t_lower,
-    "log_beta_binomial_sum": tails.log_beta_binomial_sum,
-    "even_odds": _even_odds,
-}
+@dataclass(frozen=True)
+class Operator:
+    name: str
+
+    # What it means
+    numpy: Callable[..., Any] | None = None  # its value on arrays
+    domain: tuple[Interval, ...] = ()  # where each operand may lie; every entry with a NumPy form has this
+    range: Interval | Callable[..., Interval] = REAL  # or a function of the operands' ranges
+    direction: tuple[Direction, ...] | Callable[..., Sequence[Direction]] = ()  # in each operand; likewise
+    derivative: Callable[[Expr, Sequence[Expr]], Expr] | None = None  # from the node and its operands' derivatives
+    nowhere_flat: bool = False  # it has one operand, and takes each value at only countably many points
+    exact: bool = False  # it adds no rounding error
+
+    # What it depends on
+    known: bool = True  # it is worked out before sampling if its operands are
+    by_row: bool = False  # a leaf that changes within a loop
+    binds: str | None = None  # the kind of leaf that it consumes: a summary of a column does not vary by row
+
+    # Its generated code
+    native: str | None = None  # the module of `ddplang.native` that has a compiled function of its name
+    code: str | None = None  # a format for its operands, where it is not a call of that function
+    code_outside_loops: str | None = None  # the C library answers sooner than a function that vectorises
+    vectorises: bool = True
+    on_tile: Callable[..., Expr] | None = None  # a form that does, given the rows wanted and the operands
+    cheap: bool = False  # cheaper to redo in a loop than to carry as one more column
+    matrix_from: int | None = None  # it fills an array, which starts as its operands from this one on
+
+    def range_given(self, operands: Sequence[Interval]) -> Interval:
+        return self.range if isinstance(self.range, Interval) else self.range(*operands)
+
+    def directions_given(self, operands: Sequence[Interval]) -> Sequence[Direction]:
+        return self.direction(*operands) if callable(self.direction) else self.direction or [None] * len(operands)
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def declare(name: str, *args: Any, **properties: Any) -> None:
+    """Adds an entry to the table. The arguments are the fields of `Operator`."""
+    if name in OPERATORS:
+        raise ValueError(f"the operator `{name}` is declared twice")
+    OPERATORS[name] = Operator(name, *args, **properties)
+
+
+def sign(interval: Interval) -> Direction:
+    return 1 if interval.low >= 0 else -1 if interval.high <= 0 else None
+
+
+def times(first: Direction, second: Direction) -> Direction:
+    return 0 if 0 in (first, second) else None if first is None or second is None else first * second

@@ -17,6 +17,7 @@ import numpy as np
 # Up to a large shape, differences of log gamma functions are right to 1e-9.
 TINY_SHAPE, LARGE_SHAPE, HUGE_SHAPE = 1e-50, 1e5, 1e6
 LEAST_PROBABILITY = 1e-280
+LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 FRACTION_DEPTH = 30  # so far out in a tail, the continued fractions converge in a few terms
 _MAX_TERMS = 10_000_000
 

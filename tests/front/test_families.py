@@ -58,7 +58,7 @@ each_family = pytest.mark.parametrize("case", REFERENCES, ids=str)
 
 class Given(Evaluator):
     def from_data(self, node):
-        if node.op == "given":
+        if node.op == "array":
             return np.array(node.data, float)
         if node.op == "item":
             return self.evaluate(node.args[0])[int(node.args[1].data)]
@@ -72,7 +72,7 @@ class Given(Evaluator):
 def given(value):
     if np.ndim(value) == 0 and math.isinf(value):
         return number(value)
-    return Expr("given", data=tuple(value) if np.ndim(value) else value)
+    return Expr("array", data=tuple(value) if np.ndim(value) else value)
 
 
 def value_of(method, *arguments):

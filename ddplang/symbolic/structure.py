@@ -1,0 +1,56 @@
+"""The entries that are not functions of plain numbers: leaves, reads of the data, arrays, processes and draws.
+
+`ddplang.design` works out those that the data settle. `ddplang.codegen.writer` writes those that need more than a call.
+"""
+
+from __future__ import annotations
+
+from ddplang.symbolic.interval import FLAG, PROBABILITY
+from ddplang.symbolic.operators import declare
+
+# Leaves. Those that stand for one thing only are declared in `expr`.
+declare("column", by_row=True)
+declare("constant")
+declare("array")  # a table that the data settle, such as a spline's knots
+declare("variable", known=False)  # its stored number, or the array of them
+declare("kind", known=False)  # which of a mixture's head components this is, if any
+declare("row", known=False, by_row=True)
+declare("copies", known=False, by_row=True)  # how many equal rows this one stands for
+declare("slot", known=False)  # where the row's component of another mixture is kept
+declare("size", known=False)  # of a domain
+declare("field", known=False)  # the points and factor of a Gaussian process
+declare("draw_key", known=False)
+declare("nudge", known=False)
+declare("slack", known=False)  # in a proof, an unknown that stands for its operand
+declare("partition")  # the log chance of an urn's partition, which the sampler works out
+
+# Functions of the data
+declare("summary", binds="column")
+declare("is_level", range=FLAG)
+declare("first_in_unit", range=FLAG)
+declare("rank", range=PROBABILITY)
+declare("position")  # of the row in a domain
+declare("level_key")
+declare("basis", range=PROBABILITY)  # the weight of one of a spline's coefficients
+declare("knot")
+
+# Arrays and processes
+declare("item", range=lambda array, _: array)
+declare("climb", binds="element", native="processes", vectorises=False)
+declare("ties", binds="element", native="processes", vectorises=False)
+declare("spline_at", range=lambda coefficients, *_: coefficients, native="processes", vectorises=False)
+for _name in ("tune", "interpolate", "field_distance", "field_log_determinant", "ordered_normal_log_density"):
+    declare(_name, native="processes")
+for _name in ("cholesky", "whitener"):  # only generated code can factor a matrix, even one of plain numbers
+    declare(_name, known=False, native="matrices", vectorises=False, matrix_from=0)
+declare("tiled")  # a function of `ddplang.native.tails`, called on a whole tile of rows
+declare("invert", binds="probe", vectorises=False)  # the least value between two bounds at which a condition holds
+
+# Draws
+declare("fold", native="random", code="fold({}, int({}))")
+declare("draw_uniform", native="random")
+for _name in ("normal", "normal_between", "log_gamma", "binomial", "poisson"):
+    declare(f"draw_{_name}", native="random", vectorises=False)
+declare("draw_inverse_wishart", native="matrices", vectorises=False, matrix_from=2)
+declare("draw_ordered_normal", native="processes", vectorises=False, matrix_from=2)
+declare("draw_field", native="processes")
