@@ -11,7 +11,7 @@ from ddplang.codegen.layout import COPIES, numbered
 from ddplang.codegen.tiled import by_tiles
 from ddplang.codegen.writer import Writer
 from ddplang.families.base import Distribution
-from ddplang.plan.routines import SCALAR_ONLY, TILED, Add, Draw, Put, Scope
+from ddplang.plan.routines import Add, Draw, Put, Scope
 from ddplang.plan.sites import TILE
 from ddplang.symbolic.expr import ONE, ZERO, Expr, total, walk, where
 
@@ -40,8 +40,7 @@ class Emitter(Writer):
 
     def _vectorises(self, *roots: Expr) -> bool:
         nodes = walk(*roots, stop=lambda node: self._is_input(node) or not self._varies(node))
-        scalar = SCALAR_ONLY | TILED
-        return not any(node.op in scalar and self._varies(node) and not self._is_input(node) for node in nodes)
+        return all(node.operator.vectorises or not self._varies(node) or self._is_input(node) for node in nodes)
 
     def _is_gather(self, node: Expr) -> bool:
         if node.op in ("item", "interpolate"):

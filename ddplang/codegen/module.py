@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -19,19 +20,16 @@ from ddplang.codegen.layout import Inputs
 from ddplang.codegen.naming import anonymous, stem
 from ddplang.codegen.tidy import tidied
 from ddplang.plan.routines import Routine
+from ddplang.symbolic.operators import OPERATORS
 
 if TYPE_CHECKING:
     from ddplang.native.jit import Entry
 
-_EXPORTS = {
+# What the writer itself calls. The table of operators says where their functions are.
+_RUNTIME = {
     "jit": "Entry choose invoke shifted stack",
-    "matrices": "all_equal cholesky copy draw_inverse_wishart fill sum_of whitener",
-    "processes": "climb draw_field draw_ordered_normal field_distance field_log_determinant interpolate "
-    "ordered_normal_log_density spline_at ties tune",
-    "random": "draw_binomial draw_log_gamma draw_normal draw_normal_between draw_poisson draw_uniform fold",
-    "special": "INF NAN Phi atan2 exp lgamma log log1m log1mexp log1p log_Phi log_beta_binomial_sum "
-    "log_beta_lower log_beta_upper log_gamma_lower log_gamma_upper log_t_lower log_ways logaddexp logistic midpoint "
-    "power scaled softplus",
+    "matrices": "all_equal copy fill sum_of",
+    "special": "INF NAN midpoint",
     "memory": "Memory",
     "structs": "Floats",
 }
@@ -41,10 +39,12 @@ _loading = threading.Lock()
 def _with_imports(functions: list[str]) -> str:
     body = "\n\n\n".join(functions)
     words = set(re.findall(r"\w+", body))
+    homes = {name: module for module, names in _RUNTIME.items() for name in names.split()}
+    homes |= {name: operator.native for name, operator in OPERATORS.items() if operator.native}
+    used = sorted((homes[name], name) for name in words & homes.keys())
     imports = [
-        f"from ddplang.native.{module} import {', '.join(used)}"
-        for module, names in _EXPORTS.items()
-        if (used := [name for name in names.split() if name in words])
+        f"from ddplang.native.{module} import {', '.join(name for _, name in names)}"
+        for module, names in groupby(used, key=lambda pair: pair[0])
     ]
     return "\n".join(["from __future__ import annotations\n\nimport numpy as np\n", *imports, f"\n\n{body}\n"])
 

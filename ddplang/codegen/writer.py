@@ -13,14 +13,12 @@ from contextlib import contextmanager
 
 from ddplang.codegen.layout import Inputs, numbered
 from ddplang.codegen.naming import Names, stem
-from ddplang.codegen.spelling import ARRAY_OPS, CHEAP, spell
+from ddplang.codegen.spelling import spell
 from ddplang.ir.domains import Starts, Steps
 from ddplang.ir.model import Variable
 from ddplang.plan.routines import Routine, Scope
 from ddplang.plan.sites import INDEX, KIND
 from ddplang.symbolic.expr import ELEMENT, PROBE, Expr, walk
-
-_BY_ROW = {"column", "element", "argument", "row", "copies"}
 
 
 class Writer:
@@ -88,7 +86,7 @@ class Writer:
     # Classifying expressions
 
     def _varies(self, node: Expr) -> bool:
-        return any(leaf.op in _BY_ROW or leaf is PROBE or self._foreign(leaf) is not None for leaf in node.leaves)
+        return any(leaf.operator.by_row or leaf is PROBE or self._foreign(leaf) is not None for leaf in node.leaves)
 
     def _foreign(self, leaf: Expr) -> int | None:
         """The other mixture that a leaf belongs to, if any."""
@@ -96,7 +94,7 @@ class Writer:
         return None if owner == self.routine.mixture else owner
 
     def _is_input(self, node: Expr) -> bool:
-        return node.known and node.op != "number" and not (node.op in CHEAP and node.sources("column"))
+        return node.known and node.op != "number" and not (node.operator.cheap and node.sources("column"))
 
     def _is_opaque(self, node: Expr) -> bool:
         return node in self.names or self._is_input(node) or node.op in ("climb", "ties", "invert")
@@ -185,8 +183,8 @@ class Writer:
             case "invert":
                 return self._invert(node)
         operands = [self.names[arg] for arg in args]
-        if op in ARRAY_OPS:
-            return self._array_op(node, operands)
+        if node.operator.matrix_from is not None:
+            return self._array_op(node, operands, node.operator.matrix_from)
         return self._assign(spell(node, operands, in_loop=self.scope == "rows"))
 
     def _filled(self, entries: list[str], hint: str) -> str:
@@ -195,9 +193,8 @@ class Writer:
             self._line(f"{room}[{position}] = {entry}")
         return room
 
-    def _array_op(self, node: Expr, operands: list[str]) -> str:
+    def _array_op(self, node: Expr, operands: list[str], leading: int) -> str:
         """Its operands after the leading ones are the packed matrix that it works on in place."""
-        leading = ARRAY_OPS[node.op]
         if node.data is not None:
             room = self._room(self._count(node.data), "drawn")
             self._line(f"{node.op}({', '.join([room, *operands])})")

@@ -15,7 +15,7 @@ from ddplang.plan import sites
 from ddplang.plan.choosing import CARRIED, plan_updates
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Factor, Posterior, piece_of_kind
-from ddplang.plan.routines import SCALAR_ONLY, Add, Put, Routine, by_row, prior_draws, size_of
+from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, size_of
 from ddplang.plan.update import Update
 from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, walk, where
 
@@ -53,7 +53,8 @@ class MixturePlan:
         """Whether the likelihood of a complete row needs nothing that must be called one row at a time."""
         puts = [each for routine in self.log_likelihoods for each in routine.statements if isinstance(each, Put)]
         nodes = walk(*(put.value for put in puts), stop=lambda node: node.known or not node.sources("column"))
-        slow = {node.op for node in nodes if node.op in SCALAR_ONLY and not node.known and node.sources("column")}
+        scalar = (node for node in nodes if not (node.operator.vectorises or node.operator.on_tile))
+        slow = {node.op for node in scalar if not node.known and node.sources("column")}
         return slow <= {"whitener"}
 
     @property

@@ -13,18 +13,6 @@ from ddplang.ir.likelihood import Piece
 from ddplang.ir.model import Variable
 from ddplang.symbolic.expr import ELEMENT, KEY, ONE, Expr, fold
 
-# Operators that keep a loop from vectorising.
-SCALAR_ONLY = {
-    *("cholesky", "whitener", "draw_inverse_wishart", "draw_ordered_normal"),
-    *("sin", "cos", "invert", "spline_at", "climb", "ties"),
-    *("draw_normal", "draw_normal_between", "draw_log_gamma", "draw_binomial", "draw_poisson"),
-}
-# And those that vectorise only when they are called on a whole tile.
-TILED = {
-    *("log_gamma_lower", "log_gamma_upper", "log_beta_lower", "log_beta_upper"),
-    *("log_t_lower", "log_beta_binomial_sum"),
-}
-
 Scope = Domain | Literal["rows"] | None
 
 
