@@ -10,7 +10,7 @@ from ddplang.ir.expressions import FUNCTIONS, LAW_NAMES
 from ddplang.ir.laws import PROCESS_NAMES
 from ddplang.ir.lower import COLUMN_TYPES
 
-STATEMENTS = ("data", "const", "def", "import", "mixture", "order", "test", "kernel")
+STATEMENTS = ("data", "frequency", "const", "def", "import", "mixture", "order", "test", "kernel")
 CLAUSES = (
     *("locations", "masses", "components", "null", "head", "tail", "labelled", "per", "on", "by", "from", "within"),
     *("censored", "right", "left", "between", "rounded", "to", "increasing", "decreasing", "if", "then", "else"),

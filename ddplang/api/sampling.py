@@ -19,6 +19,7 @@ from ddplang.fitting.chains import Progress
 from ddplang.fitting.prior_scale import distant_priors
 from ddplang.fitting.run import Position, Run, Settings, run
 from ddplang.ir.library import without_paths
+from ddplang.plan.copies import as_sampled
 from ddplang.posterior import hypotheses, monitors
 from ddplang.posterior.fitted import Fitted
 from ddplang.sampler.limits import core_count
@@ -54,6 +55,7 @@ def sampled(
     for finding in [*(each for each in model.diagnostics if each.severity == "warning"), *data_findings(design)]:
         warnings.warn(f"{finding.message}: {finding.note}", DdpWarning, stacklevel=3)
     hypotheses.hypotheses(design)  # a test that cannot be made should fail before the wait
+    design = as_sampled(model.sampler_plan, design)
     earlier = None if output is None else _unfinished(output, model, design, settings)
     return _recorded_run(model.problem(design), settings, (settings,), dict(headers or {}), earlier, progress, output)
 

@@ -77,9 +77,10 @@ def bind(
     """The design for a fit."""
     recording = columns_in(each for k in program.kernels if k.observation for each in k.observation.arguments)
     labels = {mixture.labels for mixture in program.mixtures if mixture.labels}
-    observed = program.responses | recording | labels
+    counts = {program.frequency} if program.frequency else set()
+    observed = program.responses | recording | labels | counts
     needed = predictors(program) | summarised(program) | (observed if needs_responses else set())
-    columns = read_columns(program, data, needed, labels, renamed, fitting=True)
+    columns = read_columns(program, data, needed, labels | counts, renamed, fitting=True)
     design = Design(program, columns, checked_constants(program, constants))
     check_design(design, predictors(program))
     if needs_responses:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,17 @@ class Columns:
     labels: dict[str, list[str]]
     describe_rows: Callable[[Any], str]
     codes: dict[str, list[float | str]] = field(default_factory=dict)  # for a blank; new rows are read with them too
+    numbers: np.ndarray | None = None  # of the rows in the user's table, where some were left out or repeated
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        """They count from 1, and label results."""
+        return np.arange(1, self.size + 1) if self.numbers is None else self.numbers
 
     def take(self, rows: np.ndarray) -> Columns:
         values = {name: column[rows] for name, column in self.values.items()}
-        return Columns(len(rows), values, self.labels, lambda chosen: self.describe_rows(rows[chosen]), self.codes)
+        taken = replace(self, size=len(rows), values=values, numbers=self.row_numbers[rows])
+        return replace(taken, describe_rows=lambda chosen: self.describe_rows(rows[chosen]))
 
     def text(self, name: str, row: int) -> str:
         value = self.values[name][row]

@@ -58,6 +58,22 @@ class Design(Evaluator):
     def at(self, columns: Columns) -> Design:
         return Design(self.program, columns, self.constants, self.fitted)
 
+    def refitted(self, columns: Columns) -> Design:
+        """For a fit to the same observations in other rows, which keeps this one's knots."""
+        design = Design(self.program, columns, self.constants)
+        design.bases, design.stored_knots = self.bases, self.stored_knots
+        return design
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """How many equal rows each row stands for: its `frequency`, or else 1."""
+        column = self.program.frequency
+        return self.by_row(column.leaf) if column and self.has(column.leaf) else np.ones(self.size)
+
+    @property
+    def has_copies(self) -> bool:
+        return bool(self.program.frequency and (self.copies > 1).any())
+
     def has(self, *nodes: Expr) -> bool:
         return all(column.name in self.columns.values for node in nodes for column in node.sources("column"))
 
@@ -114,10 +130,10 @@ class Design(Evaluator):
         if not self.has(*node.args):
             raise DataError(f"{what} needs recorded values", "give `reference`, a table that has them")
         used = ~np.any([np.isnan(self.evaluate(column.leaf)) for column in columns], axis=0) & (self.by_row(wanted) > 0)
-        values = self.by_row(operand)
+        values, copies = self.by_row(operand), self.copies[used]
         if (wrong := used & ~np.isfinite(values)).any():
             raise DataError(f"{what} is undefined on {self.columns.describe_rows(wrong)}", "correct those rows")
-        if used.sum() <= (name in ("sd", "var", "knee")):
+        if copies.sum() <= (name in ("sd", "var", "knee")):
             among = " that meet its `where`" * (wanted is not ONE)
             raise DataError(
                 f"{what} needs more recorded values{among} than {used.sum()}", "write a number in its place"
@@ -125,11 +141,11 @@ class Design(Evaluator):
         if name == "resolution" and not values[used].any():
             raise DataError(f"{what} is 0 in every row, so it shows no step", "write a number in its place")
         if name not in SPREADS or not extra:
-            return np.float64(SUMMARIES[name](values[used], *map(self.evaluate, extra)))
-        groups = runs_of(self.by_row(extra[0])[used], is_group(extra[0]))
-        if np.bincount(groups).max() < 2:
+            return np.float64(SUMMARIES[name](values[used], copies, *map(self.evaluate, extra)))
+        groups = runs_of(self.by_row(extra[0])[used], copies, is_group(extra[0]))
+        if np.bincount(groups, copies).max() < 2:
             raise DataError(f"{what} needs a group of two or more rows", "write a number in its place")
-        return np.float64(SUMMARIES[name](values[used], groups))
+        return np.float64(SUMMARIES[name](values[used], copies, groups))
 
     def distinct(self, inputs: tuple[Expr, ...]) -> Distinct:
         if inputs not in self._distinct:
@@ -199,7 +215,7 @@ class Design(Evaluator):
         if domain.knots is None:
             return observed_knots(self.fitted.by_row(domain.inputs[0])[self.fitted.sampled_rows], domain.names[0])
         if isinstance(domain.knots, int):
-            return place_knots(self.fitted.by_row(domain.inputs[0]), domain.knots, domain.names[0])
+            return place_knots(self.fitted.by_row(domain.inputs[0]), self.fitted.copies, domain.knots, domain.names[0])
         return np.array([self.evaluate(knot) for knot in domain.knots], float)
 
     def size_of(self, domain: Domain) -> int:

@@ -13,6 +13,7 @@ from ddplang.data.options import Data, Missing
 from ddplang.data.rows import Rows
 from ddplang.data.table import Table, read_table
 from ddplang.design.columns import Columns
+from ddplang.design.frequency import counted_rows
 from ddplang.diagnostics import DataFaults, UsageError, suggestion
 from ddplang.ir.model import Column, Program
 
@@ -83,7 +84,8 @@ def read_columns(
                 table.refuse_codes(header, values[column.name], fitted.values.get(column.name) if fitted else None)
     faults.raise_any()
     rows.refuse_by_values([values[column.name] for column in responses if column.type != "flag"])
-    return Columns(table.size, values, labels, table.describe_rows, blanks)
+    read = Columns(table.size, values, labels, table.describe_rows, blanks)
+    return counted_rows(program, read) if fitting else read
 
 
 def _refuse_coded_levels(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ddplang.design.summaries import quantile
 from ddplang.diagnostics import DataError
 
 _MOST_OBSERVED, _KNOTS_AMONG_MANY = 16, 9
@@ -17,8 +18,9 @@ def observed_knots(values: np.ndarray, name: str) -> np.ndarray:
     return _two_or_more(distinct, name)
 
 
-def place_knots(values: np.ndarray, count: int, name: str) -> np.ndarray:
-    return _two_or_more(np.unique(np.nanquantile(values, np.linspace(0, 1, count))), name)
+def place_knots(values: np.ndarray, copies: np.ndarray, count: int, name: str) -> np.ndarray:
+    seen = ~np.isnan(values)
+    return _two_or_more(np.unique(quantile(values[seen], copies[seen], np.linspace(0, 1, count))), name)
 
 
 def _two_or_more(knots: np.ndarray, name: str) -> np.ndarray:

@@ -34,6 +34,7 @@ class Ties:
     name: str
     rows: np.ndarray
     values: np.ndarray
+    copies: np.ndarray
     spacing: float
     moved: list[np.ndarray]
 
@@ -44,9 +45,15 @@ class Ties:
             losses = log_likelihoods(sampler, index, self.rows) - beside
         pairs = np.column_stack([slots_of_rows(sampler, index)[self.rows], self.values])
         for least, loss in _COLLAPSED:
-            groups, counts = np.unique(pairs[losses > loss], axis=0, return_counts=True)
+            groups, counts = _counted(pairs[losses > loss], self.copies[losses > loss])
             if counts.max(initial=0) >= least:
                 raise _error(self.name, groups[counts.argmax(), 1], counts.max(), f"{self.spacing:.3g}")
+
+
+def _counted(values: np.ndarray, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values, and how often each occurs."""
+    distinct, places = np.unique(values, axis=0 if values.ndim > 1 else None, return_inverse=True)
+    return distinct, np.bincount(places.ravel(), copies).astype(int)
 
 
 def _error(name: str, value: float, count: int, width: str) -> SamplingError:
@@ -85,11 +92,11 @@ def find_ties(problem: Problem) -> list[Ties]:
     for kernel in (each for each in design.program.kernels if _can_narrow(each.law)):
         for position, name in enumerate(kernel.names):
             values = _exact_values(problem, kernel, position)[rows]
-            distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+            distinct, counts = _counted(values[~np.isnan(values)], design.copies[rows][~np.isnan(values)])
             if counts.max(initial=0) < _FEWEST:
                 continue
             if len(distinct) == 1:
-                if counts[0] == np.count_nonzero(~np.isnan(design.by_row(kernel.columns[position].leaf))):
+                if counts[0] == design.copies[~np.isnan(design.by_row(kernel.columns[position].leaf))].sum():
                     raise _error(name, distinct[0], counts[0], "1")
                 continue
             spacing, moved = float(np.median(np.diff(distinct))), []
@@ -99,7 +106,7 @@ def find_ties(problem: Problem) -> list[Ties]:
                 beside = design.at(replace(design.columns, values=design.columns.values | changed))
                 moved.append(table_of(beside, problem.module.inputs.columns["rows"], rows))
             tied = np.flatnonzero(np.isin(values, distinct[counts >= _FEWEST]))
-            found.append(Ties(name, tied, values[tied], spacing, moved))
+            found.append(Ties(name, tied, values[tied], design.copies[rows][tied], spacing, moved))
     return found
 
 

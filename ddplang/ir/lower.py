@@ -15,6 +15,7 @@ from ddplang.ir.blocks import MixtureBuilder, declare, plain_column
 from ddplang.ir.columns import lower_column
 from ddplang.ir.domains import Order
 from ddplang.ir.expressions import condition, is_group, settled
+from ddplang.ir.frequency import lower_frequency
 from ddplang.ir.laws import lower_law
 from ddplang.ir.library import gather_defs
 from ddplang.ir.model import Column, Constant, Kernel, Observation, Process, Program, Test
@@ -70,6 +71,7 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
     mixtures = attempt(MixtureBuilder.build, list(builders))
     kernels = attempt(partial(_kernel, scope=top), each(tree.Kernel))
     tests = attempt(partial(_test, scope=top), each(tree.Test))
+    frequency = attempt(partial(lower_frequency, scope=top), [each(tree.Frequency)])
     with collector.recording_errors():
         _check_one_kernel_each(each(tree.Kernel), kernels)
     if collector.findings:
@@ -93,6 +95,7 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
         tests=tests,
         quantities=tuple(collector.quantities),
         requirements=tuple(dict.fromkeys(collector.requirements)),
+        frequency=frequency[0],
     )
 
 

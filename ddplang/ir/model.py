@@ -252,6 +252,7 @@ class Program:
     tests: tuple[Test, ...]
     quantities: tuple[Quantity, ...]
     requirements: tuple[Requirement, ...]
+    frequency: Column | None  # it says how many equal rows each row stands for
 
     @cached_property
     def responses(self) -> set[Column]:

@@ -97,6 +97,7 @@ class Entry:
     is_process: bool = False
     binding: Any = None
     failed: bool = False
+    is_read: bool = False
 
     def resolve(self) -> Any:
         stack = self.collector.resolving
@@ -181,6 +182,7 @@ class Scope:
                 return entry.resolve()
             raise unknown(reference.name, f"location of `{reference.owner.text}`", list(members))
         if entry := self.find(reference.text):
+            entry.is_read = True
             if isinstance(binding := entry.resolve(), Ambiguous):
                 mend = "write " + " or ".join(f"`{owner}.{reference.text}`" for owner in binding.owners)
                 message = f"several mixtures have a location `{reference.text}`"

@@ -20,6 +20,7 @@ from ddplang.plots.grids import grid_along, log_scale_for, refined
 from ddplang.plots.marks import Chart, Dots, Line, LogScale, Panel, Series, banded
 from ddplang.plots.observed import observed
 from ddplang.plots.subject import Subject
+from ddplang.posterior.copies import sample_of
 from ddplang.posterior.doses import trend
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, numbers
@@ -136,7 +137,8 @@ def curve_chart(options: _Along) -> Chart:
 
     def marks(averaging: Averaging, case: Case, label: str, colour: int, alone: bool) -> list[Series]:
         rows, random = case.data_rows[~limits[case.data_rows]], row_generator()
-        rows = np.sort(random.permutation(rows)[:_MOST_DOTS])  # a stride could keep step with the design
+        copies = subject.design.copies[rows]  # a stride through them could keep step with the design
+        rows = np.repeat(rows, sample_of(copies, _MOST_DOTS / max(copies.sum(), 1)).astype(int))
         jitter = random.uniform(-0.05, 0.05, len(rows)) * bool(axis.ticks)
         found: list[Series] = []
         if subject.is_summary:
@@ -175,7 +177,7 @@ def _adverse_limit(subject: Subject, axis: _Axis, cutoff: float | None, adverse:
         return float(numbers(cutoff, "cutoff").ravel()[0]), low
     if not np.isfinite(subject.recorded[0]).any():
         raise UsageError("give a `cutoff`: the fit has no responses to take one from")
-    return float(f"{np.nanquantile(subject.recorded[0], 0.1 if low else 0.9):.3g}"), low
+    return float(f"{subject.quantile(subject.recorded[0], 0.1 if low else 0.9):.3g}"), low
 
 
 @_taking(_Risk)

@@ -121,9 +121,11 @@ class Averaging:
                 continue  # subjects or litters, which are alike in law
             for own in (case.rows for case in self.cases if case.has_data):
                 ours, theirs = (
-                    np.bincount(codes[each], minlength=len(levels)).cumsum() / len(each) for each in (own, common)
+                    np.bincount(codes[each], subject.design.copies[each], len(levels)).cumsum()
+                    for each in (own, common)
                 )
-                if abs(ours - theirs).max() > 0.01 + _KOLMOGOROV * abs(1 / len(own) - 1 / len(common)) ** 0.5:
+                gap = abs(ours / ours[-1] - theirs / theirs[-1]).max()
+                if gap > 0.01 + _KOLMOGOROV * abs(1 / ours[-1] - 1 / theirs[-1]) ** 0.5:
                     found.append(column)
                     break
         return found

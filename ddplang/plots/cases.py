@@ -78,7 +78,7 @@ def _fixed_rows(subject: Subject, at: Mapping[str, Any] | None, along: Sequence[
     given = axis_of(points_at(subject.fitted, at, (), False).design.columns)
     rows = [dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True)] or [{}]
     for column in along:
-        spread = np.unique(np.nanquantile(subject.values(column), [0.05, 0.5, 0.95], method="nearest"))
+        spread = np.unique(subject.typical(column, [0.05, 0.5, 0.95]))
         rows = [row | {column.name: value} for row in rows for value in spread]
     return rows
 

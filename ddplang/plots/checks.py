@@ -11,10 +11,12 @@ from ddplang.diagnostics import UsageError, suggestion
 from ddplang.plots.cases import By, case_title, cases_of
 from ddplang.plots.marks import PROBABILITY, Chart, Line, Panel
 from ddplang.plots.subject import Subject, step_cdf
+from ddplang.posterior.copies import sample_of, singled_out
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.predict import predict
 
 _TRACE_POINTS, _RANK_BINS = 600, 20
+_MOST_COPIES = 20_000  # that are simulated, of a table with a `frequency`
 
 
 def trace_chart(known: Mapping[str, np.ndarray], names: Sequence[str]) -> Chart:
@@ -46,6 +48,8 @@ def predictive_chart(
     source: str, fitted: Fitted, *, by: By = (), response: str | None = None, draws: int = 40
 ) -> Chart:
     """`source` says whether `fitted` holds draws of the prior or of the posterior."""
+    copies = fitted.design.copies
+    fitted, single = singled_out(fitted, sample_of(copies, max(_MOST_COPIES, len(copies)) / copies.sum()))
     subject = Subject.of(fitted, response, draws)
     [replicates], panels = np.asarray(predict(subject.fitted, None, True, subject.name, 0)), []
     recorded, (low, high) = ~np.isnan(subject.recorded[0]), subject.extent
@@ -55,8 +59,9 @@ def predictive_chart(
             raise UsageError("a predictive check takes only groups in `by`")
         rows = case.rows[recorded[case.rows]] if recorded[case.rows].any() else case.rows
         panel = Panel(subject.label(subject.name), "cumulative probability", y_limits=PROBABILITY)
-        for number, values in enumerate(replicates[:, rows]):
-            x, below = step_cdf(values)
+        simulated = own if (own := np.intersect1d(rows, single)).size else rows
+        for number, values in enumerate(replicates[:, simulated]):
+            x, below = step_cdf(values, np.ones(len(values)))
             inside = (x >= low - margin) & (x <= high + margin)
             panel.marks.append(Line(x[inside], below[inside], "simulated" * (number == 0), 5, faint=True, steps=True))
         panel.marks += subject.empirical(rows, None)

@@ -37,8 +37,8 @@ def distribution_chart(
 ) -> Chart:
     subject = Subject.of(fitted, response, draws, rows=rows)
     cases, grid = cases_of(subject, by, at), subject.grid(y, padding=0.1 * (kind in ("density", "cdf")))
-    if kind == "hazard" and y is None and np.isfinite(subject.recorded[0]).sum() >= 20:
-        grid = np.union1d(grid[grid <= np.nanquantile(subject.recorded[0], 0.95)], grid[:2])  # few are at risk beyond
+    if kind == "hazard" and y is None and subject.design.copies[np.isfinite(subject.recorded[0])].sum() >= 20:
+        grid = np.union1d(grid[grid <= subject.quantile(subject.recorded[0], 0.95)], grid[:2])  # few are at risk beyond
     averaging = Averaging(subject, subject.individual if subject.is_summary else subject.law, cases)
     has_data, whole = not (averaging.unlike or subject.is_summary), subject.law.discrete
     if overlay is None:
@@ -104,8 +104,9 @@ def typical_row(*subjects: Subject) -> dict[str, Any]:
     for subject in subjects:
         for column in subject.covariates:
             values = subject.values(column)
-            _, firsts, counts = np.unique(values, return_index=True, return_counts=True)
-            row = firsts[counts.argmax()] if subject.has_levels(column) else np.argsort(values)[len(values) // 2]
+            distinct, places = np.unique(values, return_inverse=True)
+            commonest = distinct[np.bincount(places, subject.design.copies).argmax()]
+            row = np.argmax(values == (commonest if subject.has_levels(column) else subject.typical(column, 0.5)))
             [value] = axis_of(subject.design.columns.take(np.array([row])))[column.name]
             found[column.name] = np.asarray(value).item()
     return found

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from ddplang.design.bind import columns_in, covariates
 from ddplang.design.design import Design
+from ddplang.design.summaries import quantile
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.discrete import BetaBinomial, Binomial
@@ -26,7 +28,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, kernel_of, numbers, response_names
 from ddplang.posterior.points import Points
 from ddplang.posterior.predict import predict
-from ddplang.posterior.turnbull import turnbull_cdf
+from ddplang.posterior.turnbull import kaplan_meier, turnbull_cdf
 from ddplang.symbolic.expr import ONE, Expr
 
 _GRID, _COARSE_GRID = 150, 60
@@ -166,14 +168,23 @@ class Subject:
         low, high = (np.nan_to_num(design.by_row(each), posinf=np.nan, neginf=np.nan) for each in (seen.low, seen.high))
         return (np.fmin(low, high) + np.fmax(low, high)) / 2, limits
 
+    def typical(self, column: Column, level: Any) -> Any:
+        """Quantiles that are among the column's values."""
+        return np.nanquantile(self.values(column), level, weights=self.design.copies, method="inverted_cdf")
+
+    def quantile(self, values: np.ndarray, level: Any) -> Any:
+        """Of one value for each fitted row, but for those that are not finite."""
+        return quantile(values[np.isfinite(values)], self.design.copies[np.isfinite(values)], level)
+
     @cached_property
     def extent(self) -> tuple[float, float]:
         """Of the data, or else of predictions; a far outlier must not flatten everything else."""
-        values = self.recorded[0][np.isfinite(self.recorded[0])]
-        if not values.size:
+        levels = [0, 0.05, 0.95, 1]
+        if np.isfinite(self.recorded[0]).any():
+            first, low, high, last = self.quantile(self.recorded[0], levels)
+        else:
             drawn = np.asarray(predict(self.fitted.thinned(50), None, True, self.name, 0))
-            values = np.quantile(drawn[np.isfinite(drawn)], [0.02, 0.98])
-        first, low, high, last = np.quantile(values, [0, 0.05, 0.95, 1])
+            first, low, high, last = np.quantile(np.quantile(drawn[np.isfinite(drawn)], [0.02, 0.98]), levels)
         reach = 3 * (high - low) or np.inf
         return max(first, low - reach), min(last, high + reach)
 
@@ -200,49 +211,50 @@ class Subject:
         )
         return np.unique(np.round(grid)) if self.law.discrete else grid
 
-    def _seen(self, rows: Sequence[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values, limits = (each[rows] for each in self.recorded)
-        return values[~np.isnan(values)], limits[~np.isnan(values)]
+    def _seen(self, rows: Sequence[int] | np.ndarray) -> list[np.ndarray]:
+        """The values that these rows recorded, whether each is a limit, and its copies."""
+        seen = ~np.isnan(self.recorded[0][rows])
+        return [each[rows][seen] for each in (*self.recorded, self.design.copies)]
 
     def histogram(self, rows: np.ndarray, grid: np.ndarray, colour: int | None) -> list[Bars]:
         """None where values are censored, as the limits do not follow the density."""
-        values, limits = self._seen(rows)
+        values, limits, copies = self._seen(rows)
         if not values.size or limits.any() or len(grid) < 2:
             return []
-        count = int(np.clip(3 * len(values) ** (1 / 3) + 6, 8, 60))
+        count = int(np.clip(3 * copies.sum() ** (1 / 3) + 6, 8, 60))
         edges = np.linspace(grid[0], grid[-1], count + 1)
         # Bins that hold unequal numbers of possible values would show a false comb.
         distinct = np.unique(values)
         unit = 1.0 if self.law.discrete else np.diff(distinct).min(initial=np.inf)
-        if edges[1] - edges[0] < 8 * unit < np.inf and (self.law.discrete or len(distinct) < len(values) / 2):
+        if edges[1] - edges[0] < 8 * unit < np.inf and (self.law.discrete or len(distinct) < copies.sum() / 2):
             width = unit * max(1, round((edges[1] - edges[0]) / unit))
             edges = np.arange(max(distinct[0], np.floor(grid[0])) - unit / 2, grid[-1] + width, width)
-        heights = np.histogram(values, edges)[0] / len(values) / np.diff(edges)
+        heights = np.histogram(values, edges, weights=copies)[0] / copies.sum() / np.diff(edges)
         return [Bars(edges, heights, "data" if colour is None else "", colour, faint=True)]
 
     def empirical(self, rows: np.ndarray, colour: int | None, survival: bool = False) -> list[Line]:
         """The empirical cdf, by Kaplan and Meier's method under censoring on one side, and Turnbull's on both."""
-        values, limits = self._seen(rows)
+        values, limits, copies = self._seen(rows)
         if not values.size:
             return []
-        (x, below), method = step_cdf(values), "data"
+        (x, below), method = step_cdf(values, copies), "data"
         if limits.any() and self.kernel.how == "between":
             bounds = Recorded(self.design, self.kernel, self.name, self.law).bounds(rows)
-            (x, below), method = turnbull_cdf(*bounds), "Turnbull"
+            (x, below), method = turnbull_cdf(*bounds, self.design.copies[rows]), "Turnbull"
         elif limits.any():
-            from scipy import stats  # slow to import
-
             sign = 1 if self.kernel.how == "right" else -1
-            found = stats.ecdf(stats.CensoredData.right_censored(sign * values, limits)).sf
-            x, beyond = (sign * found.quantiles)[::sign], np.append(1, found.probabilities)[::sign]
+            times, survival_after = kaplan_meier(sign * values, limits, copies)
+            x, beyond = (sign * times)[::sign], np.append(1, survival_after)[::sign]
             x, below = np.append(x[0], x), 1 - beyond if sign > 0 else beyond
             method = "Kaplan-Meier"
         label, steps = method if colour is None else "", method != "Turnbull"
         return [Line(x, 1 - below if survival else below, label, colour, faint=colour is not None, steps=steps)]
 
 
-def step_cdf(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def step_cdf(values: np.ndarray, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The corners of an empirical cdf, at most a thousand or so."""
-    ranks = np.unique(np.linspace(1, len(values), 1000).round().astype(int))
-    x = np.sort(values)[ranks - 1]
-    return np.append(x[0], x), np.append(0, ranks / len(values))
+    order = np.argsort(values)
+    below = np.cumsum(copies[order])
+    corners = np.unique(np.searchsorted(below, np.linspace(1, below[-1], 1000).round()))
+    x = values[order[corners]]
+    return np.append(x[0], x), np.append(0, below[corners] / below[-1])

@@ -98,6 +98,8 @@ def require_comparable(fits: dict[str, Fitted]) -> None:
         theirs, both = _all_scored(b), f"`{first}` and `{second}`"
         if [_key(each.values) for each in ours] != [_key(each.values) for each in theirs]:
             raise UsageError(f"{both} were fitted to different responses, so they cannot be compared")
+        if not np.array_equal(a.design.copies, b.design.copies):
+            raise UsageError(f"{both} count their rows differently; give both the same `frequency`")
         if _labels(a) != _labels(b):
             raise UsageError(f"{both} do not predict the same known labels; give both the same `labelled by`")
         for one, other in zip(ours, theirs, strict=True):

@@ -16,17 +16,19 @@ from ddplang.diagnostics import DdpWarning, UsageError
 from ddplang.fitting.run import Settings
 from ddplang.posterior.comparable import require_comparable, term_order
 from ddplang.posterior.compiled.leaving_out import leave_out
+from ddplang.posterior.copies import as_tabulated, singled_out
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.leaving.integrals import Integrated, enough_draws
-from ddplang.posterior.leaving.own_components import OwnComponents
+from ddplang.posterior.leaving.own_components import OwnComponents, can_integrate_components
 from ddplang.posterior.leaving.own_effects import OwnEffects, owned_elements
 from ddplang.posterior.leaving.refits import folds_of, refitted
-from ddplang.posterior.likelihood import conditioning, distinct_terms, left_out_units, summed_mixture
+from ddplang.posterior.likelihood import conditioning, distinct_terms, left_out_units, summed_mixture, unit_copies
 from ddplang.posterior.reader import in_chunks
 from ddplang.posterior.results import Table, beside
 
 _LEAST_DRAWS = 100
 _ROWS_A_CHUNK = 64
+_MOST_WRITTEN_OUT = 20_000
 _DOUBTFUL_K, _DOUBTFUL_PARAMETERS = 0.5, 0.2
 _REPLICATES, _MOST_OWN_SHARE = (24, 200), 0.25
 _LEAST_OVERLAP, _NO_OVERLAP = 3, 1e-3
@@ -38,6 +40,7 @@ SAMPLED, INTEGRATED, REFIT, FOLD = "importance sampling", "integrated", "refit",
 class Loo:
     """`pointwise` has the `elpd`, `p_loo`, `pareto_k` and `method` of each row or unit.
 
+    Under a `frequency` they are those of one copy, and `copies` says how many times each counts.
     A refitted term has no k, unless it could not be found well even so; then its k is infinite.
     """
 
@@ -129,8 +132,7 @@ class _Terms:
             if (chosen := self.units[self.doubtful & has_effects]).size:
                 with suppress(NeedsData, np.linalg.LinAlgError):
                     self._take(few, chosen, OwnEffects(few, owned, chosen).integrated(replicates, rng))
-        has_urn = few.problem.plan.mixtures[summed_mixture(few)].has_urn
-        if has_urn and (chosen := self.units[self.doubtful & ~has_effects]).size:
+        if can_integrate_components(few) and (chosen := self.units[self.doubtful & ~has_effects]).size:
             self._take(few, chosen, OwnComponents(few, chosen).integrated(rng))
 
     def refit(self, settings: Settings) -> None:
@@ -152,6 +154,10 @@ def loo(fitted: Fitted, settings: Settings | None = None) -> Loo:
     count, settings = len(fitted.samples), settings or Settings()
     if count < _LEAST_DRAWS or count < 8 * fitted.chains:
         raise UsageError(f"leave-one-out needs {_LEAST_DRAWS} draws, and 8 in each chain; use `extend`")
+    if (copies := unit_copies(fitted, summed_mixture(fitted))).max() > 1:
+        # What is left out is a single copy, so it needs a row of its own.
+        is_short = copies.sum() <= _MOST_WRITTEN_OUT
+        fitted, _ = singled_out(fitted, fitted.design.copies if is_short else np.ones(fitted.design.size))
     logs, places, axis = distinct_terms(fitted)
     if len(places) < 2:
         raise UsageError("leave-one-out needs two rows or units")
@@ -162,15 +168,27 @@ def loo(fitted: Fitted, settings: Settings | None = None) -> Loo:
             terms.integrate(row_generator(settings.seed or 0))
         if terms.wrong.any():
             terms.refit(settings)
-        spread = np.searchsorted(terms.units, units[places])
+        spread, copies = np.searchsorted(terms.units, units[places]), unit_copies(fitted, summed_mixture(fitted))
+        if (
+            is_tabulated := fitted.program.frequency
+            and not fitted.problem.plan.mixtures[summed_mixture(fitted)].mixture.per
+        ):
+            numbers, firsts, rows = np.unique(axis["row"], return_index=True, return_inverse=True)
+            axis, spread, copies = {"row": numbers}, spread[firsts], np.bincount(rows, copies)
         elpd, p_loo = terms.elpd[spread], (terms.within - terms.elpd)[spread]
-        se = float(np.sqrt(len(elpd) * np.var(elpd)))
+        total, se = _total(elpd, copies)
     figures = {"elpd": elpd, "p_loo": p_loo, "pareto_k": terms.k[spread], "method": list(terms.method[spread])}
-    pointwise = Table.from_columns(beside(axis, figures))
-    return Loo(float(elpd.sum()), se, float(p_loo.sum()), _good_k(fitted), conditioning(fitted), pointwise)
+    pointwise = Table.from_columns(beside(axis, figures | ({"copies": copies.astype(int)} if is_tabulated else {})))
+    return Loo(total, se, float(copies @ p_loo), _good_k(fitted), conditioning(fitted), pointwise)
 
 
-def stacking_weights(pointwise: np.ndarray) -> np.ndarray:
+def _total(terms: np.ndarray, copies: np.ndarray) -> tuple[float, float]:
+    """With its standard error."""
+    total = float((copies * terms).sum())
+    return total, float(np.sqrt(copies @ (terms - total / copies.sum()) ** 2))
+
+
+def stacking_weights(pointwise: np.ndarray, copies: np.ndarray | None = None) -> np.ndarray:
     """The mixture of models that predicts best, from their elpds by model and term (Yao and others, 2018)."""
     from scipy.optimize import minimize
 
@@ -180,7 +198,7 @@ def stacking_weights(pointwise: np.ndarray) -> np.ndarray:
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         """Its least value has weights that sum to 1, with no constraint to say so."""
         mixed = weights @ densities
-        return weights.sum() - np.log(mixed).mean(), 1 - (densities / mixed).mean(axis=1)
+        return weights.sum() - np.average(np.log(mixed), weights=copies), 1 - np.average(densities / mixed, 1, copies)
 
     bounds, options = [(1e-12, None)] * count, {"ftol": 0, "gtol": 1e-10}
     found = minimize(loss, np.full(count, 1 / count), jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
@@ -189,23 +207,25 @@ def stacking_weights(pointwise: np.ndarray) -> np.ndarray:
 
 def compare(fits: Mapping[str, tuple[Fitted, Callable[[], Loo]]]) -> Table:
     """Each fit comes with the function that gives its `Loo`, which is called only if they are comparable."""
-    require_comparable({name: fitted for name, (fitted, _) in fits.items()})
+    tables = {name: as_tabulated(fitted) for name, (fitted, _) in fits.items()}
+    require_comparable(tables)
     results = {name: find() for name, (_, find) in fits.items()}
     ranked = sorted(results, key=lambda name: -results[name].elpd)
-    pointwise = {name: results[name].pointwise["elpd"][term_order(fits[name][0])] for name in ranked}
+    pointwise = {name: results[name].pointwise["elpd"][term_order(tables[name])] for name in ranked}
+    copies = unit_copies(best := tables[ranked[0]], summed_mixture(best))[term_order(best)]
     if not np.isfinite(results[ranked[-1]].elpd):
         raise UsageError(f"`{ranked[-1]}` gives some row no probability in some draws, so its elpd is not finite")
-    weights, table = stacking_weights(np.array(list(pointwise.values()))), Table()
+    weights, table = stacking_weights(np.array(list(pointwise.values())), copies), Table()
     for name, weight in zip(ranked, weights, strict=True):
-        result, differences = results[name], pointwise[name] - pointwise[ranked[0]]
+        result, (difference, se) = results[name], _total(pointwise[name] - pointwise[ranked[0]], copies)
         table.append(
             {
                 "model": name,
                 "elpd": result.elpd,
                 "se": result.se,
                 "p_loo": result.p_loo,
-                "elpd_diff": float(differences.sum()),
-                "se_diff": float(np.sqrt(len(differences) * np.var(differences))),
+                "elpd_diff": difference,
+                "se_diff": se,
                 "weight": round(float(weight), 6),
                 "high_k": result.unreliable,
             }

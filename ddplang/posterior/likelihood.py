@@ -38,7 +38,9 @@ def require_responses(fitted: Fitted) -> None:
 def row_likelihood(fitted: Fitted, with_shares: Mixture | None = None) -> Routine:
     """Of what each fitted row recorded, its labels included, in one component; and that kind's share of a mixture."""
     program = fitted.program
-    puts = [Put(0, piece.value, piece.only_if) for kernel in program.kernels for piece in pieces(kernel)]
+    # A unit's likelihood is that of all its copies. Any other is that of one copy.
+    copies = program.frequency.leaf if program.frequency and any(each.per for each in program.mixtures) else 1
+    puts = [Put(0, copies * piece.value, piece.only_if) for kernel in program.kernels for piece in pieces(kernel)]
     for mixture in program.mixtures:
         for kind in mixture.kinds:
             own = label_pieces(mixture, kind) + head_pieces(mixture, kind) * (mixture is with_shares)
@@ -80,8 +82,14 @@ def unit_terms(fitted: Fitted, chosen: np.ndarray, units: Units | None = None) -
 
 def unit_labels(fitted: Fitted, index: int) -> Axis:
     units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
-    firsts = units.rows[units.starts[:-1]]
-    return {per.name: [fitted.design.columns.text(per.name, row) for row in firsts]} if per else {"row": firsts + 1}
+    columns, firsts = fitted.design.columns, units.rows[units.starts[:-1]]
+    return {per.name: [columns.text(per.name, row) for row in firsts]} if per else {"row": columns.row_numbers[firsts]}
+
+
+def unit_copies(fitted: Fitted, index: int) -> np.ndarray:
+    """How many equal units each stands for."""
+    units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
+    return np.ones(units.count) if per else fitted.design.copies[units.rows]
 
 
 def distinct_terms(fitted: Fitted) -> tuple[np.ndarray, np.ndarray, Axis]:
@@ -90,15 +98,20 @@ def distinct_terms(fitted: Fitted) -> tuple[np.ndarray, np.ndarray, Axis]:
     units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
     firsts, places, axis = units.rows[units.starts[:-1]], np.arange(units.count), unit_labels(fitted, index)
     if not per:
-        places = equal_groups((values[firsts] for values in design.columns.values.values()), units.count)
+        frequency = fitted.program.frequency and fitted.program.frequency.name
+        keys = (values[firsts] for name, values in design.columns.values.items() if name != frequency)
+        places = equal_groups(keys, units.count)
         units = units.merged(places)
     return fitted.by_chain(_over_units(fitted, index, LOG_MEAN, units)), places, axis
 
 
 def log_likelihood(fitted: Fitted) -> Draws:
     logs, places, axis = distinct_terms(fitted)
-    _require_room(fitted, len(places))  # equal rows were worked out once
-    return Draws.of(logs.take(places, axis=-1), [axis])
+    copies = unit_copies(fitted, summed_mixture(fitted)).astype(int)
+    _require_room(fitted, copies.sum())  # equal rows were worked out once
+    if copies.max() > 1:
+        axis = {"row": np.repeat(axis["row"], copies)}
+    return Draws.of(logs.take(np.repeat(places, copies), axis=-1), [axis])
 
 
 def conditioning(fitted: Fitted) -> str:

@@ -19,7 +19,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import kernel_of, response_names
 from ddplang.posterior.points import axis_of, new_design, pinned_units
 from ddplang.posterior.reader import Reader, routine_of
-from ddplang.posterior.results import Draws, beside
+from ddplang.posterior.results import Axis, Draws, beside
 from ddplang.sampler.limits import require_memory
 from ddplang.symbolic.expr import KEY, Expr, fold
 
@@ -91,7 +91,7 @@ def predict(fitted: Fitted, data: object, noise: bool, response: str | None, see
     found = in_components(fitted, design, np.arange(design.size), pinned_units(fitted, design), values, seed)
     require_defined(found, names)
     shown = {name: labels for name, labels in axis_of(design.columns).items() if name not in names}
-    numbers = {"row": range(1, design.size + 1)}
+    numbers = {"row": design.columns.row_numbers.tolist()}
     axis = numbers | beside(shown, numbers)
     if response is None and len(names) > 1:
         return Draws.of(fitted.by_chain(found), [axis, {"response": names}], True)
@@ -114,4 +114,5 @@ def imputed(fitted: Fitted, response: str | None) -> Draws:
     found = in_components(fitted, design, rows, pinned, response_draws(program, given_recorded=True))
     require_defined(found, names)
     row, which = np.nonzero(missing)
-    return Draws.of(fitted.by_chain(found[:, missing[rows]]), [{"row": row + 1, "response": [names[k] for k in which]}])
+    axis: Axis = {"row": design.columns.row_numbers[row], "response": [names[k] for k in which]}
+    return Draws.of(fitted.by_chain(found[:, missing[rows]]), [axis])

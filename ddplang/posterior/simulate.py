@@ -11,6 +11,7 @@ from ddplang.codegen.module import Module
 from ddplang.design.bind import check_design, checked_constants, columns_in, predictors, read_columns, summarised
 from ddplang.design.columns import Columns
 from ddplang.design.design import Design
+from ddplang.design.frequency import counted_rows, written_out
 from ddplang.diagnostics import UsageError
 from ddplang.ir.model import Process, Program
 from ddplang.plan.planner import Plan
@@ -59,9 +60,16 @@ def prior_design(
         columns = Columns(table, {}, {}, str)
     else:
         columns = read_columns(program, table, needed, set(program.columns) - program.responses, renamed, fitting=True)
+    if program.frequency:  # each copy gets responses of its own
+        copies = columns.values.setdefault(name := program.frequency.name, np.ones(columns.size))
+        require_memory(10 * int(copies.sum()), f"{copies.sum():,.0f} rows", f"use smaller values of `{name}`")
+        columns, _ = written_out(columns, name, copies)
     design = _Referenced(program, columns, values)
     if reference is not None:
-        design.reference = Design(program, read_columns(program, reference, (), summarised(program), renamed), values)
+        read = {*summarised(program), *filter(None, [program.frequency])}
+        design.reference = Design(
+            program, counted_rows(program, read_columns(program, reference, (), read, renamed)), values
+        )
     check_design(design, needed)
     return design
 

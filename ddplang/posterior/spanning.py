@@ -27,7 +27,9 @@ def spanning_rows(
     if not columns:
         return np.zeros(1, int), np.ones(1)
     distinct = design.distinct(tuple(column.leaf for column in columns))
-    kept, counts = np.unique(distinct.positions if rows is None else distinct.positions[rows], return_counts=True)
+    chosen = slice(None) if rows is None else rows
+    kept, places = np.unique(distinct.positions[chosen], return_inverse=True)
+    counts = np.bincount(places, design.copies[chosen])
     examples, shares = distinct.examples[kept], counts / counts.sum()
     if most is None or len(kept) <= most:
         return examples, shares

@@ -7,13 +7,21 @@ import numpy as np
 _MOST_POINTS, _MOST_STEPS, _TOLERANCE = 1000, 2000, 1e-6
 
 
-def self_consistent(low: np.ndarray, high: np.ndarray, masses: np.ndarray, steps: int, tolerance: float) -> np.ndarray:
+def self_consistent(
+    low: np.ndarray,
+    high: np.ndarray,
+    masses: np.ndarray,
+    steps: int,
+    tolerance: float,
+    copies: np.ndarray | None = None,
+) -> np.ndarray:
     """The masses of some cells, where row i lies in cells `low[i]` to `high[i] - 1`.
 
     Cells that no row tells apart keep the proportions of the `masses` that it starts from.
     """
     edges = len(masses) + 1
-    pairs, counts = np.unique(low * edges + high, return_counts=True)
+    pairs, places = np.unique(low * edges + high, return_inverse=True)
+    counts = np.bincount(places, copies)
     low, high, shares = pairs // edges, pairs % edges, counts / counts.sum()
     cdf = np.append(0, masses.cumsum())
     for _ in range(steps):
@@ -26,7 +34,14 @@ def self_consistent(low: np.ndarray, high: np.ndarray, masses: np.ndarray, steps
     return masses
 
 
-def turnbull_cdf(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def kaplan_meier(times: np.ndarray, censored: np.ndarray, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct times, and the survival just after each."""
+    distinct, places = np.unique(times, return_inverse=True)
+    at_risk = np.bincount(places, copies)[::-1].cumsum()[::-1]
+    return distinct, np.cumprod(1 - np.bincount(places, copies * ~censored) / at_risk)
+
+
+def turnbull_cdf(low: np.ndarray, high: np.ndarray, copies: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The corners of the cdf of values in (low, high], or at both where they are equal.
 
     The data do not say how it rises between two neighbouring ends, so those are joined by a straight line.
@@ -44,4 +59,4 @@ def turnbull_cdf(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndar
     latest_start, latest_stop = (np.maximum.accumulate(np.where(each, cells, -1)) for each in (starts, stops))
     innermost = stops & (latest_start > np.append(-1, latest_stop[:-1]))
     masses = np.bincount(latest_start[innermost], minlength=len(cells)) / innermost.sum()
-    return np.repeat(points, 2), self_consistent(first, last, masses, _MOST_STEPS, _TOLERANCE).cumsum()[:-1]
+    return np.repeat(points, 2), self_consistent(first, last, masses, _MOST_STEPS, _TOLERANCE, copies).cumsum()[:-1]

@@ -56,7 +56,7 @@ def _data_group(fitted: Fitted, responses: bool) -> xr.Dataset:
             if codes := columns.codes.get(column.name):
                 attrs["missing"] = json.dumps(codes, ensure_ascii=False)
             variables[column.name] = xr.Variable(row, values, attrs)
-    return xr.Dataset(variables, {row: np.arange(1, columns.size + 1)})
+    return xr.Dataset(variables, {row: columns.row_numbers})
 
 
 def arviz_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
@@ -79,7 +79,7 @@ def arviz_tree(fitted: Fitted, with_likelihood: bool) -> xr.DataTree:
 
 def read_columns(groups: Mapping[str, xr.Dataset]) -> Columns:
     values, labels, blanks = {}, {}, {}
-    [size] = groups["constant_data"].sizes.values()
+    [(row, size)] = groups["constant_data"].sizes.items()
     for name, column in (by_name(groups["observed_data"]) | by_name(groups["constant_data"])).items():
         blanks[name] = json.loads(column.attrs.get("missing", "[]"))
         if "levels" in column.attrs:
@@ -88,5 +88,5 @@ def read_columns(groups: Mapping[str, xr.Dataset]) -> Columns:
             values[name] = np.array([codes[label] for label in column.values], float)
         else:
             values[name] = np.array(column.values, float).reshape(size)
-    numbers = np.arange(1, size + 1)
-    return Columns(size, values, labels, lambda rows: Origin().describe(numbers[rows].tolist()), blanks)
+    numbers = np.array(groups["constant_data"][row].values, int)
+    return Columns(size, values, labels, lambda rows: Origin().describe(numbers[rows].tolist()), blanks, numbers)

@@ -108,6 +108,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     **{keyword: _part(keyword) for keyword in ("locations", "masses", "components", "tail")},
     **{keyword: _clause(keyword) for keyword in ("levels", "header", "missing")},
     "data": _rest(tree.Data, 2),
+    "frequency": tree.Frequency,
     "const": tree.Const,
     "draw": lambda span, name, inputs, value: tree.Declaration(span, name, inputs or (), value, True),
     "define": lambda span, name, inputs, value: tree.Declaration(span, name, inputs or (), value, False),

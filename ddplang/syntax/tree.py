@@ -85,6 +85,11 @@ class Data(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Frequency(Node):
+    column: Name
+
+
+@dataclass(frozen=True, eq=False)
 class Const(Node):
     name: Name
     value: Node

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from ddplang.posterior.checks import verdict
-from ddplang.posterior.checks.grouping import bands, checked_rows
+from ddplang.posterior.checks.grouping import bands, checked_copies
 from ddplang.posterior.checks.placing import Recorded, View
 from ddplang.posterior.checks.tilts import CELLS, NORMAL, Placed, Tilts, below
 from ddplang.posterior.turnbull import turnbull_cdf
@@ -139,7 +139,7 @@ def test_a_difference_too_small_to_matter_passes_on_a_long_table():
 def test_a_small_group_of_a_long_table_is_checked_whole():
     arm = np.repeat(["low", "mid", "high"], [100_000, 100_000, 40])
     design = prior(ORDERED, {"y": np.zeros(len(arm)), "z": np.zeros(len(arm)), "arm": arm}, draws=2).fitted.design
-    rows = checked_rows(design, 1)
+    rows = np.flatnonzero(checked_copies(design, 1))
     assert len(rows) < len(arm) / 2 and (arm[rows] == "high").sum() == 40
 
 

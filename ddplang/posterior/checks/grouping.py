@@ -10,9 +10,9 @@ import numpy as np
 
 from ddplang.design.bind import columns_in, predictors
 from ddplang.design.design import Design
-from ddplang.design.generator import row_generator
 from ddplang.ir.domains import Cells, Levels
 from ddplang.ir.model import Column
+from ddplang.posterior.copies import sample_of
 from ddplang.posterior.doses import header_of
 from ddplang.posterior.fitted import Fitted
 
@@ -60,18 +60,20 @@ def _with_levels(design: Design) -> set[Column]:
     return named | units | {column for column in program.columns if column.type in ("group", "flag")}
 
 
-def checked_rows(design: Design, responses: int) -> np.ndarray:
-    """All rows, or a sample of a long table in which small groups stay whole. The responses do not choose it."""
+def checked_copies(design: Design, responses: int) -> np.ndarray:
+    """How many copies of each row are checked: all, or a sample of a long table in which small groups stay whole.
+
+    The responses do not choose it.
+    """
     rows, most = design.sampled_rows, _MOST_ROWS / np.sqrt(max(responses, 1))
-    if len(rows) <= most:
-        return rows
-    chances, columns = np.full(len(rows), most / len(rows)), _with_levels(design) & predictors(design.program)
-    for column in columns:
+    copies, columns = design.copies[rows], _with_levels(design) & predictors(design.program)
+    chances = np.full(len(rows), most / max(copies.sum(), 1))
+    for column in columns if copies.sum() > most else ():
         values = design.columns.values[column.name]
         levels = (values if column.type in ("group", "flag") else design.distinct((column.leaf,)).positions)[rows]
-        sizes = np.bincount(levels := levels.astype(int))
+        sizes = np.bincount(levels := levels.astype(int), copies)
         chances = np.maximum(chances, most / 2 / len(columns) / len(sizes) / sizes[levels])
-    return rows[row_generator().random(len(rows)) < chances]
+    return np.bincount(rows, sample_of(copies, chances), design.size)
 
 
 def bands(values: np.ndarray, most: int | None = None) -> np.ndarray:

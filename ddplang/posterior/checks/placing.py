@@ -50,7 +50,9 @@ class Recorded:
         """Those with the fewest blanks first, as they may be why the others are blank."""
         laws = [(kernel, name, marginal(kernel, name)) for kernel in design.program.kernels for name in kernel.names]
         found = [Recorded(design, kernel, name, law) for kernel, name, law in laws if law]
-        return sorted((each for each in found if each.present.any()), key=lambda each: -each.present.sum())
+        return sorted(
+            (each for each in found if each.present.any()), key=lambda each: -design.copies[each.present].sum()
+        )
 
     @cached_property
     def present(self) -> np.ndarray:

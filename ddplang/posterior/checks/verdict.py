@@ -10,10 +10,11 @@ import numpy as np
 from ddplang.fitting.prior_scale import PRIOR_OF
 from ddplang.ir.domains import Cells
 from ddplang.posterior.checks.finding import Finding
-from ddplang.posterior.checks.grouping import checked_rows
+from ddplang.posterior.checks.grouping import checked_copies
 from ddplang.posterior.checks.misfit import misfits
 from ddplang.posterior.checks.orders import Conflict, conflicts
 from ddplang.posterior.checks.placing import Recorded
+from ddplang.posterior.copies import singled_out
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.hypotheses import Hypotheses
 from ddplang.posterior.points import points_at
@@ -37,8 +38,8 @@ class Adequacy:
         """`cautions` are what the run found of its priors, which takes its chains."""
         priors = [Finding("prior", message=each) for each in cautions if each.startswith(PRIOR_OF)]
         try:
+            fitted, rows = singled_out(fitted, checked_copies(fitted.design, len(Recorded.all_of(fitted.design))))
             responses = Recorded.all_of(fitted.design)
-            rows = checked_rows(fitted.design, len(responses))
             orders, others = conflicts(fitted, responses, rows), misfits(fitted, responses, rows)
         except Exception as error:  # nothing that goes wrong here may cost the run its draws, or pass for a good fit
             message = f"the fit could not be checked against its data ({type(error).__name__}: {error})"

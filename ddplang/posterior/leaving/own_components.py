@@ -17,7 +17,7 @@ from ddplang.posterior.compiled.loading import LOG_MEAN
 from ddplang.posterior.compiled.reading import evaluate_draws
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.leaving.integrals import Integrated, Proposal, SharedValues
-from ddplang.posterior.likelihood import allocations, left_out_units, row_likelihood, summed_mixture
+from ddplang.posterior.likelihood import allocations, left_out_units, row_likelihood, summed_mixture, unit_copies
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
 from ddplang.sampler.driver import SLOTS, SUMMARY, call_routine
@@ -30,6 +30,12 @@ _PRIOR_SUFFICES = 0.05  # the most that its own component may then count for
 _DRAWS_A_NUMBER = 10  # to fit a proposal, with this many in any case:
 _LEAST_DRAWS = 50
 _ALLOCATIONS_A_CHUNK = 1 << 22
+
+
+def can_integrate_components(fitted: Fitted) -> bool:
+    """The sizes of clusters come from one allocation of each row, so no row may stand for several units."""
+    index = summed_mixture(fitted)
+    return fitted.problem.plan.mixtures[index].has_urn and unit_copies(fitted, index).max() == 1
 
 
 class OwnComponents:

@@ -11,7 +11,7 @@ from ddplang.fitting.run import Settings, run
 from ddplang.ir.domains import Levels, Points
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.leaving.integrals import enough_draws
-from ddplang.posterior.leaving.own_components import OwnComponents
+from ddplang.posterior.leaving.own_components import OwnComponents, can_integrate_components
 from ddplang.posterior.likelihood import allocations, left_out_units, summed_mixture, unit_terms
 from ddplang.symbolic.tails import special
 
@@ -32,8 +32,7 @@ def folds_of(fitted: Fitted, chosen: np.ndarray) -> list[np.ndarray]:
 
 def _without(design: Design, rows: np.ndarray) -> Design:
     """The rows stay in the table, so its summaries, levels and knots are those of the whole fit."""
-    reduced = Design(design.program, design.columns, design.constants)
-    reduced.bases, reduced.stored_knots = design.bases, design.stored_knots
+    reduced = design.refitted(design.columns)
     reduced.sampled_rows = np.setdiff1d(design.sampled_rows, rows)
     return reduced
 
@@ -63,7 +62,7 @@ def refitted(fitted: Fitted, fold: np.ndarray, settings: Settings) -> tuple[np.n
     asked = Settings(_CHAINS, draws, settings.warmup, settings.thin, seed, fitted.cores)
     refit = Fitted(problem, run(problem, asked, lambda _: {}, lambda *_: None).samples, _CHAINS, fitted.cores)
     elpd, overlap = bridged(unit_terms(fitted, fold), unit_terms(refit, fold, left_out_units(fitted)))
-    if problem.plan.mixtures[summed_mixture(fitted)].has_urn and (poor := np.flatnonzero(overlap < _AMPLE)).size:
+    if can_integrate_components(fitted) and (poor := np.flatnonzero(overlap < _AMPLE)).size:
         # An outlier needs a component that no draw without it has, so that is integrated out on both sides.
         rng, whole = np.random.default_rng(seed), OwnComponents(enough_draws(fitted), fold[poor])
         given = whole.integrated(rng, thorough=True).logs

@@ -47,6 +47,8 @@ def _names(node: tree.Node) -> tuple[str, ...]:
             return tuple(f"kernel {name.text}" for name in node.responses)
         case tree.Test():
             return (f"test {node.target.span.text}" + " by cdf" * bool(node.by),)
+        case tree.Frequency():
+            return ("frequency statement",)
         case tree.Def():
             return (f"def {node.name.text}",)
         case tree.Import():
