@@ -10,6 +10,8 @@ from decimal import Decimal
 
 import numpy as np
 
+from ddplang.data.dates import WRITE_ISO
+
 # Matched exactly, since `None`, `null`, `Na` and `-` are real doses, genotypes, ions and test results.
 MISSING_LEVELS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "\\N", "."})
 DASHES = ("-", "--", "–", "—")
@@ -31,8 +33,10 @@ def cell_text(value: object) -> str:
         return "" if math.isnan(value) else str(value)
     if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return ""
-    if isinstance(value, np.datetime64):
-        return cell_text(value.astype("datetime64[us]").item())
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return cell_text(value.astype(f"{value.dtype.char}8[us]").item())
+    if isinstance(value, datetime.timedelta):
+        return str(value / datetime.timedelta(days=1)).removesuffix(".0")
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, bytes):
@@ -74,6 +78,8 @@ def number_advice(text: str) -> str:
         return "record the limit, mark such rows in a flag column and end the kernel with `censored right if`"
     if re.fullmatch(r"[-+−]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?", text):
         return "use one decimal mark in the column, and save the numbers without thousands separators"
+    if re.fullmatch(r"\d\d?([-/.])\w{1,3}\1\d\d", text):
+        return f"if it is a date, {WRITE_ISO}"
     if text == UNCALCULATED:
         return "its formula has no stored result, so open the workbook in a spreadsheet program and save it"
     if text.startswith("#"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import re
@@ -10,14 +11,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from ddplang.data.cells import ANY_NUMBER, SHEET_ERRORS, header_key
 from ddplang.data.options import AS_IS
 from ddplang.diagnostics import DataError
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PARQUET = (".parquet", ".pq")
 # Ties go to the earlier one, as commas also occur in numbers and in prose.
 _DELIMITERS = "\t;|,"
 _SAMPLE_ROWS = 200
@@ -58,32 +56,36 @@ class Grid:
     merged_across: dict[int, list[int]] = field(default_factory=dict)
 
 
-def read_bytes(path: Path) -> bytes:
+@dataclass(frozen=True)
+class File:
+    """The extension and the content are those after unpacking."""
+
+    path: Path
+    suffix: str
+    content: bytes
+
+
+def encoding_advice(content: bytes) -> str:
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in content
+    likely = "utf-16" if is_wide else "cp1252"
+    in_python = f'`ddplang.Data(path, encoding="{likely}")`'
+    return f"name its encoding, such as `--encoding {likely}` (in Python, {in_python}), or save it as UTF-8"
+
+
+def _decoded(file: File, encoding: str) -> str:
+    problem = f"{file.path} is not {encoding.upper()} text"
     try:
-        return path.expanduser().read_bytes()
-    except (OSError, ValueError, RuntimeError) as error:
-        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}", "check the path") from None
-
-
-def read_parquet(path: Path) -> Any:
-    import polars
-
-    content = read_bytes(path)
-    try:
-        return polars.read_parquet(content)
-    except (polars.exceptions.PolarsError, polars.exceptions.PanicException, OSError) as error:
-        raise DataError(f"cannot read {path} as Parquet: {error}", "export it again") from None
-
-
-def read_text(path: Path, wanted: Collection[str], as_is: bool) -> Grid:
-    content = read_bytes(path)
-    try:
-        text = content.decode("utf-8-sig")
+        text = file.content.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path} is not UTF-8 text (see line {line})", "save it as CSV UTF-8") from None
+        raise DataError(f"{problem} (see line {line})", encoding_advice(file.content)) from None
     if "\0" in text:
-        raise DataError(f"{path} is not UTF-8 text (it holds zero bytes)", "save it as CSV UTF-8")
+        raise DataError(f"{problem} (it holds zero bytes)", encoding_advice(file.content))
+    return text
+
+
+def read_text(file: File, wanted: Collection[str], as_is: bool, encoding: str | None) -> Grid:
+    path, text = file.path, _decoded(file, encoding or "utf-8")
     origin = Origin(path.name, "line")
     trials = []
     for delimiter in _DELIMITERS:

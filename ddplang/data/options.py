@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
@@ -51,18 +52,28 @@ class Missing:
         return Missing(self.numbers | other.numbers, self.texts | other.texts, self.complete or other.complete)
 
 
+def _standard_name(encoding: str) -> str:
+    try:
+        "a".encode(encoding)  # which also refuses codecs that are not of text
+    except (LookupError, TypeError, ValueError):
+        raise UsageError(f'`encoding` is a name such as "cp1252" or "utf-16", not {encoding!r:.80}') from None
+    return codecs.lookup(encoding).name
+
+
 @dataclass(frozen=True, eq=False)
 class Data:
     """A path, mapping or frame, and how to read it. It goes wherever a table does.
 
     `missing` has codes for a blank, or "none"; as a mapping it has those of each of the model's columns, and under
     None those of the rest. `decimal` is "." or ",", and the other mark then separates thousands. `as_is` says that
-    every row is data, and that levels which look alike, or look like blanks, are real.
+    every row is data, and that levels which look alike, or look like blanks, are real. `encoding` is that of a file's
+    text, and `sheet` picks one of a workbook's.
     """
 
     source: object
     _: KW_ONLY
     missing: object = None
+    encoding: str | None = None
     sheet: str | None = None
     decimal: str | None = None
     as_is: bool = False
@@ -73,11 +84,13 @@ class Data:
         if not isinstance(self.as_is, bool | np.bool_):
             raise UsageError(f"`as_is` is True or False, not {self.as_is!r:.80}")
         object.__setattr__(self, "missing", self.codes)
+        object.__setattr__(self, "encoding", None if self.encoding is None else _standard_name(self.encoding))
 
     @staticmethod
-    def of(table: object, missing: object = None) -> Data:
+    def of(table: object, missing: object = None, encoding: str | None = None, sheet: str | None = None) -> Data:
         data = table if isinstance(table, Data) else Data(table)
-        return data if missing is None else replace(data, missing=missing)
+        given: dict[str, Any] = {"missing": missing, "encoding": encoding, "sheet": sheet}
+        return replace(data, **{name: value for name, value in given.items() if value is not None})
 
     def __str__(self) -> str:
         return str(self.source)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ddplang.data.categories import Categories, Categorised
 from ddplang.data.files import Grid
 from ddplang.data.marks import SETTLE_MARK, shows_decimal_mark, with_point
 from ddplang.data.options import Missing
@@ -24,11 +25,15 @@ class Part(Table):
     is_whole = False
 
     def __init__(self, whole: Whole, headers: Sequence[str], rows: np.ndarray, wanted: Collection[str]) -> None:
-        def cut(column: Column) -> Column:
-            return [column[row] for row in rows.tolist()] if isinstance(column, list) else column[rows]
+        def cut(header: str) -> Column:
+            column, categories = whole.cells[header], whole.categories[header]
+            cells = [column[row] for row in rows.tolist()] if isinstance(column, list) else column[rows]
+            return (
+                Categorised(cells if isinstance(cells, list) else cells.tolist(), categories) if categories else cells
+            )
 
         origin = replace(whole.origin, lines=whole.lines[rows].tolist())
-        columns: list = [cut(whole.cells[each]) for each in headers]
+        columns: list = list(map(cut, headers))
         super().__init__(Grid(list(headers), columns, origin, whole.delimiter), wanted, whole.options, whole.trusted)
         self._marks = {header: whole.marks[header] for header in headers}
         self._has_commas = {header: whole.has_commas[header] for header in headers}
@@ -62,6 +67,7 @@ class Whole:
         self.options, self.trusted = table.options, table.trusted
         self.lines = np.array(self.origin.lines or range(1, table.size + 1))
         self.cells: dict[str, Column] = {}
+        self.categories: dict[str, Categories | None] = {}
         self.marks: dict[str, str] = {}
         self.has_commas: dict[str, bool] = {}
 
@@ -72,6 +78,6 @@ class Whole:
             mark = table.decimal_mark(asked, cells, missing) if isinstance(cells, list) else "."
         except DataError:
             mark = ""
-        self.cells[header], self.marks[header] = cells, mark
+        self.cells[header], self.marks[header], self.categories[header] = cells, mark, table.categories(asked)
         self.has_commas[header] = mark == table.delimiter == "," and table.has_decimal_commas_beside(asked)
         return header

@@ -12,13 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ddplang.data import files
+from ddplang.data import dates, formats
+from ddplang.data.categories import Categories, categories_of
 from ddplang.data.cells import (
     ANY_NUMBER,
     DASHES,
     FLAGS,
     MISSING_LEVELS,
     MISSING_NUMBERS,
+    POINT_NUMBER,
     cell_text,
     header_key,
     level_label,
@@ -30,9 +32,8 @@ from ddplang.data.codes import suspected_codes
 from ddplang.data.files import Grid, Origin
 from ddplang.data.levels import doubtful_levels, label_among, with_plain_spaces
 from ddplang.data.marks import SETTLE_MARK, bare_among_thousands, grouping_shows, shows_decimal_mark, with_point
-from ddplang.data.options import Data, Missing, Simulated
-from ddplang.data.workbooks import read_workbook
-from ddplang.diagnostics import DataError, UsageError, suggestion
+from ddplang.data.options import AS_IS, Data, Missing, Simulated
+from ddplang.diagnostics import DataError, suggestion
 
 # A numeric array, or the text of each cell.
 Column = NDArray[Any] | list[str]
@@ -45,6 +46,7 @@ _KINDS: dict[str, tuple[str, Callable[[NDArray[np.float64]], NDArray[np.bool_]]]
     "bound": ("numbers", lambda x: ~np.isnan(x)),
 }
 _RETYPE = "correct the value, declare the column with a type that allows it, or name a code for a blank with `missing`"
+_RANK = 'list them in their order, as in `["control", "low", "high"]`, or give an ordered factor or categorical'
 _SWAP_MARKS = str.maketrans(",.", ".,")
 NO_CODES = Missing()
 
@@ -58,16 +60,12 @@ def read_table(source: object, wanted: Collection[str] = (), trusted: bool = Fal
     source, origin, options = data.source, Origin(), replace(data, source=None)
     if isinstance(source, Table):
         return source
-    path = Path(source) if isinstance(source, str | os.PathLike) else None
-    suffix = path.suffix.lower() if path else ""
-    if path and suffix in files.WORKBOOKS:
-        return Table(read_workbook(path, wanted, data.sheet, data.as_is), wanted, options)
-    if data.sheet is not None:
-        raise UsageError(f"{path or 'the table'} is not a workbook, so it has no sheet `{data.sheet}`")
-    if path and suffix not in files.PARQUET:
-        return Table(files.read_text(path, wanted, data.as_is), wanted, options)
-    if path:
-        source, origin = files.read_parquet(path), Origin(path.name)
+    if isinstance(source, str | os.PathLike):
+        file = formats.open_file(Path(source))
+        source, origin = formats.read_file(file, wanted, options), Origin(file.path.name)
+        if isinstance(source, Grid):
+            return Table(source, wanted, options)
+    formats.refuse_sheet("the table", options)
     pairs = [(str(header), values) for header, values in _named_columns(source)]
     if not pairs:
         raise DataError(f"{origin.name or 'the table'} has no columns")
@@ -95,8 +93,12 @@ def _named_columns(source: Any) -> Iterable[tuple[object, Any]]:
             return zip(source.columns, source.get_columns(), strict=True)
         if hasattr(source, "items"):
             return source.items()
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
+        import polars
+
+        return _named_columns(polars.DataFrame(source))
     given = type(source).__name__
-    raise DataError(f"data must be a path, a mapping of columns, or a pandas or polars frame, not {given}")
+    raise DataError(f"data must be a path, a mapping of columns, or a pandas, polars or Arrow table, not {given}")
 
 
 def _column(values: Any) -> Column:
@@ -151,6 +153,9 @@ class Table:
         column = self.grid.columns[index]
         return column if self.delimiter and isinstance(column, list) else _column(column)
 
+    def categories(self, header: str) -> Categories | None:
+        return categories_of(self.grid.columns[self.index(header)])
+
     def texts(self, index: int, rows: Sequence[slice]) -> list[str]:
         """Some cells of the column at that position, as a file would hold them."""
         column = self.grid.columns[index]
@@ -173,10 +178,22 @@ class Table:
         values = self._parse(header, column, kind, missing) if isinstance(column, list) else column.astype(np.float64)
         for code in missing.numbers:
             values[values == code] = np.nan
+        if categories := self.categories(header):
+            self._heed_labels(header, values, kind, categories)
         wrong = ~(allows(values) | np.isnan(values))
         if wrong.any():
             raise self._error(header, column, np.flatnonzero(wrong), f"it must hold {expected}", _RETYPE)
         return values
+
+    def _heed_labels(self, header: str, codes: NDArray[np.float64], kind: str, categories: Categories) -> None:
+        """Labelled codes are numbers as they stand, unless the labels say otherwise."""
+        if kind == "flag":
+            for rows, meaning in [(codes == code, meaning) for code, meaning in categories.flags.items()]:
+                codes[rows] = meaning
+        elif (code := categories.misleading_code) and not self.options.as_is:
+            problem = f"column `{header}` has the code {level_label(code)} with the label `{categories.names[code]}`"
+            mend = f"store the numbers that are meant, or declare it a `group`; to use the codes, {AS_IS}"
+            raise DataError(f"{problem}, so either could be its value", mend)
 
     def refuse_codes(self, header: str, values: NDArray[np.float64], accepted: NDArray[Any] | None = None) -> None:
         """`accepted` are the column's values in an earlier fit."""
@@ -198,22 +215,32 @@ class Table:
             )
 
     def levels(
-        self, header: str, listed: Sequence[str] = (), missing: Missing = NO_CODES, known: Collection[str] = ()
+        self,
+        header: str,
+        listed: Sequence[str] = (),
+        missing: Missing = NO_CODES,
+        known: Collection[str] = (),
+        ranked: bool = False,
     ) -> tuple[NDArray[np.int64], list[str]]:
-        """Each row's index into the labels, or -1 where missing; and the labels, as `listed` or else sorted.
+        """Each row's index into the labels, or -1 where missing; and the labels.
 
-        The `known` labels are those of an earlier fit.
+        These are as `listed`, or as the column's own categories have them, or else sorted. Where they must be
+        `ranked`, an order that may be the alphabet's is refused. The `known` labels are those of an earlier fit.
         """
         column = self.cells(header)
         if isinstance(column, list):
             position = {cell: i for i, cell in enumerate(dict.fromkeys(column))}
             inverse = np.fromiter(map(position.__getitem__, column), np.int64, self.size)
             texts = [cell.strip() for cell in position]
-            if not set(texts) <= {*listed, *MISSING_LEVELS} and (mark := self._mark_of_levels(header, column, texts)):
-                texts = [text if text in listed else with_point(text, mark) or text for text in texts]
         else:
             distinct, inverse = np.unique(column, return_inverse=True)
             texts = list(map(cell_text, distinct))
+        if categories := self.categories(header):
+            texts, places = categories.arranged(texts, listed, missing, with_empty=ranked and not listed)
+            inverse = np.array(places)[inverse]
+        elif isinstance(column, list) and not set(texts) <= {*listed, *MISSING_LEVELS}:
+            mark = self._mark_of_levels(header, column, texts)
+            texts = [text if text in listed or not mark else with_point(text, mark) or text for text in texts]
 
         def rows_of(*chosen: str) -> NDArray[Any]:
             return np.flatnonzero(np.isin(inverse, [i for i, text in enumerate(texts) if text in chosen]))
@@ -230,11 +257,18 @@ class Table:
             why = f"its levels are {', '.join(map(shown, listed[:30]))}{', ...' * (len(listed) > 30)}"
             mend = suggestion(strays[0], listed) or "correct it, add it to the list, or make it a blank with `missing`"
             raise self._error(header, column, rows_of(*strays), why, mend)
-        if isinstance(column, list) and not listed and not self.trusted:
-            for text, other, doubt, mend in doubtful_levels(label_of, set(known), self.options.as_is):
+        if (isinstance(column, list) or categories) and not listed and not self.trusted:
+            used = {texts[i] for i in np.flatnonzero(np.bincount(inverse))}
+            seen = {text: label for text, label in label_of.items() if text in used}
+            for text, other, doubt, mend in doubtful_levels(seen, set(known), self.options.as_is):
                 beside = f"it has {shown(other)} on {self.describe_rows(rows_of(other)[:1])}, and " if other else ""
                 raise self._error(header, column, rows_of(text), beside + doubt, mend)
-        labels = list(listed) or sorted(set(label_of.values()), key=level_order)
+        labels = list(listed or dict.fromkeys(label_of.values()))
+        if not listed and not (categories and (categories.ranked or not ranked)):
+            labels.sort(key=level_order)
+            if ranked and labels and not POINT_NUMBER.fullmatch(labels[-1]):
+                problem = f"the levels of `{header}` must be ranked, but {shown(labels[-1])} is not a number"
+                raise DataError(problem, _RANK)
         code = {label: i for i, label in enumerate(labels)}
         return np.array([code[label_of[text]] if text in label_of else -1 for text in texts], np.int64)[inverse], labels
 
@@ -260,14 +294,17 @@ class Table:
         return DataError(f"column `{header}` has {cell} on {self.describe_rows(rows[:1])}{rest}; {why}", mend)
 
     def _parse(self, header: str, column: list[str], kind: str, missing: Missing) -> NDArray[np.float64]:
+        words = dict.fromkeys(MISSING_NUMBERS - {"none"}, np.nan) | (FLAGS if kind == "flag" else {})
+        words |= dict.fromkeys(map(str.lower, missing.texts), np.nan)
+        first = next((cell for cell in map(str.strip, column) if cell.lower() not in words), "")
+        if kind != "flag" and dates.looks_like_date(first):
+            return self._days(header, column, words)
         joined, cells = "".join(column), column
         mark = self.decimal_mark(header, column, missing) if "." in joined or "," in joined else "."
         if mark == ",":
             cells = [cell.translate(_SWAP_MARKS) if "." in cell else cell.replace(",", ".") for cell in column]
         if "_" in joined or "−" in joined:  # `float` would take `1_2` for twelve.
             cells = [cell.replace("_", "!").replace("−", "-") for cell in cells]
-        words = dict.fromkeys(MISSING_NUMBERS - {"none"}, np.nan) | (FLAGS if kind == "flag" else {})
-        words |= dict.fromkeys(map(str.lower, missing.texts), np.nan)
         values: list[float] = []
         wrong, dashes, unread = [], [], iter(cells)
         while len(values) < len(cells):
@@ -293,6 +330,22 @@ class Table:
                 raise self._error(header, column, wrong, f"it must hold {_KINDS[kind][0]}", _RETYPE)
             raise self._error(header, column, wrong, "that is not a number", number_advice(text))
         return np.array(values, np.float64)
+
+    def _days(self, header: str, column: list[str], blanks: Collection[str]) -> NDArray[np.float64]:
+        cells = [cell.strip() for cell in column]
+        filled = dict.fromkeys(cell for cell in cells if cell.lower() not in blanks)
+        readings = dates.readings(filled)
+        days, rival = readings[0], readings[-1]
+
+        def refuse(is_wrong: Callable[[str], bool], why: str, mend: str) -> None:
+            if wrong := set(filter(is_wrong, filled)):
+                raise self._error(header, column, [i for i, cell in enumerate(cells) if cell in wrong], why, mend)
+
+        refuse(lambda cell: cell not in days, "that is not a date written as the others are", dates.WRITE_ISO)
+        refuse(lambda cell: rival.get(cell) != days[cell], "the day or the month could come first", dates.WRITE_ISO)
+        mend = 'clear it, or declare it with `missing "..."`'
+        refuse(lambda cell: dates.is_placeholder(days[cell]), "that looks like a code for a blank", mend)
+        return np.array([days.get(cell, np.nan) for cell in cells])
 
     def decimal_mark(self, header: str, column: list[str], missing: Missing = NO_CODES) -> str:
         """The column's decimal mark. Stops where that mark could as well be separating thousands."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ddplang.data.cells import UNCALCULATED, cell_text
-from ddplang.data.files import Grid, Origin, Row, find_header, first_rows, grid_of, read_bytes
+from ddplang.data.files import File, Grid, Origin, Row, find_header, first_rows, grid_of
 from ddplang.diagnostics import DataError, suggestion
 
 # The row and column of its first and last cells, from 0.
@@ -24,7 +24,7 @@ _BARE_FORMULA = re.compile(
 )
 
 
-def read_workbook(path: Path, wanted: Collection[str], chosen: str | None, as_is: bool) -> Grid:
+def read_workbook(file: File, wanted: Collection[str], chosen: str | None, as_is: bool) -> Grid:
     import python_calamine as calamine
 
     texts: set[str] = set()
@@ -38,7 +38,7 @@ def read_workbook(path: Path, wanted: Collection[str], chosen: str | None, as_is
             return value.value
         return str(value).upper() if isinstance(value, bool) else cell_text(value)
 
-    content, suffix = read_bytes(path), path.suffix.lower()
+    path, content, suffix = file.path, file.content, file.suffix
     sheets: dict[str, list[Row]] = {}
     merges: dict[str, Sequence[Merge]] = {}
     try:
