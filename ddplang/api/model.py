@@ -54,9 +54,15 @@ def examine(
     return verdict
 
 
-def check(source: str | os.PathLike[str], data: object = None, missing: object = None) -> list[Diagnostic]:
+def check(
+    source: str | os.PathLike[str],
+    data: object = None,
+    missing: object = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> list[Diagnostic]:
     """Every finding about a model, and about its data if they are given. It does not raise."""
-    return examine(source, None if data is None else Data.of(data, missing)).findings
+    return examine(source, None if data is None else Data.of(data, missing, encoding, sheet)).findings
 
 
 def compile(source: str | os.PathLike[str]) -> Model:
@@ -92,6 +98,8 @@ class Model(CompiledModel):
         progress: bool | Callable[[int, str, int, int], None] | None = None,
         output: FilePath | None = None,
         missing: object = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
     ) -> Fit:
         """Draws from the posterior: `draws` for each chain, or by default until the chains have converged.
 
@@ -102,8 +110,8 @@ class Model(CompiledModel):
         from ddplang.fitting.run import Settings
 
         settings = Settings(chains, draws, warmup, thin, seed, cores, max_draws, budget, prior_only)
-        record = sampled(self, Data.of(data, missing), settings, constants, columns, progress, output)
-        return Fit.of_new_run(self, record)
+        data = Data.of(data, missing, encoding, sheet)
+        return Fit.of_new_run(self, sampled(self, data, settings, constants, columns, progress, output))
 
     def sample_each(
         self,
@@ -127,6 +135,8 @@ class Model(CompiledModel):
         progress: bool | Callable[[int, int], None] | None = None,
         output: FilePath | None = None,
         missing: object = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
     ) -> Batch:
         """A fit for each level of the columns `by`, or each of the columns `responses`, as one table.
 
@@ -140,7 +150,7 @@ class Model(CompiledModel):
 
         settings = Settings(chains, draws, warmup, thin, seed, cores, max_draws, budget, prior_only)
         job = Job.of(self, settings, constants, level)
-        data = Data.of(data, missing)
+        data = Data.of(data, missing, encoding, sheet)
         if output is not None:
             check_output(output, data.source)
         return run_batch(job, Split.of(self.program, data, by, responses, columns), executor, progress, output)

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from ddplang.data.cells import MISSING_NUMBERS, POINT_NUMBER, SHEET_ERRORS, level_label
 from ddplang.data.options import AS_IS
-from ddplang.diagnostics import DataError
 
 _LIST = 'list the levels, as in `group ["{}", "{}", ...]`'
 _BLANKS = MISSING_NUMBERS | {error.lower() for error in SHEET_ERRORS}
@@ -31,15 +30,6 @@ def label_among(labels: Collection[str], value: object) -> str:
 def with_plain_spaces(label: str, labels: Collection[str]) -> str:
     """No one means a no-break space to tell two levels apart."""
     return plain if (plain := label.replace("\xa0", " ")) in labels else label
-
-
-def require_numeric_ranks(header: str, labels: Sequence[str]) -> None:
-    """For an ordinal that lists no levels. The alphabet would put "high" before "low"."""
-    if words := [label for label in labels if not POINT_NUMBER.fullmatch(label)]:
-        raise DataError(
-            f"column `{header}` is ordinal, but its level `{words[0]}` is not a number, so its rank is not known",
-            'list the levels from the lowest, as in `ordinal ["none", "mild", "severe"]`',
-        )
 
 
 def skeleton(label: str) -> str:

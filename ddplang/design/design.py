@@ -186,12 +186,6 @@ class Design(Evaluator):
         if domain.order.cells:
             return list(domain.order.cells)
         cells, order = self.fitted.distinct(domain.inputs).cells, domain.order
-        if text := [cell[0] for cell in cells if not POINT_NUMBER.fullmatch(cell[0])]:
-            raise DataError(
-                f"the order `{order.name}` follows the numeric levels of `{order.names[0]}`, but `{text[0]}` is "
-                "not a number",
-                'list the levels in their order, as in `group ["control", "low", "high"]`',
-            )
         if len(cells) > MAX_CELLS:
             raise DataError(
                 f"`{order.names[0]}` has {len(cells)} levels, and an order takes {MAX_CELLS}", "use `Monotone`"

@@ -8,7 +8,6 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from ddplang.data.cells import POINT_NUMBER
-from ddplang.data.levels import require_numeric_ranks
 from ddplang.data.options import Data, Missing
 from ddplang.data.rows import Rows
 from ddplang.data.table import Table, read_table
@@ -58,6 +57,7 @@ def read_columns(
     if not fitted:
         rows.refuse_by_labels()
     bounds = [column for kernel in program.kernels if kernel.how == "between" for column in kernel.columns]
+    trending = [order.inputs[0] for order in program.orders if order.trend]
     values, labels, blanks, faults = {}, {}, {}, DataFaults()
     for column, header in headers.items():
         earlier = Missing.of(fitted.codes.get(column.name, ()) if fitted else (), complete=False)
@@ -66,10 +66,9 @@ def read_columns(
         with faults.gathered():
             if column.type == "group":
                 known = fitted.labels.get(column.name, ()) if fitted else ()
-                codes, labels[column.name] = table.levels(header, column.levels, missing, known)
+                ranked = (column.ranked or column.leaf in trending) and not fitted
+                codes, labels[column.name] = table.levels(header, column.levels, missing, known, ranked)
                 values[column.name] = np.where(codes < 0, np.nan, codes)
-                if column.ranked and not column.levels:
-                    require_numeric_ranks(header, labels[column.name])
                 if not missing.complete and not column.levels:
                     _refuse_coded_levels(table, header, codes, labels[column.name], known)
                 continue
@@ -94,5 +93,5 @@ def _refuse_coded_levels(
     def numbers(texts: Collection[str]) -> np.ndarray:
         return np.array([float(text) if POINT_NUMBER.fullmatch(text) else np.nan for text in texts])
 
-    if labels and POINT_NUMBER.fullmatch(labels[0]):  # numbers are sorted first
+    if any(map(POINT_NUMBER.fullmatch, labels)):
         table.refuse_codes(header, numbers([*labels, ""])[codes], numbers(known) if known else None)

@@ -74,7 +74,7 @@ def make_parser() -> ArgumentParser:
 
     saving = "save the fit here, or the table of many fits as CSV; a killed run resumes"
     run = command("run", "fit a model", "model", "--set", "--column", "--seed", *_OF_A_RUN, output=saving)
-    run.add_argument("data", metavar="DATA", help="a CSV, TSV, Excel or Parquet file")
+    run.add_argument("data", metavar="DATA", help="a table in any usual format, or - for standard input")
     run.add_argument("--chains", type=int, default=4, help="how many chains (4)")
     run.add_argument("--draws", type=int, help="draws to keep in each chain (until converged)")
     run.add_argument("--warmup", type=int, help="sweeps before the first draw")

@@ -11,7 +11,7 @@ from ddplang.data.options import Data
 from ddplang.diagnostics import UsageError
 from ddplang.shell.words import options_in
 
-_OPTIONS = ("missing", "sheet", "decimal", "as_is")
+_OPTIONS = ("missing", "encoding", "sheet", "decimal", "as_is")
 _TABLES = ("data", "design", "reference")
 
 
@@ -19,6 +19,7 @@ def add_reading_options(command: ArgumentParser) -> None:
     group = command.add_argument_group("reading a table")
     codes = "codes for a blank, such as -999,9999, or none; NAME=CODES for one column; repeatable"
     group.add_argument("--missing", action="append", metavar="CODES", help=codes)
+    group.add_argument("--encoding", metavar="NAME", help="of the file's text, such as cp1252 or utf-16 (utf-8)")
     group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook (the one that suits the model)")
     group.add_argument("--decimal", choices=".,", metavar="MARK", help=". or , and the other separates thousands")
     group.add_argument("--as-is", action="store_true", help="every row is data, and levels that look alike differ")

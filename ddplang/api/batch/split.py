@@ -115,6 +115,7 @@ class Split:
         for header, cells in self.whole.cells.items():
             is_text = isinstance(cells, list)
             described = [header, self.whole.marks[header], cells if is_text else str(np.asarray(cells).dtype)]
+            described += [repr(categories)] if (categories := self.whole.categories[header]) else []
             digest.update(json.dumps(described).encode() + (b"" if is_text else np.asarray(cells).tobytes()))
         return digest.hexdigest()
 

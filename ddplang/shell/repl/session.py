@@ -124,7 +124,7 @@ class Session:
         return self._output(_file([word for word in words if word != "!"], usage), words)
 
     def do_data(self, words: list[str]) -> None:
-        """FILE [missing=CODES sheet=NAME decimal=MARK as_is=yes]: use this table"""
+        """FILE [missing=CODES encoding=NAME sheet=NAME decimal=MARK as_is=yes]: use this table"""
         reading, named = parted_reading(words)
         data = with_reading(Data(_file(named, ":data trial.csv").absolute()), reading)
         table = read_table(data)
