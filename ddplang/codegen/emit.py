@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import reduce
 from itertools import groupby
 from typing import TypeVar
 
 from ddplang.codegen.layout import COPIES, numbered
 from ddplang.codegen.tiled import by_tiles
-from ddplang.codegen.writer import Writer
+from ddplang.codegen.writer import REDUCTIONS, Writer
 from ddplang.families.base import Distribution
+from ddplang.ir.domains import Axis
+from ddplang.ir.model import element_of
 from ddplang.plan.routines import Add, Draw, Put, Scope
 from ddplang.plan.sites import TILE
-from ddplang.symbolic.expr import ONE, ZERO, Expr, total, walk, where
+from ddplang.symbolic.expr import ELEMENT, ONE, PROBE, ZERO, Expr, factors, mul, substitute, total, walk, where
+from ddplang.symbolic.loops import indices_in
 
 SIGNATURE = "m: Memory, at: int, table: list[Floats], start: int, stop: int, out: Floats"
 Row = TypeVar("Row", Add, Put)
@@ -26,24 +31,34 @@ class Emitter(Writer):
             if isinstance(statement, Draw):
                 self._draw(statement)
         if puts := [statement for statement in statements if isinstance(statement, Put)]:
-            self._puts(puts)
+            # Each channel is set before any loop over an axis adds to it.
+            self._puts([put if not put.across else Put(put.channel, ZERO) for put in puts], first=True)
+            self._across(puts, "rows", self._puts)
         elif not statements:
             self._line("fill(out, stop - start, 0.0)")
-        adds = [statement for statement in statements if isinstance(statement, Add)]
+        adds = [_axis_as_loop(statement) for statement in statements if isinstance(statement, Add)]
         for scope in dict.fromkeys(add.over for add in adds):
-            for group in self._by_condition([add for add in adds if add.over == scope], scope):
-                self._adds(group, scope)
+            own = [add for add in adds if add.over == scope]
+            self._all_adds([add for add in own if not add.across])
+            self._across(own, scope, self._all_adds)
         head = ["@Entry", f"def {name}({SIGNATURE}) -> float:", f'    """{self.routine.purpose}"""']
         return "\n".join([*head, *self.prologue, *self.lines, "    return 0.0"])
 
     # Staging
 
     def _vectorises(self, *roots: Expr) -> bool:
-        nodes = walk(*roots, stop=lambda node: self._is_input(node) or not self._varies(node))
-        return all(node.operator.vectorises or not self._varies(node) or self._is_input(node) for node in nodes)
+        def is_apart(node: Expr) -> bool:
+            return self._is_staged(node) or self._is_input(node) or not self._varies(node)
+
+        return all(node.operator.vectorises or is_apart(node) for node in walk(*roots, stop=is_apart))
+
+    def _is_staged(self, node: Expr) -> bool:
+        """Whether it is a reduction that is worked out for a whole tile at once."""
+        by_row = node.op in REDUCTIONS and self._varies(node) and not self._is_input(node)
+        return by_row and PROBE not in node.leaves and not any(map(self._varies, node.args[1:]))
 
     def _is_gather(self, node: Expr) -> bool:
-        if node.op in ("item", "interpolate"):
+        if node.op in ("item", "interpolate", "pick") and not self._is_input(node):
             return self._varies(node)
         return self._foreign(node) is not None and not (node.op == "variable" and node.data.is_array)
 
@@ -52,6 +67,8 @@ class Emitter(Writer):
         if not nodes or any(leaf.op != "column" and self._varies(leaf) for node in nodes for leaf in node.leaves):
             return None
         read = [node for node in walk(*nodes, stop=self._is_input) if self._is_input(node) and self._varies(node)]
+        if indices_in(*read) or any(node.op == "pick" for node in walk(*nodes, stop=self._is_input)):
+            return None
         self.inputs.keys.update(dict.fromkeys(read))
         size = self._count("rows")
         agree = " and ".join(f"all_equal({self._column_pointer(node, 'rows')}, {size})" for node in read)
@@ -72,12 +89,56 @@ class Emitter(Writer):
     def _stage_gathers(self, roots: Sequence[Expr]) -> None:
         for node in self._frontier(roots, lambda node: not self._varies(node)):
             self.value(node)
+        self._stage_reductions(roots)
         if self._vectorises(*roots):
             gathers = self._frontier(roots, self._is_gather)
             self._stage(gathers, self._distinct_rows(gathers))
         for node in list(walk(*roots, stop=self._is_opaque)):
             if node.op == "tiled" and node not in self.names:
                 self._call_on_tile(node)
+
+    def _stage_reductions(self, roots: Sequence[Expr]) -> None:
+        for node in self._frontier(roots, self._is_staged):
+            if node in self.names:  # as a part of an earlier one
+                continue
+            (body, *bounds), (start, step), room = node.args, REDUCTIONS[node.op], self._room(TILE, node.op)
+            self._line(f"fill({room}, {self._count('rows')}, {start})")
+            with self._rows_along(node.data[0], [body], ONE, bounds):
+                # Variable selection leaves most coefficients at 0.
+                weights = [each for each in factors(body) if node.op == "sum" and not self._varies(each)]
+                body = self._by_tiles(body, ONE)
+                with self._unless_zero(weights):
+                    self._stage_gathers([body])
+                    with self._loop("rows", [body]):
+                        self._line(step.format(f"{room}[i]", self.value(body)))
+            self.names[node] = f"{room}[i]"
+
+    @contextmanager
+    def _rows_along(
+        self, index: Expr, roots: Sequence[Expr], wanted: Expr, bounds: Sequence[Expr] = ()
+    ) -> Iterator[None]:
+        """A loop over an axis. What changes only from row to row is staged before it, for the `wanted` rows."""
+        parts = self._invariants(roots, index)
+        self._stage_reductions(parts)
+        while held := [node for node in parts if self._varies(node) and _is_not_a_number(node)]:
+            rest = [arg for node in held if not node.operator.binds for arg in node.args]
+            parts = [node for node in parts if node not in held] + rest
+        parts = [node for node in dict.fromkeys(parts) if self._varies(node) and node.args and node not in self.names]
+        parts = [node for node in parts if not self._is_input(node)]
+        tiled = [self._by_tiles(node, wanted) for node in parts]
+        self.names = self.names.new_child()
+        self._stage_gathers(tiled)
+        self.names.update({node: f"{room}[i]" for node, room in zip(parts, self._stage(tiled), strict=True)})
+        with self._along(index, roots, bounds):
+            yield
+        self.names = self.names.parents
+
+    def _unless_zero(self, values: Sequence[Expr]) -> AbstractContextManager[None]:
+        tests = [f"{self.value(value)} != 0" for value in values if not value.value]
+        return self._block(f"if {' and '.join(tests)}:") if tests else nullcontext()
+
+    def _by_tiles(self, value: Expr, wanted: Expr) -> Expr:
+        return by_tiles(value, wanted, lambda node: self._is_opaque(node) or not self._varies(node))
 
     def _call_on_tile(self, node: Expr) -> None:
         arguments, found = self._room(len(node.args) * TILE, "arguments"), self._room(TILE, "found")
@@ -94,9 +155,7 @@ class Emitter(Writer):
         """Masking lets a loop vectorise; where it cannot anyway, a branch saves the work."""
         masked, branched = [], []
         for each in statements:
-            value = each.value
-            if scope == "rows":
-                value = by_tiles(value, each.only_if, lambda node: self._is_opaque(node) or not self._varies(node))
+            value = self._by_tiles(each.value, each.only_if) if scope == "rows" else each.value
             if each.only_if is ONE or self._vectorises(value):
                 masked.append(replace(each, value=where(each.only_if, value, 0), only_if=ONE))
             else:
@@ -106,15 +165,38 @@ class Emitter(Writer):
     def _branches(self, statements: Sequence[Add | Put], scope: Scope) -> None:
         for condition, group in groupby(statements, key=lambda statement: statement.only_if):
             chosen = list(group)
-            roots = [
-                condition,
-                *(each.value for each in chosen),
-                *(each.index for each in chosen if isinstance(each, Add)),
-            ]
+            roots = _parts(chosen)
+            self._stage_reductions(roots if scope == "rows" else ())
             with self._loop(scope, roots), self._block(f"if {self.value(condition)}:"):
                 for each in chosen:
                     place = self._index(each.index) if isinstance(each, Add) else _place(each.channel)
                     self._line(f"out[{place}] += {self.value(each.value)}")
+
+    def _across(self, statements: Sequence[Row], scope: Scope, write: Callable[[list[Row]], None]) -> None:
+        """Writes those that loop over axes, one loop for all that have the same index and the same rows."""
+        loops: dict[tuple[Expr, Expr], list[Row]] = {}
+        for each in statements:
+            if each.across:
+                wanted = each.only_if if all(index in self.names for index in indices_in(each.only_if)) else ONE
+                loops.setdefault((each.across[0], wanted), []).append(replace(each, across=each.across[1:]))
+        for (index, wanted), inner in loops.items():
+            roots = _parts(inner)
+            with self._rows_along(index, roots, wanted) if scope == "rows" else self._along(index, roots):
+                for gated in self._by_gate([each for each in inner if not each.across]):
+                    write(gated)
+                self._across(inner, scope, write)
+
+    def _by_gate(self, statements: Sequence[Row]) -> Iterator[list[Row]]:
+        """In groups, each within a block that tests the part of its condition that is the same in all rows."""
+        groups: dict[Expr, list[Row]] = {}
+        for each in statements:
+            conditions = factors(each.only_if)
+            gate = reduce(mul, (part for part in conditions if not self._varies(part)), ONE)
+            rest = reduce(mul, filter(self._varies, conditions), ONE)
+            groups.setdefault(gate, []).append(replace(each, only_if=rest))
+        for gate, group in groups.items():
+            with self._unless_zero([gate]):
+                yield group
 
     def _by_condition(self, statements: Sequence[Row], scope: Scope) -> Iterator[list[Row]]:
         """In groups, each within a block that skips the tiles where the data leave no row to it."""
@@ -124,15 +206,19 @@ class Emitter(Writer):
             groups.setdefault(each.only_if if can_skip else ONE, []).append(each)
         yield groups.pop(ONE)
         for condition, group in groups.items():
-            self.inputs.keys[condition] = None
+            if not indices_in(condition):
+                self.inputs.keys[condition] = None
+            elif len(groups) == 1:  # only blanks are left out, which is too rare to look for
+                yield group
+                continue
             wanted = self._assign("0.0", "wanted")
             with self._loop("rows", [condition]):
                 self._line(f"{wanted} += abs({self.value(condition)})")
             with self._block(f"if {wanted} != 0:"):
                 yield group
 
-    def _puts(self, puts: Sequence[Put]) -> None:
-        for position, group in enumerate(self._by_condition(puts, "rows")):
+    def _puts(self, puts: Sequence[Put], first: bool = False) -> None:
+        for position, group in enumerate(self._by_condition(puts, "rows"), not first):
             masked, branched = self._split_masks(group, "rows")
             channels = dict.fromkeys(put.channel for put in (masked if position else puts))
             sums = [total(each.value for each in masked if each.channel == channel) for channel in channels]
@@ -142,6 +228,10 @@ class Emitter(Writer):
                     for channel, value in zip(channels, sums, strict=True):
                         self._line(f"out[{_place(channel)}] {'+=' if position else '='} {self.value(value)}")
             self._branches(branched, "rows")
+
+    def _all_adds(self, adds: Sequence[Add]) -> None:
+        for group in self._by_condition(adds, adds[0].over) if adds else ():
+            self._adds(group, adds[0].over)
 
     def _adds(self, adds: Sequence[Add], scope: Scope) -> None:
         masked, branched = self._split_masks(adds, scope)
@@ -186,9 +276,11 @@ class Emitter(Writer):
     def _draw(self, draw: Draw) -> None:
         variable, values = draw.variable, draw.values
         target, by_element = self._array_of(variable), isinstance(variable.law, Distribution) and variable.domain
-        if by_element:
-            with self._loop(variable.domain, values), self._block(f"if np.isnan({target}[i]):"):
-                self._line(f"{target}[i] = {self.value(values[0])}")
+        if domain := by_element:
+            with self._along(domain.index, values) if isinstance(domain, Axis) else self._loop(domain, values):
+                place = f"{target}[{self._index(element_of(domain))}]"
+                with self._block(f"if np.isnan({place}):"):
+                    self._line(f"{place} = {self.value(values[0])}")
             return
         exists = f"{self._count(variable.domain)} and " if variable.domain else ""
         last = f"{self._count(variable.domain)} - 1" if variable.domain else 0
@@ -199,6 +291,24 @@ class Emitter(Writer):
                 self._line(f"copy({self.value(values[0])}, {target}, {self._count(variable.domain)})")
             for position, value in enumerate(() if variable.domain else values):
                 self._line(f"{target}[{position}] = {self.value(value)}")
+
+
+def _axis_as_loop(add: Add) -> Add:
+    if not isinstance(axis := add.over, Axis):
+        return add
+    index, value, only_if = (substitute(each, {ELEMENT: axis.index}) for each in (add.index, add.value, add.only_if))
+    return Add(index, value, None, only_if, (axis.index, *add.across))
+
+
+def _parts(statements: Sequence[Add | Put]) -> list[Expr]:
+    indices = [each.index for each in statements if isinstance(each, Add)]
+    return [*(each.only_if for each in statements), *(each.value for each in statements), *indices]
+
+
+def _is_not_a_number(node: Expr) -> bool:
+    """Whether it is an array or a key, which a tile of floats cannot hold."""
+    is_array = node.operator.matrix_from is not None or (node.op == "variable" and node.data.is_array)
+    return is_array or node.op in ("climb", "ties", "tabulate", "fold")
 
 
 def _place(channel: int) -> str:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 # What the writer itself calls. The table of operators says where their functions are.
 _RUNTIME = {
-    "jit": "Entry choose invoke shifted stack",
+    "jit": "Entry choose invoke larger shifted stack",
     "matrices": "all_equal copy fill sum_of",
     "special": "INF NAN midpoint",
     "memory": "Memory",

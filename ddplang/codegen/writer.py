@@ -1,24 +1,30 @@
 """Writes out expressions, in the lines of one function.
 
 Each is worked out once, outside every loop that it does not depend on. What the data alone settle is not worked out
-here at all, but read from a table. No text of the user's reaches the code except through `stem`.
+here at all, but read from a table, in which a vector takes a run of columns. Loops over axes enclose those over rows
+wherever they can, so that the rows vectorise. No text of the user's reaches the code except through `stem`.
 """
 
 from __future__ import annotations
 
 import math
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from ddplang.codegen.layout import Inputs, numbered
 from ddplang.codegen.naming import Names, stem
 from ddplang.codegen.spelling import spell
 from ddplang.ir.domains import Starts, Steps
+from ddplang.ir.joint import known_array
 from ddplang.ir.model import Variable
 from ddplang.plan.routines import Routine, Scope
 from ddplang.plan.sites import INDEX, KIND
-from ddplang.symbolic.expr import ELEMENT, PROBE, Expr, walk
+from ddplang.symbolic.expr import ELEMENT, PROBE, Expr, substitute, walk
+from ddplang.symbolic.loops import index_of, indices_in
+
+# What a reduction starts from, and how it takes in one more value.
+REDUCTIONS = {"sum": ("0.0", "{0} += {1}"), "largest": ("-INF", "{0} = larger({0}, {1})")}
 
 
 class Writer:
@@ -78,12 +84,40 @@ class Writer:
         if scope is None:
             yield
             return
+        for node in self._frontier(roots, lambda node: self._is_input(node) and _is_run(node)):
+            self._run_pointer(node)
         outer, self.scope = self.scope, scope
         with self._block(f"for i in range({count or self._count(scope)}):"):
             yield
         self.scope = outer
 
+    @contextmanager
+    def _along(self, index: Expr, roots: Sequence[Expr], bounds: Sequence[Expr] = ()) -> Iterator[str]:
+        """A loop over an axis, before which is worked out what does not change along it."""
+        for node in self._invariants(roots, index):
+            if self.scope or not self._varies(node):
+                self.value(node)
+        limits = ", ".join(map(self._index, bounds or [index.data[0].length]))
+        outer, name = self.names, self._fresh("j")
+        self.names = ChainMap({node: text for node, text in outer.items() if index not in node.leaves})
+        with self._block(f"for {name} in range({limits}):"):
+            self.names[index] = name
+            yield name
+        self.names = outer
+
     # Classifying expressions
+
+    def _invariants(self, roots: Sequence[Expr], index: Expr) -> list[Expr]:
+        """The largest subexpressions that can be worked out before a loop over the index."""
+
+        def is_ready(node: Expr) -> bool:
+            unknowns = indices_in(node) | (node.leaves & {PROBE})
+            return all(each in self.names and each is not index for each in unknowns)
+
+        nodes = walk(
+            *roots, stop=lambda node: is_ready(node) or self._is_input(node) or node.operator.binds == "element"
+        )
+        return [node for node in nodes if is_ready(node) and node not in self.names]
 
     def _varies(self, node: Expr) -> bool:
         return any(leaf.operator.by_row or leaf is PROBE or self._foreign(leaf) is not None for leaf in node.leaves)
@@ -94,10 +128,11 @@ class Writer:
         return None if owner == self.routine.mixture else owner
 
     def _is_input(self, node: Expr) -> bool:
-        return node.known and node.op != "number" and not (node.operator.cheap and node.sources("column"))
+        is_redone = node.operator.cheap and (node.sources("column") or indices_in(node))
+        return node.known and node.op not in ("number", "index") and not is_redone
 
     def _is_opaque(self, node: Expr) -> bool:
-        return node in self.names or self._is_input(node) or node.op in ("climb", "ties", "invert")
+        return node in self.names or self._is_input(node) or node.operator.binds is not None
 
     def _frontier(self, roots: Sequence[Expr], wanted: Callable[[Expr], bool]) -> list[Expr]:
         """The largest subexpressions that are wanted."""
@@ -107,7 +142,11 @@ class Writer:
     # Expressions
 
     def _index(self, node: Expr) -> str:
-        return str(int(node.data)) if node.op == "number" else "i" if node is ELEMENT else f"int({self.value(node)})"
+        if node.op == "number":
+            return str(int(node.data))
+        if node.op in ("index", "element"):
+            return self.value(node)
+        return self._count(node.data) if node.op == "length" else f"int({self.value(node)})"
 
     def value(self, root: Expr) -> str:
         for node in walk(root, stop=self._is_opaque):
@@ -115,10 +154,32 @@ class Writer:
                 self.names[node] = self._spell(node)
         return self.names[root]
 
+    def _position(self, node: Expr, scope: Scope) -> str:
+        """In a table, of the node's column or the first of its run."""
+        nodes = self.inputs.columns.setdefault(scope, [])
+        runs = Counter(index.data[0] for each in nodes[: numbered(nodes, node)] for index in indices_in(each))
+        lengths = [f"{count} * {self._count(axis)}" for axis, count in runs.items()]
+        return " + ".join([str(nodes.index(node) - runs.total()), *lengths])
+
+    def _run_pointer(self, node: Expr) -> str:
+        """The column that a vector has at the current position of its index."""
+        if (key := Expr("run", node)) not in self.names:
+            vector, index = _as_vector(node)
+            source = f"shifted(table[{self._position(vector, 'rows')} + {self._index(index)}], start)"
+            self.names[key] = self._assign(source, _column_hint(node))
+        return self.names[key]
+
+    def _entry(self, node: Expr, position: Expr) -> str:
+        """Of a vector that the data settle."""
+        vector = _as_vector(node)[0]
+        if node.sources("column"):
+            return self._assign(f"table[{self._position(vector, 'rows')} + {self._index(position)}][start + i]")
+        return self._assign(f"{self.value(known_array('entries', vector))}[{self._index(position)}]")
+
     def _column_pointer(self, node: Expr, scope: Scope) -> str:
-        position = numbered(self.inputs.columns.setdefault(scope, []), node)
-        columns = sorted(column.name for column in node.sources("column"))[:2]
-        hint = stem(*columns) if node.op == "column" else stem(node.op, *columns) if columns else node.op
+        if _is_run(node):
+            return self._run_pointer(node)
+        position, hint = self._position(node, scope), _column_hint(node)
         if scope == "rows":
             return self._pointer(f"shifted(table[{position}], start)", hint)
         return self._pointer(f"m.tables[{numbered(self.inputs.domains, scope)}][{position}]", hint)
@@ -151,6 +212,8 @@ class Writer:
             return self._pointer(f"m.arrays[{numbered(self.inputs.arrays, node)}]", node.data[0])
         if op in ("argument", "copies") or (self._is_input(node) and node.sources("column")):
             return self._column(node)
+        if self._is_input(node) and indices_in(node):
+            return self._entry(node, *indices_in(node))
         if self._is_input(node):
             hint = stem(node.data.name) if op == "constant" else "fixed"
             return self._pointer(f"m.fixed[{numbered(self.inputs.fixed, node)}]", hint)
@@ -182,6 +245,14 @@ class Writer:
                 return self._climb(node)
             case "invert":
                 return self._invert(node)
+            case "index":
+                raise AssertionError(f"nothing loops over {node}")
+            case "pick":
+                return self._entry(*args)
+            case "sum" | "largest":
+                return self._reduce(node)
+            case "tabulate":
+                return self._tabulate(node)
         operands = [self.names[arg] for arg in args]
         if node.operator.matrix_from is not None:
             return self._array_op(node, operands, node.operator.matrix_from)
@@ -202,6 +273,23 @@ class Writer:
         entries = operands[leading:]
         room = self._filled(entries, "matrix")
         self._line(f"{node.op}({', '.join([room, str(math.isqrt(2 * len(entries))), *operands[:leading]])})")
+        return room
+
+    def _reduce(self, node: Expr) -> str:
+        (body, *bounds), (start, step) = node.args, REDUCTIONS[node.op]
+        result = self._assign(start, node.op)
+        with self._along(node.data[0], [body], bounds):
+            self._line(step.format(result, self.value(body)))
+        return result
+
+    def _tabulate(self, node: Expr) -> str:
+        lengths = [self._count(index.data[0]) for index in node.data]
+        room, place = self._room(" * ".join(lengths), "array"), ""
+        with ExitStack() as loops:
+            for index, length in zip(node.data, lengths, strict=True):
+                position = loops.enter_context(self._along(index, node.args))
+                place = f"({place}) * {length} + {position}" if place else position
+            self._line(f"{room}[{place}] = {self.value(node.args[0])}")
         return room
 
     def _climb(self, node: Expr) -> str:
@@ -235,3 +323,18 @@ class Writer:
             probe = self.names[PROBE] = self._assign(f"midpoint({low}, {high})", "probe")
             self._line(f"{low}, {high} = ({low}, {probe}) if {self.value(condition)} else ({probe}, {high})")
         return high
+
+
+def _is_run(node: Expr) -> bool:
+    return bool(node.sources("column") and indices_in(node))
+
+
+def _as_vector(node: Expr) -> tuple[Expr, Expr]:
+    """The node in the first index of its axis, so that all loops share its place; and the index that it had."""
+    [index] = indices_in(node)
+    return substitute(node, {index: index_of(index.data[0])}), index
+
+
+def _column_hint(node: Expr) -> str:
+    columns = sorted(column.name for column in node.sources("column"))[:2]
+    return stem(*columns) if node.op == "column" else stem(node.op, *columns) if columns else node.op

@@ -19,11 +19,12 @@ from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, U
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike, family_of
 from ddplang.families.multivariate import Dirichlet, MvNormal, symmetric
-from ddplang.ir.domains import Cells
+from ddplang.ir.domains import Cells, Entries
 from ddplang.ir.likelihood import presence, record
 from ddplang.ir.model import Column, Kernel, Mixture, Process, Program, Requirement, flattened
 from ddplang.ir.orders import cell_name
-from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, factors, maximum, total, walk
+from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, factors, maximum, number, substitute, total, walk
+from ddplang.symbolic.loops import indices_in
 
 _OTHER_KERNEL = "correct the row, or use a kernel that allows it"
 
@@ -47,7 +48,11 @@ def _model_expressions(program: Program) -> list[Expr]:
 
 
 def summarised(program: Program) -> set[Column]:
-    return columns_in(each for node in walk(*_model_expressions(program)) if node.op == "summary" for each in node.args)
+    """The columns from which the model takes a summary, or the entries of an axis."""
+    nodes = list(walk(*_model_expressions(program)))
+    axes = [*(node.data for node in nodes if node.op == "length"), *(each.domain for each in program.variables)]
+    counted = {axis.column for axis in axes if isinstance(axis, Entries) and not axis.is_listed}
+    return counted | columns_in(each for node in nodes if node.op == "summary" for each in node.args)
 
 
 def predictors(program: Program) -> set[Column]:
@@ -101,9 +106,14 @@ def _refuse(
     problem: str,
     mend: str = "correct the row, or remove it",
 ) -> None:
+    if np.ndim(wrong) == 2:  # by entry and row
+        entry, involved = int(wrong.any(axis=1).argmax()), list(involved)
+        at_entry = dict.fromkeys(indices_in(*involved), number(entry))
+        wrong, involved = wrong[entry], [substitute(each, at_entry) for each in involved]
     if (rows := np.flatnonzero(np.broadcast_to(wrong, design.size))).size:
-        names = sorted(column.name for column in columns_in(involved))
-        values = ", ".join(f"`{name}` is {design.columns.text(name, rows[0]) or 'blank'}" for name in names)
+        names = design.names_in(*involved)
+        cells = {name: design.columns.text(name, rows[0]) for name in names if name in design.columns.values}
+        values = ", ".join(f"`{each}` is {cells[each] or 'blank'}" if each in cells else f"`{each}`" for each in names)
         others = f" (see also {design.columns.describe_rows(rows[1:])})" if rows.size > 1 else ""
         raise DataError(f"on {design.columns.describe_rows(rows[:1])}, {values}{others}: {problem}", mend)
 
@@ -111,6 +121,9 @@ def _refuse(
 def check_design(design: Design, needed: Collection[Column]) -> None:
     """Checks the covariates, for fitting and for prediction alike."""
     program, faults, by_type = design.program, DataFaults(), Ranges(design, by_type=True)
+    for subject in (entry for requirement in program.requirements for entry in flattened(requirement.subject)):
+        if subject.op in ("same_length", "place_of_label"):  # nothing can be read until these hold
+            design.evaluate(subject)
     for column in program.columns:
         if column in needed:
             with faults.gathered():
@@ -150,14 +163,6 @@ def _check_inputs(design: Design, process: Process) -> None:
         design.evaluate(process.domain.position)
 
 
-def _recorded(design: Design, nodes: Iterable[Expr]) -> np.ndarray:
-    """The rows that have every column in the nodes."""
-    recorded = np.ones(design.size, bool)
-    for column in columns_in(nodes):
-        recorded &= ~np.isnan(design.by_row(column.leaf))
-    return recorded
-
-
 def _check_rows(design: Design, requirement: Requirement) -> None:
     entries = flattened(requirement.subject)
     values = np.stack([design.by_row(entry) for entry in entries], axis=-1)
@@ -165,13 +170,13 @@ def _check_rows(design: Design, requirement: Requirement) -> None:
         size = len(requirement.subject)
         met, wanted = is_covariance(values.reshape(-1, size, size)), "be symmetric and positive definite"
     elif requirement.domain is None:
-        met, wanted = values[:, 0] != 0, "not be zero"
+        met, wanted = values[..., 0] != 0, "not be zero"
     else:
-        met, wanted = requirement.domain.holds(values[:, 0]), f"be {requirement.domain}"
-    applies = _recorded(design, entries)
+        met, wanted = requirement.domain.holds(values[..., 0]), f"be {requirement.domain}"
+    applies = design.recorded(*entries)
     for condition in factors(requirement.guard):
         if condition.known:  # any other may hold in any row
-            applies &= design.by_row(condition) > 0
+            applies = applies & (design.by_row(condition) > 0)
     _refuse(
         design,
         applies & ~met,
@@ -236,14 +241,14 @@ def _beyond_support(design: Design, kernel: Kernel, bottom: np.ndarray | float, 
 
 
 def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, present: np.ndarray) -> None:
-    seen, leaves = record(kernel), [column.leaf for column in kernel.columns]
+    seen, leaves = record(kernel), list(kernel.leaves)
     arguments = list(kernel.observation.arguments) if kernel.observation else []
     if kernel.how != "between":
         for column in columns_in(arguments) - design.program.responses:
             blank = np.isnan(design.evaluate(column.leaf))
             _refuse(design, present & blank, [*leaves, column.leaf], "it must be known how the value was recorded")
     if kernel.how in ("left", "right") and not columns_in(arguments) & set(kernel.columns):
-        marked = (design.by_row(seen.is_limit) > 0) & _recorded(design, arguments)
+        marked = (design.by_row(seen.is_limit) > 0) & design.recorded(*arguments)
         _refuse(
             design, marked & ~present, leaves + arguments, "a censored row needs the limit at which it was censored"
         )
@@ -300,6 +305,6 @@ def data_findings(design: Design) -> Iterator[Diagnostic]:
     for node in nodes:
         if node.op == "is_level" and design.has(node) and not design.by_row(node).any():
             column = node.args[0].data
-            mend = suggestion(node.data, design.columns.labels[column.name]) or "check the spelling"
+            mend = suggestion(node.data, design.columns.labels.get(column.name, ())) or "check the spelling"
             message = f'no row has `{column.name} == "{node.data}"`'
             yield Diagnostic("unseen-level", message, column.span, "that comparison is always false", mend, "warning")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,16 @@ import numpy as np
 from ddplang.data.cells import level_label
 
 
+def member_name(set_name: str, header: str) -> str:
+    return f"{set_name}[{header}]"
+
+
 @dataclass(frozen=True)
 class Columns:
-    """Typed values by column name, with NaN where missing. A group holds positions in its `labels`."""
+    """Typed values by column name, with NaN where missing. A group holds positions in its `labels`.
+
+    Each column of a set is here as any other, under its `member_name`.
+    """
 
     size: int
     values: dict[str, np.ndarray]
@@ -26,6 +34,18 @@ class Columns:
     def row_numbers(self) -> np.ndarray:
         """They count from 1, and label results."""
         return np.arange(1, self.size + 1) if self.numbers is None else self.numbers
+
+    @cached_property
+    def members(self) -> dict[str, list[str]]:
+        """The headers of each set, in its order."""
+        found: dict[str, list[str]] = {}
+        for name, bracket, rest in (key.partition("[") for key in self.values):
+            if bracket:
+                found.setdefault(name, []).append(rest[:-1])
+        return found
+
+    def has(self, name: str) -> bool:
+        return name in self.values or name in self.members
 
     def take(self, rows: np.ndarray) -> Columns:
         values = {name: column[rows] for name, column in self.values.items()}

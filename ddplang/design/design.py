@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ddplang.analysis.evaluate import Evaluator, NeedsData
+from ddplang.analysis.evaluate import NeedsData
 from ddplang.data.cells import POINT_NUMBER, level_label
 from ddplang.design import ordered
+from ddplang.design.axes import ALONG_AXES, Axes
 from ddplang.design.columns import Columns
 from ddplang.design.fields import Basis, choose_basis
 from ddplang.design.groups import equal_groups
@@ -21,13 +22,14 @@ from ddplang.design.summaries import SUMMARIES, ranks, runs_of
 from ddplang.diagnostics import DataError
 from ddplang.families.multivariate import MvNormal
 from ddplang.ir import graph
-from ddplang.ir.domains import Cell, Cells, Domain, Indexed, Knots, Levels, Points, Starts, Steps
+from ddplang.ir.domains import Axis, Cell, Cells, Domain, Indexed, Knots, Levels, Points, Starts, Steps
 from ddplang.ir.expressions import SPREADS, is_group
 from ddplang.ir.joint import OrderedNormal
-from ddplang.ir.likelihood import presence
+from ddplang.ir.likelihood import responses_present
 from ddplang.ir.model import Program
 from ddplang.ir.orders import MAX_CELLS, cell_name
 from ddplang.symbolic.expr import ONE, Expr, call, total
+from ddplang.symbolic.loops import indices_in
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,16 @@ class Distinct:
     examples: np.ndarray
 
 
-class Design(Evaluator):
+class Design(Axes):
     """A design for prediction takes its summaries, knots and order cells from the `fitted` one."""
+
+    fitted: Design
 
     def __init__(
         self, program: Program, columns: Columns, constants: Mapping[str, float], fitted: Design | None = None
     ) -> None:
-        super().__init__(constants)
-        self.program, self.columns, self.size = program, columns, columns.size
-        self.fitted = fitted or self
+        super().__init__(columns, constants, fitted)
+        self.program = program
         self._distinct: dict[tuple[Expr, ...], Distinct] = {}
         # A stored fit fills these in, as the release that made it may have chosen otherwise.
         self.bases: dict[Points, Basis] = {}
@@ -74,29 +77,26 @@ class Design(Evaluator):
     def has_copies(self) -> bool:
         return bool(self.program.frequency and (self.copies > 1).any())
 
-    def has(self, *nodes: Expr) -> bool:
-        return all(column.name in self.columns.values for node in nodes for column in node.sources("column"))
-
     @cached_property
     def sampled_rows(self) -> np.ndarray:
         """The rows that have a response or a label; all of them where the responses were not read."""
-        seen = [present for kernel in self.program.kernels for present in presence(kernel)]
+        seen = [responses_present(kernel) for kernel in self.program.kernels]
         if not self.has(*seen):
             return np.arange(self.size)
         seen += [1 - call("missing", each.labels.leaf) for each in self.program.mixtures if each.labels]
         return np.flatnonzero(self.by_row(total(each for each in seen if self.has(each))))
 
-    def by_row(self, node: Expr) -> np.ndarray:
-        return np.broadcast_to(self.evaluate(node), self.size)
-
     def from_data(self, node: Expr) -> Any:
+        if node.op in ALONG_AXES or indices_in(node):
+            return self.along_axis(node)
         match node.op:
             case "column" if self.has(node):
-                return self.columns.values[node.data.name]
+                values = self.columns.values.get(self.name_of(node))
+                return np.full(self.size, np.nan) if values is None else values
             case "summary":
                 return self._summary(node) if self.fitted is self else self.fitted.evaluate(node)
             case "is_level":
-                codes, labels = self.evaluate(node.args[0]), self.columns.labels.get(node.args[0].data.name)
+                codes, labels = self.evaluate(node.args[0]), self.columns.labels.get(self.name_of(node.args[0]))
                 if labels is None:
                     return 1.0 * (codes == (float(node.data) if POINT_NUMBER.fullmatch(node.data) else np.nan))
                 return 1.0 * (codes == (labels.index(node.data) if node.data in labels else -1))
@@ -123,13 +123,10 @@ class Design(Evaluator):
 
     def _summary(self, node: Expr) -> np.float64:
         name, (operand, wanted, *extra) = node.data, node.args
-        columns = sorted(
-            {column for each in node.args for column in each.sources("column")}, key=lambda column: column.name
-        )
-        what = f"`{name}(...)` of {', '.join(f'`{column.name}`' for column in columns)}"
+        what = f"`{name}(...)` of {', '.join(f'`{each}`' for each in self.names_in(*node.args))}"
         if not self.has(*node.args):
             raise DataError(f"{what} needs recorded values", "give `reference`, a table that has them")
-        used = ~np.any([np.isnan(self.evaluate(column.leaf)) for column in columns], axis=0) & (self.by_row(wanted) > 0)
+        used = self.recorded(*node.args) & (self.by_row(wanted) > 0)
         values, copies = self.by_row(operand), self.copies[used]
         if (wrong := used & ~np.isfinite(values)).any():
             raise DataError(f"{what} is undefined on {self.columns.describe_rows(wrong)}", "correct those rows")
@@ -171,11 +168,13 @@ class Design(Evaluator):
         return Distinct([(level,) for level in column.data.levels], codes, examples)
 
     def _texts(self, node: Expr, values: np.ndarray) -> list[str]:
-        labels = self.columns.labels.get(node.data.name) if node.op == "column" else None
+        labels = self.columns.labels.get(self.name_of(node)) if node.op == "column" else None
         return ["" if np.isnan(x) else level_label(x) if labels is None else labels[int(x)] for x in values]
 
-    def cells(self, domain: Indexed) -> list[Cell]:
+    def cells(self, domain: Indexed | Axis) -> list[Cell]:
         """The labels of a domain's elements."""
+        if isinstance(domain, Axis):
+            return [(label,) for label in self.entries(domain)]
         if isinstance(domain, Knots):
             return [(str(i + 1),) for i in range(self.size_of(domain))]
         if isinstance(domain, Points):
@@ -213,6 +212,8 @@ class Design(Evaluator):
         return np.array([self.evaluate(knot) for knot in domain.knots], float)
 
     def size_of(self, domain: Domain) -> int:
+        if isinstance(domain, Axis):
+            return self.length(domain)
         if isinstance(domain, Starts):
             return len(self.climb(domain.of).first_cells)
         if isinstance(domain, Steps):
@@ -270,6 +271,9 @@ class Design(Evaluator):
 
     def _array(self, kind: str, subject: Any) -> np.ndarray:
         """The arrays that `ddplang.native.processes` reads; it describes their layouts."""
+        if kind == "entries":
+            [index] = indices_in(subject)
+            return np.broadcast_to(self.evaluate(subject), (self.size_of(index.data[0]), 1)).astype(float).ravel()
         if kind == "links":
             links = self.climb(subject).links
             return np.array([self.size_of(subject), len(links), *np.ravel(links)], float)

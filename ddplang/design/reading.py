@@ -13,7 +13,9 @@ from ddplang.data.rows import Rows
 from ddplang.data.table import Table, read_table
 from ddplang.design.columns import Columns
 from ddplang.design.frequency import counted_rows
+from ddplang.design.sets import members_of, refuse_overlaps, with_arrays_split
 from ddplang.diagnostics import DataFaults, UsageError, suggestion
+from ddplang.ir.domains import is_pattern
 from ddplang.ir.model import Column, Program
 
 
@@ -33,6 +35,28 @@ def headers_in(table: Table, columns: Collection[Column], renamed: Mapping[str, 
     return headers
 
 
+def _located(
+    data: object,
+    columns: Collection[Column],
+    needed: Collection[Column],
+    renamed: Mapping[str, str],
+    has_codes: bool,
+    fitted: Columns | None,
+) -> tuple[Table, dict[Column, str], dict[Column, Column]]:
+    """The table, the header of each plain column to be read, and the declared column or set that each belongs to."""
+    sets, plain = [each for each in columns if each.patterns], [each for each in columns if not each.patterns]
+    data, given = with_arrays_split(data, sets)
+    given |= {each.name: list(map(str.strip, renamed[each.name].split(","))) for each in sets if each.name in renamed}
+    wanted = [renamed.get(column.name, column.header) for column in plain]
+    wanted += [header for each in sets for header in given.get(each.name, each.patterns) if not is_pattern(header)]
+    table = read_table(data, wanted, trusted=not has_codes)
+    headers, owners = headers_in(table, plain, renamed), {column: column for column in plain}
+    for column in sets:
+        for member in members_of(column, table, given.get(column.name), column in needed, fitted):
+            headers[member], owners[member] = member.header, column
+    return table, {each: text for each, text in headers.items() if owners[each] in needed or table.has(text)}, owners
+
+
 def read_columns(
     program: Program,
     data: object,
@@ -47,11 +71,10 @@ def read_columns(
     check_names(program, [*renamed, *Data.of(data).codes])
     columns = [column for column in program.columns if column in needed or column in optional]
     has_codes = fitting or isinstance(data, Data | str | os.PathLike)
-    table = read_table(data, [renamed.get(column.name, column.header) for column in columns], trusted=not has_codes)
-    headers = headers_in(table, columns, renamed)
-    headers = {column: header for column, header in headers.items() if column in needed or table.has(header)}
+    table, headers, owners = _located(data, columns, needed, renamed, has_codes, fitted)
+    refuse_overlaps(program, table, headers, owners)
 
-    responses = [column for column in headers if column in program.responses]
+    responses = dict.fromkeys(column for column in headers if owners[column] in program.responses)
     listed = [header for column, header in headers.items() if column.levels]
     rows = Rows(table, [headers[column] for column in responses], listed)
     if not fitted:
@@ -61,7 +84,7 @@ def read_columns(
     values, labels, blanks, faults = {}, {}, {}, DataFaults()
     for column, header in headers.items():
         earlier = Missing.of(fitted.codes.get(column.name, ()) if fitted else (), complete=False)
-        missing = table.options.missing_in(column.name, earlier | column.missing) if has_codes else Missing()
+        missing = table.options.missing_in(owners[column].name, earlier | column.missing) if has_codes else Missing()
         blanks[column.name] = missing.codes
         with faults.gathered():
             if column.type == "group":
@@ -72,7 +95,7 @@ def read_columns(
                 if not missing.complete and not column.levels:
                     _refuse_coded_levels(table, header, codes, labels[column.name], known)
                 continue
-            kind = "bound" if column in bounds and column.type == "real" else column.type
+            kind = "bound" if owners[column] in bounds and column.type == "real" else column.type
             # A curve along a positive column may start at 0.
             if kind == "positive" and not fitting and not (table.numbers(header, "real", missing) < 0).any():
                 kind = "real"

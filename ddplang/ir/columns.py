@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from ddplang.data.levels import label_among, listed_labels
 from ddplang.data.options import Missing
 from ddplang.diagnostics import suggestion
-from ddplang.ir.model import Column
+from ddplang.ir.model import Along, Column, Value
 from ddplang.ir.scope import Scope
 from ddplang.symbolic.expr import Expr
 from ddplang.syntax import tree
 
 
-def lower_column(name: tree.Name, node: tree.Data, scope: Scope) -> Expr:
+def lower_column(name: tree.Name, node: tree.Data, scope: Scope) -> Value:
     clauses: dict[str, tree.Clause] = {}
     for clause in node.clauses:
         if clauses.setdefault(clause.keyword, clause) is not clause:
@@ -21,11 +23,26 @@ def lower_column(name: tree.Name, node: tree.Data, scope: Scope) -> Expr:
     if header is not name and len(node.names) > 1:
         note = "several columns would all read the same values"
         raise scope.type_error("`from` names one header", header, note, "declare each column on its own line")
+    patterns: tuple[str, ...] = ()
+    if isinstance(name, tree.SetName):
+        patterns = tuple(item.text for item in clauses["header"].items) if "header" in clauses else (f"{name.text}*",)
+        header = name
+    elif "header" in clauses and len(clauses["header"].items) > 1:
+        note, mend = "only a set reads several", f"write `data {name.text}[]`, or keep one header"
+        raise scope.type_error(f"`{name.text}` is one column, with one header", clauses["header"], note, mend)
     missing = _missing(clauses["missing"], scope) if "missing" in clauses else Missing()
     ranked = node.type.text == "ordinal"
     column_type = "group" if ranked else node.type.text
     levels = _levels(clauses["levels"], column_type, missing, scope) if "levels" in clauses else ()
-    return Column(name.text, column_type, header.text, name.span, levels, missing, ranked).leaf
+    column = Column(name.text, column_type, header.text, name.span, levels, missing, ranked, patterns)
+    return Along(column.axis.index, column.leaf) if patterns else column.leaf
+
+
+def column_in(value: object) -> Column | None:
+    """The column or the set that a value is, if it is just that."""
+    leaf = value.entry if isinstance(value, Along) else value
+    is_whole = isinstance(leaf, Expr) and leaf.op == "column" and leaf is leaf.data.leaf
+    return cast(Expr, leaf).data if is_whole else None
 
 
 def _missing(clause: tree.Clause, scope: Scope) -> Missing:

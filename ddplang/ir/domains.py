@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from ddplang.diagnostics import Span
 from ddplang.families.covariances import Correlation
 from ddplang.symbolic.expr import Expr
+from ddplang.symbolic.loops import index_of, length_of
 
 Cell = tuple[str, ...]
 
@@ -95,4 +97,45 @@ class Steps:
     of: Cells | Knots
 
 
-Domain = Indexed | Starts | Steps
+class Axis:
+    """A domain that expressions loop over. Its entries are those of the fitted table, wherever it is read."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What results call it."""
+        raise NotImplementedError
+
+    @property
+    def index(self) -> Expr:
+        return index_of(self)
+
+    @property
+    def length(self) -> Expr:
+        return length_of(self)
+
+
+@dataclass(frozen=True)
+class Entries(Axis):
+    """The columns of a set, or the levels of a group."""
+
+    column: Any  # a `ddplang.ir.model.Column`
+
+    def __repr__(self) -> str:
+        return self.column.name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.column.name,)
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether the model itself names the entries, so that they are known without a table."""
+        column = self.column
+        return not any(map(is_pattern, column.patterns)) if column.patterns else bool(column.levels)
+
+
+def is_pattern(header: str) -> bool:
+    return "*" in header or "?" in header
+
+
+Domain = Indexed | Starts | Steps | Axis

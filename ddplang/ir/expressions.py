@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from ddplang.diagnostics import model_error, suggestion
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.multivariate import Matrix, Vector
 from ddplang.families.transformed import bend
-from ddplang.ir.columns import named_level
+from ddplang.ir.columns import column_in, named_level
 from ddplang.ir.domains import Knots
 from ddplang.ir.joint import known_array
-from ddplang.ir.model import Process, Value, flattened, shape_of
+from ddplang.ir.model import Along, Process, Value, flattened, shape_of
 from ddplang.ir.scope import Choice, Scope, unknown
+from ddplang.ir.vectors import broadcast, dot, entry_at, labelled_entry, length, numbered_entry, select, softmax, summed
 from ddplang.symbolic import expr as sym
 from ddplang.symbolic.expr import ONE, Expr, call, equal, number, where
 from ddplang.symbolic.interval import FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, Interval
@@ -25,7 +26,7 @@ MAX_ENTRIES = 400
 
 _NUMBERS = {"pi": math.pi, "inf": math.inf}
 _ELEMENTWISE: dict[str, tuple[Callable[[Expr], Expr], Interval | None]] = {
-    **{name: (partial(call, name), None) for name in ("abs", "sin", "cos", "logistic", "Phi")},
+    **{name: (partial(call, name), None) for name in ("abs", "floor", "sin", "cos", "logistic", "Phi")},
     "exp": (sym.exp, None),
     "log": (sym.log, POSITIVE),
     "log1p": (lambda x: call("log1p", x), Interval(-1.0)),
@@ -34,7 +35,8 @@ _ELEMENTWISE: dict[str, tuple[Callable[[Expr], Expr], Interval | None]] = {
 }
 SPREADS = ("sd", "var", "mad", "knee")  # the summaries that may be taken `within` groups
 _SUMMARIES = ("mean", "median", "min", "max", "quantile", "resolution", *SPREADS)
-FUNCTIONS = [*_ELEMENTWISE, *_SUMMARIES, "rank", "bend", "diag", "even_odds"]
+_OF_VECTORS = ("size", "sum", "dot", "softmax")
+FUNCTIONS = [*_ELEMENTWISE, *_SUMMARIES, *_OF_VECTORS, "rank", "bend", "diag", "even_odds"]
 _ARITHMETIC = {"+": sym.add, "-": sym.sub, "*": sym.mul, "/": sym.div, "^": sym.power}
 _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": Expr.__lt__,
@@ -54,6 +56,7 @@ def is_group(value: object) -> bool:
 def lower(node: tree.Node, scope: Scope) -> Any:
     """A number, vector or matrix of expressions; or a string, or a group column."""
     scope.collector.count(node.span, operations=1)
+    scope = scope.by_entry(None)
     match node:
         case tree.Number():
             return number(node.value)
@@ -71,9 +74,10 @@ def lower(node: tree.Node, scope: Scope) -> Any:
                 value = _pick(value, position, scope)
             return value
         case tree.Conditional():
-            test = condition(node.condition, scope)
-            branches = numeric(node.then, scope.assuming(test)), numeric(node.otherwise, scope.assuming(1 - test))
-            return _broadcast(partial(where, test), branches, node, scope)
+            test = _conditions(node.condition, scope)
+            [holds] = flattened(test)
+            branches = numeric(node.then, scope.assuming(holds)), numeric(node.otherwise, scope.assuming(1 - holds))
+            return broadcast(where, [test, *branches], node, scope)
         case tree.Operation():
             return _operation(node, scope)
         case tree.Call():
@@ -86,9 +90,13 @@ def numeric(node: tree.Node, scope: Scope) -> Value:
     return _as_numeric(lower(node, scope), node, scope)
 
 
+def _entry(value: Any) -> Any:
+    return value.entry if isinstance(value, Along) else value
+
+
 def _as_numeric(value: Any, node: tree.Node, scope: Scope) -> Value:
-    if is_group(value):
-        name = value.data.name
+    if is_group(entry := _entry(value)):
+        name = entry.data.name
         mend = f'give each level an effect, `effect({name}) ~ Normal(0, 1)`, or compare: `{name} == "a"`'
         note = "its levels are labels, even where they read as numbers; a `real` column has an order and arithmetic"
         raise scope.type_error(f"`{name}` is a group, not a number", node, note, mend)
@@ -100,6 +108,8 @@ def _as_numeric(value: Any, node: tree.Node, scope: Scope) -> Value:
 
 def _shaped(lowered: Any, node: tree.Node, scope: Scope, rank: int) -> Any:
     value = _as_numeric(lowered, node, scope)
+    if scope.entry is not None and len(shape_of(value)) == rank + 1 == 1:
+        value = entry_at(value, scope.entry, node, scope)
     shape = shape_of(value)
     kinds = ("a single number", "a vector", "a matrix")
     if len(shape) != rank:
@@ -113,7 +123,12 @@ def scalar(node: tree.Node, scope: Scope) -> Expr:
 
 
 def vector(node: tree.Node, scope: Scope) -> Vector:
-    return _shaped(lower(node, scope), node, scope, 1)
+    """One that is written out."""
+    value = _shaped(lower(node, scope), node, scope, 1)
+    if isinstance(value, Along):
+        note, mend = "its length is data", "list its entries, as in `[a, b]`"
+        raise scope.type_error(f"a vector over `{value.axis.names[0]}` cannot stand here", node, note, mend)
+    return value
 
 
 def matrix(node: tree.Node, scope: Scope) -> Matrix:
@@ -123,6 +138,17 @@ def matrix(node: tree.Node, scope: Scope) -> Matrix:
 def condition(node: tree.Node, scope: Scope) -> Expr:
     value = scalar(node, scope)
     scope.require(value, FLAG, "a condition", node.span, "type")
+    return value
+
+
+def _per_entry(lowered: Any, node: tree.Node, scope: Scope) -> Value:
+    """A single number, or one for each entry of an axis."""
+    return _shaped(lowered, node, scope, int(isinstance(lowered, Along)))
+
+
+def _conditions(node: tree.Node, scope: Scope) -> Value:
+    value = _per_entry(lower(node, scope), node, scope)
+    scope.require(_entry(value), FLAG, "a condition", node.span, "type")
     return value
 
 
@@ -177,7 +203,7 @@ def arguments_of(
 
 def _vector(node: tree.Vector, scope: Scope) -> Value:
     items = tuple(numeric(each, scope) for each in node.items)
-    if len({shape_of(each) for each in items}) > 1 or len(shape_of(items)) > 2:
+    if len({shape_of(each) for each in items}) > 1 or len(shape_of(items)) > 2 or isinstance(items[0], Along):
         mend = "write a vector as `[1, 2]` and a matrix as `[[1, 0], [0, 1]]`"
         raise scope.type_error("this is neither a vector nor a matrix", node, "its rows must match", mend)
     _check_entries(math.prod(shape_of(items)), node, scope)
@@ -196,49 +222,27 @@ def _pick(value: Value, position: tree.Node, scope: Scope) -> Value:
         mend = "a process is read with round brackets: `effect(group)`"
         note = "square brackets pick from a vector or a matrix"
         raise scope.type_error("a single number has no entries", position, note, mend)
-    index = scalar(position, scope)
-    scope.require(index, Interval.closed(1, len(value), whole=True), "this index", position.span)
-    return _select(index - 1, value, position, scope)
-
-
-def _select(index: Expr, options: Sequence[Value], node: tree.Node, scope: Scope) -> Value:
-    def chosen(*entries: Expr) -> Expr:
-        result = entries[-1]
-        for i in reversed(range(len(entries) - 1)):
-            result = where(equal(index, i), entries[i], result)
-        return result
-
-    return _broadcast(chosen, options, node, scope)
-
-
-def _broadcast(function: Callable[..., Expr], values: Sequence[Value], node: tree.Node, scope: Scope) -> Value:
-    shapes = {shape_of(value) for value in values} - {()}
-    if not shapes:
-        scope.collector.count(node.span, operations=len(values) - 1 or 1)
-        return function(*cast(Sequence[Expr], values))
-    if len(shapes) > 1:
-        sizes = " and ".join("x".join(map(str, shape)) for shape in sorted(shapes))
-        note = "arithmetic works entry by entry"
-        raise scope.type_error(f"sizes {sizes} do not match", node, note, "give both the same size")
-    return tuple(
-        _broadcast(function, [value if isinstance(value, Expr) else value[i] for value in values], node, scope)
-        for i in range(shapes.pop()[0])
-    )
+    index = lower(position, scope)
+    if isinstance(value, Along) and column_in(index) and isinstance(index, Along) and index.axis == value.axis:
+        return value  # `mu[markers]`, as it was declared
+    if isinstance(index, str) or is_group(index):
+        return labelled_entry(value, index, position, scope)
+    return numbered_entry(value, _shaped(index, position, scope, 0), position, scope)
 
 
 def _operation(node: tree.Operation, scope: Scope) -> Value:
     operator, operands = node.operator, node.operands
     if operator == "not":
-        return 1 - condition(operands[0], scope)
+        return broadcast(ONE.__sub__, [_conditions(operands[0], scope)], node, scope)
     if operator in ("and", "or"):
-        left = condition(operands[0], scope)
-        right = condition(operands[1], scope.assuming(left if operator == "and" else 1 - left))
-        return left * right if operator == "and" else sym.maximum(left, right)
+        left = _conditions(operands[0], scope)
+        right = _conditions(operands[1], scope.assuming(_entry(left) if operator == "and" else 1 - _entry(left)))
+        return broadcast(sym.mul if operator == "and" else sym.maximum, [left, right], node, scope)
     if operator in _COMPARISONS:
         return _comparison(node, scope)
     values = [numeric(operand, scope) for operand in operands]
     if len(values) == 1:
-        return _broadcast(Expr.__neg__, values, node, scope) if operator == "-" else values[0]
+        return broadcast(Expr.__neg__, values, node, scope) if operator == "-" else values[0]
     ranks = [len(shape_of(value)) for value in values]
     if operator in "*/^" and max(ranks) == 2 and (min(ranks) or operator == "^"):
         note = "it could mean the matrix operation or the entrywise one"
@@ -254,18 +258,19 @@ def _operation(node: tree.Operation, scope: Scope) -> Value:
             scope.assuming(right < 0).require(left, None, "the base of a negative power", operands[0].span)
         return _ARITHMETIC[operator](left, right)
 
-    return _broadcast(apply, values, node, scope)
+    return broadcast(apply, values, node, scope)
 
 
-def _comparison(node: tree.Operation, scope: Scope) -> Expr:
+def _comparison(node: tree.Operation, scope: Scope) -> Value:
     sides = [lower(operand, scope) for operand in node.operands]
     for group, level in (sides, sides[::-1]):
         label = level if isinstance(level, str) else getattr(level, "value", None)
-        if is_group(group) and label is not None and node.operator in ("==", "!="):
-            same = Expr("is_level", group, data=named_level(group, label, node, scope))
-            return same if node.operator == "==" else 1 - same
-    values = [_shaped(side, operand, scope, 0) for side, operand in zip(sides, node.operands, strict=True)]
-    return _COMPARISONS[node.operator](*values)
+        if is_group(_entry(group)) and label is not None and node.operator in ("==", "!="):
+            named = named_level(_entry(group), label, node, scope)
+            same = broadcast(partial(Expr, "is_level", data=named), [group], node, scope)
+            return same if node.operator == "==" else broadcast(ONE.__sub__, [same], node, scope)
+    values = [_per_entry(side, operand, scope) for side, operand in zip(sides, node.operands, strict=True)]
+    return broadcast(_COMPARISONS[node.operator], values, node, scope)
 
 
 def _read(binding: Any, arguments: list[Any] | None, node: tree.Node, scope: Scope) -> Any:
@@ -276,7 +281,7 @@ def _read(binding: Any, arguments: list[Any] | None, node: tree.Node, scope: Sco
             _read(option, arguments if isinstance(option, Process) or not has_process else None, node, scope)
             for option in binding.options
         ]
-        return _select(binding.kind, values, node, scope)
+        return select(binding.kind, values, node, scope)
     name = node.callee.span.text if isinstance(node, tree.Call) else node.span.text
     if isinstance(binding, Process):
         if isinstance(binding.domain, Knots) and not binding.inputs and arguments and len(arguments) == 1:
@@ -284,12 +289,12 @@ def _read(binding: Any, arguments: list[Any] | None, node: tree.Node, scope: Sco
             index = _shaped(arguments[0], node.arguments[0], scope, 0)
             coefficients = binding.at_element.args[0]
             return Expr("spline_at", coefficients, known_array("knots", binding.domain), index, data=binding)
-        if arguments is None or tuple(arguments) != binding.inputs or not arguments:
+        if not binding.inputs or (arguments is not None and tuple(arguments) != binding.inputs):
             note = "a process is read at exactly the columns that it was declared with"
             mend = f"write `{name}({', '.join(binding.names)})`"
             raise scope.type_error(f"`{name}` is a process of {', '.join(binding.names)}", node, note, mend)
         return binding.value
-    if not isinstance(binding, Expr | tuple | str):
+    if not isinstance(binding, Expr | Along | tuple | str):
         note = "orders, mixtures and head components have no value of their own"
         raise scope.type_error(f"`{name}` is not a value", node, note, "use a variable, a column or a number")
     if arguments is not None:
@@ -314,15 +319,21 @@ def _call(node: tree.Call, scope: Scope) -> Value:
         return _even_odds(node, scope)
     if name == "bend":
         given = arguments_of(node, scope, ["x", "knee"])
-        x, knee = scalar(given["x"], scope), scalar(given["knee"], scope)
-        scope.require(knee, NON_NEGATIVE, "`knee` of `bend`", given["knee"].span)
-        scope.assuming(knee > 0).require(x, POSITIVE, "the argument of `bend`", given["x"].span)
-        return bend(x, knee)
+
+        def bent(x: Expr, knee: Expr) -> Expr:
+            scope.require(knee, NON_NEGATIVE, "`knee` of `bend`", given["knee"].span)
+            scope.assuming(knee > 0).require(x, POSITIVE, "the argument of `bend`", given["x"].span)
+            return bend(x, knee)
+
+        values = [_per_entry(lower(given[each], scope), given[each], scope) for each in ("x", "knee")]
+        return broadcast(bent, values, node, scope)
+    if name in _OF_VECTORS:
+        return _of_vectors(name, node, scope)
     if name in ("min", "max") and len(node.arguments) > 1 and not isinstance(node.arguments[1], tree.Keyword):
         values = [numeric(each, scope) for each in node.arguments]
         result = values[0]
         for value in values[1:]:
-            result = _broadcast(sym.minimum if name == "min" else sym.maximum, [result, value], node, scope)
+            result = broadcast(sym.minimum if name == "min" else sym.maximum, [result, value], node, scope)
         return result
     if name in _SUMMARIES:
         return _summary(name, node, scope)
@@ -333,17 +344,29 @@ def _call(node: tree.Call, scope: Scope) -> Value:
         scope.collector.count(node.span, operations=len(entries) ** 2)
         return tuple(tuple(entry * (i == j) for j in range(len(entries))) for i, entry in enumerate(entries))
     if name == "rank":
-        return Expr("rank", _in_columns(operand, scope, name))
+        return broadcast(partial(Expr, "rank"), [_in_columns(operand, scope, name)], node, scope)
     function, domain = _ELEMENTWISE[name]
     value = numeric(operand, scope)
     for each in flattened(value) if domain else ():
         scope.require(each, domain, f"the argument of `{name}`", operand.span)
-    return _broadcast(function, [value], node, scope)
+    return broadcast(function, [value], node, scope)
 
 
-def _in_columns(node: tree.Node, scope: Scope, name: str) -> Expr:
+def _of_vectors(name: str, node: tree.Call, scope: Scope) -> Value:
+    given = arguments_of(node, scope, ["x", "y"] if name == "dot" else ["x"])
+    x = lower(given["x"], scope)
+    if name == "size" and (isinstance(x, Along | tuple) or is_group(x)):
+        return x.data.axis.length if isinstance(x, Expr) else length(x)
+    is_matrix = name == "dot" and len(shape_of(_as_numeric(x, given["x"], scope))) == 2
+    x = _shaped(x, given["x"], scope, 1 + is_matrix)
+    if name == "dot":
+        return dot(x, _shaped(lower(given["y"], scope), given["y"], scope, 1), node, scope)
+    return summed(x, node, scope) if name == "sum" else softmax(x)
+
+
+def _in_columns(node: tree.Node, scope: Scope, name: str) -> Value:
     value = numeric(node, scope)
-    if not isinstance(value, Expr) or not value.known or not value.sources("column"):
+    if not isinstance(entry := _entry(value), Expr) or not entry.known or not entry.sources("column"):
         note = "a summary is worked out once, from the fitted rows"
         usual = "quantile(y, 0.9)" if name == "quantile" else f"{name}(y)"
         mend = f"write `{usual}` for a column" + f", or `{name}(a, b)` to compare" * (name in ("min", "max"))
@@ -351,8 +374,8 @@ def _in_columns(node: tree.Node, scope: Scope, name: str) -> Expr:
     return value
 
 
-def _summary(name: str, node: tree.Call, scope: Scope) -> Expr:
-    """Its operands are the values, which rows count, and then any level or grouping."""
+def _summary(name: str, node: tree.Call, scope: Scope) -> Value:
+    """Its operands are the values, which rows count, and then any level or grouping. A set has one for each column."""
     named = ["where", *["within"] * (name in SPREADS)]
     required = ["x", *["q"] * (name == "quantile")]
     given = arguments_of(node, scope, [*required, *named], named)
@@ -360,17 +383,19 @@ def _summary(name: str, node: tree.Call, scope: Scope) -> Expr:
         if not isinstance(argument, tree.Keyword):
             mend = " or ".join(f"`{each} = ...`" for each in named)
             raise scope.type_error(f"too many arguments for `{name}`", argument, "further ones need names", mend)
-    wanted, extra = ONE, []
+    wanted: Value = ONE
+    extra: list[Any] = []
     if "where" in given:
-        wanted = settled(given["where"], scope, "`where`", by_row=True)
-        condition(given["where"], scope)
+        wanted = _conditions(given["where"], scope)
+        settled(given["where"], scope.by_entry(wanted.index if isinstance(wanted, Along) else None), "`where`", True)
     if "q" in given:
         extra.append(settled(given["q"], scope, "the level of a quantile"))
         scope.require(extra[0], PROBABILITY, "the level of a quantile", given["q"].span)
     if "within" in given:
         grouping = lower(given["within"], scope)
         extra.append(grouping if is_group(grouping) else _in_columns(given["within"], scope, name))
-    return Expr("summary", _in_columns(given["x"], scope.assuming(wanted), name), wanted, *extra, data=name)
+    operand = _in_columns(given["x"], scope.assuming(_entry(wanted)), name)
+    return broadcast(partial(Expr, "summary", data=name), [operand, wanted, *extra], node, scope)
 
 
 def _even_odds(node: tree.Call, scope: Scope) -> Expr:

@@ -56,3 +56,5 @@ class Memory(Struct):
     key: int
     draw_key: int  # the same throughout a stored draw
     nudge: float
+    window_start: int  # the coefficients of a long block that are being updated
+    window_size: int

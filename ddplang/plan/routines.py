@@ -10,29 +10,31 @@ from ddplang.families.base import Distribution
 from ddplang.families.multivariate import InvWishart, MvNormal
 from ddplang.ir.domains import Domain, Levels
 from ddplang.ir.likelihood import Piece
-from ddplang.ir.model import Variable
-from ddplang.symbolic.expr import ELEMENT, KEY, ONE, Expr, fold
+from ddplang.ir.model import Variable, element_of
+from ddplang.symbolic.expr import KEY, ONE, Expr, fold
 
 Scope = Domain | Literal["rows"] | None
 
 
 @dataclass(frozen=True)
 class Add:
-    """out[index] += value, once or for every row or element of the scope."""
+    """out[index] += value, once or for every row or element of the scope, and for each position `across` axes."""
 
     index: Expr
     value: Expr
     over: Scope = None
     only_if: Expr = ONE
+    across: tuple[Expr, ...] = ()
 
 
 @dataclass(frozen=True)
 class Put:
-    """For each row, its place in one channel of `out` gets the sum of these values."""
+    """For each row, its place in one channel of `out` gets the sum of these values, and of each `across` axes."""
 
     channel: int
     value: Expr
     only_if: Expr = ONE
+    across: tuple[Expr, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def size_of(domain: Domain) -> Expr:
 
 
 def by_row(name: str, purpose: str, mixture: int | None, pieces: Iterable[Piece]) -> Routine:
-    return Routine(name, purpose, mixture, tuple(Put(0, piece.value, piece.only_if) for piece in pieces))
+    return Routine(name, purpose, mixture, tuple(Put(0, each.value, each.only_if, each.across) for each in pieces))
 
 
 def prior_draws(name: str, mixture: int | None, variables: Sequence[Variable]) -> Routine:
@@ -71,7 +73,8 @@ def prior_draws(name: str, mixture: int | None, variables: Sequence[Variable]) -
         law, key, domain = variable.law, fold(KEY, tag), variable.domain
         if isinstance(law, Distribution):
             if domain:
-                key = fold(key, Expr("level_key", *domain.inputs) if isinstance(domain, Levels) else ELEMENT)
+                label = Expr("level_key", *domain.inputs) if isinstance(domain, Levels) else element_of(domain)
+                key = fold(key, label)
             values: tuple[Expr, ...] = (variable.to_stored(law.finite.draw(key)),)
         else:
             values = law.finite.draw(key) if isinstance(law, MvNormal | InvWishart) else (law.draw(key),)

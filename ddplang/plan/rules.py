@@ -22,8 +22,10 @@ Statements = list[tuple[Factor, Add]]
 def _reads(value: Expr, variable: Variable) -> list[Expr] | None:
     """The nodes that read the variable's numbers, or None where its whole array is used."""
     found = []
-    for node in walk(value, stop=lambda node: variable_read(node) is variable or node.op == "climb"):
-        if node.op == "climb" and variable in node.sources("variable"):
+    for node in walk(value, stop=lambda node: variable_read(node) is variable):
+        # Inside a loop, one read stands for many elements.
+        is_loop = node.op == "climb" or (node.operator.binds == "index" and variable.is_array)
+        if is_loop and variable in node.sources("variable"):
             return None
         if variable_read(node) is variable:
             if node.op == "variable" and variable.is_array:

@@ -1,0 +1,114 @@
+"""Finds the columns of a set among a table's headers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ddplang.data.options import Data
+from ddplang.data.table import Table
+from ddplang.design.columns import Columns, member_name
+from ddplang.diagnostics import DataError, suggestion
+from ddplang.ir.domains import is_pattern
+from ddplang.ir.model import Column, Program
+
+
+def _matching(pattern: str, table: Table) -> list[str]:
+    """`*` stands for any text and `?` for one character. Brackets are common in headers, so they mean themselves."""
+    if not is_pattern(pattern) or pattern in table.headers:
+        return [table.spelling(pattern)] if table.has(pattern) else []
+    first, *rest = (".".join(map(re.escape, part.split("?"))) for part in pattern.split("*"))
+    # Taking the first place for each middle part loses no match, and keeps the search from backtracking.
+    expression = first + "".join(f"(?>.*?{part})" for part in rest[:-1]) + "".join(f".*{part}" for part in rest[-1:])
+    return [header for header in table.headers if header and re.fullmatch(expression, header, re.DOTALL)]
+
+
+def with_arrays_split(data: object, sets: Collection[Column]) -> tuple[object, dict[str, list[str]]]:
+    """The data with each set that is given as one matrix or frame split into columns, and the headers that they got."""
+    source = Data.of(data).source
+    if len(sets) == 1 and isinstance(source, np.ndarray) and source.ndim == 2:
+        source = {column.name: source for column in sets}
+    if not isinstance(source, Mapping):
+        return data, {}
+    parts = {column.name: split for column in sets if (split := _split(column, source.get(column.name)))}
+    if not parts:
+        return data, {}
+    columns = {header: values for header, values in source.items() if header not in parts}
+    for name, split in parts.items():
+        if taken := columns.keys() & split.keys():
+            raise DataError(f"`{min(taken)}` is a column of `{name}`, and also of the table", "rename one of them")
+        columns |= split
+    return replace(Data.of(data), source=columns), {name: list(split) for name, split in parts.items()}
+
+
+def _split(column: Column, values: Any) -> dict[str, Any]:
+    if hasattr(values, "columns"):
+        return {str(header): values[header] for header in values.columns}
+    if (
+        isinstance(values, list | tuple)
+        and values
+        and all(isinstance(row, list | tuple | np.ndarray) for row in values)
+    ):
+        if len(set(map(len, values))) > 1:
+            raise DataError(f"the rows of `{column.name}` differ in length", "write None for a blank")
+        columns: Any = list(map(list, zip(*values, strict=True)))
+    elif getattr(values, "ndim", 1) == 2:
+        columns = list(np.asanyarray(values).T)
+    else:
+        return {}
+    is_listed = len(column.patterns) == len(columns) and not any(map(is_pattern, column.patterns))
+    headers = column.patterns if is_listed else [f"{column.name}{k + 1}" for k in range(len(columns))]
+    return dict(zip(headers, columns, strict=True))
+
+
+def _headers(name: str, patterns: Sequence[str], table: Table, needed: bool) -> list[str]:
+    found = {pattern: _matching(pattern, table) for pattern in patterns}
+    if unmatched := [pattern for pattern, headers in found.items() if not headers]:
+        if not needed and len(unmatched) == len(found):
+            return []
+        listed = ", ".join(f"`{header[:80]}`" for header in table.headers[:30]) + ", ..." * (len(table.headers) > 30)
+        mend = suggestion(unmatched[0], table.headers) or 'list its headers with `from`, as in `from "CD*", "FSC"`'
+        problem = f"`{unmatched[0]}`, which the set `{name}` reads, matches no header"
+        raise DataError(f"{problem}; {table.origin.name or 'the table'} has {listed}", mend)
+    return list(dict.fromkeys(header for headers in found.values() for header in headers))
+
+
+def members_of(
+    column: Column, table: Table, given: Sequence[str] | None, needed: bool, fitted: Columns | None
+) -> list[Column]:
+    """The set as plain columns. `given` takes the place of its patterns. In new rows, it has the fitted columns."""
+    names = headers = fitted.members.get(column.name, []) if fitted else []
+    if not names or (given and not any(map(table.has, names))):
+        headers = _headers(column.name, given or column.patterns, table, needed)
+    if names and len(headers) != len(names):
+        message = f"the set `{column.name}` has {len(headers)} columns here, but {len(names)} were fitted"
+        raise DataError(message, "give the same columns, in the same order")
+    return [
+        replace(column, name=member_name(column.name, name), header=header, patterns=())
+        for name, header in zip(names or headers, headers, strict=True)
+    ]
+
+
+def refuse_overlaps(
+    program: Program, table: Table, headers: Mapping[Column, str], owners: Mapping[Column, Column]
+) -> None:
+    """A pattern that takes in a response would count it twice, or predict it from itself."""
+    readers: dict[int, list[Column]] = {}
+    for column, header in headers.items():
+        if table.has(header):
+            readers.setdefault(table.index(header), []).append(owners[column])
+    for position, columns in readers.items():
+        _refuse_shared(table.headers[position], columns, program.responses)
+
+
+def _refuse_shared(header: str, columns: list[Column], responses: Collection[Column]) -> None:
+    for one in (column for column in columns if column.patterns):
+        for other in columns:
+            if other is not one and (other in responses or one in responses):
+                role = "the response" if other in responses else "also"
+                mend = f"narrow the pattern of `{one.name}`, or list its headers with `from`"
+                raise DataError(f"the set `{one.name}` matches `{header}`, which is {role} `{other.name}`", mend)
