@@ -9,11 +9,13 @@ from typing import Any
 from ddplang.diagnostics import model_error
 from ddplang.families.bounded import Beta
 from ddplang.families.multivariate import Dirichlet
+from ddplang.ir.columns import column_in
 from ddplang.ir.domains import Order
+from ddplang.ir.entries import lower_entries
 from ddplang.ir.expressions import arguments_of, lower, settled
 from ddplang.ir.laws import draw, draw_scalar, lower_law
 from ddplang.ir.library import Defs
-from ddplang.ir.model import Column, HeadComponent, Mixture, Process, Quantity, Tail, flattened
+from ddplang.ir.model import Along, Column, HeadComponent, Mixture, Process, Quantity, Tail, flattened
 from ddplang.ir.processes import lower_process
 from ddplang.ir.scope import Choice, Entry, Scope, duplicate, unknown
 from ddplang.symbolic.expr import ONE, STICK_INDEX, Expr, exp, total
@@ -32,20 +34,28 @@ def _lower_declaration(declaration: tree.Declaration, scope: Scope) -> Any:
     if declaration.inputs:
         binding: Any = lower_process(declaration, scope)
         value, domain = binding.at_element, binding.domain
+    elif declaration.entries:
+        binding = value = lower_entries(declaration, scope)
+        domain = None
     else:
         binding = draw(name, lower_law(node, scope), node, scope) if declaration.random else lower(node, scope)
         value, domain = binding, None
+    if isinstance(value, Along):
+        value, domain = value.entry, value.axis
     if scope.mixture is None and isinstance(value, Expr | tuple):
-        leaves = {leaf for entry in flattened(value) for leaf in entry.leaves if leaf.op != "constant"}
+        leaves = {leaf for entry in flattened(value) for leaf in entry.leaves if not leaf.known or leaf.op == "column"}
         only_shared = all(leaf.op == "variable" and leaf.data.mixture is None for leaf in leaves)
         if declaration.random or (leaves and only_shared):
             scope.collector.quantities.append(Quantity(scope.prefix + name, value, domain, declaration.random))
     return binding
 
 
-def plain_column(name: tree.Name, scope: Scope) -> Column:
-    value = scope.lookup(name)
-    if not isinstance(value, Expr) or value.op != "column":
+def plain_column(name: tree.Name, scope: Scope, may_be_set: bool = False) -> Column:
+    column = column_in(scope.lookup(name))
+    if column and column.patterns and not may_be_set:
+        note = "a unit and a label are each read from one column"
+        raise scope.type_error(f"`{name.text}` is a set of columns", name, note, "declare that column on its own")
+    if column is None:
         note = "a response, a unit and a label are read straight from the data"
         raise scope.type_error(
             f"`{name.text}` is not a column",
@@ -53,7 +63,7 @@ def plain_column(name: tree.Name, scope: Scope) -> Column:
             note,
             "declare it with `data`, and make any change to its values in the table",
         )
-    return value.data
+    return column
 
 
 def _argument(node: tree.Node, caller: Scope) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ddplang.families.base import Distribution
@@ -11,6 +12,7 @@ from ddplang.families.positive import InvGamma
 from ddplang.families.symmetric import Normal
 from ddplang.ir.model import Kernel, Mixture, Program
 from ddplang.symbolic.expr import INF, NEG_INF, ONE, ZERO, Expr, call, equal, maximum, total, where
+from ddplang.symbolic.loops import sum_over
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Piece:
     value: Expr
     only_if: Expr = ONE
     normal: tuple[MvNormal, Vector, Vector] | None = None  # the law, the values, and which are present
+    across: tuple[Expr, ...] = ()  # indices; there is such a term at each of their positions
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,24 @@ class Record:
 
 def presence(kernel: Kernel) -> Vector:
     """For each response, whether a row has it."""
-    present = tuple(1 - call("missing", column.leaf) for column in kernel.columns)
+    # For a set, a test in the loop is quicker than a second run of columns.
+    present = tuple(equal(leaf, leaf) if kernel.across else 1 - call("missing", leaf) for leaf in kernel.leaves)
     return (maximum(*present),) if kernel.how == "between" else present
+
+
+def responses_present(kernel: Kernel) -> Expr:
+    """How many a row has."""
+    return summed_across(total(presence(kernel)), kernel.across)
+
+
+def responses_absent(kernel: Kernel) -> Expr:
+    return summed_across(total(1 - each for each in presence(kernel)), kernel.across)
+
+
+def summed_across(value: Expr, indices: Sequence[Expr]) -> Expr:
+    for index in indices:
+        value = sum_over(index, value)
+    return value
 
 
 def record(kernel: Kernel) -> Record:
@@ -85,7 +104,8 @@ def pieces(kernel: Kernel, may_be_missing: bool = True) -> list[Piece]:
     found = []
     for value, applies in ((density, seen.exact), (beyond, seen.is_limit), (within, in_interval)):
         if applies is not ZERO:
-            found.append(Piece(value, where(present[0], applies, 0) if may_be_missing else applies))
+            only_if = where(present[0], applies, 0) if may_be_missing or kernel.across else applies
+            found.append(Piece(value, only_if, across=kernel.across))
     return found
 
 

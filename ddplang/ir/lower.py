@@ -14,11 +14,11 @@ from ddplang.families.multivariate import InvWishart, MvNormal
 from ddplang.ir.blocks import MixtureBuilder, declare, plain_column
 from ddplang.ir.columns import lower_column
 from ddplang.ir.domains import Order
-from ddplang.ir.expressions import condition, is_group, settled
+from ddplang.ir.expressions import condition, is_group, scalar, settled
 from ddplang.ir.frequency import lower_frequency
 from ddplang.ir.laws import lower_law
 from ddplang.ir.library import gather_defs
-from ddplang.ir.model import Column, Constant, Kernel, Observation, Process, Program, Test
+from ddplang.ir.model import Along, Column, Constant, Kernel, Observation, Process, Program, Test, Value
 from ddplang.ir.orders import lower_order
 from ddplang.ir.scope import Ambiguous, Choice, Collector, Entry, Scope, duplicate, unknown
 from ddplang.symbolic.expr import Expr
@@ -78,7 +78,8 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
         raise ModelError(*dict.fromkeys(collector.findings))
 
     def leaves(op: str) -> tuple[Any, ...]:
-        return tuple(dict.fromkeys(b.data for b in bindings if isinstance(b, Expr) and b.op == op))
+        values = (binding.entry if isinstance(binding, Along) else binding for binding in bindings)
+        return tuple(dict.fromkeys(value.data for value in values if isinstance(value, Expr) and value.op == op))
 
     return Program(
         source=source,
@@ -112,7 +113,7 @@ def _declare_top_level(node: tree.Node, top: Scope) -> None:
             top.declare(node.name, partial(lower_order, node, top))
 
 
-def _column(name: tree.Name, node: tree.Data, scope: Scope) -> Expr:
+def _column(name: tree.Name, node: tree.Data, scope: Scope) -> Value:
     if node.type.text not in COLUMN_TYPES:
         raise unknown(node.type, "column type", COLUMN_TYPES)
     return lower_column(name, node, scope)
@@ -167,6 +168,10 @@ def _check_one_kernel_each(nodes: list[tree.Kernel], kernels: Sequence[Kernel]) 
 
 
 def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
+    between = node.observed.arguments if node.observed and node.observed.kind == "between" else ()
+    first = (between or node.responses)[0]
+    if isinstance(first, tree.Name) and scope.find(first.text) and isinstance(values := scope.lookup(first), Along):
+        scope = scope.by_entry(values.index)
     first_requirement = len(scope.collector.requirements)
     law = slab = lower_law(node.distribution, scope)
     written = scope.collector.requirements[first_requirement:]
@@ -196,7 +201,7 @@ def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
             message = f"`{entry.name.text}` is already declared, on line {entry.name.span.line}"
             note = "an interval-censored response is read from its two bounds, so that declaration would be ignored"
             raise model_error("duplicate-name", message, node.responses[0].span, note, "give the response a new name")
-    columns = tuple(plain_column(name, scope) for name in recorded)
+    columns = tuple(plain_column(name, scope, may_be_set=True) for name in recorded)
     for name, column in zip(recorded, columns, strict=True):
         if is_group(column.leaf):
             note = "a group's levels are labels, and no kernel draws labels"
@@ -206,8 +211,9 @@ def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
         note = "that needs the probability of a box, which has no closed form"
         raise scope.type_error("a vector response cannot be censored or rounded", observed, note, mend)
     if observed:
-        arguments = tuple(column.leaf for column in columns)
-        if observed.kind != "between":
+        if observed.kind == "between":
+            arguments = tuple(scalar(each, scope) for each in between)
+        else:
             arguments = tuple(settled(each, scope, "how a value was recorded", True) for each in observed.arguments)
             if observed.kind != "rounded":
                 condition(observed.arguments[0], scope)

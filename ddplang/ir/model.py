@@ -9,13 +9,13 @@ from ddplang.data.options import Missing
 from ddplang.diagnostics import Source, Span
 from ddplang.families.base import Distribution, Scale
 from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal
-from ddplang.ir.domains import Domain, Indexed, Order
+from ddplang.ir.domains import Axis, Domain, Entries, Indexed, Order
 from ddplang.ir.joint import JointLaw
 from ddplang.symbolic.expr import ELEMENT, ONE, Expr, call, exp, item, log, log1m, maximum, minimum, summands, total
 from ddplang.symbolic.interval import Interval
+from ddplang.symbolic.loops import Along, Value
 
 VectorLaw = MvNormal | InvWishart | Dirichlet
-Value = Expr | tuple["Value", ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +27,16 @@ class Column:
     levels: tuple[str, ...] = ()  # where a group lists them
     missing: Missing = Missing()
     ranked: bool = False  # an ordinal is a group whose levels are in order
+    patterns: tuple[str, ...] = ()  # the headers of a set
 
     @property
     def leaf(self) -> Expr:
-        return Expr("column", data=self)
+        """Of a set, its column at the index of its axis."""
+        return Expr("column", *[self.axis.index] * bool(self.patterns), data=self)
+
+    @property
+    def axis(self) -> Entries:
+        return Entries(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +79,7 @@ class Variable:
     @property
     def stored(self) -> Expr:
         """The number kept, at the current element where there is a domain."""
-        return item(self.leaf, ELEMENT) if self.domain else self.leaf
+        return item(self.leaf, element_of(self.domain)) if self.domain else self.leaf
 
     @property
     def entries(self) -> tuple[Expr, ...]:
@@ -205,6 +211,19 @@ class Kernel:
     argument_spans: tuple[tuple[Expr, Span], ...]
 
     @property
+    def across(self) -> tuple[Expr, ...]:
+        """The index of a set whose entries each follow the scalar law."""
+        first = self.columns[0]
+        return (first.axis.index,) if first.patterns and isinstance(self.law, Distribution) else ()
+
+    @property
+    def leaves(self) -> tuple[Expr, ...]:
+        """The columns' values, with two sets of bounds read along one axis."""
+        if self.observation and self.how == "between":
+            return self.observation.arguments
+        return tuple(column.leaf for column in self.columns)
+
+    @property
     def how(self) -> str:
         return self.observation.kind if self.observation else "exact"
 
@@ -230,7 +249,7 @@ class Quantity:
 
     name: str
     value: Value
-    domain: Indexed | None = None
+    domain: Indexed | Axis | None = None
     declared: bool = True
 
 
@@ -259,11 +278,20 @@ class Program:
         return {column for kernel in self.kernels for column in kernel.columns}
 
 
+def element_of(domain: Domain) -> Expr:
+    """The position in a loop over a domain."""
+    return domain.index if isinstance(domain, Axis) else ELEMENT
+
+
 def flattened(value: Value) -> list[Expr]:
+    if isinstance(value, Along):
+        return flattened(value.entry)
     return [value] if isinstance(value, Expr) else [entry for part in value for entry in flattened(part)]
 
 
-def shape_of(value: Value) -> tuple[int, ...]:
+def shape_of(value: Value) -> tuple[int | Axis, ...]:
+    if isinstance(value, Along):
+        return (value.axis, *shape_of(value.entry))
     return () if isinstance(value, Expr) else (len(value), *shape_of(value[0]))
 
 

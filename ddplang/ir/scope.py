@@ -131,6 +131,7 @@ class Scope:
     prefix: str = ""
     call_site: Span | None = None
     guard: Expr = ONE
+    entry: Expr | None = None  # the index at which a vector is read where a single number is wanted
 
     def child(self, **changes: Any) -> Scope:
         fresh: dict[str, Any] = {"entries": {}, "parent": self}
@@ -138,6 +139,9 @@ class Scope:
 
     def assuming(self, condition: Expr) -> Scope:
         return replace(self, guard=self.guard * condition)
+
+    def by_entry(self, index: Expr | None) -> Scope:
+        return self if index is self.entry else replace(self, entry=index)
 
     def declare(
         self, name: tree.Name, compute: Callable[[], Any], is_process: bool = False, checked: bool = True

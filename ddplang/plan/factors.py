@@ -32,6 +32,7 @@ class Factor:
     prior_of: Variable | None = None
     normal: tuple[MvNormal, Vector, Vector] | None = None
     is_kernel: bool = False
+    across: tuple[Expr, ...] = ()
 
     def __str__(self) -> str:
         if self.site.where == sites.PARTITION:
@@ -43,7 +44,7 @@ class Factor:
         return call("floored", value) if self.is_kernel else value
 
     def add(self, index: Expr | int, value: Expr) -> Add:
-        return Add(number(index), value, self.over, self.only_if)
+        return Add(number(index), value, self.over, self.only_if, self.across)
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class Posterior:
         for kind in mixture.kinds:
             site = Site(sites.ROWS, mixture.index, kind)
             for piece in (piece_of_kind(piece, mixture, kind) for piece in row_pieces(self.program)):
-                factors.append(Factor(site, piece.value, "rows", piece.only_if, None, piece.normal, True))
+                factors.append(Factor(site, piece.value, "rows", piece.only_if, None, piece.normal, True, piece.across))
             factors += [Factor(site, piece.value, "rows", piece.only_if) for piece in head_pieces(mixture, kind)]
         if urn:
             factors.append(Factor(Site(sites.PARTITION, mixture.index, tail), Expr("partition", *urn)))

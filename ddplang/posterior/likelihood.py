@@ -40,7 +40,7 @@ def row_likelihood(fitted: Fitted, with_shares: Mixture | None = None) -> Routin
     program = fitted.program
     # A unit's likelihood is that of all its copies. Any other is that of one copy.
     copies = program.frequency.leaf if program.frequency and any(each.per for each in program.mixtures) else 1
-    puts = [Put(0, copies * piece.value, piece.only_if) for kernel in program.kernels for piece in pieces(kernel)]
+    puts = [Put(0, copies * p.value, p.only_if, p.across) for kernel in program.kernels for p in pieces(kernel)]
     for mixture in program.mixtures:
         for kind in mixture.kinds:
             own = label_pieces(mixture, kind) + head_pieces(mixture, kind) * (mixture is with_shares)

@@ -74,7 +74,7 @@ class Reader:
             self.module = self.module.extension(self.predictor)
             self.fields = self.fields | {"predictor": self.module.entry(self.predictor).address}
         self.module = self.module.extension(self.routine)
-        self.nodes = self.module.inputs.columns["rows"]
+        self.nodes = self.design.spread(self.module.inputs.columns["rows"])
         self.table = table_of(self.design, self.nodes, self.rows)
         for node, values in self.given.items():
             if node in self.nodes:

@@ -37,6 +37,7 @@ def known_value(design: Design, node: Expr) -> np.ndarray:
 
 
 def table_of(design: Design, nodes: Sequence[Expr], rows: np.ndarray) -> np.ndarray:
+    nodes = design.spread(nodes)
     table = np.empty((len(nodes), len(rows)))
     for column, node in zip(table, nodes, strict=True):
         value = np.ones(()) if node is COPIES else known_value(design, node)

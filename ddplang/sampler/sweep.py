@@ -74,7 +74,7 @@ def _partition_moves(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> tuple
 
 
 def _crossover(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> Move | None:
-    read = [set(node.sources("column")) for node in sampler.module.inputs.columns["rows"]]
+    read = [set(node.sources("column")) for node in sampler.design.spread(sampler.module.inputs.columns["rows"])]
     columns = np.flatnonzero([bool(each) and each <= plan.covariates for each in read])
     if not columns.size:
         return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ddplang.design.design import Design
-from ddplang.ir.likelihood import presence
+from ddplang.ir.likelihood import responses_absent
 from ddplang.ir.model import Mixture
 from ddplang.symbolic.expr import total
 
@@ -57,6 +57,6 @@ def arrange(design: Design, mixture: Mixture, which: str) -> Units:
         rows = rows[np.argsort(levels[rows], kind="stable")]
         starts = np.append(np.unique(levels[rows], return_index=True)[1], len(rows))
         return Units(rows, starts, np.arange(len(starts) - 1))
-    present = [each for kernel in design.program.kernels for each in presence(kernel)]
-    incomplete = design.by_row(total(present))[rows] < len(present) if design.has(*present) else np.zeros(0)
+    absent = total(map(responses_absent, design.program.kernels))
+    incomplete = design.by_row(absent)[rows] > 0 if design.has(absent) else np.zeros(0)
     return Units(rows, np.arange(len(rows) + 1), np.arange(len(rows)) if track_all else np.flatnonzero(incomplete))

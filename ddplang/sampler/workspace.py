@@ -106,7 +106,8 @@ class Sketcher:
     def _cells(self, level: int) -> Cells | None:
         problem, units = self.sampler.problem, self.mix.units
         if self.can_sketch and level not in problem.sketches:
-            nodes, width = problem.module.inputs.columns["rows"], 0.7 * units**-0.25 * 2 ** (-level / 2)
+            nodes = problem.design.spread(problem.module.inputs.columns["rows"])
+            width = 0.7 * units**-0.25 * 2 ** (-level / 2)
             problem.sketches[level] = sketch(
                 problem.design, nodes, np.asarray(self.mix.data.table), width, units / _ROWS_A_CELL
             )

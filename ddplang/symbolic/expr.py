@@ -30,16 +30,20 @@ class Expr:
     leaves: frozenset[Expr]
     known: bool
 
-    def __new__(cls, op: str, *args: Expr, data: Hashable = None) -> Expr:
+    def __new__(cls, op: str, *args: Expr, data: Any = None) -> Expr:
         key = (op, tuple(map(id, args)), data)
         if (self := _interned.get(key)) is None:
             if op not in OPERATORS:
                 raise ValueError(f"`{op}` is not in the table of operators")
             self = super().__new__(cls)
             self.op, self.operator, self.args, self.data = op, OPERATORS[op], args, data
-            leaves = [leaf for arg in args for leaf in arg.leaves if leaf.op != self.operator.binds]
-            self.leaves = frozenset(leaves if args or op == "number" else [self])
+            binds = self.operator.binds
+            leaves = {leaf for arg in args for leaf in arg.leaves if leaf.op != binds or binds == "index"}
+            if op == "column" or not (args or op == "number"):  # a set's column is a leaf that has a position
+                leaves.add(self)
+            self.leaves = frozenset(leaves.difference(data) if binds == "index" else leaves)
             self.known = self.operator.known and all(arg.known for arg in args)
+            self.known &= sum(leaf.op == "index" for leaf in self.leaves) < 2  # a table holds vectors, not matrices
             with _interning:  # chains build expressions on threads of their own
                 self = _interned.setdefault(key, self)
         return self

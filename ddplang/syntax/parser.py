@@ -92,6 +92,14 @@ def _clause(keyword: str) -> Callable[..., tree.Clause]:
     return lambda span, *items: tree.Clause(span, keyword, items)
 
 
+def _declaration(random: bool) -> Callable[..., tree.Declaration]:
+    def build(span: Span, name: tree.Name, brackets: Any, value: tree.Node) -> tree.Declaration:
+        inputs, entries = ((), brackets) if isinstance(brackets, tree.Name) else (brackets or (), None)
+        return tree.Declaration(span, name, inputs, value, random, entries)
+
+    return build
+
+
 def _head(span: Span, labels: tree.Name | None, *parts: tree.Node) -> tree.Part:
     components = tuple(part for part in parts if isinstance(part, tree.HeadComponent))
     masses = tuple(part for part in parts if part not in components)
@@ -104,14 +112,16 @@ def _rest(node: Callable[..., tree.Node], leading: int) -> Callable[..., tree.No
 
 
 _BUILDERS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("start", "inputs", "names", "body", "parts", "one_or_more"), lambda _, *items: items),
+    **dict.fromkeys(("start", "inputs", "names", "columns", "body", "parts", "one_or_more"), lambda _, *items: items),
     **{keyword: _part(keyword) for keyword in ("locations", "masses", "components", "tail")},
     **{keyword: _clause(keyword) for keyword in ("levels", "header", "missing")},
     "data": _rest(tree.Data, 2),
     "frequency": tree.Frequency,
     "const": tree.Const,
-    "draw": lambda span, name, inputs, value: tree.Declaration(span, name, inputs or (), value, True),
-    "define": lambda span, name, inputs, value: tree.Declaration(span, name, inputs or (), value, False),
+    "draw": _declaration(random=True),
+    "define": _declaration(random=False),
+    "entries": lambda _, name: name,
+    "set_name": lambda _, name: tree.SetName(name.span, name.text),
     "block_def": lambda span, name, parameters, body: tree.Def(span, name, parameters or (), body),
     "import_file": tree.Import,
     "mixture": tree.Mixture,
@@ -205,8 +215,6 @@ def _syntax_error(error: UnexpectedInput, source: Source) -> ModelError:
         mend = "to continue a line, end the one before it with the operator"
     elif text == "=" and "_THEN" in accepted:
         mend = "compare with `==`"
-    elif text == "[" and "TILDE" in accepted:
-        mend = "a draw for each level takes round brackets: `effect(group) ~ ...`"
     elif text == "." and "COLON" in accepted:
         mend = 'name the column without a dot, and give its header: `data mass: real from "body.mass"`'
     elif text == '"':

@@ -28,6 +28,11 @@ class Name(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class SetName(Name):
+    """Of a column set, as in `data markers[]`."""
+
+
+@dataclass(frozen=True, eq=False)
 class Member(Node):
     owner: Name
     name: Name
@@ -103,6 +108,7 @@ class Declaration(Node):
     inputs: tuple[Name, ...]
     value: Node
     random: bool
+    entries: Name | None = None  # the set or group in `name[entries]`
 
 
 Body = tuple[Declaration, ...]

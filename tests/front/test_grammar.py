@@ -134,7 +134,6 @@ def test_a_file_may_have_a_byte_order_mark_and_crlf(tmp_path):
         ("a = (1 + 2", "(", "`)`"),
         ("a ~ Normal(0\n 1)", "(", "missing comma"),
         ("data if: real", "if", "reserved"),
-        ("a[y] ~ Normal(0, 1)", "[", "round brackets"),
         ("data body.mass: real", ".", "from"),
         ("data z real", "real", "`:`"),
         ("// remark", "/", "`#`"),

@@ -36,7 +36,7 @@ def with_blocks(locations, masses="dirichlet(1)", extra="", kernel="Normal(mu, 1
         ("type", {"masses": "V ~ Beta(1, exp(mu))"}),
         ("type", {"extra": "a(g) ~ Normal(x, 1)"}),
         ("type", {"extra": "a(g) ~ Normal(0, 1)", "kernel": "y ~ Normal(a(site), 1)"}),
-        ("type", {"extra": "a(g) ~ Normal(0, 1)", "kernel": "y ~ Normal(a, 1)"}),
+        ("", {"extra": "a(g) ~ Normal(0, 1)", "kernel": "y ~ Normal(a, 1)"}),
         ("type", {"extra": "a = g > 2"}),
         ("type", {"extra": "a = g == site"}),
         ("type", {"extra": 'a = x == "a"'}),
