@@ -12,7 +12,7 @@ import numpy as np
 
 from ddplang.analysis.evaluate import Evaluator, NeedsData
 from ddplang.data.levels import label_among
-from ddplang.design.columns import Columns, member_name
+from ddplang.design.columns import Columns
 from ddplang.diagnostics import DataError, suggestion
 from ddplang.ir.domains import Axis, Entries
 from ddplang.symbolic.expr import Expr, number, substitute
@@ -30,7 +30,10 @@ class Axes(Evaluator):
         self._entries: dict[Axis, list[str]] = {}
 
     def has(self, *nodes: Expr) -> bool:
-        return all(self.columns.has(column.name) for node in nodes for column in node.sources("column"))
+        """Whether their columns were read. Any that a set lacks are blank."""
+        values, members = self.columns.values, self.fitted.columns.members
+        names = {column.name for node in nodes for column in node.sources("column")}
+        return all(any(each in values for each in members.get(name, [name])) for name in names)
 
     def by_row(self, node: Expr) -> np.ndarray:
         """Of a vector, with shape (entry, row)."""
@@ -51,7 +54,7 @@ class Axes(Evaluator):
         """Among the `columns`, of a plain column or of one column of a set."""
         if not column.args:
             return column.data.name
-        return member_name(column.data.name, self.entries(column.data.axis)[int(self.evaluate(column.args[0]))])
+        return self.entries(column.data.axis)[int(self.evaluate(column.args[0]))]
 
     def length(self, axis: Axis) -> int:
         return len(self.entries(axis))
@@ -73,7 +76,7 @@ class Axes(Evaluator):
         columns = self.columns
         match axis:
             case Entries(column) if column.patterns:
-                labels, what = columns.members.get(column.name, column.patterns * axis.is_listed), "columns"
+                labels, what = columns.members.get(column.name, ()), "columns"
             case Entries(column):
                 labels, what = columns.labels.get(column.name, column.levels), "levels"
             case _:

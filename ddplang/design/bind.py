@@ -35,13 +35,13 @@ def columns_in(nodes: Iterable[Expr]) -> set[Column]:
 
 def covariates(program: Program, kernels: Iterable[Kernel] | None = None) -> set[Column]:
     """The columns that the law of a response depends on."""
-    arguments = [each for kernel in kernels or program.kernels for each in kernel.law.arguments]
-    return columns_in([*arguments, *(stick for mixture in program.mixtures for stick in mixture.sticks)])
+    arguments = [each for kernel in kernels or program.written.kernels for each in kernel.law.arguments]
+    return program.plain(columns_in([*arguments, *(stick for each in program.mixtures for stick in each.sticks)]))
 
 
 def _model_expressions(program: Program) -> list[Expr]:
     nodes = [each for variable in program.variables for each in variable.law.arguments]
-    nodes += [each for kernel in program.kernels for each in kernel.law.arguments]
+    nodes += [each for kernel in program.written.kernels for each in kernel.law.arguments]
     nodes += [each for process in program.processes for each in (process.value, *process.inputs)]
     nodes += [each for requirement in program.requirements for each in flattened(requirement.subject)]
     return nodes + [constant.default for constant in program.constants]
@@ -120,11 +120,12 @@ def _refuse(
 
 def check_design(design: Design, needed: Collection[Column]) -> None:
     """Checks the covariates, for fitting and for prediction alike."""
-    program, faults, by_type = design.program, DataFaults(), Ranges(design, by_type=True)
+    program, faults, by_type = design.program.written, DataFaults(), Ranges(design, by_type=True)
     for subject in (entry for requirement in program.requirements for entry in flattened(requirement.subject)):
         if subject.op in ("same_length", "place_of_label"):  # nothing can be read until these hold
             design.evaluate(subject)
-    for column in program.columns:
+    needed = design.program.plain(needed)
+    for column in design.program.columns:
         if column in needed:
             with faults.gathered():
                 blank = np.isnan(design.evaluate(column.leaf))
@@ -288,7 +289,7 @@ def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, p
 
 def data_findings(design: Design) -> Iterator[Diagnostic]:
     """Notes and warnings that only the data can show."""
-    program = design.program
+    program = design.program.written
     for mixture in program.mixtures:
         if mixture.per and len(design.distinct((mixture.per.leaf,)).cells) == 1:
             message = f"`{mixture.per.name}` has a single value, so `{mixture.name}` has one unit"

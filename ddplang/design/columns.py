@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,11 @@ import numpy as np
 from ddplang.data.cells import level_label
 
 
-def member_name(set_name: str, header: str) -> str:
-    return f"{set_name}[{header}]"
-
-
 @dataclass(frozen=True)
 class Columns:
     """Typed values by column name, with NaN where missing. A group holds positions in its `labels`.
 
-    Each column of a set is here as any other, under its `member_name`.
+    Each column of a set is here as any other, under a name that `members` lists.
     """
 
     size: int
@@ -29,23 +24,12 @@ class Columns:
     describe_rows: Callable[[Any], str]
     codes: dict[str, list[float | str]] = field(default_factory=dict)  # for a blank; new rows are read with them too
     numbers: np.ndarray | None = None  # of the rows in the user's table, where some were left out or repeated
+    members: dict[str, list[str]] = field(default_factory=dict)  # of each set that was fitted
 
     @property
     def row_numbers(self) -> np.ndarray:
         """They count from 1, and label results."""
         return np.arange(1, self.size + 1) if self.numbers is None else self.numbers
-
-    @cached_property
-    def members(self) -> dict[str, list[str]]:
-        """The headers of each set, in its order."""
-        found: dict[str, list[str]] = {}
-        for name, bracket, rest in (key.partition("[") for key in self.values):
-            if bracket:
-                found.setdefault(name, []).append(rest[:-1])
-        return found
-
-    def has(self, name: str) -> bool:
-        return name in self.values or name in self.members
 
     def take(self, rows: np.ndarray) -> Columns:
         values = {name: column[rows] for name, column in self.values.items()}

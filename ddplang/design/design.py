@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from ddplang.design.axes import ALONG_AXES, Axes
 from ddplang.design.columns import Columns
 from ddplang.design.fields import Basis, choose_basis
 from ddplang.design.groups import equal_groups
+from ddplang.design.sets import listed_members
 from ddplang.design.splines import basis_rows, observed_knots, place_knots
 from ddplang.design.summaries import SUMMARIES, ranks, runs_of
 from ddplang.diagnostics import DataError
@@ -28,6 +29,7 @@ from ddplang.ir.joint import OrderedNormal
 from ddplang.ir.likelihood import responses_present
 from ddplang.ir.model import Program
 from ddplang.ir.orders import MAX_CELLS, cell_name
+from ddplang.ir.unrolling import unrolled
 from ddplang.symbolic.expr import ONE, Expr, call, total
 from ddplang.symbolic.loops import indices_in
 
@@ -42,13 +44,19 @@ class Distinct:
 
 
 class Design(Axes):
-    """A design for prediction takes its summaries, knots and order cells from the `fitted` one."""
+    """A design for prediction takes its summaries, knots and order cells from the `fitted` one.
+
+    Its `program` is unrolled, so that it has a column and a kernel for each column of a set.
+    """
 
     fitted: Design
 
     def __init__(
         self, program: Program, columns: Columns, constants: Mapping[str, float], fitted: Design | None = None
     ) -> None:
+        if not fitted and not program.unrolled_from:
+            columns = replace(columns, members=listed_members(program) | columns.members)
+            program = unrolled(program, {each: columns.members.get(each.name, ()) for each in program.columns})
         super().__init__(columns, constants, fitted)
         self.program = program
         self._distinct: dict[tuple[Expr, ...], Distinct] = {}
@@ -80,7 +88,7 @@ class Design(Axes):
     @cached_property
     def sampled_rows(self) -> np.ndarray:
         """The rows that have a response or a label; all of them where the responses were not read."""
-        seen = [responses_present(kernel) for kernel in self.program.kernels]
+        seen = [responses_present(kernel) for kernel in self.program.written.kernels]
         if not self.has(*seen):
             return np.arange(self.size)
         seen += [1 - call("missing", each.labels.leaf) for each in self.program.mixtures if each.labels]

@@ -13,14 +13,15 @@ from ddplang.data.rows import Rows
 from ddplang.data.table import Table, read_table
 from ddplang.design.columns import Columns
 from ddplang.design.frequency import counted_rows
-from ddplang.design.sets import members_of, refuse_overlaps, with_arrays_split
-from ddplang.diagnostics import DataFaults, UsageError, suggestion
+from ddplang.design.sets import headers_of, member_names, refuse_overlaps, with_arrays_split
+from ddplang.diagnostics import DataError, DataFaults, UsageError, suggestion
 from ddplang.ir.domains import is_pattern
 from ddplang.ir.model import Column, Program
+from ddplang.ir.unrolling import member
 
 
 def check_names(program: Program, given: Collection[str | None]) -> None:
-    names = [column.name for column in program.columns]
+    names = list(dict.fromkeys(column.name for column in (*program.written.columns, *program.columns)))
     for name in set(given) - {*names, None}:
         hint = suggestion(str(name), names) or "it has " + ", ".join(names)
         raise UsageError(f"the model has no column `{name}`; {hint}")
@@ -36,25 +37,41 @@ def headers_in(table: Table, columns: Collection[Column], renamed: Mapping[str, 
 
 
 def _located(
+    program: Program,
     data: object,
-    columns: Collection[Column],
     needed: Collection[Column],
+    optional: Collection[Column],
     renamed: Mapping[str, str],
-    has_codes: bool,
-    fitted: Columns | None,
-) -> tuple[Table, dict[Column, str], dict[Column, Column]]:
-    """The table, the header of each plain column to be read, and the declared column or set that each belongs to."""
+    trusted: bool,
+) -> tuple[Table, dict[Column, str]]:
+    """The table, and the header of each plain column that is to be read."""
+    needed, optional = program.plain(needed), program.plain(optional)
+    columns = [column for column in program.columns if column in needed or column in optional]
     sets, plain = [each for each in columns if each.patterns], [each for each in columns if not each.patterns]
-    data, given = with_arrays_split(data, sets)
+    data, given = with_arrays_split(data, {*sets, *(each.owner for each in plain if each.owner)})
+    renamed = {**renamed, **_by_position(program, given)}
     given |= {each.name: list(map(str.strip, renamed[each.name].split(","))) for each in sets if each.name in renamed}
+    patterns = {each: given.get(each.name, each.patterns) for each in sets}
     wanted = [renamed.get(column.name, column.header) for column in plain]
-    wanted += [header for each in sets for header in given.get(each.name, each.patterns) if not is_pattern(header)]
-    table = read_table(data, wanted, trusted=not has_codes)
-    headers, owners = headers_in(table, plain, renamed), {column: column for column in plain}
-    for column in sets:
-        for member in members_of(column, table, given.get(column.name), column in needed, fitted):
-            headers[member], owners[member] = member.header, column
-    return table, {each: text for each, text in headers.items() if owners[each] in needed or table.has(text)}, owners
+    table = read_table(data, [*wanted, *(h for own in patterns.values() for h in own if not is_pattern(h))], trusted)
+    headers = headers_in(table, plain, renamed)
+    headers = {column: header for column, header in headers.items() if column in needed or table.has(header)}
+    names = member_names(program, {each: headers_of(each.name, patterns[each], table, each in needed) for each in sets})
+    members = [member(owner, name) for owner in sets for name in names[owner.name]]
+    return table, headers | {column: column.header for column in members}
+
+
+def _by_position(program: Program, given: Mapping[str, list[str]]) -> dict[str, str]:
+    """Where new rows give a fitted set as a matrix, the header that each of its columns got."""
+    renamed: dict[str, str] = {}
+    for name, headers in given.items():
+        members = [column for column in program.columns if column.owner and column.owner.name == name]
+        if members and {column.header for column in members} != set(headers):
+            if len(members) != len(headers):
+                message = f"the set `{name}` has {len(headers)} columns here, but {len(members)} were fitted"
+                raise DataError(message, "give the same columns, in the same order")
+            renamed |= {column.name: header for column, header in zip(members, headers, strict=True)}
+    return renamed
 
 
 def read_columns(
@@ -69,17 +86,17 @@ def read_columns(
     """New rows are judged beside the `fitted` ones. Bare values in memory that are not fitted hold no codes."""
     renamed = renamed or {}
     check_names(program, [*renamed, *Data.of(data).codes])
-    columns = [column for column in program.columns if column in needed or column in optional]
     has_codes = fitting or isinstance(data, Data | str | os.PathLike)
-    table, headers, owners = _located(data, columns, needed, renamed, has_codes, fitted)
-    refuse_overlaps(program, table, headers, owners)
+    table, headers = _located(program, data, needed, optional, renamed, trusted=not has_codes)
+    refuse_overlaps(program, table, headers)
+    owners = {column: column.owner or column for column in headers}
 
     responses = dict.fromkeys(column for column in headers if owners[column] in program.responses)
     listed = [header for column, header in headers.items() if column.levels]
     rows = Rows(table, [headers[column] for column in responses], listed)
     if not fitted:
         rows.refuse_by_labels()
-    bounds = [column for kernel in program.kernels if kernel.how == "between" for column in kernel.columns]
+    bounds = [column for kernel in program.written.kernels if kernel.how == "between" for column in kernel.columns]
     trending = [order.inputs[0] for order in program.orders if order.trend]
     values, labels, blanks, faults = {}, {}, {}, DataFaults()
     for column, header in headers.items():
@@ -106,7 +123,9 @@ def read_columns(
                 table.refuse_codes(header, values[column.name], fitted.values.get(column.name) if fitted else None)
     faults.raise_any()
     rows.refuse_by_values([values[column.name] for column in responses if column.type != "flag"])
-    read = Columns(table.size, values, labels, table.describe_rows, blanks)
+    sets = dict.fromkeys(column.owner for column in headers if column.owner)
+    members = {owner.name: [column.name for column in headers if column.owner is owner] for owner in sets}
+    read = Columns(table.size, values, labels, table.describe_rows, blanks, members=members)
     return counted_rows(program, read) if fitting else read
 
 

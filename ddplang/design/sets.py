@@ -11,10 +11,10 @@ import numpy as np
 
 from ddplang.data.options import Data
 from ddplang.data.table import Table
-from ddplang.design.columns import Columns, member_name
 from ddplang.diagnostics import DataError, suggestion
 from ddplang.ir.domains import is_pattern
 from ddplang.ir.model import Column, Program
+from ddplang.ir.unrolling import qualified
 
 
 def _matching(pattern: str, table: Table) -> list[str]:
@@ -65,7 +65,8 @@ def _split(column: Column, values: Any) -> dict[str, Any]:
     return dict(zip(headers, columns, strict=True))
 
 
-def _headers(name: str, patterns: Sequence[str], table: Table, needed: bool) -> list[str]:
+def headers_of(name: str, patterns: Sequence[str], table: Table, needed: bool) -> list[str]:
+    """Pattern by pattern, each in the table's order."""
     found = {pattern: _matching(pattern, table) for pattern in patterns}
     if unmatched := [pattern for pattern, headers in found.items() if not headers]:
         if not needed and len(unmatched) == len(found):
@@ -77,30 +78,28 @@ def _headers(name: str, patterns: Sequence[str], table: Table, needed: bool) -> 
     return list(dict.fromkeys(header for headers in found.values() for header in headers))
 
 
-def members_of(
-    column: Column, table: Table, given: Sequence[str] | None, needed: bool, fitted: Columns | None
-) -> list[Column]:
-    """The set as plain columns. `given` takes the place of its patterns. In new rows, it has the fitted columns."""
-    names = headers = fitted.members.get(column.name, []) if fitted else []
-    if not names or (given and not any(map(table.has, names))):
-        headers = _headers(column.name, given or column.patterns, table, needed)
-    if names and len(headers) != len(names):
-        message = f"the set `{column.name}` has {len(headers)} columns here, but {len(names)} were fitted"
-        raise DataError(message, "give the same columns, in the same order")
-    return [
-        replace(column, name=member_name(column.name, name), header=header, patterns=())
-        for name, header in zip(names or headers, headers, strict=True)
-    ]
+def member_names(program: Program, headers: Mapping[Column, Sequence[str]]) -> dict[str, list[str]]:
+    """A set's column is named by its header, unless something else has that name."""
+    taken = {*(column.name for column in program.columns), *(name for each in program.kernels for name in each.names)}
+    names = {}
+    for owner, own in headers.items():
+        names[owner.name] = [qualified(owner.name, header) if header in taken else header for header in own]
+        taken.update(own)
+    return names
 
 
-def refuse_overlaps(
-    program: Program, table: Table, headers: Mapping[Column, str], owners: Mapping[Column, Column]
-) -> None:
+def listed_members(program: Program) -> dict[str, list[str]]:
+    """Of the sets whose headers the model spells out."""
+    listed = [column for column in program.columns if column.patterns and column.axis.is_listed]
+    return member_names(program, {column: list(dict.fromkeys(column.patterns)) for column in listed})
+
+
+def refuse_overlaps(program: Program, table: Table, headers: Mapping[Column, str]) -> None:
     """A pattern that takes in a response would count it twice, or predict it from itself."""
     readers: dict[int, list[Column]] = {}
     for column, header in headers.items():
         if table.has(header):
-            readers.setdefault(table.index(header), []).append(owners[column])
+            readers.setdefault(table.index(header), []).append(column.owner or column)
     for position, columns in readers.items():
         _refuse_shared(table.headers[position], columns, program.responses)
 
