@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ddplang.data.options import Missing
@@ -28,6 +29,7 @@ class Column:
     missing: Missing = Missing()
     ranked: bool = False  # an ordinal is a group whose levels are in order
     patterns: tuple[str, ...] = ()  # the headers of a set
+    owner: Column | None = None  # the set, for one of its columns in an unrolled program
 
     @property
     def leaf(self) -> Expr:
@@ -209,6 +211,7 @@ class Kernel:
     observation: Observation | None
     span: Span
     argument_spans: tuple[tuple[Expr, Span], ...]
+    written: Kernel | None = field(default=None, kw_only=True)  # the kernel on a set that this was unrolled from
 
     @property
     def across(self) -> tuple[Expr, ...]:
@@ -272,10 +275,22 @@ class Program:
     quantities: tuple[Quantity, ...]
     requirements: tuple[Requirement, ...]
     frequency: Column | None  # it says how many equal rows each row stands for
+    unrolled_from: Program | None = field(default=None, kw_only=True)  # see `ddplang.ir.unrolling`
+
+    @property
+    def written(self) -> Program:
+        """With each set as one column and one kernel, as a routine for all the responses needs them."""
+        return self.unrolled_from or self
 
     @cached_property
     def responses(self) -> set[Column]:
-        return {column for kernel in self.kernels for column in kernel.columns}
+        return {column for kernel in (*self.kernels, *self.written.kernels) for column in kernel.columns}
+
+    def plain(self, columns: Iterable[Column]) -> set[Column]:
+        """With the columns of each set in its place, if they have been unrolled."""
+        given = set(columns)
+        members = {column for column in self.columns if column.owner in given}
+        return members | (given - {column.owner for column in members})
 
 
 def element_of(domain: Domain) -> Expr:

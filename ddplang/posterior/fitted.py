@@ -36,7 +36,7 @@ class Fitted:
 
     @property
     def has_responses(self) -> bool:
-        return self.design.has(*(each for kernel in self.program.kernels for each in presence(kernel)))
+        return self.design.has(*(each for kernel in self.program.written.kernels for each in presence(kernel)))
 
     def by_chain(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(self.chains, len(values) // self.chains, *values.shape[1:])

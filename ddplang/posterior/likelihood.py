@@ -37,7 +37,7 @@ def require_responses(fitted: Fitted) -> None:
 
 def row_likelihood(fitted: Fitted, with_shares: Mixture | None = None) -> Routine:
     """Of what each fitted row recorded, its labels included, in one component; and that kind's share of a mixture."""
-    program = fitted.program
+    program = fitted.program.written
     # A unit's likelihood is that of all its copies. Any other is that of one copy.
     copies = program.frequency.leaf if program.frequency and any(each.per for each in program.mixtures) else 1
     puts = [Put(0, copies * p.value, p.only_if, p.across) for kernel in program.kernels for p in pieces(kernel)]

@@ -69,7 +69,7 @@ def axis_of(columns: Columns) -> Axis:
 
 def points_at(fitted: Fitted, at: object, needed: Collection[Column], average: bool, most: int | None = None) -> Points:
     """With `average`, what `at` leaves out ranges over the fitted rows, or over `most` that span them."""
-    given, is_scalar = given_columns(fitted, at)
+    (given, is_scalar), needed = given_columns(fitted, at), fitted.program.plain(needed)
     others = [column for column in fitted.program.columns if column in needed and column.name not in given.values]
     if others and not average:
         example = ", ".join(f'"{column.name}": ...' for column in others)

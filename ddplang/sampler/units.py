@@ -57,6 +57,6 @@ def arrange(design: Design, mixture: Mixture, which: str) -> Units:
         rows = rows[np.argsort(levels[rows], kind="stable")]
         starts = np.append(np.unique(levels[rows], return_index=True)[1], len(rows))
         return Units(rows, starts, np.arange(len(starts) - 1))
-    absent = total(map(responses_absent, design.program.kernels))
+    absent = total(map(responses_absent, design.program.written.kernels))
     incomplete = design.by_row(absent)[rows] > 0 if design.has(absent) else np.zeros(0)
     return Units(rows, np.arange(len(rows) + 1), np.arange(len(rows)) if track_all else np.flatnonzero(incomplete))

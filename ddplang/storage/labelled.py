@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ddplang.data.files import Origin
 from ddplang.design.columns import Columns
+from ddplang.ir.model import Column
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import response_names
 from ddplang.posterior.likelihood import log_likelihood
@@ -43,11 +45,23 @@ def by_name(group: xr.Dataset) -> dict[str, xr.DataArray]:
     return {each.attrs["name"]: each for each in group.data_vars.values()}
 
 
+def _set_variable(column: Column, names: list[str], columns: Columns, dims: tuple[str, str]) -> xr.Variable:
+    """One matrix. The columns of a set of groups hold positions among their own levels."""
+    by_column = {"levels": columns.labels, "missing": columns.codes}
+    attrs = {key: json.dumps([each.get(name) for name in names], ensure_ascii=False) for key, each in by_column.items()}
+    values = np.column_stack([columns.values[name] for name in names])
+    return xr.Variable(dims, values, {"name": column.name, "type": column.type, **attrs})
+
+
 def _data_group(fitted: Fitted, responses: bool) -> xr.Dataset:
     program, columns = fitted.program, fitted.design.columns
-    row, variables = unused("row", columns.values), {}
-    for column in program.columns:
-        if column.name in columns.values and (column in program.responses) == responses:
+    row, variables = unused("row", [column.name for column in program.written.columns]), {}
+    coords: dict[str, Any] = {row: columns.row_numbers}
+    for column in (each for each in program.written.columns if (each in program.responses) == responses):
+        if names := [name for name in columns.members.get(column.name, ()) if name in columns.values]:
+            coords[f"{column.name}:column"] = np.array(names, object)
+            variables[column.name] = _set_variable(column, names, columns, (row, f"{column.name}:column"))
+        elif column.name in columns.values:
             values = columns.values[column.name]
             attrs = {"name": column.name, "type": column.type, "header": fitted.headers.get(column.name, column.header)}
             if (labels := columns.labels.get(column.name)) is not None:
@@ -56,7 +70,7 @@ def _data_group(fitted: Fitted, responses: bool) -> xr.Dataset:
             if codes := columns.codes.get(column.name):
                 attrs["missing"] = json.dumps(codes, ensure_ascii=False)
             variables[column.name] = xr.Variable(row, values, attrs)
-    return xr.Dataset(variables, {row: columns.row_numbers})
+    return xr.Dataset(variables, coords)
 
 
 def arviz_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
@@ -72,15 +86,23 @@ def arviz_tree(fitted: Fitted, with_likelihood: bool) -> xr.DataTree:
     groups = arviz_groups(fitted)
     if with_likelihood:
         groups["log_likelihood"] = draws_group(
-            fitted, {"_".join(response_names(fitted.program)): log_likelihood(fitted)}
+            fitted, {"_".join(response_names(fitted.program.written)): log_likelihood(fitted)}
         )
     return xr.DataTree.from_dict(groups)
 
 
 def read_columns(groups: Mapping[str, xr.Dataset]) -> Columns:
     values, labels, blanks = {}, {}, {}
-    [(row, size)] = groups["constant_data"].sizes.items()
+    [(row, size)] = (pair for pair in groups["constant_data"].sizes.items() if not str(pair[0]).endswith(":column"))
+    members = {}
     for name, column in (by_name(groups["observed_data"]) | by_name(groups["constant_data"])).items():
+        if column.ndim == 2:
+            names = members[name] = column[column.dims[1]].values.tolist()
+            levels, missing = (zip(names, json.loads(column.attrs[key]), strict=True) for key in ("levels", "missing"))
+            values |= dict(zip(names, np.array(column.values.T, float, order="C"), strict=True))
+            labels |= {each: own for each, own in levels if own is not None}
+            blanks |= {each: own or [] for each, own in missing}
+            continue
         blanks[name] = json.loads(column.attrs.get("missing", "[]"))
         if "levels" in column.attrs:
             labels[name] = json.loads(column.attrs["levels"])
@@ -89,4 +111,6 @@ def read_columns(groups: Mapping[str, xr.Dataset]) -> Columns:
         else:
             values[name] = np.array(column.values, float).reshape(size)
     numbers = np.array(groups["constant_data"][row].values, int)
-    return Columns(size, values, labels, lambda rows: Origin().describe(numbers[rows].tolist()), blanks, numbers)
+    return Columns(
+        size, values, labels, lambda rows: Origin().describe(numbers[rows].tolist()), blanks, numbers, members
+    )
