@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import re
+
 from pygments.lexer import RegexLexer, words
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text, Whitespace
 
 from ddplang.families.covariances import CORRELATIONS
 from ddplang.ir.expressions import FUNCTIONS, LAW_NAMES
 from ddplang.ir.laws import PROCESS_NAMES
+from ddplang.ir.library import standard_defs
 from ddplang.ir.lower import COLUMN_TYPES
+from ddplang.ir.orders import DIRECTIONS
+from ddplang.resources import resource_folder
 
-STATEMENTS = ("data", "frequency", "const", "def", "import", "mixture", "order", "test", "kernel")
-CLAUSES = (
-    *("locations", "masses", "components", "null", "head", "tail", "labelled", "per", "on", "by", "from", "within"),
-    *("censored", "right", "left", "between", "rounded", "to", "increasing", "decreasing", "if", "then", "else"),
-    "missing",
-)
+# The grammar gives a keyword's terminal a priority, and its pattern opens with the word or words.
+_TERMINALS = re.findall(r"^\w+\.\d: /\(?([a-z|]+)", (resource_folder("grammar") / "ddp.lark").read_text("utf-8"), re.M)
 LOGIC = ("and", "or", "not")
+KEYWORDS = tuple(word for each in (*_TERMINALS, *DIRECTIONS) for word in each.split("|") if word not in LOGIC)
 DISTRIBUTIONS = (*LAW_NAMES, *PROCESS_NAMES, *CORRELATIONS)
+
+
+def vocabulary() -> dict[str, str]:
+    """Each word of the language, and what it is."""
+    kinds = {"keyword": KEYWORDS + LOGIC, "type": COLUMN_TYPES, "distribution": DISTRIBUTIONS, "function": FUNCTIONS}
+    return {word: kind for kind, each in (kinds | {"block": standard_defs()}).items() for word in each}
 
 
 class DdpLexer(RegexLexer):
@@ -33,7 +41,7 @@ class DdpLexer(RegexLexer):
             (r'"[^"\n]*"?', String),
             (r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", Number),
             (r"masses\b", Keyword),
-            (words(STATEMENTS + CLAUSES, suffix=r"\b(?![ \t]*[=~,:)])"), Keyword),
+            (words(KEYWORDS, suffix=r"\b(?![ \t]*[=~,:)])"), Keyword),
             (words(LOGIC, suffix=r"\b"), Operator.Word),
             (words(COLUMN_TYPES, prefix=r"(?:(?<=:)|(?<=: ))", suffix=r"\b"), Keyword.Type),
             (words(DISTRIBUTIONS, suffix=r"\b"), Name.Class),

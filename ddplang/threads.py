@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
 from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
+
+_ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
+_SINGLE_THREADED = 1
 
 _lock = threading.Lock()
 _usual: dict[str, tuple[LibController, int]] = {}
@@ -27,6 +32,13 @@ def _set(library: LibController, count: int) -> None:
     OpenBLASController.clear_controlling_thread()
 
 
+@cache
+def _accelerate() -> ctypes.CDLL | None:
+    """Apple's BLAS, which threadpoolctl does not know. From macOS 15 each thread can set its own limit."""
+    library = ctypes.CDLL(_ACCELERATE) if sys.platform == "darwin" else None
+    return library if hasattr(library, "BLASSetThreading") else None
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Some libraries have a limit for each thread, so all set it. Some have one in all, so the last out lifts it."""
@@ -37,9 +49,14 @@ def one_thread() -> Iterator[None]:
                 _usual.setdefault(library.filepath, (library, count))
                 _set(library, 1)
         _inside += 1
+    if accelerate := _accelerate():
+        threading_before = accelerate.BLASGetThreading()
+        accelerate.BLASSetThreading(_SINGLE_THREADED)
     try:
         yield
     finally:
+        if accelerate:
+            accelerate.BLASSetThreading(threading_before)
         with _lock:
             _inside -= 1
             while _usual and not _inside:

@@ -6,13 +6,15 @@ import errno
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ddplang.diagnostics import FileError, UsageError
 
 FilePath = str | os.PathLike[str]
+_PAUSES_SECONDS = (0, 0.05, 0.2, 0.75)
 
 
 def as_path(path: FilePath) -> Path:
@@ -32,6 +34,8 @@ def _draft_beside(path: Path) -> Iterator[Path]:
         yield draft
     except OSError as error:
         reason = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
+        if isinstance(error, PermissionError) and error.filename == str(path):
+            reason = "it may be open in another program"
         raise FileError(f"cannot write {path}: {reason}") from None
     finally:
         if os.path.lexists(draft):
@@ -48,6 +52,8 @@ def require_writable(path: FilePath) -> None:
     with _draft_beside(target := as_path(path)) as draft:
         if not _is_stream(target):
             draft.touch()
+            if target.exists():
+                target.open("ab").close()  # which Windows refuses while a spreadsheet has the file open
 
 
 def write_atomically(path: FilePath, content: str | bytes | memoryview) -> Path:
@@ -55,7 +61,7 @@ def write_atomically(path: FilePath, content: str | bytes | memoryview) -> Path:
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
     with _draft_beside(target) as draft:
         if _is_stream(target):
-            with target.open("ab") as stream:
+            with suppress(BrokenPipeError), target.open("ab") as stream:
                 stream.write(data)
             return target
         with draft.open("xb") as file:
@@ -64,5 +70,16 @@ def write_atomically(path: FilePath, content: str | bytes | memoryview) -> Path:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target.resolve())
+        _replace(target, draft)
     return target
+
+
+def _replace(target: Path, draft: Path) -> None:
+    """Windows does not replace a file that is open, as it is for a moment while a virus scanner reads it."""
+    for pause in _PAUSES_SECONDS:
+        time.sleep(pause)
+        with suppress(PermissionError):
+            draft.replace(target.resolve())
+            return
+    kept = draft.replace(draft.with_name(f"{target.stem}.unsaved-{os.getpid()}{target.suffix}"))
+    raise FileError(f"cannot replace {target}, which may be open in another program; the new version is {kept}")

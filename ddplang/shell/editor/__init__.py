@@ -1,0 +1,1 @@
+"""Help with writing models: the formatter's command, and the language server."""
