@@ -50,6 +50,10 @@ _LAZY = dict.fromkeys(("Fit", "compare"), "api.fit") | dict.fromkeys(("Draws", "
 _LAZY |= {"Batch": "api.batch.table", "load": "api.loading"}
 
 
+def load_ipython_extension(shell: Any) -> None:
+    import_module("ddplang.api.magic").register(shell)
+
+
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'ddplang' has no attribute {name!r}")

@@ -87,6 +87,10 @@ class ModelError(DdpError):
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.diagnostics))
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows. The fault lies in the model's text, so Python's frames would only hide it."""
+        return [str(self)]
+
 
 class DataError(DdpError):
     """The data do not suit the model. `diagnostics` has each fault, with why it matters and how to mend it."""

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -88,7 +89,8 @@ class Module:
                 if not path.exists() or path.read_bytes() != content:
                     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
                         file.write(content)
-                    Path(file.name).replace(path)
+                    with suppress(PermissionError):  # on Windows, another process is reading the one that it wrote
+                        Path(file.name).replace(path)
                 spec = importlib.util.spec_from_file_location(name, path)
                 assert spec and spec.loader
                 module = importlib.util.module_from_spec(spec)

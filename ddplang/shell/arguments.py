@@ -135,6 +135,13 @@ def make_parser() -> ArgumentParser:
     for each in (check, run, predict, explain, simulate):
         add_reading_options(each)
 
+    fmt = command("fmt", "lay models out in the usual style")
+    fmt.add_argument("paths", nargs="+", **_file(".ddp files, folders of them, or - for standard input", "PATH"))
+    fmt.add_argument("--check", **_switch("change nothing, and fail if any file is not formatted"))
+
+    lsp = command("lsp", "serve an editor with findings, completion and help")
+    lsp.add_argument("--stdio", **_switch("talk over standard input and output, as it always does"))
+
     repl = command("repl", "build and fit a model step by step")
     repl.add_argument("model", nargs="?", **_file("a model or a saved fit to start from", "MODEL"))
     repl.add_argument("data", nargs="?", metavar="DATA", help="a table")

@@ -232,6 +232,23 @@ def new(options: Namespace, display: Display) -> int:
     return DONE
 
 
+def fmt(options: Namespace, display: Display) -> int:
+    from ddplang.shell.editor.files import format_files
+
+    return DONE if format_files(options.paths, options.check, display) else WRONG_INPUT
+
+
+def lsp(options: Namespace, display: Display) -> int:
+    try:
+        from ddplang.shell.editor.server import server
+    except ModuleNotFoundError:
+        raise UsageError(
+            'the language server needs pygls; in the clone of ddplang, run `pip install ".[lsp]"`'
+        ) from None
+    server.start_io()
+    return DONE
+
+
 def repl(options: Namespace, display: Display) -> int:
     from ddplang.shell.repl.loop import interact
 

@@ -84,6 +84,11 @@ def _parser() -> Lark:
     return Lark(grammar, parser="lalr", postlex=_JoinBracketedLines(), propagate_positions=True)
 
 
+def tokens(text: str) -> Iterator[Token]:
+    """As the parser sees them, without spaces and comments. `_END` ends a statement."""
+    return _parser().parse_interactive(text).iter_parse()
+
+
 def _part(keyword: str) -> Callable[..., tree.Part]:
     return lambda span, content: tree.Part(span, keyword, content)
 
@@ -174,7 +179,7 @@ def _spoken(terminal: str) -> str:
 
 def _unclosed_brackets(source: Source, stop: int) -> list[Token]:
     opened: list[Token] = []
-    for token in _parser().parse_interactive(source.text[:stop]).iter_parse():
+    for token in tokens(source.text[:stop]):
         if token.type in ("LPAR", "LSQB", "LBRACE"):
             opened.append(token)
         elif token.type in ("RPAR", "RSQB", "RBRACE"):

@@ -53,6 +53,7 @@ print(json.dumps([[str(each)[:300] for each in ddplang.check(Path(name))] for na
 """
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not cap a process's memory")
 def test_beyond_each_limit_under_a_cap_on_memory_and_time(tmp_path):
     """Each use of a def counts. The last file is far larger than the cap, though it takes no room on disk."""
     cases = [(limit, model(extra)) for limit, extra in BEYOND.items()]

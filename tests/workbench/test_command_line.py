@@ -207,6 +207,7 @@ def test_a_mistake_gets_a_message_and_changes_no_file(ddp, ordered, fit_of, line
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdout")
 def test_redirected_output_is_added_to_and_not_replaced(tmp_path):
     code = "from ddplang.writing import write_atomically; write_atomically('/dev/stdout', 'later')"
     (log := tmp_path / "log").write_text("earlier ")

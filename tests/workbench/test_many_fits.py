@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import signal
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -167,7 +166,7 @@ def test_dask_gives_the_same_table_though_a_worker_is_killed(model, expected, dd
                 busy = [address for address, tasks in client.processing().items() if tasks]
                 if done and busy and not killed:
                     killed.append(pids[busy[0]])
-                    os.kill(killed[0], signal.SIGKILL)
+                    psutil.Process(killed[0]).kill()
 
             assert same(model.sample_each(DATA, executor=client, progress=kill_a_busy_worker, **OPTIONS), expected)
             assert killed[0] not in client.run(os.getpid).values()

@@ -8,22 +8,27 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing import resource_tracker
 from typing import Any
 
+import psutil
 from loky import ProcessPoolExecutor
 
 
-def _start_worker(parent: int) -> None:
-    def watch() -> None:
-        while os.getppid() == parent:
+def _end_with(parent: int) -> None:
+    """A parent that is killed cannot stop its workers. On Windows an orphan still gives its id as its parent's."""
+    with suppress(psutil.NoSuchProcess):
+        watched = psutil.Process(parent)
+        while watched.is_running() and watched.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.5)
-        os._exit(1)
+    os._exit(1)
 
+
+def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()  # a parent that is killed cannot stop its workers
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     import_module("ddplang.api.batch.job")
 
 

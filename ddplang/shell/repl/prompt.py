@@ -16,9 +16,6 @@ from prompt_toolkit.lexers import PygmentsLexer
 from prompt_toolkit.styles import Style
 
 from ddplang import highlight
-from ddplang.ir.expressions import FUNCTIONS
-from ddplang.ir.library import standard_defs
-from ddplang.ir.lower import COLUMN_TYPES
 from ddplang.shell import templates
 from ddplang.shell.repl.session import HELP, Session
 
@@ -57,7 +54,7 @@ class WordCompleter(Completer):
         elif line.startswith(":"):
             options = self._arguments(command) if space else {name: purpose for name, (_, purpose) in HELP.items()}
         else:
-            options = self._words()
+            options = self._names() | highlight.vocabulary()
         for word, meaning in options.items():
             if word.lower().startswith(typed.lower()) and word.isprintable():
                 yield Completion(word, -len(typed), display_meta=meaning)
@@ -67,16 +64,6 @@ class WordCompleter(Completer):
         own = re.findall(r"([^\W\d]\w*)(?:\([\w, ]*\))?\s*~", state.draft.source.text) + state.draft.names
         return _labelled(filter(str.isidentifier, own), "name") | _labelled(
             filter(str.isidentifier, state.headers), "column"
-        )
-
-    def _words(self) -> dict[str, str]:
-        return (
-            self._names()
-            | _labelled((*highlight.STATEMENTS, *highlight.CLAUSES, *highlight.LOGIC), "keyword")
-            | _labelled(COLUMN_TYPES, "type")
-            | _labelled(highlight.DISTRIBUTIONS, "distribution")
-            | _labelled(FUNCTIONS, "function")
-            | _labelled(standard_defs(), "block")
         )
 
     def _arguments(self, command: str) -> dict[str, str]:
