@@ -14,6 +14,7 @@ from ddplang.check import validate
 from ddplang.check.breaches import demand, parts
 from ddplang.check.domains import decided
 from ddplang.design.design import Design
+from ddplang.design.entries import check_axes, check_entries
 from ddplang.design.reading import read_columns
 from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, UsageError, suggestion
 from ddplang.families.base import Distribution
@@ -121,9 +122,7 @@ def _refuse(
 def check_design(design: Design, needed: Collection[Column]) -> None:
     """Checks the covariates, for fitting and for prediction alike."""
     program, faults, by_type = design.program.written, DataFaults(), Ranges(design, by_type=True)
-    for subject in (entry for requirement in program.requirements for entry in flattened(requirement.subject)):
-        if subject.op in ("same_length", "place_of_label"):  # nothing can be read until these hold
-            design.evaluate(subject)
+    check_axes(design)
     needed = design.program.plain(needed)
     for column in design.program.columns:
         if column in needed:
@@ -140,6 +139,7 @@ def check_design(design: Design, needed: Collection[Column]) -> None:
                     _check_rows(design, requirement)
                 unmet -= entries
     faults.raise_any()  # these would fail the later checks too
+    check_entries(design)
     for mixture in program.mixtures:
         with faults.gathered():
             _check_units(design, mixture)

@@ -81,3 +81,15 @@ def unrolled(program: Program, names: Mapping[Column, Sequence[str]]) -> Program
         kernels=tuple(each for kernel in program.kernels for each in _kernels(kernel, members)),
         unrolled_from=program,
     )
+
+
+def some_responses(program: Program, most: int) -> list[tuple[Kernel, str]]:
+    """Every response with its kernel; but of a set with over `most` columns, that many, evenly spread."""
+    by_kernel: dict[Kernel, list[tuple[Kernel, str]]] = {}
+    for kernel in program.kernels:
+        by_kernel.setdefault(kernel.written or kernel, []).extend((kernel, name) for name in kernel.names)
+    return [
+        each
+        for written, own in by_kernel.items()
+        for each in own[:: -(-len(own) // most) if written.columns[0].patterns else 1]
+    ]
