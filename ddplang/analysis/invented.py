@@ -14,7 +14,7 @@ from ddplang.ir.domains import Cells, Knots
 from ddplang.ir.graph import Climb, chain, climb
 from ddplang.symbolic.expr import Expr
 
-ROWS = 16
+ROWS, ENTRIES = 16, 2
 
 
 class Invented(Evaluator):
@@ -49,6 +49,16 @@ class Invented(Evaluator):
                 return np.full(ROWS, self._value(node))
             case "summary":
                 return np.float64(self._value(node))
+            case "length":
+                return np.float64(ENTRIES)
+            case "index":
+                return np.arange(float(ENTRIES))[:, None]
+            case "place_of_label":
+                return np.float64(0)
+            case "place_of_level":
+                return self._codes(ENTRIES)
+            case "sum" | "largest" | "pick":
+                return np.full(ROWS, self._value(node)) if node.sources("column") else np.float64(self._value(node))
             case "rank":
                 return np.full(ROWS, 0.5)
             case "is_level":

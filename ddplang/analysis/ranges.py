@@ -32,6 +32,7 @@ from ddplang.symbolic.interval import (
     reciprocal,
     without,
 )
+from ddplang.symbolic.loops import indices_in
 
 COLUMN_RANGES = {"real": REAL, "positive": POSITIVE, "count": COUNT, "flag": FLAG, "group": COUNT}
 _OF_SUMMARY = {**dict.fromkeys(("sd", "var", "mad", "resolution"), POSITIVE), "knee": NON_NEGATIVE}
@@ -139,7 +140,9 @@ class Ranges:
         if node.known and node.op != "array" and not (by_row and self.by_type):
             with suppress(NeedsData):
                 values = np.atleast_1d(self.evaluator.evaluate(node))
-                values = values[~np.isnan(values) & (self._rows_assumed() if by_row else True)]
+                wanted = self._rows_assumed(indices_in(node)) if by_row else True
+                values, wanted = np.broadcast_arrays(values, wanted)
+                values = values[~np.isnan(values) & wanted]
                 if values.size:
                     whole = bool(np.all(values == np.floor(values)))
                     seen = Interval.closed(float(values.min()), float(values.max()), whole)
@@ -151,13 +154,15 @@ class Ranges:
                 return hoped if hoped.low < hoped.high and not possible.whole else possible
         return None
 
-    def _rows_assumed(self) -> np.ndarray | bool:
+    def _rows_assumed(self, indices: set[Expr]) -> np.ndarray | bool:
         """The rows in which all that is assumed of the data holds."""
         rows: np.ndarray | bool = True
         for node, interval in self.assumed.items():
             if node.known and node.sources("column"):
                 with suppress(NeedsData):
-                    rows = rows & interval.holds(self.evaluator.evaluate(node))
+                    holds = interval.holds(self.evaluator.evaluate(node))
+                    # Of a vector along another index, the assumption may be about any entry.
+                    rows = rows & (holds if indices_in(node) <= indices else np.atleast_2d(holds).any(axis=0))
         return rows
 
     def support(self, law: Distribution) -> Interval:

@@ -19,10 +19,12 @@ from ddplang.analysis.rounding import ROUNDING, Rounded, applied
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import family_of
 from ddplang.families.multivariate import InvWishart
-from ddplang.ir.domains import Cells, Knots
+from ddplang.ir.domains import Axis, Cells, Knots
 from ddplang.ir.joint import links_of
 from ddplang.ir.model import Program, Variable
-from ddplang.symbolic.expr import ELEMENT, Expr, maximum, number, substitute, walk
+from ddplang.ir.unrolling import at_position
+from ddplang.symbolic.expr import ELEMENT, NEG_INF, ZERO, Expr, add, item, maximum, number, substitute, walk, where
+from ddplang.symbolic.loops import at_index, axis_of, indices_in
 
 # Given an element of a variable for each trial, the stored numbers that are worth trying; NaN where there are none.
 Suggestions = Callable[[Variable, np.ndarray], np.ndarray]
@@ -42,6 +44,7 @@ class Trials:
         self.program, self.evaluator, self.rows, self.rng = program, evaluator, rows, rng
         self.suggestions, self.size = suggestions, len(rows)
         self._found: dict[Expr, Rounded] = {}
+        self._positions: dict[Expr, np.ndarray] = {}
         self._matrices: dict[Variable, np.ndarray] = {}
         self.draws: dict[Expr, np.ndarray] = {}  # the stored numbers that have been read
 
@@ -60,10 +63,16 @@ class Trials:
     def _leaf(self, node: Expr) -> Rounded:
         if node.known:
             value = self._known(node)
-            value = value[self.rows] if value.ndim else value
+            if value.ndim == 2:  # a vector, by entry and perhaps by row
+                value = value[self._position(*indices_in(node)), self.rows % value.shape[1]]
+            elif value.ndim:
+                value = value[self.rows]
             is_exact = not node.args or np.isinf(value) | (value % 1 == 0)
             return Rounded(value, np.where(is_exact, Rounded.exact(value).error, ROUNDING * abs(value)))
         if variable := variable_read(node):
+            if isinstance(axis := variable.domain, Axis) and node.args and node.args[1].op != "number":
+                # A sum reads the same entries, and must find the same values.
+                return self._picked([item(variable.leaf, k) for k in self._along(axis)], self(node.args[1]).value)
             self.draws[node] = self._stored(variable, node)
             return Rounded.exact(self.draws[node])
         match node.op:
@@ -81,12 +90,26 @@ class Trials:
                 return Rounded.exact(self._count(node.data))
             case "spline_at":
                 return self._spline_at(node)
+            case "sum" | "largest" if entries := self._along(axis_of(node.data[0])):
+                (body, start, stop), [index] = node.args, node.data
+                combine, nothing = (add, ZERO) if node.op == "sum" else (maximum, NEG_INF)
+                terms = (where((start <= k) * (stop > k), at_index(body, index, k), nothing) for k in entries)
+                return self(reduce(combine, terms))
         return Rounded.exact(np.nan)
 
     def _known(self, node: Expr) -> np.ndarray:
         with suppress(NeedsData):
             return np.asarray(self.evaluator.evaluate(node), float)
         return np.array(np.nan)
+
+    def _along(self, axis: Axis) -> range:
+        return range(int(np.nan_to_num(self._known(axis.length))))
+
+    def _position(self, index: Expr) -> np.ndarray:
+        """Each trial is of one entry of a vector."""
+        if index not in self._positions:
+            self._positions[index] = self.rng.integers(len(self._along(axis_of(index))), size=self.size)
+        return self._positions[index]
 
     def _count(self, domain: Cells | Knots) -> float:
         return self._known(links_of(domain)).flat[0]
@@ -119,6 +142,8 @@ class Trials:
 
     def _stored(self, variable: Variable, read: Expr) -> np.ndarray:
         law = variable.law
+        if isinstance(variable.domain, Axis) and read.args:
+            law = at_position(law, variable.domain.index, read.args[1])
         if isinstance(law, InvWishart):
             return self._covariances(variable, len(law.scale))[:, int(read.args[1].data)]
         suggested = self._suggested(variable, read)

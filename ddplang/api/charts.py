@@ -13,13 +13,14 @@ import numpy as np
 from ddplang.api.results import Results
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.ir.likelihood import marginal
+from ddplang.ir.unrolling import some_responses
 from ddplang.plots import along, benchmark, checks, components, distributions, maps, ordering
 from ddplang.plots.cases import By
 from ddplang.plots.marks import Chart
 from ddplang.plots.subject import Subject
 from ddplang.posterior.functionals import response_names
 
-_TRACES, _HEADLINE_DRAWS = 6, 200
+_TRACES, _SUBJECTS, _HEADLINE_DRAWS = 6, 4, 200
 
 Choice = tuple[str, dict[str, Any]]
 
@@ -96,8 +97,8 @@ def qualified(fit: Results, drawn: Chart) -> Chart:
 
 
 def _subjects(fit: Results) -> list[Subject]:
-    kernels = fit.model.program.kernels
-    return [Subject.of(fit.fitted, name, 2) for kernel in kernels for name in kernel.names if marginal(kernel, name)]
+    responses = some_responses(fit.fitted.program, _SUBJECTS)
+    return [Subject.of(fit.fitted, name, 2) for kernel, name in responses if marginal(kernel, name)]
 
 
 def _views(subject: Subject) -> Iterator[Choice]:
@@ -138,7 +139,7 @@ def headline_chart(fit: Results) -> Chart:
 
 def suited(fit: Results) -> dict[str, list[Choice]]:
     """What a report shows, by section."""
-    program, subjects, has_data = fit.model.program, _subjects(fit)[:4], not fit.settings.prior_only
+    program, subjects, has_data = fit.fitted.program, _subjects(fit)[:_SUBJECTS], not fit.settings.prior_only
     individuals = [each for each in subjects if each.law.individual()] or subjects
     results = [(kind, options | {"response": each.name}) for each in individuals for kind, options in _views(each)]
     if len(response_names(program)) == len(individuals) == 2 and not any(each.is_summary for each in subjects):

@@ -15,6 +15,7 @@ from ddplang.families.multivariate import Matrix
 from ddplang.ir.model import Requirement, flattened
 from ddplang.symbolic.expr import Expr, walk
 from ddplang.symbolic.interval import Interval
+from ddplang.symbolic.loops import axis_of
 
 _MOST_NAMED = 6
 _OFTEN = 0.01
@@ -50,13 +51,16 @@ def rows_to_try(requirement: Requirement, evaluator: Evaluator, count: int, rng:
         size += node.data.size if node.op == "variable" else 1
         with suppress(NeedsData):
             size += len(evaluator.evaluate(node)) if node.op == "array" else 0
+            size += 10 * int(evaluator.evaluate(axis_of(node).length)) if node.op == "index" else 0
             columns += [evaluator.evaluate(node)] if node.known and node.sources("column") else []
     count = min(count, max(_MOST_VALUES // size, _LEAST_TRIALS))
     if not columns:
         return np.zeros(count, int)
     keys = (key for each in columns for key in (each, -each, abs(each)))
-    extreme = [np.nan_to_num(key, nan=np.inf).argmin() for key in keys]
-    return np.concatenate([np.resize(rng.permutation(len(columns[0])), count // 2), rng.choice(extreme, count // 2)])
+    extreme = [np.nan_to_num(key, nan=np.inf).argmin() % key.shape[-1] for key in keys]
+    return np.concatenate(
+        [np.resize(rng.permutation(columns[0].shape[-1]), count // 2), rng.choice(extreme, count // 2)]
+    )
 
 
 class Search:

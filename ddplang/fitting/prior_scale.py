@@ -14,7 +14,7 @@ from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Kernel, Program, Variable
 from ddplang.sampler.probing import log_likelihoods, slots_of_rows
 from ddplang.sampler.sampler import Sampler
-from ddplang.symbolic.expr import ELEMENT, Expr
+from ddplang.symbolic.expr import Expr
 
 PRIOR_OF = "the prior of"
 
@@ -43,11 +43,11 @@ class _State(Evaluator):
 
     def from_data(self, node: Expr) -> Any:
         if node.known and not node.sources("column"):
-            return self.sampler.design.evaluate(node)
+            return np.transpose(self.sampler.design.evaluate(node))  # a vector lies along the elements
         if node.op == "variable":
             return self.sampler.chain.memory.values[self.places(node.data)]
-        if node.op == "item" and node.args[0].op == "variable" and node.args[1].op in ("number", "element"):
-            index = slice(None) if node.args[1] is ELEMENT else [int(node.args[1].data)]
+        if node.op == "item" and node.args[0].op == "variable" and node.args[1].op in ("number", "element", "index"):
+            index = [int(node.args[1].data)] if node.args[1].op == "number" else slice(None)
             return self.evaluate(node.args[0])[:, index]
         raise NeedsData
 

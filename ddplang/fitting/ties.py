@@ -25,6 +25,7 @@ from ddplang.sampler.sampler import Problem, Sampler
 # A normal loses 3 when its sd is a fifth of the spacing.
 _COLLAPSED = ((10, 3.0), (3, 1e6))
 _FEWEST = min(rows for rows, _ in _COLLAPSED)
+_MOST_WATCHED = 20  # responses of one kernel; each takes two copies of the table
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ def _exact_values(problem: Problem, kernel: Kernel, position: int) -> np.ndarray
 
 def find_ties(problem: Problem) -> list[Ties]:
     """Refuses a constant response at once."""
-    design, rows, found = problem.design, problem.units[-1].rows, []
+    design, rows = problem.design, problem.units[-1].rows
+    suspects: dict[Kernel, list[tuple[int, Kernel, int]]] = {}
     for kernel in (each for each in design.program.kernels if _can_narrow(each.law)):
         for position, name in enumerate(kernel.names):
             values = _exact_values(problem, kernel, position)[rows]
@@ -99,15 +101,23 @@ def find_ties(problem: Problem) -> list[Ties]:
                 if counts[0] == design.copies[~np.isnan(design.by_row(kernel.columns[position].leaf))].sum():
                     raise _error(name, distinct[0], counts[0], "1")
                 continue
-            spacing, moved = float(np.median(np.diff(distinct))), []
-            columns = kernel.columns if kernel.how == "between" else [kernel.columns[position]]
-            for shift in (-spacing / 2, spacing / 2):
-                changed = {column.name: design.columns.values[column.name] + shift for column in columns}
-                beside = design.at(replace(design.columns, values=design.columns.values | changed))
-                moved.append(table_of(beside, problem.module.inputs.columns["rows"], rows))
-            tied = np.flatnonzero(np.isin(values, distinct[counts >= _FEWEST]))
-            found.append(Ties(name, tied, values[tied], design.copies[rows][tied], spacing, moved))
-    return found
+            suspects.setdefault(kernel.written or kernel, []).append((counts.max(), kernel, position))
+    most_tied = (sorted(own, key=lambda each: -each[0])[:_MOST_WATCHED] for own in suspects.values())
+    return [_ties_of(problem, kernel, position) for own in most_tied for _, kernel, position in own]
+
+
+def _ties_of(problem: Problem, kernel: Kernel, position: int) -> Ties:
+    design, rows = problem.design, problem.units[-1].rows
+    values = _exact_values(problem, kernel, position)[rows]
+    distinct, counts = _counted(values[~np.isnan(values)], design.copies[rows][~np.isnan(values)])
+    spacing, moved = float(np.median(np.diff(distinct))), []
+    columns = kernel.columns if kernel.how == "between" else [kernel.columns[position]]
+    for shift in (-spacing / 2, spacing / 2):
+        changed = {column.name: design.columns.values[column.name] + shift for column in columns}
+        beside = design.at(replace(design.columns, values=design.columns.values | changed))
+        moved.append(table_of(beside, problem.module.inputs.columns["rows"], rows))
+    tied = np.flatnonzero(np.isin(values, distinct[counts >= _FEWEST]))
+    return Ties(kernel.names[position], tied, values[tied], design.copies[rows][tied], spacing, moved)
 
 
 def refuse_collapse(ties: Sequence[Ties], samplers: Sequence[Sampler]) -> None:

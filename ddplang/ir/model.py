@@ -288,9 +288,12 @@ class Program:
 
     def plain(self, columns: Iterable[Column]) -> set[Column]:
         """With the columns of each set in its place, if they have been unrolled."""
-        given = set(columns)
-        members = {column for column in self.columns if column.owner in given}
-        return members | (given - {column.owner for column in members})
+        return {each for column in columns for each in self._members.get(column, [column])}
+
+    @cached_property
+    def _members(self) -> dict[Column | None, list[Column]]:
+        owners = {column.owner for column in self.columns if column.owner}
+        return {owner: [column for column in self.columns if column.owner is owner] for owner in owners}
 
 
 def element_of(domain: Domain) -> Expr:

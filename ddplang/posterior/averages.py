@@ -56,7 +56,7 @@ def _varying(points: Points) -> Callable[[Expr], bool]:
     """Whether an expression can differ between the rows of one point."""
     by_point = {name: each.reshape(points.count, -1) for name, each in points.design.columns.values.items()}
     names = {name for name, each in by_point.items() if (each != each[:, :1]).any()}
-    return lambda node: any(column.name in names for column in node.sources("column"))
+    return lambda node: any(column.name in names for column in points.design.program.plain(node.sources("column")))
 
 
 def _predictor(law: Distribution, varies: Callable[[Expr], bool]) -> Expr | None:

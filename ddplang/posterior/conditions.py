@@ -27,7 +27,7 @@ def read_by(program: Program, responses: Collection[str]) -> set[Column]:
 
 def require_effect(fitted: Fitted, at: object, read: Collection[Column], what: str, varied: Iterable[str] = ()) -> None:
     """`what` depends on the columns `read`, and the call itself sets those that are `varied`."""
-    program, varied = fitted.program, set(varied)
+    program, varied, read = fitted.program, set(varied), fitted.program.plain(read)
     usable = [column.name for column in program.columns if column in read and column.name not in varied]
     takes = f"`at` can give {', '.join(f'`{name}`' for name in usable)}" if usable else "leave `at` out"
     if at is not None and not isinstance(at, Mapping):

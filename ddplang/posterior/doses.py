@@ -58,7 +58,9 @@ def _processes(program: Program, nodes: Iterable[Expr], column: Column) -> list[
 
 def moved_by(program: Program, column: Column) -> list[str]:
     laws = {name: individual_law(program, name) for name in response_names(program)}
-    return [name for name, law in laws.items() if law and column in columns_in(_expressions(program, law))]
+    return [
+        name for name, law in laws.items() if law and column in program.plain(columns_in(_expressions(program, law)))
+    ]
 
 
 def _numbers(fitted: Fitted, column: Column) -> np.ndarray | None:

@@ -12,6 +12,7 @@ from ddplang.design.design import Design
 from ddplang.ir.domains import Points as FieldPoints
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Column, Kernel
+from ddplang.ir.unrolling import some_responses
 from ddplang.posterior.compiled.loading import MEAN
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.likelihood import allocations, recorded_values
@@ -24,6 +25,7 @@ _DRAWS, _LEAST_DRAWS_A_CHAIN = 4000, 1000
 _MOST_ROWS, _MOST_COUNTED = 2000, 256
 _EVERY_CELL, _POINTS_ALONG_ONE, _POINTS = 24, 9, 16
 _LEAST_NEIGHBOURS = 20
+_COLUMNS_OF_A_SET = 8  # they share their clusters, so chains that disagree do so in most
 _NEGLIGIBLE = 1e-6  # functionals are no more exact than this
 
 Named = Iterator[tuple[str, np.ndarray]]
@@ -38,8 +40,8 @@ def functionals(fitted: Fitted) -> dict[str, np.ndarray]:
     if any(mixture.tail for mixture in fitted.program.mixtures):  # all of a head's parameters are monitored anyway
         # Fresh draws from the prior would cost the most, and only hide disagreement.
         touched = fitted.without_remainders()
-        for kernel in fitted.program.kernels:
-            found |= {label: draws for name in kernel.names for label, draws in _cdfs(touched, kernel, name)}
+        for kernel, name in some_responses(fitted.program, _COLUMNS_OF_A_SET):
+            found.update(_cdfs(touched, kernel, name))
     return {name: fitted.by_chain(draws) for name, draws in found.items()}
 
 
@@ -60,7 +62,8 @@ def _cdfs(fitted: Fitted, kernel: Kernel, name: str) -> Named:
     if not (rows := np.flatnonzero(np.isfinite(values))).size:
         return
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int)]
-    columns = [column for column in fitted.program.columns if column in covariates(fitted.program, [kernel])]
+    read = covariates(fitted.program, [kernel])
+    columns = [column for column in fitted.program.columns if column in read]
     chosen, neighbours = _spread_rows(design, columns, rows)
     low, high = np.quantile(values[neighbours], [0.05, 0.95], axis=1)
     grid = np.linspace(low, high, 7 if len(chosen) == 1 else 5 if len(chosen) < 5 else 3, axis=1)

@@ -42,7 +42,7 @@ def spanning_rows(
 def misses_a_level(design: Design, nodes: Sequence[Expr], fixed: Collection[str]) -> bool:
     """Whether a design's rows lack a level of a group, or a side of a comparison, that the fitted rows have."""
     for node in walk(*nodes, stop=lambda node: node.op == "summary"):
-        columns = node.sources("column")
+        columns = design.program.plain(node.sources("column"))
         is_switch = node.op in _COMPARISONS or (node.op == "column" and node.data.type in ("group", "flag"))
         if is_switch and node.known and columns and all(column.name not in fixed for column in columns):
             here, there = (len(np.unique(each.by_row(node))) for each in (design, design.fitted))
