@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ddplang.families.base import Distribution
+from ddplang.families.base import Distribution, Family
 from ddplang.families.bounded import Beta
 from ddplang.families.multivariate import Dirichlet, MvNormal, Vector
 from ddplang.families.positive import InvGamma
 from ddplang.families.symmetric import Normal
-from ddplang.ir.model import Kernel, Mixture, Program
-from ddplang.symbolic.expr import INF, NEG_INF, ONE, ZERO, Expr, call, equal, maximum, total, where
+from ddplang.ir.model import Kernel, Mixture, Program, Unobserved, Variable, VectorLaw
+from ddplang.ir.units import counts_once
+from ddplang.symbolic.expr import INF, NEG_INF, ONE, ZERO, Expr, call, equal, log, log1m, maximum, total, where
 from ddplang.symbolic.loops import sum_over
 
 
@@ -34,6 +35,13 @@ class Record:
     low: Expr
     high: Expr
     is_limit: Expr = ZERO  # under `censored right` or `left`, whether `value` only bounds it
+
+
+@dataclass(frozen=True, eq=False)
+class Filled(Kernel):
+    """A kernel whose `values` are the recorded ones where those are exact, and are drawn in the other rows."""
+
+    values: Vector = ()
 
 
 def presence(kernel: Kernel) -> Vector:
@@ -80,6 +88,8 @@ def record(kernel: Kernel) -> Record:
 
 def pieces(kernel: Kernel, may_be_missing: bool = True) -> list[Piece]:
     law, present = kernel.law.finite, presence(kernel)
+    if isinstance(kernel, Filled):
+        return [_density(law, kernel.values, ONE)]
     if not isinstance(law, Distribution):
         values = tuple(column.leaf for column in kernel.columns)
         complete = equal(total(present), len(present))
@@ -109,10 +119,40 @@ def pieces(kernel: Kernel, may_be_missing: bool = True) -> list[Piece]:
     return found
 
 
+def _density(law: Distribution | VectorLaw, values: Vector, only_if: Expr) -> Piece:
+    if isinstance(law, Distribution):
+        return Piece(law.log_density(values[0]), only_if)
+    normal = (law, values, (ONE,) * len(values)) if isinstance(law, MvNormal) else None
+    return Piece(law.log_density(values), only_if, normal)
+
+
+def log_stored_density(law: Distribution, variable: Variable, stored: Expr) -> Expr:
+    """Of the number that is kept, which may be a log or a logit."""
+    value = variable.from_stored(stored)
+    if variable.scale == "identity":
+        return law.log_density(value)
+    density = law.log_on_scale(value)
+    return density if isinstance(law, Family) else where(law.contains(value), density, NEG_INF)
+
+
+def unobserved_piece(unobserved: Unobserved) -> Piece:
+    """A latent draw's law. That of a response is in its kernel, which lacks only the limits and the change of scale."""
+    law, [first, *_], values = unobserved.law.finite, unobserved.variables, unobserved.values
+    if unobserved.limits:
+        (low, high), [x] = unobserved.limits, values
+        inside = (ONE if low is NEG_INF else low <= x) * (ONE if high is INF else x <= high)
+        stretch = {"identity": ZERO, "log": log(x), "logit": log(x) + log1m(x)}[first.scale]
+        return Piece(where(inside, stretch, NEG_INF), unobserved.rows)
+    if isinstance(law, Distribution):
+        return Piece(log_stored_density(law, first, unobserved.reads[0]), counts_once(unobserved.domain))
+    return _density(law, values, counts_once(unobserved.domain))
+
+
 def row_pieces(program: Program) -> list[Piece]:
     """Rows with neither a response nor a label are not sampled, so a lone kernel mostly needs no mask."""
     may_be_missing = len(program.kernels) > 1 or any(mixture.labels for mixture in program.mixtures)
-    return [piece for kernel in program.kernels for piece in pieces(kernel, may_be_missing)]
+    found = [piece for kernel in program.kernels for piece in pieces(kernel, may_be_missing)]
+    return found + [piece for each in program.unobserved if (piece := unobserved_piece(each)).value is not ZERO]
 
 
 def first_in_unit(mixture: Mixture) -> Expr:

@@ -16,6 +16,7 @@ from ddplang.ir.columns import lower_column
 from ddplang.ir.domains import Order
 from ddplang.ir.expressions import condition, is_group, scalar, settled
 from ddplang.ir.frequency import lower_frequency
+from ddplang.ir.latents import lower_latent
 from ddplang.ir.laws import lower_law
 from ddplang.ir.library import gather_defs
 from ddplang.ir.model import Along, Column, Constant, Kernel, Observation, Process, Program, Test, Value
@@ -97,6 +98,8 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
         quantities=tuple(collector.quantities),
         requirements=tuple(dict.fromkeys(collector.requirements)),
         frequency=frequency[0],
+        latents=tuple(collector.latents),
+        unobserved=tuple(part for latent in collector.latents for part in latent.parts),
     )
 
 
@@ -109,6 +112,8 @@ def _declare_top_level(node: tree.Node, top: Scope) -> None:
             top.declare(node.name, partial(_constant, node, top))
         case tree.Declaration():
             declare(node, top)
+        case tree.Latent():
+            top.declare(node.name, partial(lower_latent, node, top))
         case tree.Order():
             top.declare(node.name, partial(lower_order, node, top))
 
@@ -147,6 +152,8 @@ def _readable(top: Scope) -> dict[str, tuple[Process | Expr, ...]]:
             options = _options(entry.resolve())
             if all(isinstance(option, Process | Expr) for option in options):
                 readable[name] = options
+            elif all(isinstance(each, tuple) and isinstance(each[0], Expr) for each in options):
+                readable |= {f"{name}[{k}]": entries for k, entries in enumerate(zip(*options, strict=False), 1)}
     return readable
 
 

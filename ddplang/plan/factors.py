@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 
 from ddplang.analysis.ranges import Ranges
 from ddplang.analysis.sticks import pitman_yor
-from ddplang.families.base import Distribution, Family
+from ddplang.families.base import Distribution
 from ddplang.families.multivariate import InvWishart, MvNormal, Vector
-from ddplang.ir.likelihood import Piece, first_in_unit, head_pieces, row_pieces
-from ddplang.ir.model import HeadComponent, Mixture, Program, Variable
+from ddplang.families.positive import LogNormal
+from ddplang.ir.likelihood import Piece, first_in_unit, head_pieces, log_stored_density, row_pieces
+from ddplang.ir.model import HeadComponent, Mixture, Program, Unobserved, Variable
+from ddplang.ir.units import is_sampled
 from ddplang.plan import sites
 from ddplang.plan.routines import Add, Routine, Scope
-from ddplang.symbolic.expr import NEG_INF, ONE, ZERO, Expr, call, log, log1m, number, substitute, where
+from ddplang.symbolic.expr import ONE, ZERO, Expr, call, exp, log, log1m, number, substitute, where
 
 
 @dataclass(frozen=True)
@@ -78,10 +80,7 @@ def prior_factor(variable: Variable, mixtures: Sequence[Mixture]) -> Factor:
     """The density of the stored numbers."""
     law, normal, over = variable.law, None, None
     if isinstance(law, Distribution):
-        x, over = variable.from_stored(variable.stored), variable.domain
-        value = law.finite.log_density(x) if variable.scale == "identity" else law.finite.log_on_scale(x)
-        if variable.scale != "identity" and not isinstance(law, Family):
-            value = where(law.contains(x), value, NEG_INF)
+        value, over = log_stored_density(law.finite, variable, variable.stored), variable.domain
     elif isinstance(law, MvNormal | InvWishart):
         value = law.finite.log_density(variable.entries)
         normal = (law, variable.entries, (ONE,) * variable.size) if isinstance(law, MvNormal) else None
@@ -95,6 +94,15 @@ def prior_factor(variable: Variable, mixtures: Sequence[Mixture]) -> Factor:
     return Factor(site, value, over, prior_of=variable, normal=normal)
 
 
+def _idle_factor(variable: Variable, unobserved: Unobserved) -> Factor:
+    """An element that no sampled row reads is never used. It gets a law of the simplest form, so that it stays put."""
+    x = variable.stored
+    value = {"identity": -0.5 * x**2, "log": x - exp(x), "logit": log(call("logistic", x)) + log(call("logistic", -x))}
+    chosen = value["identity" if isinstance(variable.law, LogNormal) else variable.scale]
+    is_idle = 1 - unobserved.rows * is_sampled(unobserved.domain)
+    return Factor(Site(sites.SHARED), where(is_idle, chosen, 0), variable.domain, prior_of=variable)
+
+
 class Posterior:
     def __init__(self, program: Program, ranges: Ranges, use_urns: bool = True) -> None:
         self.program, self.ranges = program, ranges
@@ -104,7 +112,8 @@ class Posterior:
         ]
         # An urn's sticks are integrated out.
         self.variables = [v for v in program.variables if not (v.in_masses and self.urns[v.mixture or 0])]
-        self.factors = [prior_factor(variable, self.mixtures) for variable in self.variables]
+        idle = {variable: _idle_factor(variable, each) for each in program.unobserved for variable in each.variables}
+        self.factors = [idle.get(variable) or prior_factor(variable, self.mixtures) for variable in self.variables]
         for mixture, urn in zip(self.mixtures, self.urns, strict=True):
             self.factors += self._mixture_factors(mixture, urn)
 

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ddplang.design.design import Design
 from ddplang.design.groups import equal_groups
 from ddplang.diagnostics import UsageError
-from ddplang.ir.likelihood import head_pieces, label_pieces, pieces, record
-from ddplang.ir.model import Kernel, Mixture
-from ddplang.plan.routines import Put, Routine
+from ddplang.ir.likelihood import Piece, head_pieces, label_pieces, pieces, record, unobserved_piece
+from ddplang.ir.model import Column, Kernel, Mixture, Program, Unobserved
+from ddplang.ir.units import ROW, is_by_row, is_sampled
+from ddplang.plan.routines import Routine, by_row
 from ddplang.posterior.compiled.loading import ALLOCATION, LOG_MEAN
 from ddplang.posterior.compiled.reading import weigh_units
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
+from ddplang.posterior.replicas import Replicas, fitted_sites
 from ddplang.posterior.results import Axis, Draws
 from ddplang.sampler.driver import SUMMARY
 from ddplang.sampler.limits import require_memory
-from ddplang.sampler.units import Units
+from ddplang.sampler.units import Units, arrange
 from ddplang.symbolic.expr import equal, where
 
 
@@ -35,26 +39,55 @@ def require_responses(fitted: Fitted) -> None:
         raise UsageError("this fit is from the prior alone, and has no responses")
 
 
+def _kind_pieces(program: Program, with_shares: Mixture | None = None) -> list[Piece]:
+    return [
+        replace(piece, value=where(equal(mixture.kind, kind), piece.value, 0))
+        for mixture in program.mixtures
+        for kind in mixture.kinds
+        for piece in label_pieces(mixture, kind) + head_pieces(mixture, kind) * (mixture is with_shares)
+    ]
+
+
 def row_likelihood(fitted: Fitted, with_shares: Mixture | None = None) -> Routine:
-    """Of what each fitted row recorded, its labels included, in one component; and that kind's share of a mixture."""
-    program = fitted.program.written
+    """Of what each fitted row recorded or had drawn, its labels included, in one component; and that kind's share."""
+    program = fitted.problem.plan.completed
     # A unit's likelihood is that of all its copies. Any other is that of one copy.
     copies = program.frequency.leaf if program.frequency and any(each.per for each in program.mixtures) else 1
-    puts = [Put(0, copies * p.value, p.only_if, p.across) for kernel in program.kernels for p in pieces(kernel)]
-    for mixture in program.mixtures:
-        for kind in mixture.kinds:
-            own = label_pieces(mixture, kind) + head_pieces(mixture, kind) * (mixture is with_shares)
-            puts += [Put(0, where(equal(mixture.kind, kind), piece.value, 0), piece.only_if) for piece in own]
-    return Routine("likelihood", "A row's.", len(fitted.problem.units) - 1, tuple(puts))
+    terms = [replace(piece, value=copies * piece.value) for kernel in program.kernels for piece in pieces(kernel)]
+    for unobserved in program.unobserved:  # a row that was not sampled has only stand-ins
+        piece = unobserved_piece(unobserved)
+        terms.append(replace(piece, only_if=piece.only_if * is_sampled(unobserved.domain)))
+    return by_row("likelihood", "A row's.", len(fitted.problem.units) - 1, terms + _kind_pieces(program, with_shares))
 
 
 def summed_mixture(fitted: Fitted) -> int:
     return next((mixture.index for mixture in fitted.program.mixtures if mixture.per), 0)
 
 
+def left_out_column(program: Program) -> Column | None:
+    """The unit that each term of the log likelihood is of, unless that is a row."""
+    return next((each.per for each in (*program.mixtures, *program.latents) if each.per not in (None, ROW)), None)
+
+
 def left_out_units(fitted: Fitted) -> Units:
-    """What each term of the log likelihood is of."""
-    return fitted.problem.units[summed_mixture(fitted)]
+    index, per = summed_mixture(fitted), left_out_column(fitted.program)
+    mixture = fitted.problem.plan.mixtures[index].mixture
+    return (
+        fitted.problem.units[index]
+        if mixture.per is per
+        else arrange(fitted.design, replace(mixture, per=per), "observed")
+    )
+
+
+def _own_values(fitted: Fitted) -> list[Unobserved]:
+    """Those that are integrated out of a term, as no other unit reads them."""
+    units, design = left_out_units(fitted), fitted.design
+    unit_of, found = units.unit_of_rows(design.size)[units.rows], []
+    for each in fitted.problem.plan.completed.unobserved:
+        elements = design.by_row(each.domain.position)[units.rows]
+        if is_by_row(each.domain) or np.unique([elements, unit_of], axis=1).shape[1] == len(np.unique(elements)):
+            found.append(each)
+    return found
 
 
 def _require_room(fitted: Fitted, rows: int) -> None:
@@ -75,39 +108,58 @@ def _over_units(fitted: Fitted, index: int, mode: int, units: Units) -> np.ndarr
     return results
 
 
-def unit_terms(fitted: Fitted, chosen: np.ndarray, units: Units | None = None) -> np.ndarray:
-    """The log likelihoods by draw of some of the fit's own units, or of `units` of its table."""
-    return _over_units(fitted, summed_mixture(fitted), LOG_MEAN, (units or left_out_units(fitted)).some(chosen))
+def _terms(fitted: Fitted, units: Units, whole: Fitted) -> np.ndarray:
+    """The units are those of the `whole` fit, which has every row of the table."""
+    index, program, design = summed_mixture(fitted), fitted.problem.plan.completed, fitted.design
+    if not program.unobserved:
+        return _over_units(fitted, index, LOG_MEAN, units)
+    require_responses(fitted)
+    _require_room(fitted, units.count)
+    pinned = pinned_units(fitted, design)
+    pinned[index] = np.full(design.size, -1)
+    free = {each: design.by_row(each.rows) > 0 for each in _own_values(whole)}
+    replicas = Replicas(design, program, units, free, fitted_sites(whole))
+    reading = fitted, replicas.routine(fitted, _kind_pieces(program)), index, pinned
+    return replicas.integrated(*reading, replicas.points_needed(*reading))
+
+
+def unit_terms(fitted: Fitted, chosen: np.ndarray, whole: Fitted | None = None) -> np.ndarray:
+    """The log likelihoods by draw of some of the fit's own units, or of those of a `whole` fit to its table."""
+    return _terms(fitted, left_out_units(whole or fitted).some(chosen), whole or fitted)
 
 
 def unit_labels(fitted: Fitted, index: int) -> Axis:
-    units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
+    return _labels(fitted, fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per)
+
+
+def _labels(fitted: Fitted, units: Units, per: Column | None) -> Axis:
     columns, firsts = fitted.design.columns, units.rows[units.starts[:-1]]
     return {per.name: [columns.text(per.name, row) for row in firsts]} if per else {"row": columns.row_numbers[firsts]}
 
 
-def unit_copies(fitted: Fitted, index: int) -> np.ndarray:
-    """How many equal units each stands for."""
-    units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
+def unit_copies(fitted: Fitted, index: int | None = None) -> np.ndarray:
+    """How many equal units each stands for, of a mixture or else among those that are left out."""
+    units, per = left_out_units(fitted), left_out_column(fitted.program)
+    if index is not None:
+        units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
     return np.ones(units.count) if per else fitted.design.copies[units.rows]
 
 
 def distinct_terms(fitted: Fitted) -> tuple[np.ndarray, np.ndarray, Axis]:
     """The log likelihoods of the distinct rows or units by draw; each one's place among those; and their labels."""
-    index, design = summed_mixture(fitted), fitted.design
-    units, per = fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per
-    firsts, places, axis = units.rows[units.starts[:-1]], np.arange(units.count), unit_labels(fitted, index)
+    units, per, design = left_out_units(fitted), left_out_column(fitted.program), fitted.design
+    firsts, places, axis = units.rows[units.starts[:-1]], np.arange(units.count), _labels(fitted, units, per)
     if not per:
         frequency = fitted.program.frequency and fitted.program.frequency.name
         keys = (values[firsts] for name, values in design.columns.values.items() if name != frequency)
         places = equal_groups(keys, units.count)
         units = units.merged(places)
-    return fitted.by_chain(_over_units(fitted, index, LOG_MEAN, units)), places, axis
+    return fitted.by_chain(_terms(fitted, units, fitted)), places, axis
 
 
 def log_likelihood(fitted: Fitted) -> Draws:
     logs, places, axis = distinct_terms(fitted)
-    copies = unit_copies(fitted, summed_mixture(fitted)).astype(int)
+    copies = unit_copies(fitted).astype(int)
     _require_room(fitted, copies.sum())  # equal rows were worked out once
     if copies.max() > 1:
         axis = {"row": np.repeat(axis["row"], copies)}
@@ -116,13 +168,15 @@ def log_likelihood(fitted: Fitted) -> Draws:
 
 def conditioning(fitted: Fitted) -> str:
     """What each term of the log likelihood is, and what it is given."""
-    mixtures = fitted.program.mixtures
-    if not mixtures:
-        return "one row at a time, given the parameters"
-    summed, *others = sorted(mixtures, key=lambda mixture: mixture.index != summed_mixture(fitted))
-    held = [f"the component of each {each.per.name} in {each.name}" for each in others if each.per]
-    given = ", ".join(["the shared parameters", "the masses and locations", *held])
-    return f"one {summed.per.name if summed.per else 'row'} at a time, with its component summed out, given {given}"
+    program, per, own = fitted.program, left_out_column(fitted.program), _own_values(fitted)
+    summed = ["component summed"] * bool(program.mixtures) + ["unobserved values integrated"] * bool(own)
+    given = ["the shared parameters", "the masses and locations"] if program.mixtures else ["the parameters"]
+    others = (each for each in program.mixtures if each.index != summed_mixture(fitted))
+    given += [f"the component of each {each.per.name} in {each.name}" for each in others if each.per]
+    integrated = {variable for each in own for variable in each.variables}
+    given += [f"`{each.name}`" for each in program.latents if each.parts[0].variables[0] not in integrated]
+    how = f"with its {' out and its '.join(summed)} out, " if summed else ""
+    return f"one {per.name if per else 'row'} at a time, {how}given {', '.join(given)}"
 
 
 def allocations(fitted: Fitted, index: int, draws: np.ndarray, most: int | None = None) -> np.ndarray:

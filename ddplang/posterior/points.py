@@ -9,14 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from ddplang.data.levels import skeleton
-from ddplang.design.bind import check_design, read_columns
+from ddplang.design.bind import check_design, columns_behind, read_columns
 from ddplang.design.columns import Columns
 from ddplang.design.design import Design
 from ddplang.diagnostics import DataError, DdpWarning, UsageError, suggestion
+from ddplang.ir.dependence import modelled_covariates, unit_columns
 from ddplang.ir.domains import Cells, Levels
 from ddplang.ir.model import Column, Program
 from ddplang.ir.orders import cell_name
+from ddplang.ir.units import ROW
+from ddplang.ir.unobserved import filled_values
 from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.quadrature import Integral
 from ddplang.posterior.results import Axis
 from ddplang.posterior.spanning import spanning_rows
 from ddplang.sampler.limits import require_memory
@@ -32,6 +36,7 @@ class Points:
     count: int
     weights: np.ndarray
     axis: Axis | None  # None where every value was a scalar
+    integral: Integral | None = None  # over what the points do not give, and weighed by the responses that they do
 
 
 def _is_scalar(value: object) -> bool:
@@ -51,7 +56,7 @@ def given_columns(fitted: Fitted, at: object) -> tuple[Columns, bool]:
     if at is None or (isinstance(at, Mapping) and not at):
         return Columns(1, {}, {}, lambda _: "the one row"), True
     if not isinstance(at, Mapping):
-        columns = set(program.columns) - program.responses
+        columns = set(program.columns) - (program.responses - modelled_covariates(program))
         return read_columns(program, at, (), columns, fitted.headers, fitted=fitted.design.columns), False
     size = max((len(value) for value in at.values() if not _is_scalar(value)), default=None)
     table = {
@@ -67,18 +72,42 @@ def axis_of(columns: Columns) -> Axis:
     }
 
 
-def points_at(fitted: Fitted, at: object, needed: Collection[Column], average: bool, most: int | None = None) -> Points:
-    """With `average`, what `at` leaves out ranges over the fitted rows, or over `most` that span them."""
-    (given, is_scalar), needed = given_columns(fitted, at), fitted.program.plain(needed)
+def _with_responses(program: Program, needed: Collection[Column], given: Columns, as_recorded: bool) -> set[Column]:
+    """A response is needed only if it is given. So is what its kernel reads, as it then weighs the components."""
+    responses = [each for each in program.responses if each in needed or each.name in given.values]
+    behind = columns_behind(program, (each.leaf for each in responses)) if responses else set()
+    kept = {each for each in responses if as_recorded or each.name in given.values}
+    return {*needed, *behind} - program.responses - {ROW} | kept
+
+
+def points_at(
+    fitted: Fitted,
+    at: object,
+    needed: Collection[Column],
+    average: bool,
+    most: int | None = None,
+    as_recorded: bool = False,
+) -> Points:
+    """With `average`, what `at` leaves out ranges over the fitted rows, or over `most` that span them.
+
+    A response that it leaves out is integrated out; but `as_recorded`, a needed one ranges over the fitted rows too,
+    and has each draw's own value where it is blank.
+    """
+    given, is_scalar = given_columns(fitted, at)
+    needed = _with_responses(fitted.program, fitted.program.plain(needed), given, as_recorded)
     others = [column for column in fitted.program.columns if column in needed and column.name not in given.values]
     if others and not average:
         example = ", ".join(f'"{column.name}": ...' for column in others)
         raise UsageError(f"this depends on columns that are not given: pass `at={{{example}}}`, or `average=True`")
     columns, weights = given, np.ones(1)
     if others:
-        kept, weights = spanning_rows(fitted.design, others, most=most)
+        if any(column.leaf in filled_values(fitted.problem.plan.completed) for column in others):
+            others.append(ROW)
+            needed = needed - set(others)
+        rows = fitted.design.sampled_rows if ROW in others else None
+        kept, weights = spanning_rows(fitted.design, others, rows, most=None if ROW in others else most)
         require_memory(given.size * len(kept) * 4 * len(needed), "this average", "ask for fewer points at a time")
-        base = fitted.design.columns
+        base = fitted.design.numbered()
         columns = given.take(np.repeat(np.arange(given.size), len(kept)))
         for column in others:
             columns.values[column.name] = np.tile(base.values[column.name][kept], given.size)
@@ -94,8 +123,11 @@ def check_levels(fitted: Fitted, columns: Columns, needed: Collection[Column]) -
     program = fitted.program
     domains = [process.domain for process in program.processes if isinstance(process.domain, Levels | Cells)]
     inputs = {each for domain in domains for each in domain.inputs}
-    units = {mixture.per for mixture in program.mixtures}
-    laws = [*(kernel.law for kernel in program.kernels), *(variable.law for variable in program.variables)]
+    units = unit_columns(program)
+    laws = [
+        *(giver.law for giver in (*program.kernels, *program.latents)),
+        *(variable.law for variable in program.variables),
+    ]
     sticks = [stick for mixture in program.mixtures for stick in mixture.sticks]
     nodes = walk(*sticks, *(each for law in laws for each in law.arguments))
     compared = [node for node in nodes if node.op == "is_level"]

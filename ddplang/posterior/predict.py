@@ -1,67 +1,48 @@
-"""Draws of responses: at new rows, where they are missing, and from the prior."""
+"""Draws of responses: at new rows, and where they are missing."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
-from ddplang.design.bind import covariates, read_columns
+from ddplang.design.bind import columns_in, columns_read, covariates, predictors, read_columns
 from ddplang.design.columns import Columns
-from ddplang.design.design import Design
-from ddplang.diagnostics import UsageError
-from ddplang.families.base import Distribution
-from ddplang.families.multivariate import MvNormal
-from ddplang.ir.likelihood import marginal, presence
-from ddplang.ir.model import Kernel, Program
-from ddplang.posterior.compiled.reading import predict_draws
+from ddplang.diagnostics import UsageError, suggestion
+from ddplang.ir.dependence import modelled_covariates, through_latents, unit_columns
+from ddplang.ir.likelihood import presence
+from ddplang.ir.model import Column, Program
+from ddplang.ir.units import ROW, is_sampled, units_of
+from ddplang.ir.unobserved import filled_values
+from ddplang.posterior.ancestral import Ancestral, fitted_latents, in_components
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.functionals import kernel_of, response_names
+from ddplang.posterior.functionals import kernel_of, name_of, response_names
+from ddplang.posterior.given_rows import draws_given
 from ddplang.posterior.points import axis_of, new_design, pinned_units
-from ddplang.posterior.reader import Reader, routine_of
-from ddplang.posterior.results import Axis, Draws, beside
-from ddplang.sampler.limits import require_memory
-from ddplang.symbolic.expr import KEY, Expr, fold
+from ddplang.posterior.results import Axis, Draws, Table, beside
+from ddplang.posterior.targets import target_named
+from ddplang.symbolic.expr import Expr
 
 
-def response_draws(program: Program, given_recorded: bool = False) -> list[Expr]:
-    """One draw of each response. With `given_recorded`, a vector's missing part is drawn given the rest."""
-    values: list[Expr] = []
-    for position, kernel in enumerate(program.kernels):
-        law, key = kernel.law.finite, fold(fold(KEY, position), Expr("row"))
-        if isinstance(law, Distribution):
-            values.append(law.draw(key))
-        elif isinstance(law, MvNormal) and given_recorded:
-            values += law.draw_given(key, tuple(column.leaf for column in kernel.columns), presence(kernel))
+def response_draws(program: Program) -> list[Expr]:
+    """One draw of each response."""
+    return list(Ancestral(program).responses.values())
+
+
+def _predicted(program: Program, names: Sequence[str], noise: bool, drawn: Ancestral) -> list[Expr]:
+    values = []
+    for name in names:
+        if noise and name in drawn.responses:
+            values.append(drawn.responses[name])
+        elif (target := target_named(program, name)) is None:
+            raise UsageError(f"the mean of `{name}` is not available; predict it with noise")
         else:
-            values += law.draw(key)
+            values.append(drawn.resolved(target.value if noise and target.value else target.law.finite.mean()))
     return values
-
-
-def _component_mean(kernel: Kernel, name: str) -> Expr:
-    if (law := marginal(kernel, name)) is None:
-        raise UsageError(f"the mean of `{name}` is not available; predict it with noise")
-    return law.finite.mean()
-
-
-def in_components(
-    fitted: Fitted,
-    design: Design,
-    rows: np.ndarray,
-    pinned: Sequence[np.ndarray],
-    values: Sequence[Expr],
-    salt: int = 0,
-) -> np.ndarray:
-    """The values in one component picked for each unit, with shape (draw, row, value)."""
-    draws, width = len(fitted.samples), len(rows) * len(values)
-    require_memory(draws * width, f"{draws:,} draws of {len(rows):,} rows", "predict fewer rows at a time")
-    results = np.empty((draws, width))
-    if width:
-        reader = Reader(
-            fitted, design, routine_of(fitted, *values), rows, pinned, {"channels": len(values), "salt": salt}
-        )
-        reader.run(predict_draws, width, results.__setitem__)
-    return results.reshape(draws, len(rows), len(values))
 
 
 def require_defined(found: np.ndarray, names: Sequence[str]) -> None:
@@ -75,44 +56,166 @@ def require_defined(found: np.ndarray, names: Sequence[str]) -> None:
             )
 
 
-def predict(fitted: Fitted, data: object, noise: bool, response: str | None, seed: int) -> Draws:
-    program, names = fitted.program, response_names(fitted.program)
-    needed = covariates(program)
+def _given(program: Program, name: str | None, given: object) -> tuple[set[Column], bool]:
+    """The responses to condition on, and whether the rows must hold them."""
+    own = {
+        column
+        for kernel in program.kernels
+        if kernel.how == "between" and name in kernel.names
+        for column in kernel.columns
+    }
+    others = {column for column in program.responses - own if column.name != name}
+    if given is None:
+        target = target_named(program, name) if name else None
+        read = (
+            columns_read(through_latents(program, target.law.arguments), program)
+            if target
+            else modelled_covariates(program)
+        )
+        return read & others, False
+    if isinstance(given, bool):
+        if given and name is None:
+            raise UsageError(
+                "`given=True` conditions on all the other responses, so say which is predicted: `response=`"
+            )
+        return others if given else set(), False
+    named = {
+        each: set(kernel.columns) if kernel.how == "between" else {column}
+        for kernel in program.kernels
+        for each, column in zip(kernel.names, kernel.columns, strict=False)
+        if each != name
+    }
+    asked = list(given) if isinstance(given, list | tuple | set) else [given]
+    for each in (each for each in asked if not isinstance(each, str) or each not in named):
+        hint = suggestion(str(each), named) or f"it can name {', '.join(named) or 'none'}"
+        raise UsageError(f"`given` names `{each}`, which is not another response of the model; {hint}")
+    return {column for each in asked for column in named[each]}, True
+
+
+def predict(fitted: Fitted, data: object, noise: bool, response: str | None, seed: int, given: object = None) -> Draws:
+    program, responses = fitted.program, response_names(fitted.program)
+    names = responses if response is None else [name_of(program, response)]
+    needed, (held, is_required) = covariates(program) - program.responses, _given(program, response, given)
+    recording = columns_in(
+        e for k in program.kernels if k.observation and held & set(k.columns) for e in k.observation.arguments
+    )
     if data is None:
         design = fitted.design
     elif isinstance(data, int) and not needed and data > 0:
         design = fitted.design.at(Columns(data, {}, {}, str))
     else:
-        units = [mixture.per for mixture in program.mixtures if mixture.per]
-        columns = read_columns(program, data, needed, units, fitted.headers, fitted=fitted.design.columns)
-        design = new_design(fitted, columns, needed)
-    means = (_component_mean(kernel, name) for kernel in program.kernels for name in kernel.names)
-    values = response_draws(program) if noise else list(means)
-    found = in_components(fitted, design, np.arange(design.size), pinned_units(fitted, design), values, seed)
+        optional = unit_columns(program) | held | recording
+        wanted = needed | held if is_required else needed
+        design = new_design(
+            fitted, read_columns(program, data, wanted, optional, fitted.headers, fitted=fitted.design.columns), needed
+        )
+    if is_required and not design.has(*(column.leaf for column in held)):
+        raise UsageError("these rows do not hold the responses in `given`")
+    values = partial(_predicted, program, names, noise)
+    if held := {column for column in held if design.has(column.leaf)}:
+        if not noise and any(
+            held & set(each.columns) for each in program.kernels if len(each.names) > 1 and {*names} & {*each.names}
+        ):
+            raise UsageError(
+                "without `noise`, an entry of a vector cannot be predicted from another; use `mean(at=...)`"
+            )
+        blanks = {column.name: np.full(design.size, np.nan) for column in program.responses - held}
+        labels = {
+            column.name: design.levels_of(column) for column in program.responses - held if column.type == "group"
+        }
+        rows = replace(design.columns, values=design.columns.values | blanks, labels=design.columns.labels | labels)
+        found = draws_given(fitted, fitted.design.at(rows), held, values, seed)
+    else:
+        drawn = values(Ancestral(program, design, fitted_latents(design) if fitted.has_responses else None))
+        found = in_components(fitted, design, np.arange(design.size), pinned_units(fitted, design), drawn, seed)
     require_defined(found, names)
-    shown = {name: labels for name, labels in axis_of(design.columns).items() if name not in names}
+    shown = {name: labels for name, labels in axis_of(design.columns).items() if name not in responses}
     numbers = {"row": design.columns.row_numbers.tolist()}
     axis = numbers | beside(shown, numbers)
-    if response is None and len(names) > 1:
+    if len(names) > 1:
         return Draws.of(fitted.by_chain(found), [axis, {"response": names}], True)
-    return Draws.of(fitted.by_chain(found[:, :, names.index(kernel_of(program, response)[1])]), [axis], True)
+    return Draws.of(fitted.by_chain(found[:, :, 0]), [axis], True)
 
 
-def imputed(fitted: Fitted, response: str | None) -> Draws:
-    program, design, names = fitted.program, fitted.design, response_names(fitted.program)
-    present = [each for kernel in program.kernels for each in presence(kernel)]
-    if not design.has(*present):
+def _blanks(fitted: Fitted) -> np.ndarray:
+    """With shape (row, response)."""
+    if not fitted.has_responses:
         raise UsageError("this fit has no responses, so none is missing; use `predict`")
-    missing = np.array([design.by_row(each) == 0 for each in present]).T
-    if response is not None:
-        missing &= np.array(names) == kernel_of(program, response)[1]
+    return np.array(
+        [fitted.design.by_row(each) == 0 for kernel in fitted.program.kernels for each in presence(kernel)]
+    ).T
+
+
+def _draws_of_blanks(fitted: Fitted, missing: np.ndarray) -> np.ndarray:
+    """With shape (draw, blank). One that another kernel reads was drawn with the fit."""
+    program, design, kept = fitted.program, fitted.design, fitted_latents(fitted.design, of_rows=True)
+    for kernel in program.kernels:
+        kept |= {
+            each.leaf: (present, each.leaf) for each, present in zip(kernel.columns, presence(kernel), strict=False)
+        }
+    kept |= {
+        read: (is_sampled(units_of(ROW)), value) for read, value in filled_values(fitted.problem.plan.completed).items()
+    }
     rows, tracked = (
         np.flatnonzero(missing.any(axis=1)),
         [each.tracked_of_rows(design.size) for each in fitted.problem.units],
     )
     pinned = [np.maximum(*pair) for pair in zip(pinned_units(fitted, design), tracked, strict=True)]
-    found = in_components(fitted, design, rows, pinned, response_draws(program, given_recorded=True))
-    require_defined(found, names)
+    found = in_components(fitted, design, rows, pinned, list(Ancestral(program, design, kept).responses.values()))
+    require_defined(np.where(missing[rows], found, 0), response_names(program))
+    return found[:, missing[rows]]
+
+
+def imputed(fitted: Fitted, response: str | None) -> Draws:
+    names, missing = response_names(fitted.program), _blanks(fitted)
+    if response is not None:
+        missing &= np.array(names) == kernel_of(fitted.program, response)[1]
     row, which = np.nonzero(missing)
-    axis: Axis = {"row": design.columns.row_numbers[row], "response": [names[k] for k in which]}
-    return Draws.of(fitted.by_chain(found[:, missing[rows]]), [axis])
+    axis: Axis = {"row": fitted.design.columns.row_numbers[row], "response": [names[k] for k in which]}
+    return Draws.of(fitted.by_chain(_draws_of_blanks(fitted, missing)), [axis])
+
+
+def completed_tables(fitted: Fitted, count: object) -> list[Table]:
+    """The fitted columns with their blank responses filled in, from draws that are spread evenly over the fit."""
+    draws, program, design = len(fitted.samples), fitted.program, fitted.design
+    if not (isinstance(count, Integral) and 1 <= int(count) <= draws):
+        raise UsageError(
+            f"the number of tables must be a whole number from 1 to the fit's {draws:,} draws, not {count!r}"
+        )
+    missing, tables = _blanks(fitted), []
+    for values in _draws_of_blanks(
+        fitted.select(((np.arange(int(count)) + 0.5) / int(count) * draws).astype(int)), missing
+    ):
+        drawn = np.zeros(missing.shape)
+        drawn[missing] = values
+        filled = {name: each.copy() for name, each in design.columns.values.items()}
+        for name, blank, each in zip(response_names(program), missing.T, drawn.T, strict=True):
+            for column, value in as_recorded(program, name, each).items():
+                filled[column] = np.where(blank, value, filled[column])
+        columns = under_headers(program, dict(axis_of(replace(design.columns, values=filled))))
+        headers = {column.header: fitted.headers.get(column.name, column.header) for column in program.columns}
+        tables.append(Table.from_columns({headers.get(header, header): each for header, each in columns.items()}))
+    return tables
+
+
+def as_recorded(program: Program, name: str, values: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns that hold a response's true values, marked as exact wherever the model has a column for that."""
+    kernel = kernel_of(program, name)[0]
+    if kernel.how == "between":
+        return {column.name: values for column in kernel.columns}
+    found = {name: values}
+    if kernel.observation and kernel.how in ("left", "right"):
+        condition = kernel.observation.arguments[0]
+        for column in columns_in([condition]) - predictors(program):
+            if condition in (column.leaf, 1 - column.leaf):
+                found[column.name] = np.full(len(values), float(condition is not column.leaf))
+    return found
+
+
+def under_headers(program: Program, values: dict[str, Any]) -> dict[str, Any]:
+    """With counts and flags as integers."""
+    columns = {column.name: column for column in program.columns}
+    for name in values.keys() & columns.keys():
+        if columns[name].type in ("count", "flag") and np.all((values[name] % 1 == 0) & (values[name] < 2.0**62)):
+            values[name] = values[name].astype(int)
+    return {columns[name].header if name in columns else name: each for name, each in values.items()}

@@ -8,22 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddplang.codegen.module import Module
-from ddplang.design.bind import check_design, checked_constants, columns_in, predictors, read_columns, summarised
+from ddplang.design.bind import check_design, checked_constants, predictors, read_columns, summarised
 from ddplang.design.columns import Columns
 from ddplang.design.design import Design
 from ddplang.design.frequency import counted_rows, written_out
 from ddplang.diagnostics import UsageError
-from ddplang.ir.model import Process, Program
+from ddplang.ir.model import Program
 from ddplang.plan.planner import Plan
+from ddplang.posterior.ancestral import Ancestral, in_components
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.fixing import fixed_shared
 from ddplang.posterior.functionals import response_names
 from ddplang.posterior.points import axis_of
-from ddplang.posterior.predict import in_components, require_defined, response_draws
+from ddplang.posterior.predict import as_recorded, require_defined, under_headers
+from ddplang.posterior.targets import in_any_kind, unobserved_targets
 from ddplang.sampler.driver import SUMMARY
 from ddplang.sampler.limits import require_memory
 from ddplang.sampler.sampler import Problem, Sampler
-from ddplang.symbolic.expr import Expr, equal, where
+from ddplang.symbolic.expr import Expr
 
 
 class Simulation(NamedTuple):
@@ -78,11 +80,11 @@ def simulate(plan: Plan, module: Module, design: Design, seed: int | None, fix: 
     program, problem = plan.program, Problem(plan, module, design, "tracked")
     sampler = Sampler(problem, np.random.SeedSequence(seed), fixed_shared(plan, design, fix))
     fitted = Fitted(problem, sampler.draw(1, 1), 1, 1)
-    names, locations = response_names(program), _locations(program)
+    names, locations = response_names(program), _by_row(program)
     pinned = [units.tracked_of_rows(design.size) for units in problem.units]
-    [values] = in_components(
-        fitted, design, np.arange(design.size), pinned, [*response_draws(program), *locations.values()]
-    )
+    drawn = Ancestral(program)
+    wanted = [*drawn.responses.values(), *map(drawn.resolved, locations.values())]
+    [values] = in_components(fitted, design, np.arange(design.size), pinned, wanted)
 
     require_defined(values[None], names)
 
@@ -99,34 +101,18 @@ def simulate(plan: Plan, module: Module, design: Design, seed: int | None, fix: 
     return Simulation(_recorded(design, dict(zip(names, values.T, strict=False))), parameters)
 
 
-def _locations(program: Program) -> dict[str, Expr]:
-    """Each row's value of each scalar location."""
-    found = {}
-    for mixture in program.mixtures:
-        for name, options in program.readable.items():
-            if name.startswith(f"{mixture.name}."):
-                values = [option.value if isinstance(option, Process) else option for option in options]
-                for kind in reversed(range(len(values) - 1)):
-                    values[-1] = where(equal(mixture.kind, kind), values[kind], values[-1])
-                short = name.partition(".")[2]
-                found[short if short in program.readable else name] = values[-1]
-    return found
+def _by_row(program: Program) -> dict[str, Expr]:
+    """Each row's value of each scalar location, and of each latent draw or entry of one."""
+    owners = tuple(f"{mixture.name}." for mixture in program.mixtures)
+    targets, found = unobserved_targets(program), {}
+    for name in (each for each in program.readable if each.startswith(owners) and "[" not in each):
+        short, kinds = name.partition(".")[2], next(m.kind for m in program.mixtures if name.startswith(f"{m.name}."))
+        found[short if short in program.readable else name] = in_any_kind(kinds, program.readable[name])
+    return found | {name: target.value for name, target in targets.items() if target.value}
 
 
 def _recorded(design: Design, responses: dict[str, np.ndarray]) -> dict[str, Any]:
-    """The design's columns and the true responses, marked as exact wherever the model has a column for that."""
-    program = design.program
     values: dict[str, Any] = dict(axis_of(design.columns)) | responses
-    for kernel in program.kernels:
-        if kernel.how == "between":
-            values |= {column.name: responses[kernel.names[0]] for column in kernel.columns}
-        elif kernel.observation and kernel.how in ("left", "right"):
-            condition = kernel.observation.arguments[0]
-            for column in columns_in([condition]) - predictors(program):
-                if condition in (column.leaf, 1 - column.leaf):
-                    values[column.name] = np.full(design.size, float(condition is not column.leaf))
-    columns = {column.name: column for column in program.columns}
-    for name in values.keys() & columns.keys():
-        if columns[name].type in ("count", "flag") and np.all((values[name] % 1 == 0) & (values[name] < 2.0**62)):
-            values[name] = values[name].astype(int)
-    return {columns[name].header if name in columns else name: each for name, each in values.items()}
+    for name, each in responses.items():
+        values |= as_recorded(design.program, name, each)
+    return under_headers(design.program, values)

@@ -33,9 +33,12 @@ _ALLOCATIONS_A_CHUNK = 1 << 22
 
 
 def can_integrate_components(fitted: Fitted) -> bool:
-    """The sizes of clusters come from one allocation of each row, so no row may stand for several units."""
-    index = summed_mixture(fitted)
-    return fitted.problem.plan.mixtures[index].has_urn and unit_copies(fitted, index).max() == 1
+    """The sizes of clusters come from one allocation of each row, so no row may stand for several units.
+
+    Nor are a unit's unobserved values integrated out along with its component.
+    """
+    index, plan = summed_mixture(fitted), fitted.problem.plan
+    return plan.mixtures[index].has_urn and unit_copies(fitted, index).max() == 1 and not plan.completed.unobserved
 
 
 class OwnComponents:

@@ -34,10 +34,10 @@ class Owned:
 def owned_elements(fitted: Fitted) -> list[Owned]:
     design, units, plan = fitted.design, left_out_units(fitted), fitted.problem.plan
     unit_of, found = units.unit_of_rows(design.size)[units.rows], []
-    for variable in plan.variables:
+    for variable in (each for each in plan.variables if each in plan.program.variables):
         domain = variable.domain
         is_exact = isinstance(domain, Points) and design.basis(domain).weights is None
-        children = [v for v in plan.variables if any(variable.leaf in each.leaves for each in v.law.arguments)]
+        children = [v for v in plan.program.variables if any(variable.leaf in each.leaves for each in v.law.arguments)]
         # A child's density changes with its parent, so it must be integrated out too.
         is_closed = all(each.mixture is None and isinstance(each.domain, Levels) for each in children)
         if variable.mixture is None and isinstance(domain, Levels | Points) and is_closed:

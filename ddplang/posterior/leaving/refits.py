@@ -25,7 +25,9 @@ def folds_of(fitted: Fitted, chosen: np.ndarray) -> list[np.ndarray]:
     design, units = fitted.design, left_out_units(fitted)
     rows, domains = units.rows[units.starts[chosen]], dict.fromkeys(each.domain for each in fitted.program.variables)
     keys = [design.by_row(each.position)[rows] for each in domains if isinstance(each, Levels | Points)]
-    keys.append(allocations(fitted, summed_mixture(fitted), np.array([len(fitted.samples) - 1]))[0, chosen])
+    index = summed_mixture(fitted)
+    [last] = allocations(fitted, index, np.array([len(fitted.samples) - 1]))
+    keys.append(last[fitted.problem.units[index].unit_of_rows(design.size)[rows]])
     dealt = chosen[np.lexsort(sorted(keys, key=lambda key: len(np.unique(key))))]
     return [np.sort(dealt[first::MOST_FOLDS]) for first in range(min(MOST_FOLDS, len(chosen)))]
 
@@ -61,7 +63,7 @@ def refitted(fitted: Fitted, fold: np.ndarray, settings: Settings) -> tuple[np.n
     draws = min(_DRAWS, len(fitted.samples) // _CHAINS)
     asked = Settings(_CHAINS, draws, settings.warmup, settings.thin, seed, fitted.cores)
     refit = Fitted(problem, run(problem, asked, lambda _: {}, lambda *_: None).samples, _CHAINS, fitted.cores)
-    elpd, overlap = bridged(unit_terms(fitted, fold), unit_terms(refit, fold, left_out_units(fitted)))
+    elpd, overlap = bridged(unit_terms(fitted, fold), unit_terms(refit, fold, fitted))
     if can_integrate_components(fitted) and (poor := np.flatnonzero(overlap < _AMPLE)).size:
         # An outlier needs a component that no draw without it has, so that is integrated out on both sides.
         rng, whole = np.random.default_rng(seed), OwnComponents(enough_draws(fitted), fold[poor])

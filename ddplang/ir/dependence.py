@@ -1,0 +1,72 @@
+"""Which responses and latent draws each kernel reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from graphlib import TopologicalSorter
+
+from ddplang.ir.model import Column, Kernel, Program, Unobserved
+from ddplang.ir.units import ROW
+from ddplang.symbolic.expr import Expr
+
+# What gives a row some of its values: a kernel, or the law of a latent draw.
+Giver = Kernel | Unobserved
+
+
+def parents(program: Program, nodes: Iterable[Expr]) -> list[Giver]:
+    """Those whose values the expressions read directly."""
+    read = {leaf.data for node in nodes for leaf in node.leaves if leaf.op in ("column", "variable")}
+    latents = (each for each in program.unobserved if not read.isdisjoint(each.variables))
+    kernels = (each for each in program.kernels if any(c in read or c.owner in read for c in each.columns))
+    return [*latents, *kernels]
+
+
+def in_order(program: Program) -> list[Giver]:
+    """Each comes after those that it reads. Raises graphlib.CycleError if there is no such order."""
+    givers: list[Giver] = [*program.unobserved, *program.kernels]
+    return list(TopologicalSorter({each: parents(program, each.law.arguments) for each in givers}).static_order())
+
+
+def ancestors(program: Program, nodes: Iterable[Expr]) -> list[Giver]:
+    """Those whose values the expressions read, directly or not; in order."""
+    found = parents(program, nodes)
+    for giver in found:
+        found += [each for each in parents(program, giver.law.arguments) if each not in found]
+    return [each for each in in_order(program) if each in found] if found else []
+
+
+def through_latents(program: Program, nodes: Iterable[Expr]) -> list[Expr]:
+    """The expressions, and the arguments of the latent draws behind them."""
+    found = list(nodes)
+    for node in found:
+        laws = (each.law for each in parents(program, [node]) if isinstance(each, Unobserved))
+        found += [argument for law in laws for argument in law.arguments if argument not in found]
+    return found
+
+
+def with_ancestors(program: Program, nodes: Iterable[Expr]) -> list[Expr]:
+    """The expressions, and the arguments of all the responses and latent draws behind them."""
+    found = list(nodes)
+    return found + [argument for each in ancestors(program, found) for argument in each.law.arguments]
+
+
+def reads_latents(program: Program, node: Expr) -> bool:
+    return any(isinstance(each, Unobserved) for each in parents(program, [node]))
+
+
+def mixtures_in(nodes: Iterable[Expr]) -> set[int]:
+    leaves = {leaf for node in nodes for leaf in node.leaves}
+    owners = {leaf.data.mixture for leaf in leaves if leaf.op == "variable"} - {None}
+    return owners | {leaf.data for leaf in leaves if leaf.op == "kind"}
+
+
+def modelled_covariates(program: Program) -> set[Column]:
+    """The responses that a kernel or a latent draw reads."""
+    givers: list[Giver] = [*program.unobserved, *program.kernels]
+    read = {column for giver in givers for each in giver.law.arguments for column in each.sources("column")}
+    return program.plain(read) & program.responses
+
+
+def unit_columns(program: Program) -> set[Column]:
+    """Those that say which rows share a component or a latent draw."""
+    return {each.per for each in (*program.mixtures, *program.latents) if each.per} - {ROW}

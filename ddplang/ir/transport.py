@@ -1,0 +1,198 @@
+"""Writes a value as a function of standard numbers, which have about the same law whatever the parameters are.
+
+The sampler holds these numbers while parameters and components change, and integrals take their nodes in them. Each
+map comes with its Jacobian, so how well it suits a law decides speed, and never the answer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ddplang.families.base import Distribution, Family
+from ddplang.families.modifiers import family_of
+from ddplang.families.multivariate import Matrix, Vector, cholesky
+from ddplang.ir.dependence import in_order, parents
+from ddplang.ir.likelihood import pieces, unobserved_piece
+from ddplang.ir.model import Kernel, Program, Unobserved
+from ddplang.symbolic.derivatives import NoDerivative, derivative
+from ddplang.symbolic.expr import (
+    INF,
+    NEG_INF,
+    ONE,
+    ZERO,
+    Expr,
+    call,
+    exp,
+    log,
+    log1m,
+    maximum,
+    minimum,
+    total,
+    unrefined,
+    where,
+)
+
+
+class Site(NamedTuple):
+    """What the rows say of a value u, in normal form: their log likelihood is near pull'u - u' precision u / 2."""
+
+    pull: Vector
+    precision: Matrix
+
+    @staticmethod
+    def width(size: int) -> int:
+        return size + size * (size + 1) // 2
+
+    @staticmethod
+    def of(size: int, number: Callable[[int], Expr]) -> Site:
+        """From its `width` numbers: the pull, and then the lower triangle of the precision."""
+        lower = [[number(size + i * (i + 1) // 2 + j) for j in range(i + 1)] for i in range(size)]
+        precision = tuple(tuple(lower[max(i, j)][min(i, j)] for j in range(size)) for i in range(size))
+        return Site(tuple(map(number, range(size))), precision)
+
+
+def site_numbers(program: Program, unobserved: Unobserved) -> list[Expr]:
+    """One row's part of a site, from the slope and curvature, at the present value, of the laws that read it."""
+    readers = [each for each in in_order(program) if unobserved in parents(program, each.law.arguments)]
+    terms = (
+        each
+        for giver in readers
+        for each in (pieces(giver) if isinstance(giver, Kernel) else [unobserved_piece(giver)])
+    )
+    likelihood, reads = total(where(piece.only_if, unrefined(piece.value), 0) for piece in terms), unobserved.reads
+    try:
+        slopes = [derivative(likelihood, read) for read in reads]
+        curvature = [[-derivative(slope, read) for read in reads] for slope in slopes]
+    except NoDerivative:
+        return [ZERO] * Site.width(len(reads))
+    pull = [slope + _dot(row, reads) for slope, row in zip(slopes, curvature, strict=True)]
+    return pull + [entry for i, row in enumerate(curvature) for entry in row[: i + 1]]
+
+
+def centre_and_spread(law: Distribution) -> tuple[Expr, Expr]:
+    """Roughly, on the scale on which a draw is kept."""
+    family = family_of(law)
+    assert isinstance(family, Family)
+    named = dict(zip(family.parameters(), family.arguments, strict=True))
+    centre, spread = named.get("mean") or named.get("location"), named.get("sd") or named.get("scale")
+    if centre and spread:
+        return centre, spread
+    usual = log(spread) if spread and law.scale == "log" else ZERO
+    with suppress(NotImplementedError):
+        mean, variance = family.mean(), family.variance()
+        if law.scale == "log":
+            variance = call("log1p", variance / mean**2)
+            mean = log(mean) - variance / 2
+        elif law.scale == "logit":
+            mean, variance = log(mean) - log1m(mean), call("log1p", variance / (mean * (1 - mean)) ** 2)
+        exists = (call("abs", mean) + variance < INF) * (variance > 0)
+        return where(exists, mean, usual), where(exists, variance**0.5, ONE)
+    return usual, ONE
+
+
+def on_scale(law: Distribution, value: Expr) -> Expr:
+    return {"identity": value, "log": log(value), "logit": log(value) - log1m(value)}[law.scale]
+
+
+def off_scale(law: Distribution, stored: Expr) -> Expr:
+    return {"identity": stored, "log": exp(stored), "logit": call("logistic", stored)}[law.scale]
+
+
+def stored_bounds(law: Distribution, limits: tuple[Expr, Expr] | None = None) -> tuple[Expr, Expr]:
+    low, high = law.bounds
+    if limits:
+        low, high = maximum(low, limits[0]), minimum(high, limits[1])
+    return (low, high) if law.scale == "identity" else (on_scale(law, low), on_scale(law, high))
+
+
+def spanning(law: Distribution, standard: Expr, limits: tuple[Expr, Expr] | None = None) -> tuple[Expr, Expr]:
+    """A stored number that covers a continuous law's support as `standard` covers the line, and its log Jacobian."""
+    (centre, spread), (low, high) = centre_and_spread(law), stored_bounds(law, limits)
+    has_low, has_high = low > NEG_INF, high < INF
+    # Beside one bound, a gap grows as an exponential at first, and in a straight line further out.
+    reach = spread + maximum(where(has_low, centre - low, high - centre), 0)
+    gap, log_slope = reach * call("softplus", standard), log(reach) - call("softplus", -standard)
+    share = call("logistic", standard)
+    cases = (
+        (low + (high - low) * share, log(high - low) + log(share) + log1m(share)),
+        (low + gap, log_slope),
+        (high - gap, log_slope),
+        (centre + spread * standard, log(spread)),
+    )
+    value, log_jacobian = (
+        where(has_low, where(has_high, both, above), where(has_high, below, free))
+        for both, above, below, free in zip(*cases, strict=True)
+    )
+    return value, log_jacobian
+
+
+class Transport:
+    """The affine map from standard numbers to an unobserved value, which a normal law and its site would make exact.
+
+    Write the law as u = c + L w for standard w. With the site (h, J), w has precision P = I + L'JL = RR' and mean
+    P^-1 L'(h - Jc), so the standard numbers are e = R'w - R^-1 L'(h - Jc). With no site they are w itself, which is the
+    non-centred form; as the site sharpens, holding e comes to holding u, which is the centred one.
+    """
+
+    def __init__(self, unobserved: Unobserved, site: Site) -> None:
+        law = unobserved.law.finite
+        if isinstance(law, Distribution):
+            centre, spread = centre_and_spread(law)
+            self.centre, self.root = (centre,), ((spread,),)
+        else:
+            self.centre, self.root = law.mean, cholesky(law.cov)  # type: ignore[assignment]
+        columns = _transposed(self.root)
+        pulled = [_times(site.precision, column) for column in columns]
+        precision = [[_dot(a, b) + (i == j) for j, b in enumerate(pulled)] for i, a in enumerate(columns)]
+        self.narrowing = _factor(precision)
+        left = [h - each for h, each in zip(site.pull, _times(site.precision, self.centre), strict=True)]
+        self.offset = _solve_lower(self.narrowing, _times(columns, left))
+
+    def stored(self, standard: Sequence[Expr]) -> Vector:
+        shifted = [a + b for a, b in zip(self.offset, standard, strict=True)]
+        upside_down = [row[::-1] for row in _transposed(self.narrowing)[::-1]]
+        white = _solve_lower(upside_down, shifted[::-1])[::-1]
+        return tuple(a + b for a, b in zip(self.centre, _times(self.root, white), strict=True))
+
+    def standard(self, stored: Sequence[Expr]) -> Vector:
+        white = _solve_lower(self.root, [a - b for a, b in zip(stored, self.centre, strict=True)])
+        return tuple(a - b for a, b in zip(_times(_transposed(self.narrowing), white), self.offset, strict=True))
+
+    @property
+    def log_jacobian(self) -> Expr:
+        narrowed = ONE
+        for i, row in enumerate(self.narrowing):
+            narrowed = narrowed * row[i]
+        return total(log(row[i]) for i, row in enumerate(self.root)) - log(narrowed)
+
+
+# These are spelt out, as a call of a matrix routine in each row would keep the loop from vectorising.
+
+
+def _dot(left: Sequence[Expr], right: Sequence[Expr]) -> Expr:
+    return total(a * b for a, b in zip(left, right, strict=False))
+
+
+def _times(matrix: Sequence[Sequence[Expr]], vector: Sequence[Expr]) -> Vector:
+    return tuple(_dot(row, vector) for row in matrix)
+
+
+def _transposed(matrix: Sequence[Sequence[Expr]]) -> Matrix:
+    return tuple(zip(*matrix, strict=True))
+
+
+def _solve_lower(lower: Sequence[Sequence[Expr]], vector: Sequence[Expr]) -> list[Expr]:
+    found: list[Expr] = []
+    for i, (row, entry) in enumerate(zip(lower, vector, strict=True)):
+        found.append((entry - _dot(row, found)) * row[i] ** -1)
+    return found
+
+
+def _factor(matrix: Sequence[Sequence[Expr]]) -> list[list[Expr]]:
+    lower: list[list[Expr]] = []
+    for i, row in enumerate(matrix):
+        before = _solve_lower(lower, row[:i])
+        lower.append([*before, (row[i] - _dot(before, before)) ** 0.5, *[ZERO] * (len(row) - i - 1)])
+    return lower

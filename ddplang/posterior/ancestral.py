@@ -1,0 +1,95 @@
+"""Draws a row's latent values and responses in order, each from its law given those before it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from ddplang.design.design import Design
+from ddplang.families.base import Distribution
+from ddplang.ir.dependence import Giver, in_order
+from ddplang.ir.model import Kernel, Program
+from ddplang.ir.units import is_by_row, is_sampled
+from ddplang.ir.unobserved import mapped, with_values
+from ddplang.posterior.compiled.reading import predict_draws
+from ddplang.posterior.conditional import reads_of, require_whole_sets
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.reader import Reader, routine_of
+from ddplang.sampler.limits import require_memory
+from ddplang.symbolic.expr import KEY, ZERO, Expr, fold, where
+
+# For some responses and latent draws: the rows in which each is not to be drawn, and its value there.
+Kept = Mapping[Expr, tuple[Expr, Expr]]
+
+
+def fitted_latents(design: Design, of_rows: bool = False) -> dict[Expr, tuple[Expr, Expr]]:
+    """The draws of the fitted units that a design names; with `of_rows`, those of its own rows too."""
+    parts = (each for each in design.program.unobserved if of_rows or not is_by_row(each.domain))
+    named = (each for each in parts if design.has(is_sampled(each.domain)))
+    return {read: (is_sampled(each.domain), read) for each in named for read in each.reads}
+
+
+class Ancestral:
+    """`values` has each latent draw's stored number, and each response by its column; `responses` has them by name."""
+
+    def __init__(self, program: Program, design: Design | None = None, kept: Kept | None = None) -> None:
+        """The `design` is needed only if it may lack the columns that name units."""
+        self.design, self.kept = design, kept or {}
+        self.values: dict[Expr, Expr] = {}
+        self.responses: dict[str, Expr] = {}
+        require_whole_sets(program, (each for kernel in program.kernels for each in kernel.law.arguments), self.kept)
+        for giver in in_order(program):
+            drawn = self._drawn(giver, [*program.kernels, *program.unobserved].index(giver))
+            if isinstance(giver, Kernel):
+                self.responses |= dict(zip(giver.names, drawn, strict=True))
+            if not (isinstance(giver, Kernel) and giver.how == "between"):
+                self.values |= dict(zip(reads_of(giver), drawn, strict=True))
+        self.responses = {name: self.responses[name] for kernel in program.kernels for name in kernel.names}
+
+    def resolved(self, node: Expr) -> Expr:
+        return with_values(node, self.values)
+
+    def _key(self, giver: Giver, number: int) -> Expr:
+        """The rows of a unit share its draw. Rows that name no unit are all of one new unit."""
+        if isinstance(giver, Kernel) or is_by_row(giver.domain):
+            return fold(fold(KEY, number), Expr("row"))
+        return fold(
+            fold(KEY, number),
+            ZERO if self.design and not self.design.has(giver.domain.position) else giver.domain.position,
+        )
+
+    def _drawn(self, giver: Giver, number: int) -> list[Expr]:
+        law = mapped(giver.law.finite, partial(with_values, values=self.values))
+        count = len(giver.names) if isinstance(giver, Kernel) else len(giver.variables)
+        marks, values = zip(*(self.kept.get(read, (ZERO, ZERO)) for read in reads_of(giver)[:count]), strict=True)
+        key = self._key(giver, number)
+        if isinstance(law, Distribution):
+            drawn = law.draw(key)
+            return [
+                where(marks[0], values[0], drawn if isinstance(giver, Kernel) else giver.variables[0].to_stored(drawn))
+            ]
+        if isinstance(giver, Kernel) and hasattr(law, "draw_given") and set(marks) != {ZERO}:
+            return list(law.draw_given(key, values, marks))
+        return list(map(where, marks, values, law.draw(key)))
+
+
+def in_components(
+    fitted: Fitted,
+    design: Design,
+    rows: np.ndarray,
+    pinned: Sequence[np.ndarray],
+    values: Sequence[Expr],
+    salt: int = 0,
+    given: Mapping[Expr, np.ndarray] | None = None,
+) -> np.ndarray:
+    """The values in one component picked for each unit, with shape (draw, row, value)."""
+    draws, width = len(fitted.samples), len(rows) * len(values)
+    require_memory(draws * width, f"{draws:,} draws of {len(rows):,} rows", "predict fewer rows at a time")
+    results = np.empty((draws, width))
+    if width:
+        fields = {"channels": len(values), "salt": salt}
+        reader = Reader(fitted, design, routine_of(fitted, *values), rows, pinned, fields, given or {})
+        reader.run(predict_draws, width, results.__setitem__)
+    return results.reshape(draws, len(rows), len(values))
