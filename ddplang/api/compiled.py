@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ddplang.check import validate
@@ -11,9 +10,10 @@ from ddplang.codegen.layout import Inputs
 from ddplang.codegen.module import Module
 from ddplang.data.options import Data
 from ddplang.design.bind import bind
+from ddplang.design.blanks import drawn_kernels
 from ddplang.design.design import Design
 from ddplang.diagnostics import ModelError
-from ddplang.ir.model import Program
+from ddplang.ir.model import Kernel, Program
 from ddplang.plan.explain import Explanation, explain
 from ddplang.plan.planner import Plan, make_plan
 
@@ -28,19 +28,32 @@ class CompiledModel:
             raise ModelError(*verdict.errors)
         self.program, self.diagnostics, self.proofs = program, verdict.findings, verdict.proofs
         self.without_rules = without_rules
+        self._plans: dict[tuple[Kernel, ...], Plan] = {}
+        self._modules: dict[tuple[Kernel, ...], Module] = {}
 
     @property
     def source(self) -> str:
         return self.program.source.text
 
-    @cached_property
-    def sampler_plan(self) -> Plan:
-        return make_plan(self.program, self.without_rules)
+    def _plan_with(self, drawn: tuple[Kernel, ...]) -> Plan:
+        """A response that other kernels read has variables only where the data call for them."""
+        if drawn not in self._plans:
+            self._plans[drawn] = make_plan(self.program, self.without_rules, drawn)
+        return self._plans[drawn]
 
-    @cached_property
+    def _module_with(self, drawn: tuple[Kernel, ...]) -> Module:
+        if drawn not in self._modules:
+            plan = self._plan_with(drawn)
+            self._modules[drawn] = Module(plan.routines(), Inputs(plan.variables, len(plan.mixtures)))
+        return self._modules[drawn]
+
+    @property
+    def sampler_plan(self) -> Plan:
+        return self._plan_with(())
+
+    @property
     def module(self) -> Module:
-        plan = self.sampler_plan
-        return Module(plan.routines(), Inputs(plan.variables, len(plan.mixtures)))
+        return self._module_with(())
 
     @property
     def plan(self) -> Explanation:
@@ -67,4 +80,5 @@ class CompiledModel:
     def problem(self, design: Design) -> Problem:
         from ddplang.sampler.sampler import Problem
 
-        return Problem(self.sampler_plan, self.module, design)
+        drawn = drawn_kernels(design)
+        return Problem(self._plan_with(drawn), self._module_with(drawn), design)

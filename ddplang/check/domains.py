@@ -59,8 +59,12 @@ def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic]:
 def decided(program: Program, evaluator: Evaluator) -> Domains:
     """An evaluator serves one program."""
     if evaluator not in _decided:
-        _decided[evaluator] = _Judge(program, evaluator).judge_all()
+        _decided[evaluator] = judged(program, evaluator)
     return _decided[evaluator]
+
+
+def judged(program: Program, evaluator: Evaluator) -> Domains:
+    return _Judge(program, evaluator).judge_all()
 
 
 def has_data(nodes: list[Expr], evaluator: Evaluator) -> bool:

@@ -20,14 +20,6 @@ def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic]:
 
 def _check_kernel(kernel: Kernel, program: Program) -> Iterator[Diagnostic]:
     law = kernel.law
-    sticks = [stick for mixture in program.mixtures for stick in mixture.sticks]
-    used = {column for part in (*law.arguments, *sticks) for column in part.sources("column")}
-    for response in sorted(used & program.responses, key=lambda column: column.name):
-        message = f"the response `{response.name}` is used as a covariate"
-        note = "responses are independent given the component, and the masses are drawn before them"
-        mend = "model them jointly with `MvNormal`, or use a summary such as `mean(...)`"
-        yield Diagnostic("circular", message, kernel.span, note, mend)
-
     discrete = isinstance(law, Distribution) and law.discrete
     for column in kernel.columns:
         whole = column.type in ("count", "flag")

@@ -15,6 +15,7 @@ from ddplang.data.levels import label_among
 from ddplang.design.columns import Columns
 from ddplang.diagnostics import DataError, suggestion
 from ddplang.ir.domains import Axis, Entries
+from ddplang.ir.units import ROW
 from ddplang.symbolic.expr import Expr, number, substitute
 from ddplang.symbolic.loops import indices_in, picked
 
@@ -33,6 +34,7 @@ class Axes(Evaluator):
         """Whether their columns were read. Any that a set lacks are blank."""
         values, members = self.columns.values, self.fitted.columns.members
         names = {column.name for node in nodes for column in node.sources("column")}
+        names -= {ROW.name} if self.fitted is self else set()
         return all(any(each in values for each in members.get(name, [name])) for name in names)
 
     def by_row(self, node: Expr) -> np.ndarray:

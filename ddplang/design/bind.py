@@ -13,6 +13,7 @@ from ddplang.analysis.ranges import Ranges
 from ddplang.check import validate
 from ddplang.check.breaches import demand, parts
 from ddplang.check.domains import decided
+from ddplang.design.blanks import mend_of_blank
 from ddplang.design.design import Design
 from ddplang.design.entries import check_axes, check_entries
 from ddplang.design.reading import read_columns
@@ -20,10 +21,12 @@ from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, U
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike, family_of
 from ddplang.families.multivariate import Dirichlet, MvNormal, symmetric
+from ddplang.ir.dependence import mixtures_in, unit_columns, with_ancestors
 from ddplang.ir.domains import Cells, Entries
 from ddplang.ir.likelihood import presence, record
-from ddplang.ir.model import Column, Kernel, Mixture, Process, Program, Requirement, flattened
+from ddplang.ir.model import Column, Kernel, Latent, Mixture, Process, Program, Requirement, flattened
 from ddplang.ir.orders import cell_name
+from ddplang.ir.units import ROW
 from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, factors, maximum, number, substitute, total, walk
 from ddplang.symbolic.loops import indices_in
 
@@ -34,15 +37,26 @@ def columns_in(nodes: Iterable[Expr]) -> set[Column]:
     return {column for node in nodes for column in node.sources("column")}
 
 
+def columns_read(nodes: Iterable[Expr], program: Program) -> set[Column]:
+    """Without those that only say whose latent draw is meant."""
+    latent = {read for each in program.unobserved for read in each.reads}
+    return columns_in(node for node in walk(*nodes, stop=lambda node: node in latent or node.known) if node.known)
+
+
+def columns_behind(program: Program, arguments: Iterable[Expr]) -> set[Column]:
+    """The columns that a law with these arguments depends on, through the masses and through other laws too."""
+    sticks = (stick for mixture in program.mixtures for stick in mixture.sticks)
+    return program.plain(columns_read([*with_ancestors(program, arguments), *sticks], program))
+
+
 def covariates(program: Program, kernels: Iterable[Kernel] | None = None) -> set[Column]:
     """The columns that the law of a response depends on."""
-    arguments = [each for kernel in kernels or program.written.kernels for each in kernel.law.arguments]
-    return program.plain(columns_in([*arguments, *(stick for each in program.mixtures for stick in each.sticks)]))
+    return columns_behind(program, (e for kernel in kernels or program.written.kernels for e in kernel.law.arguments))
 
 
 def _model_expressions(program: Program) -> list[Expr]:
     nodes = [each for variable in program.variables for each in variable.law.arguments]
-    nodes += [each for kernel in program.written.kernels for each in kernel.law.arguments]
+    nodes += [each for giver in (*program.written.kernels, *program.latents) for each in giver.law.arguments]
     nodes += [each for process in program.processes for each in (process.value, *process.inputs)]
     nodes += [each for requirement in program.requirements for each in flattened(requirement.subject)]
     return nodes + [constant.default for constant in program.constants]
@@ -59,7 +73,8 @@ def summarised(program: Program) -> set[Column]:
 def predictors(program: Program) -> set[Column]:
     """The columns that every fitted row must have."""
     inputs = columns_in(each for process in program.processes for each in process.inputs)
-    return covariates(program) | inputs | {mixture.per for mixture in program.mixtures if mixture.per}
+    latent = columns_read((each for part in program.unobserved for each in part.law.arguments), program)
+    return (covariates(program) | inputs | latent | unit_columns(program)) - program.responses
 
 
 def checked_constants(program: Program, constants: Mapping[str, float] | None) -> dict[str, float]:
@@ -128,7 +143,7 @@ def check_design(design: Design, needed: Collection[Column]) -> None:
         if column in needed:
             with faults.gathered():
                 blank = np.isnan(design.evaluate(column.leaf))
-                _refuse(design, blank, [column.leaf], "a covariate cannot be missing", "fill it in or remove the row")
+                _refuse(design, blank, [column.leaf], "a covariate cannot be missing", mend_of_blank(design, column))
     unmet: set[Expr] = set()  # what is made of these has been reported with them
     for requirement in program.requirements:
         entries = set(flattened(requirement.subject))
@@ -143,6 +158,9 @@ def check_design(design: Design, needed: Collection[Column]) -> None:
     for mixture in program.mixtures:
         with faults.gathered():
             _check_units(design, mixture)
+    for latent in program.latents:
+        with faults.gathered():
+            _check_latent(design, latent)
     for process in program.processes:
         with faults.gathered():
             _check_inputs(design, process)
@@ -160,7 +178,8 @@ def check_design(design: Design, needed: Collection[Column]) -> None:
 def _check_inputs(design: Design, process: Process) -> None:
     if process.domain and process.inputs and design.has(process.value):
         for each in process.inputs:
-            _refuse(design, ~np.isfinite(design.evaluate(each)), [each], f"the input of `{process.name}` is not finite")
+            wrong = ~np.isfinite(design.evaluate(each)) & design.recorded(each)
+            _refuse(design, wrong, [each], f"the input of `{process.name}` is not finite")
         design.evaluate(process.domain.position)
 
 
@@ -196,17 +215,26 @@ def _check_units(design: Design, mixture: Mixture) -> None:
         _refuse(design, wrong, [labels], f"a label must be blank or one of {', '.join(names)}")
     if not mixture.per or not design.has(mixture.per.leaf):
         return
-    units = design.distinct((mixture.per.leaf,))
     columns = sorted(columns_in(mixture.sticks), key=lambda column: column.name)
     for leaf in filter(None, [*(column.leaf for column in columns), labels]):
-        if design.has(leaf):
-            values = design.evaluate(leaf)
-            largest = np.full(len(units.cells), -np.inf)
-            np.fmax.at(largest, units.positions, values)
-            problem = (
-                f"`{leaf.data.name}` decides a unit's component, so it must not change within `{mixture.per.name}`"
-            )
-            _refuse(design, values < largest[units.positions], [leaf, mixture.per.leaf], problem)
+        _check_within(design, leaf, mixture.per, "a unit's component")
+
+
+def _check_latent(design: Design, latent: Latent) -> None:
+    program, arguments = design.program, latent.law.arguments
+    units = {program.mixtures[index].per for index in mixtures_in(arguments)}
+    for column in program.columns if latent.per is not ROW and design.has(latent.per.leaf) else ():
+        if column in columns_in(arguments) | units:
+            _check_within(design, column.leaf, latent.per, f"the law of `{latent.name}`")
+
+
+def _check_within(design: Design, leaf: Expr, per: Column, decided: str) -> None:
+    if design.has(leaf):
+        units, values = design.distinct((per.leaf,)), design.evaluate(leaf)
+        largest = np.full(len(units.cells), -np.inf)
+        np.fmax.at(largest, units.positions, values)
+        problem = f"`{leaf.data.name}` decides {decided}, so it must not change within `{per.name}`"
+        _refuse(design, values < largest[units.positions], [leaf, per.leaf], problem)
 
 
 def _check_responses(design: Design, kernel: Kernel) -> None:

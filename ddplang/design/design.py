@@ -17,6 +17,7 @@ from ddplang.design.axes import ALONG_AXES, Axes
 from ddplang.design.columns import Columns
 from ddplang.design.fields import Basis, choose_basis
 from ddplang.design.groups import equal_groups
+from ddplang.design.lookups import cells_by_level, drawn_input, positions_by_level
 from ddplang.design.sets import listed_members
 from ddplang.design.splines import basis_rows, observed_knots, place_knots
 from ddplang.design.summaries import SUMMARIES, ranks, runs_of
@@ -27,8 +28,9 @@ from ddplang.ir.domains import Axis, Cell, Cells, Domain, Indexed, Knots, Levels
 from ddplang.ir.expressions import SPREADS, is_group
 from ddplang.ir.joint import OrderedNormal
 from ddplang.ir.likelihood import responses_present
-from ddplang.ir.model import Program
+from ddplang.ir.model import Column, Program
 from ddplang.ir.orders import MAX_CELLS, cell_name
+from ddplang.ir.units import ROW
 from ddplang.ir.unrolling import unrolled
 from ddplang.symbolic.expr import ONE, Expr, call, total
 from ddplang.symbolic.loops import indices_in
@@ -69,6 +71,10 @@ class Design(Axes):
     def at(self, columns: Columns) -> Design:
         return Design(self.program, columns, self.constants, self.fitted)
 
+    def numbered(self) -> Columns:
+        """The columns with their rows' numbers, by which a row keeps its drawn values in another design."""
+        return replace(self.columns, values=self.columns.values | {ROW.name: self.by_row(ROW.leaf)})
+
     def refitted(self, columns: Columns) -> Design:
         """For a fit to the same observations in other rows, which keeps this one's knots."""
         design = Design(self.program, columns, self.constants)
@@ -98,6 +104,12 @@ class Design(Axes):
         if node.op in ALONG_AXES or indices_in(node):
             return self.along_axis(node)
         match node.op:
+            case "column" if node.data is ROW and self.fitted is self:
+                return np.arange(1.0, self.size + 1)
+            case "unit_is_sampled" if self.has(node):
+                old, new = self.fitted.distinct(node.args), self.distinct(node.args)
+                sampled = {old.cells[position] for position in np.unique(old.positions[self.fitted.sampled_rows])}
+                return np.array([cell in sampled for cell in new.cells], float)[new.positions]
             case "column" if self.has(node):
                 values = self.columns.values.get(self.name_of(node))
                 return np.full(self.size, np.nan) if values is None else values
@@ -163,9 +175,30 @@ class Design(Axes):
             self._distinct[inputs] = Distinct(list(zip(*texts, strict=True)), positions, examples)
         return self._distinct[inputs]
 
+    def _recorded_cells(self, inputs: tuple[Expr, ...]) -> Distinct:
+        """The blank of a response makes no cell of its own. Its row's position is then never read."""
+        seen = self.distinct(inputs)
+        if not seen.cells or self.program.responses.isdisjoint(c for each in inputs for c in each.sources("column")):
+            return seen
+        kept = np.flatnonzero(self.recorded(*inputs)[seen.examples])
+        positions = np.minimum(np.searchsorted(kept, seen.positions), max(len(kept) - 1, 0))
+        return Distinct([seen.cells[k] for k in kept], positions, seen.examples[kept])
+
+    def levels_of(self, column: Column) -> list[str]:
+        """Of a group or a flag, in the order of their codes."""
+        return self.fitted.columns.labels.get(column.name) or list(column.levels) or ["0", "1"]
+
+    def _rest(self, domain: Indexed, column: Column) -> list[Cell]:
+        rest = tuple(each for each in domain.inputs if each is not column.leaf)
+        return self.distinct(rest).cells if rest else [()]
+
     def elements(self, domain: Indexed) -> Distinct:
         """A listed level has an element even without rows, unless a prior needs a row of it to read."""
-        seen, (column, *others) = self.distinct(domain.inputs), domain.inputs
+        seen, (column, *others) = self._recorded_cells(domain.inputs), domain.inputs
+        if drawn := drawn_input(self.program, domain):
+            rest = self._rest(domain, drawn)
+            cells = list(dict.fromkeys([*seen.cells, *cells_by_level(domain, drawn, self.levels_of(drawn), rest)]))
+            return Distinct(cells, seen.positions, np.pad(seen.examples, (0, len(cells) - len(seen.cells))))
         if others or self.fitted is not self or not (is_group(column) and column.data.levels and self.has(column)):
             return seen
         laws = [variable.law for variable in self.program.variables if variable.domain == domain]
@@ -192,7 +225,7 @@ class Design(Axes):
             return self.elements(domain).cells
         if domain.order.cells:
             return list(domain.order.cells)
-        cells, order = self.fitted.distinct(domain.inputs).cells, domain.order
+        cells, order = self.fitted._recorded_cells(domain.inputs).cells, domain.order
         if len(cells) > MAX_CELLS:
             raise DataError(
                 f"`{order.names[0]}` has {len(cells)} levels, and an order takes {MAX_CELLS}", "use `Monotone`"
@@ -261,7 +294,7 @@ class Design(Axes):
             raise NeedsData
         if isinstance(domain, Knots):
             return self._basis(domain)[0]
-        distinct = self.distinct(domain.inputs)
+        distinct = self._recorded_cells(domain.inputs)
         if isinstance(domain, Points) and self.fitted is not self:
             return self._among_knots(domain)[distinct.positions]
         if not isinstance(domain, Cells):
@@ -275,13 +308,20 @@ class Design(Axes):
                     f"has no such cell; it has {', '.join(map(cell_name, list(index)[:30]))}",
                     "check the spelling, or add the cell to the order",
                 )
-        return np.array([index[cell] for cell in distinct.cells], int)[distinct.positions]
+        return np.array([index[cell] for cell in distinct.cells] or [0], int)[distinct.positions]
 
     def _array(self, kind: str, subject: Any) -> np.ndarray:
         """The arrays that `ddplang.native.processes` reads; it describes their layouts."""
         if kind == "entries":
             [index] = indices_in(subject)
             return np.broadcast_to(self.evaluate(subject), (self.size_of(index.data[0]), 1)).astype(float).ravel()
+        if kind == "code":
+            levels, label = self.levels_of(subject[0]), subject[1]
+            return np.array([levels.index(label) if label in levels else -1], float)
+        if kind == "positions":
+            domain, column = subject
+            rest = self._rest(domain, column)
+            return positions_by_level(domain, column, self.levels_of(column), rest, self.cells(domain))
         if kind == "links":
             links = self.climb(subject).links
             return np.array([self.size_of(subject), len(links), *np.ravel(links)], float)

@@ -114,7 +114,7 @@ def _ties_of(problem: Problem, kernel: Kernel, position: int) -> Ties:
     columns = kernel.columns if kernel.how == "between" else [kernel.columns[position]]
     for shift in (-spacing / 2, spacing / 2):
         changed = {column.name: design.columns.values[column.name] + shift for column in columns}
-        beside = design.at(replace(design.columns, values=design.columns.values | changed))
+        beside = design.at(replace(design.columns, values=design.numbered().values | changed))
         moved.append(table_of(beside, problem.module.inputs.columns["rows"], rows))
     tied = np.flatnonzero(np.isin(values, distinct[counts >= _FEWEST]))
     return Ties(kernel.names[position], tied, values[tied], design.copies[rows][tied], spacing, moved)

@@ -10,7 +10,7 @@ from ddplang.data.options import Missing
 from ddplang.diagnostics import Source, Span
 from ddplang.families.base import Distribution, Scale
 from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal
-from ddplang.ir.domains import Axis, Domain, Entries, Indexed, Order
+from ddplang.ir.domains import Axis, Domain, Entries, Indexed, Levels, Order
 from ddplang.ir.joint import JointLaw
 from ddplang.symbolic.expr import ELEMENT, ONE, Expr, call, exp, item, log, log1m, maximum, minimum, summands, total
 from ddplang.symbolic.interval import Interval
@@ -237,6 +237,43 @@ class Kernel:
         return arguments[-1] if self.how == "rounded" or (self.how != "between" and len(arguments) > 1) else None
 
 
+@dataclass(frozen=True, eq=False)
+class Unobserved:
+    """Variables with a value for each row or unit. Their law may use locations, so it counts among the rows' terms.
+
+    One that stands for a response has a value only in the `rows` that lack it, and lies within what those record.
+    """
+
+    variables: tuple[Variable, ...]
+    law: Distribution | MvNormal
+    rows: Expr = ONE
+    limits: tuple[Expr, Expr] | None = None  # None for a latent draw
+
+    @property
+    def domain(self) -> Levels:
+        assert isinstance(self.variables[0].domain, Levels)
+        return self.variables[0].domain
+
+    @property
+    def reads(self) -> tuple[Expr, ...]:
+        """A row's stored numbers."""
+        return tuple(item(variable.leaf, self.domain.position) for variable in self.variables)
+
+    @property
+    def values(self) -> tuple[Expr, ...]:
+        return tuple(each.from_stored(read) for each, read in zip(self.variables, self.reads, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Latent:
+    name: str
+    per: Column
+    law: Distribution | VectorLaw
+    value: Value
+    parts: tuple[Unobserved, ...]
+    span: Span
+
+
 @dataclass(frozen=True)
 class Test:
     name: str
@@ -275,6 +312,8 @@ class Program:
     quantities: tuple[Quantity, ...]
     requirements: tuple[Requirement, ...]
     frequency: Column | None  # it says how many equal rows each row stands for
+    latents: tuple[Latent, ...]
+    unobserved: tuple[Unobserved, ...]
     unrolled_from: Program | None = field(default=None, kw_only=True)  # see `ddplang.ir.unrolling`
 
     @property

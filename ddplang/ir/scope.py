@@ -9,7 +9,7 @@ from typing import Any
 
 from ddplang.diagnostics import Diagnostic, ModelError, Span, model_error, suggestion
 from ddplang.families.multivariate import Matrix
-from ddplang.ir.model import Drawn, Process, Quantity, Requirement, Variable
+from ddplang.ir.model import Drawn, Latent, Process, Quantity, Requirement, Variable
 from ddplang.symbolic.expr import ONE, Expr
 from ddplang.symbolic.interval import Interval
 from ddplang.syntax import tree
@@ -59,6 +59,7 @@ class Collector:
     variables: list[Variable] = field(default_factory=list)
     drawn: list[Drawn] = field(default_factory=list)
     processes: list[Process] = field(default_factory=list)
+    latents: list[Latent] = field(default_factory=list)
     quantities: list[Quantity] = field(default_factory=list)
     requirements: list[Requirement] = field(default_factory=list)
     findings: list[Diagnostic] = field(default_factory=list)

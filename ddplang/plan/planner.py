@@ -10,12 +10,14 @@ from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.growth import changes_with_index
 from ddplang.analysis.ranges import Ranges
 from ddplang.ir.likelihood import Piece, head_pieces, label_pieces, row_pieces
-from ddplang.ir.model import Column, Mixture, Program, Variable, flattened
+from ddplang.ir.model import Column, Kernel, Mixture, Program, Variable, flattened
+from ddplang.ir.unobserved import completed
 from ddplang.plan import sites
 from ddplang.plan.choosing import CARRIED, plan_updates
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Factor, Posterior, piece_of_kind
 from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, size_of
+from ddplang.plan.unobserved import with_stand_ins, with_unobserved
 from ddplang.plan.update import Update
 from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, walk, where
 
@@ -80,6 +82,7 @@ class Plan:
     updates: tuple[Update, ...]
     draw_shared: Routine
     report: Routine
+    completed: Program  # with a variable for each value that is drawn
 
     def routines(self) -> Iterator[Routine]:
         updates = list(self.updates)
@@ -93,19 +96,25 @@ class Plan:
         yield from (self.draw_shared, self.report)
 
 
-def make_plan(program: Program, without: Collection[str] = ()) -> Plan:
-    """`without` turns rules off by name, and with "urn" keeps the sticks explicit; tests use it."""
-    posterior = Posterior(program, Ranges(Evaluator(), by_type=True, hopeful=True), "urn" not in without)
-    shared = [variable for variable in posterior.variables if variable.mixture is None]
+def make_plan(program: Program, without: Collection[str] = (), drawn: Collection[Kernel] = ()) -> Plan:
+    """`without` turns rules off by name, and with "urn" keeps the sticks explicit; tests use it.
+
+    Other kernels read the `drawn` ones, which the data do not record exactly in every row.
+    """
+    posterior = Posterior(
+        completed(program, drawn), Ranges(Evaluator(), by_type=True, hopeful=True), "urn" not in without
+    )
+    shared = [variable for variable in program.variables if variable.mixture is None]
     mixtures = tuple(_plan_mixture(mixture, posterior, without) for mixture in posterior.mixtures)
     partners = [update for mixture in mixtures for update in mixture.updates + mixture.stick_updates]
     return Plan(
         program,
         tuple(posterior.variables),
         mixtures,
-        plan_updates(shared, posterior, without, partners),
-        prior_draws("draw_shared", None, shared),
+        with_unobserved(shared, posterior, without, partners),
+        with_stand_ins(prior_draws("draw_shared", None, shared), posterior.program),
         _report(program),
+        posterior.program,
     )
 
 

@@ -48,13 +48,13 @@ class _Axis:
         if column not in subject.covariates:
             raise UsageError(f"`{subject.name}` does not depend on `{column.name}`")
         if not subject.has_levels(column):
-            scale = log_scale_for(seen)
-            grid = grid_along(seen, _POINTS // 3 if subject.is_costly else _POINTS, scale)
+            scale = log_scale_for(recorded := seen[~np.isnan(seen)])
+            grid = grid_along(recorded, _POINTS // 3 if subject.is_costly else _POINTS, scale)
             return _Axis(column, np.unique(grid.round()) if column.type == "count" else grid, seen, scale=scale)
         levels, distinct = levels_of(subject, column), subject.design.distinct((column.leaf,))
         if not column.levels and all(map(POINT_NUMBER.fullmatch, levels)):
             levels.sort(key=float)
-        rows = np.array([levels.index(cell[0]) for cell in distinct.cells])[distinct.positions]
+        rows = np.array([levels.index(cell[0]) if cell[0] else np.nan for cell in distinct.cells])[distinct.positions]
         return _Axis(column, levels, rows, levels)
 
     @property

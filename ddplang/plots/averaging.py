@@ -50,7 +50,9 @@ class Averaging:
 
     @cached_property
     def columns(self) -> list[Column]:
-        return [each for each in self.needed if each.name not in self.cases[0].values and each is not self.along]
+        """A response that is not fixed is integrated out instead."""
+        settled = {self.along, *self.subject.fitted.program.responses}
+        return [each for each in self.needed if each.name not in self.cases[0].values and each not in settled]
 
     @cached_property
     def _common(self) -> tuple[np.ndarray, list[Column]]:

@@ -102,7 +102,7 @@ def typical_row(*subjects: Subject) -> dict[str, Any]:
     """The median of each numeric covariate, and the commonest level of the others."""
     found = {}
     for subject in subjects:
-        for column in subject.covariates:
+        for column in (each for each in subject.covariates if each not in subject.fitted.program.responses):
             values = subject.values(column)
             distinct, places = np.unique(values, return_inverse=True)
             commonest = distinct[np.bincount(places, subject.design.copies).argmax()]

@@ -18,6 +18,7 @@ from ddplang.families.base import Distribution
 from ddplang.families.discrete import BetaBinomial, Binomial
 from ddplang.families.modifiers import family_of
 from ddplang.families.transformed import SampleMean, SampleSD
+from ddplang.ir.dependence import modelled_covariates
 from ddplang.ir.domains import Cells, Levels
 from ddplang.ir.likelihood import marginal, presence, record
 from ddplang.ir.model import Column, Kernel
@@ -34,6 +35,10 @@ from ddplang.symbolic.expr import ONE, Expr
 _GRID, _COARSE_GRID = 150, 60
 # How many terms in a draw make a functional slow, or very slow.
 _MANY, _VERY_MANY = 40, 400
+
+
+def _varies(values: np.ndarray) -> bool:
+    return len(np.unique(values[~np.isnan(values)])) > 1
 
 
 def _whole(name: str, value: object, least: int) -> int:
@@ -56,7 +61,10 @@ class Subject:
         fitted: Fitted, response: str | None, draws: int | None, usual_draws: int = 1000, rows: int | None = None
     ) -> Subject:
         """Left to itself, it uses fewer draws of a model that has many components."""
-        names = sorted(response_names(fitted.program), key=lambda name: not individual_law(fitted.program, name))
+        read = {column.name for column in modelled_covariates(fitted.program)}
+        names = sorted(
+            response_names(fitted.program), key=lambda name: (not individual_law(fitted.program, name), name in read)
+        )
         kernel, name = kernel_of(fitted.program, names[0] if response is None else response)
         if draws is None:
             draws = int(np.clip(usual_draws * _MANY / fitted.samples.terms, 100, usual_draws))
@@ -102,7 +110,7 @@ class Subject:
         processes = sorted(program.processes, key=lambda process: not process.ordered)
         inputs = [columns_in([each]) for process in processes for each in process.inputs]
         ranked = [column for found in (*inputs, needed) for column in program.columns if column in found & needed]
-        return list(dict.fromkeys(ranked))
+        return [column for column in dict.fromkeys(ranked) if self.design.has(column.leaf)]
 
     @property
     def is_proportion(self) -> bool:
@@ -151,7 +159,7 @@ class Subject:
     @property
     def numeric(self) -> list[Column]:
         taken = {*self.groups, *self.trials, *self.coordinates}
-        return [column for column in self.covariates if column not in taken and np.ptp(self.values(column)) > 0]
+        return [column for column in self.covariates if column not in taken and _varies(self.values(column))]
 
     @cached_property
     def recorded(self) -> tuple[np.ndarray, np.ndarray]:

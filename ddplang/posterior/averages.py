@@ -27,7 +27,13 @@ def over_grid(
 ) -> np.ndarray:
     """What `over_points` gives, to within 1e-6 of each result. `tail` is the law's cdf or survival function."""
     group, count = len(points.weights), arguments.shape[-1]
-    if group < TILE or count < _LEAST_ARGUMENTS or len(arguments) > 1 or len(fitted.problem.plan.mixtures) > 1:
+    if (
+        points.integral
+        or group < TILE
+        or count < _LEAST_ARGUMENTS
+        or len(arguments) > 1
+        or len(fitted.problem.plan.mixtures) > 1
+    ):
         return over_points(fitted, points, value, MEAN, arguments)
     varies = _varying(points)
     predictor = _predictor(law, varies)

@@ -188,7 +188,7 @@ def posed(
     """What is left out is the conventional choice: 10% extra risk of an event, or one sd of the controls."""
     curve = DoseResponse.of(fitted, name, response, at)
     if is_quantal(curve.law) and (cutoff is not None or p0 is not None):  # these are of the count in a row
-        curve = replace(curve, law=Response.of(fitted, curve.name, None, True, 1).law)
+        curve = replace(curve, law=Response.of(fitted, curve.name, None, True, 1).exact_law.finite)
     return curve, _question(curve, bmr, risk, cutoff, p0, adverse)
 
 

@@ -14,7 +14,7 @@ from ddplang.families.multivariate import Dirichlet
 from ddplang.ir.likelihood import record
 from ddplang.ir.model import Kernel
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.likelihood import left_out_units, recorded_values, require_responses, summed_mixture
+from ddplang.posterior.likelihood import left_out_column, left_out_units, recorded_values, require_responses
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _terms_of_rows(fitted: Fitted) -> np.ndarray:
 
 
 def _left_out(fitted: Fitted) -> str:
-    per = fitted.problem.plan.mixtures[summed_mixture(fitted)].mixture.per
+    per = left_out_column(fitted.program)
     return f"a whole `{per.name}`" if per else "one row"
 
 

@@ -22,7 +22,7 @@ from ddplang.posterior.leaving.integrals import Integrated, enough_draws
 from ddplang.posterior.leaving.own_components import OwnComponents, can_integrate_components
 from ddplang.posterior.leaving.own_effects import OwnEffects, owned_elements
 from ddplang.posterior.leaving.refits import folds_of, refitted
-from ddplang.posterior.likelihood import conditioning, distinct_terms, left_out_units, summed_mixture, unit_copies
+from ddplang.posterior.likelihood import conditioning, distinct_terms, left_out_column, left_out_units, unit_copies
 from ddplang.posterior.reader import in_chunks
 from ddplang.posterior.results import Table, beside
 
@@ -154,7 +154,7 @@ def loo(fitted: Fitted, settings: Settings | None = None) -> Loo:
     count, settings = len(fitted.samples), settings or Settings()
     if count < _LEAST_DRAWS or count < 8 * fitted.chains:
         raise UsageError(f"leave-one-out needs {_LEAST_DRAWS} draws, and 8 in each chain; use `extend`")
-    if (copies := unit_copies(fitted, summed_mixture(fitted))).max() > 1:
+    if (copies := unit_copies(fitted)).max() > 1:
         # What is left out is a single copy, so it needs a row of its own.
         is_short = copies.sum() <= _MOST_WRITTEN_OUT
         fitted, _ = singled_out(fitted, fitted.design.copies if is_short else np.ones(fitted.design.size))
@@ -168,11 +168,8 @@ def loo(fitted: Fitted, settings: Settings | None = None) -> Loo:
             terms.integrate(row_generator(settings.seed or 0))
         if terms.wrong.any():
             terms.refit(settings)
-        spread, copies = np.searchsorted(terms.units, units[places]), unit_copies(fitted, summed_mixture(fitted))
-        if (
-            is_tabulated := fitted.program.frequency
-            and not fitted.problem.plan.mixtures[summed_mixture(fitted)].mixture.per
-        ):
+        spread, copies = np.searchsorted(terms.units, units[places]), unit_copies(fitted)
+        if is_tabulated := fitted.program.frequency and not left_out_column(fitted.program):
             numbers, firsts, rows = np.unique(axis["row"], return_index=True, return_inverse=True)
             axis, spread, copies = {"row": numbers}, spread[firsts], np.bincount(rows, copies)
         elpd, p_loo = terms.elpd[spread], (terms.within - terms.elpd)[spread]
@@ -212,7 +209,7 @@ def compare(fits: Mapping[str, tuple[Fitted, Callable[[], Loo]]]) -> Table:
     results = {name: find() for name, (_, find) in fits.items()}
     ranked = sorted(results, key=lambda name: -results[name].elpd)
     pointwise = {name: results[name].pointwise["elpd"][term_order(tables[name])] for name in ranked}
-    copies = unit_copies(best := tables[ranked[0]], summed_mixture(best))[term_order(best)]
+    copies = unit_copies(best := tables[ranked[0]])[term_order(best)]
     if not np.isfinite(results[ranked[-1]].elpd):
         raise UsageError(f"`{ranked[-1]}` gives some row no probability in some draws, so its elpd is not finite")
     weights, table = stacking_weights(np.array(list(pointwise.values())), copies), Table()

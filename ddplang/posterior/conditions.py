@@ -9,20 +9,42 @@ from collections.abc import Collection, Iterable, Mapping
 
 from ddplang.design.bind import columns_in, covariates
 from ddplang.diagnostics import UsageError
-from ddplang.ir.likelihood import marginal
+from ddplang.ir.dependence import ancestors, mixtures_in, parents, with_ancestors
 from ddplang.ir.model import Column, Program
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import given_columns, named_columns
+from ddplang.posterior.targets import target_named
+from ddplang.symbolic.expr import Expr
 
 
-def read_by(program: Program, responses: Collection[str]) -> set[Column]:
-    """The covariates of these responses, and the units of the mixtures that they depend on."""
-    laws = [marginal(k, name) or k.law for k in program.kernels for name in k.names if name in responses]
-    arguments = [each for law in laws for each in law.arguments]
-    owners = {variable.mixture for each in arguments for variable in each.sources("variable")}
-    owners |= {index for each in arguments for index in each.sources("kind")}
+def _reach(program: Program, name: str) -> tuple[list[Expr], set[object]]:
+    """The arguments behind a value; and the mixtures and laws through which it can tell of another."""
+    target, own = target_named(program, name), [each for each in program.kernels if name in each.names]
+    arguments = (target.law if target else own[0].law).arguments
+    nodes = with_ancestors(program, arguments)
+    itself = parents(program, [target.value]) if target and target.value else own
+    return nodes, {*mixtures_in(nodes), *ancestors(program, arguments), *itself}
+
+
+def read_by(program: Program, responses: Collection[str], named: Collection[str] = ()) -> set[Column]:
+    """The covariates of these responses, their units, and the other responses that tell of them.
+
+    Those of the others that are `named` bring their own covariates.
+    """
+    reaches = [_reach(program, name) for name in responses]
+    nodes, shared = [node for each, _ in reaches for node in each], set().union(*(each for _, each in reaches))
+    columns = {
+        column.name: column for kernel in program.kernels if kernel.how != "between" for column in kernel.columns
+    }
+    others = {columns[name]: _reach(program, name) for name in columns if name in named and name not in responses}
+    telling: set[Column] = set()
+    while found := {column for column, (_, links) in others.items() if column not in telling and links & shared}:
+        telling |= found
+        nodes += [node for column in found for node in others[column][0]]
+        shared = shared.union(*(others[column][1] for column in found))
+    units = {each.per for each in program.mixtures if each.per and each.index in shared}
     sticks = [stick for mixture in program.mixtures for stick in mixture.sticks]
-    return columns_in([*arguments, *sticks]) | {m.per for m in program.mixtures if m.per and m.index in owners}
+    return columns_in([*nodes, *sticks]) - {columns.get(name) for name in responses} | units | telling
 
 
 def require_effect(fitted: Fitted, at: object, read: Collection[Column], what: str, varied: Iterable[str] = ()) -> None:
@@ -41,7 +63,7 @@ def require_effect(fitted: Fitted, at: object, read: Collection[Column], what: s
             recorded = columns_in(each for k in program.kernels if k.observation for each in k.observation.arguments)
             reason = f"{what} does not depend on it"
             if column in program.responses:
-                reason = "it is a response, and `at` cannot condition on one"
+                reason = f"it is a response that says nothing more of {what}"
             elif column in recorded - covariates(program):
                 reason = "it only says how a response was recorded"
             raise UsageError(f"`{column.name}` in `at` would have no effect: {reason}; {takes}")
@@ -49,4 +71,4 @@ def require_effect(fitted: Fitted, at: object, read: Collection[Column], what: s
 
 def require_effect_on(fitted: Fitted, at: object, responses: Collection[str], varied: Iterable[str] = ()) -> None:
     what = f"the law of {', '.join(f'`{name}`' for name in responses)}"
-    require_effect(fitted, at, read_by(fitted.program, responses), what, varied)
+    require_effect(fitted, at, read_by(fitted.program, responses, at if isinstance(at, Mapping) else ()), what, varied)

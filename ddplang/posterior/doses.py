@@ -13,12 +13,13 @@ import numpy as np
 from ddplang.analysis.direction import direction
 from ddplang.analysis.ranges import Ranges
 from ddplang.data.cells import POINT_NUMBER
-from ddplang.design.bind import columns_in
+from ddplang.design.bind import columns_behind, columns_in
 from ddplang.design.columns import Columns
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.discrete import Bernoulli, BetaBinomial, Binomial
 from ddplang.families.modifiers import family_of
+from ddplang.ir.dependence import mixtures_in, with_ancestors
 from ddplang.ir.domains import Cells, Knots, Levels
 from ddplang.ir.likelihood import marginal, presence
 from ddplang.ir.model import Column, Process, Program, flattened
@@ -46,9 +47,8 @@ def is_quantal(law: Distribution) -> bool:
 
 def _expressions(program: Program, law: Distribution) -> list[Expr]:
     """What a law is made of, with the sticks of the mixtures that it reads."""
-    leaves = {leaf for argument in law.arguments for leaf in argument.leaves}
-    read = {leaf.data.mixture if leaf.op == "variable" else leaf.data for leaf in leaves}
-    return [*law.arguments, *(stick for each in program.mixtures if each.index in read for stick in each.sticks)]
+    read = mixtures_in(nodes := with_ancestors(program, law.arguments))
+    return [*nodes, *(stick for each in program.mixtures if each.index in read for stick in each.sticks)]
 
 
 def _processes(program: Program, nodes: Iterable[Expr], column: Column) -> list[Process]:
@@ -187,7 +187,7 @@ class DoseResponse:
 
     def at(self, doses: object, most: int | None = None) -> Response:
         fitted, program = self.fitted, self.fitted.program
-        needed = columns_in([*self.law.arguments, *(stick for each in program.mixtures for stick in each.sticks)])
+        needed = columns_behind(program, self.law.arguments)
         points = points_at(fitted, {**self.others, self.column.name: doses}, needed, True, most)
         return Response(fitted, self.name, self.law, points)
 

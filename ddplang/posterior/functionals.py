@@ -4,29 +4,31 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ddplang.design.bind import columns_in, covariates
+from ddplang.design.bind import columns_behind, covariates
 from ddplang.diagnostics import DdpWarning, UsageError, suggestion
 from ddplang.families.base import Distribution
-from ddplang.families.multivariate import Vector
 from ddplang.families.transformed import BentNormal
+from ddplang.ir.dependence import parents, reads_latents
 from ddplang.ir.domains import Knots
 from ddplang.ir.joint import known_array
-from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Kernel, Process, Program
 from ddplang.posterior.averages import over_grid
 from ddplang.posterior.compiled.loading import LOG_MEAN, MEAN, UNMIXED
 from ddplang.posterior.compiled.quantiles import solve_quantiles
+from ddplang.posterior.conditional import PointMass, conditional_law, given_in
 from ddplang.posterior.conditions import require_effect, require_effect_on
+from ddplang.posterior.evidence import density_given, log_density_of
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.infinite import require_finite
 from ddplang.posterior.points import Points, points_at
 from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import Axis, Draws
+from ddplang.posterior.targets import target_named
 from ddplang.symbolic.expr import ARGUMENT, INF, NEG_INF, Expr, call, equal, exp, where
 
 _UNDERFLOW = 1e-100  # below this, a ratio is worked out in logs
@@ -47,6 +49,19 @@ def kernel_of(program: Program, response: str | None) -> tuple[Kernel, str]:
     return next(kernel for kernel in program.kernels if name in kernel.names), name
 
 
+def unnamed_responses(program: Program, at: object) -> list[str]:
+    """Those that a call is about, if it does not say."""
+    return [name for name in response_names(program) if not (isinstance(at, Mapping) and name in at)] or response_names(
+        program
+    )
+
+
+def name_of(program: Program, response: str | None) -> str:
+    """Of a response, or of a latent draw, a location or a definition."""
+    is_other = response is not None and response not in response_names(program) and target_named(program, response)
+    return response if response and is_other else kernel_of(program, response)[1]
+
+
 def numbers(values: object, what: str) -> np.ndarray:
     try:
         array = np.asarray(values, float)
@@ -65,19 +80,31 @@ class Response:
     name: str
     law: Distribution
     points: Points
+    law_at_nodes: Distribution | None = None  # before any of them were integrated out in closed form
+
+    def __post_init__(self) -> None:
+        """A law that reads unobserved values, or is given other responses, becomes a law over nodes."""
+        program, design = self.fitted.program, self.points.design
+        given = given_in(design, self.fitted.problem.plan.completed, [self.name])
+        if self.points.integral is None and (given or parents(program, self.law.arguments)):
+            target = target_named(program, self.name)
+            at_nodes, law, integral = conditional_law(design, given, self.law, target and target.value)
+            vars(self).update(law=law, law_at_nodes=at_nodes, points=replace(self.points, integral=integral))
 
     @staticmethod
     def of(fitted: Fitted, response: str | None, at: object, average: bool, most: int | None = None) -> Response:
-        kernel, name = kernel_of(fitted.program, response)
-        if (law := marginal(kernel, name)) is None:
+        name = name_of(fitted.program, response)
+        if (target := target_named(fitted.program, name)) is None:
             raise UsageError(f"the law of `{name}` alone has no closed form; use `predict`")
-        needed = columns_in([*law.arguments, *(stick for each in fitted.program.mixtures for stick in each.sticks)])
-        return Response(fitted, name, law.finite, points_at(fitted, at, needed, average, most))
+        needed = columns_behind(fitted.program, target.law.arguments)
+        return Response(fitted, name, target.law.finite, points_at(fitted, at, needed, average, most))
 
     @staticmethod
     def asked(fitted: Fitted, response: str | None, at: object, average: bool) -> Response:
         """With an `at` that a user gave."""
-        require_effect_on(fitted, at, [kernel_of(fitted.program, response)[1]])
+        if response is None and len(names := unnamed_responses(fitted.program, at)) == 1:
+            [response] = names
+        require_effect_on(fitted, at, [name_of(fitted.program, response)])
         return Response.of(fitted, response, at, average)
 
     def _arguments(self, values: object, what: str) -> tuple[np.ndarray, Axis | None]:
@@ -129,6 +156,8 @@ class Response:
 
     def density(self, y: object) -> Draws:
         arguments, axis = self._arguments(y, self.name)
+        if isinstance(self.law, PointMass) and not self.law.discrete:
+            return shaped(self.fitted, self.points, density_given(self.fitted, self.points, self.name, arguments), axis)
         value, cdf = _or(exp(self.log_density), 0), probability(self.law.log_cdf(ARGUMENT))
         found = over_grid(self.fitted, self.points, self.law, value, cdf, arguments)
         return shaped(self.fitted, self.points, found, axis)
@@ -173,7 +202,7 @@ class Response:
     @property
     def exact_law(self) -> Distribution:
         """What proofs of its moments read: with no guard against overflow, and no bend, which only shortens a tail."""
-        law = marginal(*kernel_of(self.fitted.program, self.name)) or self.law
+        law = target.law if (target := target_named(self.fitted.program, self.name)) else self.law
         return law.plain if isinstance(law, BentNormal) else law
 
     def means(self) -> np.ndarray:
@@ -202,7 +231,7 @@ def shaped(fitted: Fitted, points: Points, values: np.ndarray, axis: Axis | None
 
 def means(fitted: Fitted, response: str | None, at: object, average: bool, upper: object) -> Draws:
     """Of one response, or of each along a last axis."""
-    names = response_names(fitted.program)
+    names = unnamed_responses(fitted.program, at)
     if response is not None or len(names) == 1:
         return Response.asked(fitted, response, at, average).mean(upper)
     require_effect_on(fitted, at, names)
@@ -212,22 +241,14 @@ def means(fitted: Fitted, response: str | None, at: object, average: bool, upper
 
 def joint_density(fitted: Fitted, y: object, at: object, average: bool) -> Draws:
     """Of all the responses together; `y` is one value for each, or rows of those."""
-    program, names, values = fitted.program, response_names(fitted.program), numbers(y, "y")
+    program, names, values = fitted.program, unnamed_responses(fitted.program, at), numbers(y, "y")
     if values.ndim not in (1, 2) or values.shape[-1] != len(names):
         raise UsageError(f"give rows of ({', '.join(names)}) for their joint density, or pick one with `response=`")
-    leaves = {name: Expr("argument", data=position) for position, name in enumerate(names)}
-    value = sum(_log_density(kernel, tuple(leaves[name] for name in kernel.names)) for kernel in program.kernels)
     columns = dict(zip(names, np.atleast_2d(values).T, strict=True))
     require_effect_on(fitted, at, names)
     points = points_at(fitted, at, covariates(program), average)
-    assert isinstance(value, Expr)
-    found = over_points(fitted, points, value, LOG_MEAN, given={leaves[name]: columns[name][None] for name in names})
-    return shaped(fitted, points, np.exp(found), columns if values.ndim == 2 else None)
-
-
-def _log_density(kernel: Kernel, values: Vector) -> Expr:
-    law = kernel.law.finite
-    return law.log_density(values[0]) if isinstance(law, Distribution) else law.log_density(values)
+    found = np.exp(log_density_of(fitted, points, columns))
+    return shaped(fitted, points, found, columns if values.ndim == 2 else None)
 
 
 def shared_curve(fitted: Fitted, name: str, at: object, average: bool) -> Draws:
@@ -236,7 +257,7 @@ def shared_curve(fitted: Fitted, name: str, at: object, average: bool) -> Draws:
     for key, (option, *others) in readable.items():
         value = option.value if isinstance(option, Process) else option
         mixed = others or value.sources("kind") or any(each.mixture is not None for each in value.sources("variable"))
-        if not mixed and (isinstance(option, Process) or not value.known):
+        if not mixed and not reads_latents(fitted.program, value) and (isinstance(option, Process) or not value.known):
             shared[key] = option
     if name not in shared:
         hint = "it differs between components; use `mean`" if name in readable else suggestion(str(name), shared)

@@ -35,7 +35,7 @@ def _is_heavy(fitted: Fitted, points: Points, value: Expr, centre: float) -> boo
     design, units = points.design, {each.per.name for each in fitted.program.mixtures if each.per}
     ends = design.columns.take(np.array([0, design.size - 1]))
     new_unit = replace(ends, values={name: each for name, each in ends.values.items() if name not in units})
-    points = Points(design.at(new_unit), 2, np.ones(1), None)
+    points = Points(design.at(new_unit), 2, np.ones(1), None, points.integral and replace(points.integral, level=0))
     draws = over_points(fitted, points, value, MEAN, np.full((1, 1, 1), centre))[:, :, 0]
     with np.errstate(all="ignore"):
         largest = np.log(np.sort(abs(draws - np.median(draws, axis=0)), axis=0)[-_TAIL_DRAWS - 1 :])

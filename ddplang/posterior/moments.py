@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ddplang.diagnostics import UsageError
@@ -36,6 +38,8 @@ def _centres(response: Response, noise: bool) -> np.ndarray:
 
 
 def variance(response: Response, noise: bool) -> Draws:
+    if not noise:  # a latent draw is part of the kernel's mean, and not of its noise
+        response = replace(response, law=response.law_at_nodes or response.law)
     fitted, points, centres = response.fitted, response.points, _centres(response, noise)
     spread = over_points(fitted, points, _spread(response.law, noise), MEAN, centres)
     return shaped(fitted, points, np.where(np.isinf(centres), np.inf, spread), None)
@@ -44,6 +48,11 @@ def variance(response: Response, noise: bool) -> Draws:
 def covariance(response: Response, noise: bool) -> Draws:
     fitted, points, mean = response.fitted, response.points, response.law.mean()
     mixtures = fitted.program.mixtures
+    if points.integral:
+        raise UsageError(
+            "a covariance is not built for latent draws, or for responses that are covariates or are given; use the "
+            "joint draws of `predict`"
+        )
     if len(mixtures) != 1 or not mixtures[0].per or points.axis is None:
         raise UsageError(
             "a covariance is between several rows of one unit, so it needs a single mixture with `per`, and lists "

@@ -9,12 +9,14 @@ import numpy as np
 
 from ddplang.design.bind import columns_in, covariates
 from ddplang.design.design import Design
+from ddplang.diagnostics import DataError, UsageError
 from ddplang.ir.domains import Points as FieldPoints
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Column, Kernel
 from ddplang.ir.unrolling import some_responses
 from ddplang.posterior.compiled.loading import MEAN
 from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.functionals import Response
 from ddplang.posterior.likelihood import allocations, recorded_values
 from ddplang.posterior.points import Points
 from ddplang.posterior.probability import probability
@@ -62,8 +64,8 @@ def _cdfs(fitted: Fitted, kernel: Kernel, name: str) -> Named:
     if not (rows := np.flatnonzero(np.isfinite(values))).size:
         return
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int)]
-    read = covariates(fitted.program, [kernel])
-    columns = [column for column in fitted.program.columns if column in read]
+    needed = covariates(fitted.program, [kernel]) - fitted.program.responses
+    columns = [column for column in fitted.program.columns if column in needed]
     chosen, neighbours = _spread_rows(design, columns, rows)
     low, high = np.quantile(values[neighbours], [0.05, 0.95], axis=1)
     grid = np.linspace(low, high, 7 if len(chosen) == 1 else 5 if len(chosen) < 5 else 3, axis=1)
@@ -71,8 +73,15 @@ def _cdfs(fitted: Fitted, kernel: Kernel, name: str) -> Named:
         grid = np.floor(grid)
         grid[:, 0] -= low == high  # the one value seen may be the top of the support, where the cdf says nothing
     probes = _design_at(design, columns, chosen)
-    points = Points(probes, len(chosen), np.ones(1), None)
-    found = over_points(fitted, points, probability(law.finite.log_cdf(ARGUMENT)), MEAN, grid[None])
+    try:
+        response = Response(fitted, name, law.finite, Points(probes, len(chosen), np.ones(1), None))
+        # Any fixed function of a draw will do, so an integral need not be exact.
+        points = replace(
+            response.points, integral=response.points.integral and replace(response.points.integral, level=0)
+        )
+        found = over_points(fitted, points, probability(response.law.log_cdf(ARGUMENT)), MEAN, grid[None])
+    except (UsageError, DataError):  # the responses that it reads cannot be integrated out
+        return
     for point, k in zip(*np.nonzero(np.ptp(found, axis=0) > _NEGLIGIBLE), strict=True):
         given = ", ".join(f"{column.name} = {_text(probes, column, point)}" for column in columns)
         yield f"P({name} <= {grid[point, k]:.6g}{' | ' * bool(given)}{given})", found[:, point, k]

@@ -5,31 +5,35 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ddplang.codegen.layout import Places
 from ddplang.design.design import Design
+from ddplang.diagnostics import UsageError
 from ddplang.ir.blocks import MAX_COMPONENTS
 from ddplang.ir.domains import Levels
 from ddplang.native.jit import Entry
 from ddplang.plan.routines import Put, Routine
 from ddplang.plan.sites import SLOT_HEADER
 from ddplang.posterior.compiled import quantiles, reading
-from ddplang.posterior.compiled.loading import Request, Stored
+from ddplang.posterior.compiled.loading import LOG_MEAN, Request, Stored
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, pinned_units
+from ddplang.posterior.quadrature import LOG_WEIGHT, Rule, at_nodes, fine_enough
 from ddplang.sampler.engine import Engine, places_for, table_of
 from ddplang.sampler.limits import require_memory
 from ddplang.sampler.state import Batch
-from ddplang.symbolic.expr import ARGUMENT, Expr
+from ddplang.symbolic.expr import ARGUMENT, NEG_INF, ZERO, Expr, equal, exp, scaled, where
 
 PREDICTOR = Expr("argument", data="predictor")
 
 _ROWS_A_CALL = 1 << 16
 _ROW_DRAWS_A_CHUNK = 1 << 17
+_TRIAL_DRAWS = 12  # in which the nodes of an integral are refined
 _LEAST_DRAWS = 8  # a chunk's first search for a quantile starts from nothing
 
 
@@ -177,6 +181,58 @@ def over_points(
 
     `arguments` has that shape, with 1 for any axis that it does not vary along; `given` columns likewise.
     """
+    read = partial(_over_rows, value=value, mode=mode, given=given, entry=entry, whole=whole)
+    if points.integral is None:
+        return read(fitted, points, arguments=arguments)
+    tilt, trial = points.integral.log_weight, np.arange(0, len(fitted.samples), -(-len(fitted.samples) // _TRIAL_DRAWS))
+    few, some = fitted.select(trial), arguments if arguments is None or len(arguments) == 1 else arguments[trial]
+
+    def tried(rule: Rule) -> tuple[np.ndarray, np.ndarray]:
+        masses = np.zeros(1) if tilt is ZERO else log_evidence(few, points, rule)
+        return read(few, points, arguments=some, rule=rule), masses
+
+    rule = fine_enough(points.integral, (value + tilt).sources("column"), tried)
+    found = read(fitted, points, arguments=arguments, rule=rule)
+    if np.isnan(found).any() and tilt is not ZERO and np.isneginf(log_evidence(few, points, rule)).any():
+        raise UsageError("the model gives no probability to the values of the responses in `at`")
+    return found
+
+
+def log_evidence(fitted: Fitted, points: Points, rule: Rule | None = None) -> np.ndarray:
+    """The log of the sum of the weights of an integral, with shape (draw, point)."""
+    assert points.integral
+    tilt = points.integral.log_weight
+    if rule is None:
+        few = fitted.thinned(_TRIAL_DRAWS)
+        rule = fine_enough(
+            points.integral, tilt.sources("column"), lambda rule: (np.zeros(1), log_evidence(few, points, rule))
+        )
+    rows = Points(
+        at_nodes(points.design, rule), points.count, np.outer(points.weights, np.exp(rule[LOG_WEIGHT])).ravel(), None
+    )
+    return _over_rows(fitted, rows, tilt, LOG_MEAN)[:, :, 0]
+
+
+def _over_rows(
+    fitted: Fitted,
+    points: Points,
+    value: Expr,
+    mode: int,
+    arguments: np.ndarray | None = None,
+    given: Mapping[Expr, np.ndarray] | None = None,
+    entry: Entry = reading.evaluate_draws,
+    whole: bool = False,
+    rule: Rule | None = None,
+) -> np.ndarray:
+    """Each row is read at each node of the `rule`. Any other weights are taken relative to their sum in that row."""
+    nodes, tilt = len(rule[LOG_WEIGHT]) if rule else 1, None
+    if rule and points.integral:
+        log_weight = LOG_WEIGHT.leaf
+        if (own := points.integral.log_weight) is not ZERO:
+            log_weight += where(equal(own, own), own, NEG_INF)
+            tilt, log_weight = routine_of(fitted, log_weight), log_weight - PREDICTOR
+        value = value + log_weight if mode == LOG_MEAN else scaled(exp(log_weight), value)
+        points = replace(points, design=at_nodes(points.design, rule), weights=np.repeat(points.weights, nodes))
     arguments, given = np.zeros((1, 1, 1)) if arguments is None else arguments, given or {}
     shape = (points.count, max(each.shape[-1] for each in (arguments, *given.values())))
     draws, outputs, group = len(fitted.samples), shape[0] * shape[1], len(points.weights)
@@ -198,9 +254,10 @@ def over_points(
             "argument_stride": len(point) * (len(flat) > 1),
             "points": point,
             "whole": whole,
+            "nodes": nodes,
         }
         columns = {node: np.repeat(np.broadcast_to(each, shape).ravel()[chosen], group) for node, each in given.items()}
         rows = (point[:, None] * group + np.arange(group)).ravel()
-        reader = Reader(fitted, points.design, routine, rows, pinned, fields, columns)
+        reader = Reader(fitted, points.design, routine, rows, pinned, fields, columns, tilt)
         reader.run(entry, len(point), results[:, chosen].__setitem__)
     return results.reshape(draws, *shape)

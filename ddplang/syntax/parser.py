@@ -140,6 +140,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "signed": lambda span, sign, digits: tree.String(span, (sign or "") + digits),
     "test": tree.Test,
     "kernel": tree.Kernel,
+    "latent": tree.Latent,
     "censored": _rest(tree.Observed, 1),
     "between": lambda span, *bounds: tree.Observed(span, "between", bounds),
     "rounded": lambda span, width: tree.Observed(span, "rounded", (width,)),

@@ -180,6 +180,13 @@ class Test(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Latent(Node):
+    name: Name
+    per: Name | None
+    distribution: Node
+
+
+@dataclass(frozen=True, eq=False)
 class Observed(Node):
     """How a response was recorded: `right`, `left`, `between` or `rounded`. The first two may add a width."""
 

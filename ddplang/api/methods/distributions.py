@@ -11,7 +11,7 @@ from ddplang.posterior.results import Draws
 class Distributions(Sampled):
     def density(self, y: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
         """The random density at `y`; for counts, the probability. With several responses, their joint density."""
-        if response is None and len(functionals.response_names(self.fitted.program)) > 1:
+        if response is None and len(functionals.unnamed_responses(self.fitted.program, at)) > 1:
             return functionals.joint_density(self.fitted, y, at, average)
         return Response.asked(self.fitted, response, at, average).density(y)
 

@@ -15,6 +15,7 @@ from ddplang.diagnostics import DdpWarning, UnknownQuantity, suggestion
 from ddplang.fitting.convergence import MAX_R_HAT, MIN_ESS, Convergence, Mixing
 from ddplang.plan.explain import Explanation, explain
 from ddplang.posterior import hypotheses
+from ddplang.posterior.latents import latent_draws
 from ddplang.posterior.results import Draws, Table
 from ddplang.storage.record import Record, data_hash
 
@@ -82,13 +83,15 @@ class Sampled(Checking):
         return self.fitted.quantities()
 
     def keys(self) -> list[str]:
-        return list(self._quantities)
+        return [*self._quantities, *(latent.name for latent in self.fitted.program.latents)]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._quantities)
+        return iter(self.keys())
 
     def __getitem__(self, name: str) -> Draws:
-        """Draws of a shared or head parameter, or of a mixture's number of clusters, `"G.clusters"`."""
+        """Draws of a shared or head parameter, of each unit's latent value, or of `"G.clusters"`."""
+        for latent in (each for each in self.fitted.program.latents if each.name == name):
+            return latent_draws(self.fitted, latent, self.settings.prior_only)
         if name not in self._quantities:
             is_location = name in self.model.program.readable
             hint = (

@@ -110,7 +110,7 @@ def _sheets(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -> 
     singles, pairs = single_groupings(fitted, rows), paired_groupings(fitted, rows)
     labels = [each.labels for each in mixtures if each.labels and design.has(each.labels.leaf)]
     columns = {column.name: column for column in fitted.program.columns}
-    for position, response in enumerate(responses):
+    for position, response in ((k, each) for k, each in enumerate(responses) if each.can_be_checked):
         # Of one kernel's entries, only a normal vector's have a known law given each other.
         is_normal = isinstance(response.kernel.law, MvNormal)
         earlier = [
@@ -121,6 +121,7 @@ def _sheets(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -> 
         )
         # Another response may be why this one is blank or censored, and then only its law given that one is seen.
         is_seen_whole = len(responses) == 1 or (response.present[rows].all() and not response.is_censored)
+        is_seen_whole &= not response.behind  # what it reads tells of its component
         if others or not is_seen_whole:
             given = replace(allocated(), given=[each for each in earlier if each.kernel is response.kernel])
             yield from _sheets_of(given, response, rows, *([others] if is_seen_whole else [singles + others, pairs]))

@@ -16,6 +16,7 @@ from scipy.special import ndtr, stdtr
 from ddplang.design.bind import columns_in
 from ddplang.design.design import Design
 from ddplang.design.generator import row_generator
+from ddplang.ir.dependence import unit_columns
 from ddplang.ir.domains import Cells, Knots, Levels
 from ddplang.ir.graph import chain
 from ddplang.ir.model import Column, Process
@@ -117,7 +118,7 @@ class _Ladder:
         design, program = self.response.design, self.response.design.program
         used = columns_in(self.response.law.arguments)
         inputs = [each.domain.inputs for each in program.processes if isinstance(each.domain, Levels)]
-        units = (columns_in(node for each in inputs for node in each) & used) | {each.per for each in program.mixtures}
+        units = (columns_in(node for each in inputs for node in each) & used) | unit_columns(program)
         found = []
         for column in (each for each in program.columns if each in units - columns_in(self.domain.inputs)):
             levels = [np.unique(design.columns.values[column.name][own]) for own in self.members]

@@ -13,16 +13,19 @@ from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike
 from ddplang.families.multivariate import MvNormal, whitener
 from ddplang.families.symmetric import Normal
+from ddplang.ir.dependence import Giver, ancestors, modelled_covariates
 from ddplang.ir.likelihood import marginal, presence, record
 from ddplang.ir.model import Column, Kernel, Mixture, Program
+from ddplang.ir.unobserved import filled_values, with_values
 from ddplang.posterior.checks.tilts import Placed
-from ddplang.posterior.compiled.loading import ALLOCATION, MEAN
-from ddplang.posterior.compiled.reading import evaluate_draws, weigh_units
+from ddplang.posterior.compiled.loading import MEAN
+from ddplang.posterior.compiled.reading import evaluate_draws
 from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.given_rows import allocated
 from ddplang.posterior.likelihood import row_likelihood
 from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import Reader, routine_of
-from ddplang.sampler.driver import SUMMARY
+from ddplang.sampler.units import Units
 from ddplang.symbolic.expr import ARGUMENT, Expr, equal, total, walk, where
 
 _MOST_DRAWS, _LEAST_DRAWS, _ROW_DRAWS, _TERMS = 24, 2, 40_000, 4e7
@@ -47,12 +50,22 @@ class Recorded:
 
     @staticmethod
     def all_of(design: Design) -> list[Recorded]:
-        """Those with the fewest blanks first, as they may be why the others are blank."""
+        """Those with the fewest blanks first, as they may be why the others are blank; but each after what it reads."""
         laws = [(kernel, name, marginal(kernel, name)) for kernel in design.program.kernels for name in kernel.names]
         found = [Recorded(design, kernel, name, law) for kernel, name, law in laws if law]
-        return sorted(
-            (each for each in found if each.present.any()), key=lambda each: -design.copies[each.present].sum()
-        )
+        found.sort(key=lambda each: (len(each.behind), -design.copies[each.present].sum()))
+        return [each for each in found if each.present.any()]
+
+    @cached_property
+    def behind(self) -> list[Giver]:
+        """The kernels and latent draws that it reads."""
+        return ancestors(self.design.program, self.law.arguments)
+
+    @property
+    def can_be_checked(self) -> bool:
+        """Not a covariate with blanks or limits: the responses that depend on it may be why they are there."""
+        is_read = not modelled_covariates(self.design.program).isdisjoint(self.kernel.columns)
+        return not is_read or (self.present[self.design.sampled_rows].all() and not self.is_censored)
 
     @cached_property
     def present(self) -> np.ndarray:
@@ -156,20 +169,9 @@ class View:
         """With a drawn component for each of these rows, which makes its kernels independent of each other."""
         view = self
         for mixture in (each for each in self.fitted.program.mixtures if not each.per):
-            fitted, pinned, samples = view.fitted, list(view.pinned), view.fitted.samples
-            fields = {"mode": ALLOCATION, "target": mixture.index, "units": len(rows)}
-            fields |= {"unit_starts": np.arange(len(rows) + 1)}  # type: ignore[dict-item]
-            # New keys would draw other empty components, so each mixture meets the rows at other places instead.
-            turned, slots = np.roll(rows, mixture.index), np.empty((len(samples), len(rows)))
-            reader = Reader(fitted, fitted.design, row_likelihood(fitted), turned, pinned, fields)
-            reader.run(weigh_units, len(rows), slots.__setitem__)
-            # They join the allocations that the trace keeps.
-            pinned[mixture.index] = np.full(fitted.design.size, -1)
-            first = samples.layout.width - samples.layout.summaries[mixture.index] - SUMMARY
-            pinned[mixture.index][turned] = first + np.arange(len(rows))
-            layout = replace(samples.layout, width=samples.layout.width + len(rows))
-            longer = replace(samples, layout=layout, trace=np.hstack([samples.trace, slots]))
-            view = replace(view, fitted=replace(fitted, samples=longer), pinned=pinned)
+            units, routine = Units(rows, np.arange(len(rows) + 1), rows[:0]), row_likelihood(view.fitted)
+            fitted, pinned = allocated(view.fitted, view.fitted.design, routine, mixture.index, units, view.pinned)
+            view = replace(view, fitted=fitted, pinned=pinned)
         return view
 
     def cdf(self, response: Recorded, rows: np.ndarray, at: np.ndarray) -> np.ndarray:
@@ -177,6 +179,7 @@ class View:
         found = np.tile(1.0 * (at > 0), (len(self.fitted.samples), 1))
         if (finite := np.isfinite(at)).any():
             value = _cdf(self.fitted.program, bool(self.given))
+            value = with_values(value, filled_values(self.fitted.problem.plan.completed))
             found[:, finite] = self._read(value, response, rows, at, finite)
             if np.isnan(found).any():  # an empty component has overflowed
                 found[:, finite] = self._read(where(equal(value, value), value, 0.5), response, rows, at, finite)

@@ -73,6 +73,7 @@ class Request(Struct):
     outputs: int  # of an average, which has one point
     predictor: int  # its second routine
     predictors: Floats  # the column of the table in which the first reads that
+    nodes: int  # rows in a run, which share one sum of the weights that the second routine gives
     results: Floats
     work: Floats
     work_size: int

@@ -73,12 +73,28 @@ def _mix_tile(request: Request, first: int, last: int, only: int, out: Floats) -
 
 
 @helper
+def _sum_weights(request: Request, start: int, stop: int) -> None:
+    """Gives each row the log of the sum of the second routine's weights, over the components and its run of nodes."""
+    routine, mode = request.routine, request.mode
+    request.routine, request.mode = request.predictor, LOG_MEAN
+    for first in range(start, stop, TILE):
+        weigh_all(request, first, min(first + TILE, stop))
+        _mix_tile(request, first, min(first + TILE, stop), -1, shifted(request.predictors, first))
+    request.routine, request.mode = routine, mode
+    for first in range(start, stop, request.nodes):
+        logs = shifted(request.predictors, first)
+        fill(logs, request.nodes, _finish_unit(logs, request.nodes, 0, LOG_MEAN))
+
+
+@helper
 def evaluate_outputs(request: Request, start: int, stop: int, arguments: Floats, out: Floats, weighed: bool) -> None:
     """Some outputs, for the draw that is loaded. Where they are one tile, its masses may be `weighed` already."""
     group, results = request.group, request.results if request.group > 1 else out
     for output in range(start, stop):
         for row in range(output * group, (output + 1) * group):
             request.argument[row] = arguments[output]
+    if request.predictor and not weighed:
+        _sum_weights(request, start * group, stop * group)
     for first in range(start * group, stop * group, TILE):
         last, table = min(first + TILE, stop * group), request.chain.mixtures[0].data.table
         if request.mode == UNMIXED:
@@ -131,7 +147,7 @@ def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
     done = 0
     for draw in range(first, last):
         load_draw(request, draw)
-        unit, count = 0, 0
+        unit, count, key = 0, 0, fold(fold(request.keys[draw], 1 << 21), request.salt)
         for start in range(0, request.rows, TILE):
             size, owner = min(TILE, request.rows - start), unit
             weigh_all(request, start, start + size)
@@ -152,7 +168,7 @@ def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
                 for slot in range(count):
                     sums[slot] = mix.terms[slot][i] + (0.0 if opens else sums[slot])
                 if start + i + 1 == starts[unit + 1]:
-                    out[done] = _finish_unit(sums, count, fold(fold(request.keys[draw], 1), unit), request.mode)
+                    out[done] = _finish_unit(sums, count, fold(key, unit), request.mode)
                     unit, done = unit + 1, done + 1
         if request.chain.halted:
             return 0.0

@@ -53,7 +53,7 @@ def _names(node: tree.Node) -> tuple[str, ...]:
             return (f"def {node.name.text}",)
         case tree.Import():
             return (f"import {node.path.text}",)
-    assert isinstance(node, tree.Const | tree.Declaration | tree.Mixture | tree.Order)
+    assert isinstance(node, tree.Const | tree.Declaration | tree.Mixture | tree.Order | tree.Latent)
     return (node.name.text,)
 
 
