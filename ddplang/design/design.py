@@ -177,8 +177,8 @@ class Design(Axes):
 
     def _recorded_cells(self, inputs: tuple[Expr, ...]) -> Distinct:
         """The blank of a response makes no cell of its own. Its row's position is then never read."""
-        seen = self.distinct(inputs)
-        if not seen.cells or self.program.responses.isdisjoint(c for each in inputs for c in each.sources("column")):
+        seen, columns = self.distinct(inputs), {column for each in inputs for column in each.sources("column")}
+        if not seen.cells or ROW in columns or self.program.responses.isdisjoint(columns):
             return seen
         kept = np.flatnonzero(self.recorded(*inputs)[seen.examples])
         positions = np.minimum(np.searchsorted(kept, seen.positions), max(len(kept) - 1, 0))
