@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ddplang.analysis.direction import direction
 from ddplang.analysis.evaluate import Evaluator
+from ddplang.analysis.ranges import Ranges
 from ddplang.diagnostics import Diagnostic
 from ddplang.families.base import Distribution, Family
+from ddplang.families.categorical import Cumulative
 from ddplang.families.modifiers import Spike, Truncated
+from ddplang.ir.categories import WRITTEN_OUT, Cuts
 from ddplang.ir.model import Kernel, Program
 from ddplang.symbolic.expr import walk
 
@@ -16,13 +20,15 @@ def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic]:
     for kernel in program.kernels:
         yield from _check_kernel(kernel, program)
         yield from _truncation_by_row(kernel, program)
+        if isinstance(kernel.law, Cumulative):
+            yield from _unsorted_cuts(kernel, kernel.law, Ranges(evaluator, by_type=True, hopeful=True))
 
 
 def _check_kernel(kernel: Kernel, program: Program) -> Iterator[Diagnostic]:
     law = kernel.law
     discrete = isinstance(law, Distribution) and law.discrete
     for column in kernel.columns:
-        whole = column.type in ("count", "flag")
+        whole = column.type in ("count", "flag", "group")
         if discrete and not whole and kernel.how != "between":
             problem, mend = "draws whole numbers", f"declare `data {column.name}: count`, or use a continuous kernel"
         elif whole and not discrete and not kernel.width and kernel.how != "between":
@@ -33,6 +39,17 @@ def _check_kernel(kernel: Kernel, program: Program) -> Iterator[Diagnostic]:
             continue
         message = f"`{law.name}` {problem}, but `{column.name}` is `{column.type}`"
         yield Diagnostic("support", message, kernel.span, "a kernel must suit its column's type", mend)
+
+
+def _unsorted_cuts(kernel: Kernel, law: Cumulative, ranges: Ranges) -> Iterator[Diagnostic]:
+    """Cuts rise along their axis if they follow `Sorted` draws. Those that are written out were compared in pairs."""
+    written_out = law.level.data[1] == WRITTEN_OUT
+    drawn = [each.stored for each in law.cuts.sources("variable") if isinstance(each.domain, Cuts)]
+    if not written_out and direction(law.cuts, {law.level, *drawn}, ranges) != 1:
+        message = f"the `cuts` of `{law.name}` do not provably rise from each to the next"
+        note = "a level between two cuts in the wrong order would have a negative probability"
+        mend = "draw them with `Sorted`; they may then be shifted, or multiplied by a positive number"
+        yield Diagnostic("support", message, kernel.span, note, mend)
 
 
 def _truncation_by_row(kernel: Kernel, program: Program) -> Iterator[Diagnostic]:

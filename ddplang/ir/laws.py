@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NoReturn
 
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.base import Distribution, Family
@@ -145,12 +145,22 @@ def _dirichlet(node: tree.Call, scope: Scope) -> Dirichlet:
     return Dirichlet(tuple(entry for entry, _ in entries))
 
 
+def _misplaced(node: tree.Call, scope: Scope) -> NoReturn:
+    """The laws of levels need their column, and `ddplang.ir.level_laws` lowers them where they have it."""
+    name = callee_name(node)
+    note, mend = "it is a kernel, and cannot be a prior or part of another law", f"write `kernel y ~ {name}(...)`"
+    if name == "Sorted":
+        note, mend = "it draws the cuts of an ordinal", "write `cuts[grade] ~ Sorted(Normal(0, 2))`"
+    raise scope.type_error(f"`{name}` cannot stand here", node, note, mend)
+
+
 _BUILDERS: dict[str, Callable[[tree.Call, Scope], Distribution | VectorLaw]] = {
     "Truncated": _truncated,
     "Spike": _spike,
     "MvNormal": _multivariate_normal,
     "InvWishart": _inverse_wishart,
     "Dirichlet": _dirichlet,
+    **dict.fromkeys(("Sorted", "Categorical", "Multinomial", "OrderedLogistic", "OrderedProbit"), _misplaced),
 }
 
 

@@ -15,6 +15,7 @@ from ddplang.posterior.crossings import first_crossings
 from ddplang.posterior.doses import DoseResponse, header_of, is_quantal, trend
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, numbers
+from ddplang.posterior.levels import LevelScale
 from ddplang.posterior.moments import variance
 from ddplang.posterior.own_points import over_own_points
 from ddplang.posterior.probability import probability
@@ -75,12 +76,30 @@ def _one_number(value: object, what: str) -> float | None:
     return None if value is None else float(array)
 
 
+def _level_cutoff(scale: LevelScale, cutoff: object, risk: str | None, p0: float | None) -> float:
+    """The code of the level above which a response is high."""
+    scale.require_ranks("benchmark dose")
+    if cutoff is None or p0 is not None or risk in ("sd", "relative"):
+        raise UsageError(
+            f"`{scale.name}` is ordinal, so its benchmark dose is for the risk of passing a level; name that with "
+            f'`cutoff`, as in `cutoff="{scale.labels[0]}"`, and give no `p0` or change in the mean'
+        )
+    if (code := scale.code(cutoff)) == len(scale.labels) - 1:
+        raise UsageError(
+            f"no `{scale.name}` is over `{scale.labels[code]}`, its highest level; for the risk of reaching that, "
+            f"the cutoff is `{scale.labels[code - 1]}`"
+        )
+    return float(code)
+
+
 def _question(
     curve: DoseResponse, bmr: object, risk: str | None, cutoff: object, p0: object, adverse: str | None
 ) -> Question:
     if risk not in (None, *RISKS) or adverse not in (None, "high", "low"):
         raise UsageError('`risk` is "extra", "added", "sd" or "relative", and `adverse` is "high" or "low"')
-    size, limit, share = _one_number(bmr, "bmr"), _one_number(cutoff, "cutoff"), _one_number(p0, "p0")
+    size, share = _one_number(bmr, "bmr"), _one_number(p0, "p0")
+    scale = LevelScale.of(curve.fitted.design, curve.name)
+    limit = _level_cutoff(scale, cutoff, risk, share) if scale else _one_number(cutoff, "cutoff")
     limits, quantal = (limit is not None) + (share is not None), is_quantal(curve.law)
     risk = risk or ("extra" if quantal or limits or size is not None else "sd")
     size = (1.0 if risk == "sd" else 0.1) if size is None else size
@@ -98,13 +117,14 @@ def _question(
         )
     dose, response = (header_of(curve.fitted, name) for name in (curve.column.name, curve.name))
     low = _is_low(curve, limit, share, risk) if adverse is None else adverse == "low"
-    return Question(dose, response, size, risk, limit, share, low, tuple(curve.tested.tolist()), curve.has_gaps)
+    stated = scale.labels[int(limit)] if scale and limit is not None else limit
+    return Question(dose, response, size, risk, stated, share, low, tuple(curve.tested.tolist()), curve.has_gaps)
 
 
 def _limits(curve: DoseResponse, cutoff: float | None, level: float | None) -> np.ndarray | None:
     if level is not None:
         return np.asarray(curve.control.quantile(level)).ravel()
-    return None if cutoff is None else np.full(len(curve.fitted.samples), cutoff)
+    return None if cutoff is None else np.full(len(curve.fitted.samples), float(cutoff))
 
 
 def _is_low(curve: DoseResponse, cutoff: float | None, p0: float | None, risk: str) -> bool:
@@ -149,7 +169,9 @@ def _between_levels(doses: np.ndarray, gaps: np.ndarray) -> np.ndarray:
 
 def solve(curve: DoseResponse, question: Question) -> Solution:
     p0, lowest = question.p0, curve.tested[0]
-    followed = Benchmark(curve, _limits(curve, question.cutoff, p0 and (p0 if question.low else 1 - p0)))
+    scale = LevelScale.of(curve.fitted.design, curve.name)
+    cutoff = scale.code(question.cutoff) if scale else _one_number(question.cutoff, "cutoff")
+    followed = Benchmark(curve, _limits(curve, cutoff, p0 and (p0 if question.low else 1 - p0)))
     steps = curve.tested[1:] - lowest if curve.has_gaps else curve.steps_above_control()
     values = followed.at(curve.at(curve.tested) if curve.has_gaps else curve.along(lowest + np.append(0, steps)))
     control, sign = values[:, 0], -1 if question.low else 1
@@ -179,7 +201,7 @@ def posed(
     name: str | None = None,
     bmr: float | None = None,
     risk: str | None = None,
-    cutoff: float | None = None,
+    cutoff: float | str | None = None,
     p0: float | None = None,
     adverse: str | None = None,
     at: Mapping[str, Any] | None = None,

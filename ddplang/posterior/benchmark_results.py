@@ -26,7 +26,7 @@ class Question:
     response: str
     bmr: float
     risk: str
-    cutoff: float | None
+    cutoff: float | str | None  # a label, where the response is ordinal
     p0: float | None
     low: bool
     tested: tuple[float, ...]
@@ -39,7 +39,8 @@ class Question:
     @property
     def adverse_event(self) -> str:
         if self.cutoff is not None:
-            return f"{self.response} {'at or under' if self.low else 'over'} {self.cutoff:g}"
+            limit = self.cutoff if isinstance(self.cutoff, str) else f"{self.cutoff:g}"
+            return f"{self.response} {'at or under' if self.low else 'over'} {limit}"
         if self.p0 is not None:
             return f"{self.response} in the controls' {'lowest' if self.low else 'highest'} {100 * self.p0:g}%"
         return f"no {self.response}" if self.low else self.response

@@ -24,6 +24,7 @@ from ddplang.posterior.conditions import require_effect, require_effect_on
 from ddplang.posterior.evidence import density_given, log_density_of
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.infinite import require_finite
+from ddplang.posterior.levels import LevelScale, labelled, require_numbers
 from ddplang.posterior.points import Points, points_at
 from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import over_points
@@ -74,13 +75,14 @@ def numbers(values: object, what: str) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Response:
-    """One scalar response at some points."""
+    """One scalar response at some points. With a `scale` it takes and gives labels, and otherwise their codes."""
 
     fitted: Fitted
     name: str
     law: Distribution
     points: Points
     law_at_nodes: Distribution | None = None  # before any of them were integrated out in closed form
+    scale: LevelScale | None = None
 
     def __post_init__(self) -> None:
         """A law that reads unobserved values, or is given other responses, becomes a law over nodes."""
@@ -105,7 +107,23 @@ class Response:
         if response is None and len(names := unnamed_responses(fitted.program, at)) == 1:
             [response] = names
         require_effect_on(fitted, at, [name_of(fitted.program, response)])
-        return Response.of(fitted, response, at, average)
+        return Response.of(fitted, response, at, average).by_label
+
+    @property
+    def by_label(self) -> Response:
+        """The same in the user's terms, where it has levels."""
+        return replace(self, scale=LevelScale.of(self.fitted.design, self.name))
+
+    def _require_ranks(self, what: str) -> None:
+        if self.scale:
+            self.scale.require_ranks(what)
+
+    def _values(self, y: object) -> tuple[np.ndarray, Axis | None]:
+        """Of the response itself, as `_arguments` gives them."""
+        if self.scale is None:
+            return self._arguments(y, self.name)
+        arguments, axis = self._arguments(codes := self.scale.codes(y), self.name)
+        return arguments, {self.name: self.scale.decoded(codes)} if codes.ndim == 1 else axis
 
     def _arguments(self, values: object, what: str) -> tuple[np.ndarray, Axis | None]:
         """The values with shape (draw, point, value), and their own axis if they have one."""
@@ -124,7 +142,7 @@ class Response:
         return array.reshape(len(array), array.shape[1] if paired else 1, -1), axis
 
     def _in_logs(self, log_value: Expr, y: object) -> Draws:
-        arguments, axis = self._arguments(y, self.name)
+        arguments, axis = self._values(y)
         found = over_points(self.fitted, self.points, log_value, LOG_MEAN, arguments)
         return shaped(self.fitted, self.points, found, axis)
 
@@ -145,7 +163,7 @@ class Response:
         return found if inverse else np.minimum(found, 1)
 
     def _tail(self, log_value: Expr, y: object, at_infinity: Expr) -> Draws:
-        arguments, axis = self._arguments(y, self.name)
+        arguments, axis = self._values(y)
         finite = np.isfinite(arguments)
         found = self.probabilities(log_value, np.where(finite, arguments, 0))
         return shaped(self.fitted, self.points, np.where(finite, found, arguments == at_infinity.value), axis)
@@ -155,7 +173,7 @@ class Response:
         return where(call("abs", ARGUMENT) < INF, self.law.log_density(ARGUMENT), NEG_INF)
 
     def density(self, y: object) -> Draws:
-        arguments, axis = self._arguments(y, self.name)
+        arguments, axis = self._values(y)
         if isinstance(self.law, PointMass) and not self.law.discrete:
             return shaped(self.fitted, self.points, density_given(self.fitted, self.points, self.name, arguments), axis)
         value, cdf = _or(exp(self.log_density), 0), probability(self.law.log_cdf(ARGUMENT))
@@ -163,12 +181,15 @@ class Response:
         return shaped(self.fitted, self.points, found, axis)
 
     def cdf(self, y: object) -> Draws:
+        self._require_ranks("cdf")
         return self._tail(self.law.log_cdf(ARGUMENT), y, INF)
 
     def survival(self, y: object) -> Draws:
+        self._require_ranks("survival function")
         return self._tail(self.law.log_survival(ARGUMENT), y, NEG_INF)
 
     def hazard(self, y: object) -> Draws:
+        self._require_ranks("hazard")
         log_at_risk = self.law.log_mass(ARGUMENT, INF)
         at_risk = self._tail(log_at_risk, y, NEG_INF)
         if at_risk.min() > _UNDERFLOW:
@@ -183,15 +204,18 @@ class Response:
             return np.exp(logs[0] - logs[1])
 
     def quantile(self, q: object) -> Draws:
+        self._require_ranks("quantiles")
         arguments, axis = self._arguments(q, "q")
         if not ((arguments > 0) & (arguments < 1)).all():
             raise UsageError("`q` must lie strictly between 0 and 1")
         ascending = np.argsort(arguments[0, 0])  # so that the levels can share a table of the cdf
         found = self.probabilities(self.law.log_cdf(ARGUMENT), arguments[..., ascending], True)
-        return shaped(self.fitted, self.points, found.take(np.argsort(ascending), axis=-1), axis)
+        draws = shaped(self.fitted, self.points, found.take(np.argsort(ascending), axis=-1), axis)
+        return labelled(self.fitted.design, draws, [self.name]) if self.scale else draws
 
     def mean(self, upper: object = None) -> Draws:
         if upper is not None:
+            require_numbers(self.fitted.design, self.name)
             arguments, axis = self._arguments(upper, "upper")
             if not np.isfinite(arguments).all():
                 raise UsageError("`upper` must be finite; leave it out for the plain mean")
@@ -207,6 +231,7 @@ class Response:
 
     def means(self) -> np.ndarray:
         """With shape (draw, point, 1)."""
+        require_numbers(self.fitted.design, self.name)
         what = f"the mean of `{self.name}`"
         if not self.law.is_bounded:
             require_finite(self.fitted, self.points, what, self.law.mean(), self.exact_law.mean())
@@ -241,14 +266,24 @@ def means(fitted: Fitted, response: str | None, at: object, average: bool, upper
 
 def joint_density(fitted: Fitted, y: object, at: object, average: bool) -> Draws:
     """Of all the responses together; `y` is one value for each, or rows of those."""
-    program, names, values = fitted.program, unnamed_responses(fitted.program, at), numbers(y, "y")
-    if values.ndim not in (1, 2) or values.shape[-1] != len(names):
-        raise UsageError(f"give rows of ({', '.join(names)}) for their joint density, or pick one with `response=`")
-    columns = dict(zip(names, np.atleast_2d(values).T, strict=True))
+    program, names = fitted.program, unnamed_responses(fitted.program, at)
+    columns, shown = _rows_of_responses(fitted, names, y)
     require_effect_on(fitted, at, names)
     points = points_at(fitted, at, covariates(program), average)
-    found = np.exp(log_density_of(fitted, points, columns))
-    return shaped(fitted, points, found, columns if values.ndim == 2 else None)
+    return shaped(fitted, points, np.exp(log_density_of(fitted, points, columns)), shown)
+
+
+def _rows_of_responses(fitted: Fitted, names: list[str], y: object) -> tuple[dict[str, np.ndarray], Axis | None]:
+    """Each response's numbers or codes; and where several rows were given, their axis."""
+    given = np.asarray(y, object)
+    if given.ndim not in (1, 2) or given.shape[-1] != len(names):
+        raise UsageError(f"give rows of ({', '.join(names)}) for their joint density, or pick one with `response=`")
+    columns, shown = {}, {}
+    for name, values in zip(names, np.atleast_2d(given).T, strict=True):
+        scale = LevelScale.of(fitted.design, name)
+        columns[name] = scale.codes(values) if scale else numbers(values, "y")
+        shown[name] = scale.decoded(columns[name]) if scale else columns[name]
+    return columns, shown if given.ndim == 2 else None
 
 
 def shared_curve(fitted: Fitted, name: str, at: object, average: bool) -> Draws:

@@ -27,7 +27,7 @@ _MATTERS = 0.15
 _TAIL = 0.05
 _LEAST_ROWS = {"level": 1, "spread": 3, "low tail": 8, "high tail": 8, "skew": 15, "shape": 15}
 _POINTS = (0.001, 0.01, 0.025, 0.05, 0.1, 0.25)
-_MOST_OTHER_RESPONSES = 3
+_MOST_OTHER_RESPONSES, _MOST_LEVELS = 3, 12
 
 
 @cache
@@ -72,20 +72,34 @@ class _Sheet:
         return len(self.singles) + bool(self.pairs)
 
 
-def _atom(response: Recorded) -> float | None:
-    """The one value whose chance has a check of its own."""
+def _atoms(response: Recorded, rows: np.ndarray) -> list[float]:
+    """The values whose chances have checks of their own: a spike, a count of 0, or the commonest levels."""
     law = response.law
+    if response.is_censored:
+        return []
+    if response.scale:
+        counts = np.bincount(response.bounds(rows[response.present[rows]])[1].astype(int), minlength=1)
+        # One of two levels says all that both do.
+        most = _MOST_LEVELS if len(response.scale.labels) > 2 else 1
+        return sorted(np.argsort(-counts, kind="stable")[:most].astype(float).tolist())
     at = law.at if isinstance(law, Spike) else ZERO if law.discrete else None
-    return None if at is None or response.is_censored else response.design.number(at)
+    return [] if at is None or (atom := response.design.number(at)) is None else [atom]
+
+
+def _has_shape(response: Recorded) -> bool:
+    """Whether it has three or more values in an order, and so a level, a spread and tails."""
+    if response.scale:
+        return response.scale.ranked and len(response.scale.labels) > 2
+    return not (response.law.discrete and response.law.bounds[1] is ONE)
 
 
 def _sheets_of(
     view: View, response: Recorded, rows: np.ndarray, singles: Sequence[Grouping], pairs: Sequence[Grouping] = ()
 ) -> Iterator[_Sheet]:
-    is_binary = response.law.discrete and response.law.bounds[1] is ONE
-    if (atom := _atom(response)) is None or not is_binary:
+    atoms = _atoms(response, rows)
+    if not atoms or _has_shape(response):
         yield _Sheet(response, view.place(response, rows), singles, pairs)
-    if atom is not None:
+    for atom in atoms:
         reach, (low, high) = response.design.by_row(response.kernel.width or ZERO)[rows] / 2, response.bounds(rows)
         chance = np.diff(view.chances(response, rows, response.just_below(atom - reach), atom + reach), axis=0)[0]
         chance = np.clip(chance, MASSES[0], 1 - MASSES[0])  # or a certain outcome would pass for a blank
@@ -156,7 +170,7 @@ def _figures(
         seen, cdf = high - low < len(MASSES), np.append(0, MASSES.cumsum())
         chances = cdf[np.where(low == 0, high, low)]
         count = max(seen.sum(), 1)
-        return f"at {sheet.atom:g}", (low == 0)[seen].sum() / count, chances[seen].sum() / count
+        return f"at {sheet.response.text(sheet.atom)}", (low == 0)[seen].sum() / count, chances[seen].sum() / count
     regions = _regions(check, np.sign(size))
     observed, expected = (np.clip(np.array(list(regions.values())) @ each, 0, 1) for each in (shares, MASSES))
     gaps = rel_entr(observed, expected) + rel_entr(1 - observed, 1 - expected)
@@ -170,7 +184,7 @@ def _figures(
 
 def _check_name(sheet: _Sheet, score: str) -> str:
     if sheet.atom is not None:
-        return "zeros" if sheet.atom == 0 else "spike"
+        return "category" if sheet.response.scale else "zeros" if sheet.atom == 0 else "spike"
     return "dispersion" if score == "spread" and sheet.response.law.discrete else score
 
 

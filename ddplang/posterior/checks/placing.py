@@ -22,6 +22,7 @@ from ddplang.posterior.compiled.loading import MEAN
 from ddplang.posterior.compiled.reading import evaluate_draws
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.given_rows import allocated
+from ddplang.posterior.levels import LevelScale
 from ddplang.posterior.likelihood import row_likelihood
 from ddplang.posterior.probability import probability
 from ddplang.posterior.reader import Reader, routine_of
@@ -70,6 +71,13 @@ class Recorded:
     @cached_property
     def present(self) -> np.ndarray:
         return self.design.by_row(presence(self.kernel)[self.kernel.names.index(self.name)]) > 0
+
+    @cached_property
+    def scale(self) -> LevelScale | None:
+        return LevelScale.of(self.design, self.name)
+
+    def text(self, value: float) -> str:
+        return f"`{self.scale.labels[int(value)]}`" if self.scale else f"{value:g}"
 
     @property
     def is_censored(self) -> bool:

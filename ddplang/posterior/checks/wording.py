@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ddplang.families.categorical import Cumulative
 from ddplang.families.discrete import Binomial, Poisson
 from ddplang.families.modifiers import family_of
 from ddplang.posterior.checks.finding import Finding, percent
@@ -20,6 +21,7 @@ _SYMPTOMS = {
     "shape": ("has a flatter or more divided peak", "has heavier tails"),
     "zeros": ("is 0 less often", "is 0 more often"),
     "spike": ("is at its spike less often", "is at its spike more often"),
+    "category": ("takes one of its levels less often", "takes one of its levels more often"),
 }
 _ESTIMATES = {"right": "Kaplan-Meier", "left": "Kaplan-Meier", "between": "Turnbull's estimate"}
 
@@ -30,8 +32,12 @@ def _remedy(found: Finding, response: Recorded, headers: Sequence[str], unit: st
     if unit:
         freer = f"let the locations or masses depend on {columns}" if headers else "widen the priors of the locations"
         return f"{freer}, or give each `{unit}` an effect of its own"
-    if is_level and len(headers) > 1:
+    if (is_level or response.scale) and len(headers) > 1:
         return f"give the model an interaction of {columns}"
+    if response.scale and not (is_level and headers):
+        if not headers:
+            return f"free the {'cuts' if isinstance(family, Cumulative) else 'chances'}, or widen their prior"
+        return f"let the chance of each level depend on {columns} in its own way, as a mixture allows"
     if is_level and headers:
         return f"let it depend more freely on {columns}, as with more knots, an effect for each level or a wider prior"
     if is_level:
@@ -65,7 +71,9 @@ def misfit_sentence(found: Finding, response: Recorded, headers: Sequence[str], 
     place = f"{' where' * bool(headers)} {found.where}".rstrip()
     if found.rows == 1:
         figures = f"its one value there has a chance of {percent(found.expected)} of lying {found.measure}"
-        figures = figures if found.check in ("zeros", "spike") else f"its one value there lies {found.measure}"
+        figures = (
+            figures if found.check in ("zeros", "spike", "category") else f"its one value there lies {found.measure}"
+        )
     else:
         method = f"by {_ESTIMATES[response.kernel.how]}, " if response.is_censored else ""
         figures = (
