@@ -103,6 +103,11 @@ def _subjects(fit: Results) -> list[Subject]:
 
 def _views(subject: Subject) -> Iterator[Choice]:
     """The most telling one first."""
+    if scale := subject.scale:
+        for column in [*subject.numeric, *subject.groups][:3]:
+            yield "risk" if scale.ranked else "curve", {"x": column.name}
+        yield "density", {}
+        return
     if subject.kernel.how == "right":
         yield from (("survival", {}), ("hazard", {}))
     for column in subject.numeric[:3]:
@@ -142,7 +147,9 @@ def suited(fit: Results) -> dict[str, list[Choice]]:
     program, subjects, has_data = fit.fitted.program, _subjects(fit)[:_SUBJECTS], not fit.settings.prior_only
     individuals = [each for each in subjects if each.law.individual()] or subjects
     results = [(kind, options | {"response": each.name}) for each in individuals for kind, options in _views(each)]
-    if len(response_names(program)) == len(individuals) == 2 and not any(each.is_summary for each in subjects):
+    if len(response_names(program)) == len(individuals) == 2 and not any(
+        each.is_summary or each.scale for each in subjects
+    ):
         results.insert(0, ("joint", {}))
     results += [("classes", {"mixture": each.name}) for each in program.mixtures if each.head and has_data]
     results += [("clusters", {})] * bool(program.mixtures)

@@ -9,14 +9,17 @@ from ddplang.families.modifiers import family_of
 from ddplang.posterior.benchmark import Solution, posed, solve
 from ddplang.posterior.doses import DoseResponse, dose_columns, is_called_a_dose, is_quantal, moved_by
 from ddplang.posterior.functionals import kernel_of
+from ddplang.posterior.levels import LevelScale
 
 CONVENTION = "That is the conventional benchmark response; the benchmark command takes any other."
-_MOST_RESPONSES = 4
+_MOST_RESPONSES, _MOST_CUTOFFS = 4, 4
 _MOST_TERMS = 2e7  # at each dose; some seconds in all
 
 
 def _has_convention(curve: DoseResponse) -> bool:
-    """There is none for times to an event, nor for a count whose members cannot be taken singly."""
+    """There is none for times to an event, for unranked levels, or for a count whose members cannot be taken singly."""
+    if scale := LevelScale.of(curve.fitted.design, curve.name):
+        return scale.ranked
     is_tally = isinstance(family_of(curve.law), Binomial | BetaBinomial) and not is_quantal(curve.law)
     return not is_tally and kernel_of(curve.fitted.program, curve.name)[0].how != "right"
 
@@ -35,7 +38,9 @@ def conventional_doses(fit: Results) -> tuple[list[Solution], list[str]]:
             if len(fitted.samples) * len(curve.control.points.weights) * fitted.samples.terms > _MOST_TERMS:
                 reasons.append(f"The benchmark dose of `{name}` takes a while to find; `ddplang benchmark` gives it.")
             else:
-                solutions.append(solve(*posed(fitted, response=name)))
+                scale = LevelScale.of(fitted.design, name)
+                cutoffs = scale.labels[:-1][:_MOST_CUTOFFS] if scale else [None]
+                solutions += [solve(*posed(fitted, cutoff=cutoff, response=name)) for cutoff in cutoffs]
         except DdpError as error:
             reasons.append(f"There is no conventional benchmark dose of `{name}`: {error}.")
     return solutions, reasons

@@ -12,8 +12,10 @@ import numpy as np
 
 from ddplang.analysis.evaluate import Evaluator, NeedsData
 from ddplang.data.levels import label_among
+from ddplang.design.categories import labelled_runs
 from ddplang.design.columns import Columns
 from ddplang.diagnostics import DataError, suggestion
+from ddplang.ir.categories import Runs
 from ddplang.ir.domains import Axis, Entries
 from ddplang.ir.units import ROW
 from ddplang.symbolic.expr import Expr, number, substitute
@@ -81,6 +83,8 @@ class Axes(Evaluator):
                 labels, what = columns.members.get(column.name, ()), "columns"
             case Entries(column):
                 labels, what = columns.labels.get(column.name, column.levels), "levels"
+            case Runs():
+                return [label for run in labelled_runs(columns, axis) for label in run]
             case _:
                 raise AssertionError(axis)
         if not labels:

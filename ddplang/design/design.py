@@ -14,6 +14,7 @@ from ddplang.analysis.evaluate import NeedsData
 from ddplang.data.cells import POINT_NUMBER, level_label
 from ddplang.design import ordered
 from ddplang.design.axes import ALONG_AXES, Axes
+from ddplang.design.categories import LEVEL_ARRAYS, level_array, with_fitted_levels
 from ddplang.design.columns import Columns
 from ddplang.design.fields import Basis, choose_basis
 from ddplang.design.groups import equal_groups
@@ -69,6 +70,7 @@ class Design(Axes):
         self._climbs: dict[Domain, graph.Climb] = {}
 
     def at(self, columns: Columns) -> Design:
+        columns = with_fitted_levels(self.program, columns, self.fitted.columns)
         return Design(self.program, columns, self.constants, self.fitted)
 
     def numbered(self) -> Columns:
@@ -322,6 +324,8 @@ class Design(Axes):
             domain, column = subject
             rest = self._rest(domain, column)
             return positions_by_level(domain, column, self.levels_of(column), rest, self.cells(domain))
+        if kind in LEVEL_ARRAYS:
+            return level_array(kind, subject, self.fitted.columns)
         if kind == "links":
             links = self.climb(subject).links
             return np.array([self.size_of(subject), len(links), *np.ravel(links)], float)

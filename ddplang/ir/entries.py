@@ -5,7 +5,8 @@ from __future__ import annotations
 from ddplang.families.base import Distribution
 from ddplang.ir.columns import column_in
 from ddplang.ir.expressions import scalar
-from ddplang.ir.laws import draw_scalar, lower_law
+from ddplang.ir.laws import callee_name, draw_scalar, lower_law
+from ddplang.ir.level_laws import LEVEL_PRIORS
 from ddplang.ir.model import Along, Column, Value
 from ddplang.ir.scope import Scope
 from ddplang.syntax import tree
@@ -23,9 +24,12 @@ def _set_or_group(name: tree.Name, declared: str, scope: Scope) -> Column:
 def lower_entries(declaration: tree.Declaration, scope: Scope) -> Value:
     assert declaration.entries
     name, node = declaration.name.text, declaration.value
-    axis = _set_or_group(declaration.entries, name, scope).axis
+    column = _set_or_group(declaration.entries, name, scope)
+    axis = column.axis
     if not declaration.random:
         return Along(axis.index, scalar(node, scope.by_entry(axis.index)))
+    if isinstance(node, tree.Call) and (draw_vector := LEVEL_PRIORS.get(callee_name(node))):
+        return draw_vector(name, column, node, scope)
     law = lower_law(node, scope.by_entry(axis.index))
     if not isinstance(law, Distribution):
         note = f"`{name}[...] ~` makes an independent draw for each entry"

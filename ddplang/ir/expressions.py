@@ -47,6 +47,7 @@ _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "!=": lambda a, b: 1 - equal(a, b),
 }
 LAW_NAMES = [*SCALAR_FAMILIES, "MvNormal", "InvWishart", "Dirichlet", "Truncated", "Spike"]
+LAW_NAMES += ["Sorted", "Categorical", "Multinomial", "OrderedLogistic", "OrderedProbit"]
 
 
 def is_group(value: object) -> bool:

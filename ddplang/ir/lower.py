@@ -14,10 +14,10 @@ from ddplang.families.multivariate import InvWishart, MvNormal
 from ddplang.ir.blocks import MixtureBuilder, declare, plain_column
 from ddplang.ir.columns import lower_column
 from ddplang.ir.domains import Order
-from ddplang.ir.expressions import condition, is_group, scalar, settled
+from ddplang.ir.expressions import condition, scalar, settled
 from ddplang.ir.frequency import lower_frequency
 from ddplang.ir.latents import lower_latent
-from ddplang.ir.laws import lower_law
+from ddplang.ir.level_laws import lower_kernel_law
 from ddplang.ir.library import gather_defs
 from ddplang.ir.model import Along, Column, Constant, Kernel, Observation, Process, Program, Test, Value
 from ddplang.ir.orders import lower_order
@@ -180,7 +180,9 @@ def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
     if isinstance(first, tree.Name) and scope.find(first.text) and isinstance(values := scope.lookup(first), Along):
         scope = scope.by_entry(values.index)
     first_requirement = len(scope.collector.requirements)
-    law = slab = lower_law(node.distribution, scope)
+    recorded: tuple[Any, ...] = between or node.responses
+    columns = tuple(plain_column(name, scope, may_be_set=True) for name in recorded)
+    law = slab = lower_kernel_law(node, columns, scope)
     written = scope.collector.requirements[first_requirement:]
     spans = tuple((each.subject, each.span) for each in written if isinstance(each.subject, Expr))
     if isinstance(law, InvWishart):
@@ -201,18 +203,10 @@ def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
         slab = slab.slab
 
     observed, observation = node.observed, None
-    recorded: tuple[Any, ...] = node.responses
-    if observed and observed.kind == "between":
-        recorded = observed.arguments
-        if entry := scope.find(node.responses[0].text):
-            message = f"`{entry.name.text}` is already declared, on line {entry.name.span.line}"
-            note = "an interval-censored response is read from its two bounds, so that declaration would be ignored"
-            raise model_error("duplicate-name", message, node.responses[0].span, note, "give the response a new name")
-    columns = tuple(plain_column(name, scope, may_be_set=True) for name in recorded)
-    for name, column in zip(recorded, columns, strict=True):
-        if is_group(column.leaf):
-            note = "a group's levels are labels, and no kernel draws labels"
-            raise scope.type_error(f"`{name.text}` is a group", name, note, "declare it as `real`, `count` or `flag`")
+    if between and (entry := scope.find(node.responses[0].text)):
+        message = f"`{entry.name.text}` is already declared, on line {entry.name.span.line}"
+        note = "an interval-censored response is read from its two bounds, so that declaration would be ignored"
+        raise model_error("duplicate-name", message, node.responses[0].span, note, "give the response a new name")
     if observed and not isinstance(law, Distribution):
         mend = "write one kernel for each response"
         note = "that needs the probability of a box, which has no closed form"

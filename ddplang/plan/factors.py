@@ -10,6 +10,7 @@ from ddplang.analysis.sticks import pitman_yor
 from ddplang.families.base import Distribution
 from ddplang.families.multivariate import InvWishart, MvNormal, Vector
 from ddplang.families.positive import LogNormal
+from ddplang.ir.categories import Cuts
 from ddplang.ir.likelihood import Piece, first_in_unit, head_pieces, log_stored_density, row_pieces
 from ddplang.ir.model import HeadComponent, Mixture, Program, Unobserved, Variable
 from ddplang.ir.units import is_sampled
@@ -81,6 +82,8 @@ def prior_factor(variable: Variable, mixtures: Sequence[Mixture]) -> Factor:
     law, normal, over = variable.law, None, None
     if isinstance(law, Distribution):
         value, over = log_stored_density(law.finite, variable, variable.stored), variable.domain
+        if isinstance(over, Cuts):
+            value += over.log_sorted(variable.stored)
     elif isinstance(law, MvNormal | InvWishart):
         value = law.finite.log_density(variable.entries)
         normal = (law, variable.entries, (ONE,) * variable.size) if isinstance(law, MvNormal) else None

@@ -8,6 +8,7 @@ from typing import Literal
 
 from ddplang.families.base import Distribution
 from ddplang.families.multivariate import InvWishart, MvNormal
+from ddplang.ir.categories import Cuts
 from ddplang.ir.domains import Domain, Levels
 from ddplang.ir.likelihood import Piece
 from ddplang.ir.model import Variable, element_of
@@ -75,7 +76,8 @@ def prior_draws(name: str, mixture: int | None, variables: Sequence[Variable]) -
             if domain:
                 label = Expr("level_key", *domain.inputs) if isinstance(domain, Levels) else element_of(domain)
                 key = fold(key, label)
-            values: tuple[Expr, ...] = (variable.to_stored(law.finite.draw(key)),)
+            drawn = variable.to_stored(law.finite.draw(key))
+            values: tuple[Expr, ...] = (domain.in_order(drawn) if isinstance(domain, Cuts) else drawn,)
         else:
             values = law.finite.draw(key) if isinstance(law, MvNormal | InvWishart) else (law.draw(key),)
         statements.append(Draw(variable, values))

@@ -12,6 +12,7 @@ from ddplang.ir.model import Variable, flattened
 from ddplang.plan.factors import Factor, Posterior, as_terms
 from ddplang.plan.linear import independent_normals
 from ddplang.plan.routines import Add
+from ddplang.plan.shares import dirichlet
 from ddplang.plan.update import Declined, Update, alone
 from ddplang.symbolic.algebra import expand
 from ddplang.symbolic.expr import KEY, ONE, ZERO, Expr, call, fold, summands, total, unrefined, walk
@@ -172,6 +173,7 @@ def slice_sample(variable: Variable, posterior: Posterior) -> Update:
 RULES: dict[str, Callable[[Variable, Posterior], Update]] = {
     "normal": independent_normals,
     "gamma": gamma,
+    "Dirichlet": dirichlet,
     "beta": beta,
     "inverse-Wishart": inverse_wishart,
     "two-point": flip,

@@ -17,13 +17,14 @@ from ddplang.ir.model import Column
 from ddplang.plots.averaging import Averaging
 from ddplang.plots.cases import By, Case, arranged, cases_of, levels_of
 from ddplang.plots.grids import grid_along, log_scale_for, refined
-from ddplang.plots.marks import Chart, Dots, Line, LogScale, Panel, Series, banded
-from ddplang.plots.observed import observed
+from ddplang.plots.marks import PALETTE, PROBABILITY, Chart, Dots, Line, LogScale, Panel, Series, banded
+from ddplang.plots.observed import observed, observed_share
 from ddplang.plots.subject import Subject
 from ddplang.posterior.copies import sample_of
 from ddplang.posterior.doses import trend
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, numbers
+from ddplang.posterior.levels import LevelScale
 
 _POINTS, _DRAWS, _MOST_DOTS = 40, 500, 3000
 
@@ -93,12 +94,13 @@ class _Along:
         law: Distribution,
         y_label: str,
         marks: Callable[[Averaging, Case, str, int, bool], list[Series]],
+        overlay: bool = True,
     ) -> tuple[list[Panel], Averaging]:
         """The panels, and what was averaged over. `marks` is told whether its case has a panel to itself."""
         subject, panels = self.subject, []
         cases = cases_of(subject, self.by, self.at, without=[axis.column])
         averaging = Averaging(subject, law, cases, axis.column)
-        for title, legend, members in arranged(subject, cases, overlay=True):
+        for title, legend, members in arranged(subject, cases, overlay):
             panel = Panel(
                 subject.label(axis.column.name), y_label, [], title, axis.ticks, legend_title=legend, x_log=axis.scale
             )
@@ -117,7 +119,7 @@ class _Along:
 
 @dataclass(frozen=True, kw_only=True)
 class _Risk(_Along):
-    cutoff: float | None = None
+    cutoff: float | str | None = None
     adverse: str | None = None
 
 
@@ -129,6 +131,8 @@ def _taking(options: type[_Along]) -> Callable[[Callable[..., Chart]], Callable[
 @_taking(_Along)
 def curve_chart(options: _Along) -> Chart:
     subject, level = options.subject, options.level
+    if subject.scale:
+        return _levels_chart(options, subject.scale, cumulative=False)
     if subject.is_proportion:
         return risk_chart(**{each.name: getattr(options, each.name) for each in fields(options)})
     axis, (recorded, limits) = _Axis.of(subject, options.x), subject.recorded
@@ -166,13 +170,44 @@ def curve_chart(options: _Along) -> Chart:
     )
 
 
-def _adverse_limit(subject: Subject, axis: _Axis, cutoff: float | None, adverse: str | None) -> tuple[float, bool]:
+def _levels_chart(options: _Along, scale: LevelScale, cumulative: bool, low: bool = False) -> Chart:
+    """A curve for each level: its own chance or, if `cumulative`, that of passing it, or with `low` of not doing so."""
+    subject, level = options.subject, options.level
+    axis, name, count = _Axis.of(subject, options.x), subject.label(subject.name), len(scale.labels) - cumulative
+    codes = np.unique(np.linspace(0, count - 1, min(count, len(PALETTE))).round().astype(int))
+    kind, sign = (("cdf", "≤ ") if low else ("survival", "> ")) if cumulative else ("density", "")
+
+    def marks(averaging: Averaging, case: Case, *_: object) -> list[Series]:
+        x, values = axis.draws(averaging, case, lambda curve: getattr(curve, kind)(codes))
+        found: list[Series] = []
+        for colour, code in enumerate(codes):
+            dodge = 0.6 * ((colour + 0.5) / len(codes) - 0.5) * bool(axis.ticks)
+            found.append(banded(x + dodge, values[..., colour], level, sign + scale.labels[code], colour, axis.shape))
+            where = subject, axis.rows + dodge + 0.06 * bool(axis.ticks), case.data_rows, level
+            seen = observed(*where, (code, low)) if cumulative else observed_share(*where, code)
+            found += [Dots(each.x, each.y, "", colour, faint=True) for each in seen]
+        return found
+
+    panels, averaged = options.panels(axis, subject.law, "probability", marks, overlay=False)
+    panels = [replace(panel, legend_title=name, y_limits=PROBABILITY) for panel in panels]
+    seen = ", with the observed shares as faint dots" * any(len(panel.marks) > len(codes) for panel in panels)
+    some = f" It shows {len(codes)} of the {len(scale.labels)} levels." * (len(codes) < count)
+    title = f"{'Risk' if cumulative else 'Probability'} of each level of {name} along {panels[0].x_label}"
+    caption = f"{subject.band_words(level)}{seen}.{some}{averaged.words}"
+    return Chart(title, caption, panels, alike=True, notes=averaged.notes)
+
+
+def _adverse_limit(
+    subject: Subject, axis: _Axis, cutoff: float | str | None, adverse: str | None
+) -> tuple[float, bool]:
     """By default the data's extreme tenth, on the side towards which an order moves them."""
     if adverse not in (None, "high", "low"):
         raise UsageError('`adverse` is "high" or "low"')
     low = adverse == "low"
     if adverse is None and all(map(POINT_NUMBER.fullmatch, axis.ticks or [])):
         low = trend(subject.fitted, subject.law, axis.column, np.array(axis.values, float)) < 0
+    if subject.scale:
+        return 0 if cutoff is None else subject.scale.code(cutoff), low
     if cutoff is not None:
         return float(numbers(cutoff, "cutoff").ravel()[0]), low
     if not np.isfinite(subject.recorded[0]).any():
@@ -188,7 +223,12 @@ def risk_chart(options: _Risk) -> Chart:
     measure: _Measure = Response.mean
     if not subject.is_proportion or cutoff is not None:
         limit, low = beyond = _adverse_limit(subject, axis, cutoff, options.adverse)
-        law, y_label = law if subject.is_summary else subject.law, f"P({name} {'≤' if low else '>'} {limit:g})"
+        if scale := subject.scale:
+            scale.require_ranks("risk beyond a level")
+            if cutoff is None:
+                return _levels_chart(options, scale, cumulative=True, low=low)
+        shown = scale.labels[int(limit)] if scale else f"{limit:g}"
+        law, y_label = law if subject.is_summary else subject.law, f"P({name} {'≤' if low else '>'} {shown})"
         measure = (lambda curve: curve.cdf(limit)) if low else (lambda curve: curve.survival(limit))
 
     def marks(averaging: Averaging, case: Case, label: str, colour: int, alone: bool) -> list[Series]:

@@ -82,7 +82,7 @@ def benchmark_chart(
     x: str | None = None,
     bmr: float | None = None,
     risk: str | None = None,
-    cutoff: float | None = None,
+    cutoff: float | str | None = None,
     p0: float | None = None,
     adverse: str | None = None,
     at: Mapping[str, Any] | None = None,

@@ -58,7 +58,9 @@ def predictive_chart(
         if not case.has_data:
             raise UsageError("a predictive check takes only groups in `by`")
         rows = case.rows[recorded[case.rows]] if recorded[case.rows].any() else case.rows
-        panel = Panel(subject.label(subject.name), "cumulative probability", y_limits=PROBABILITY)
+        panel = Panel(
+            subject.label(subject.name), "cumulative probability", x_ticks=subject.ticks, y_limits=PROBABILITY
+        )
         simulated = own if (own := np.intersect1d(rows, single)).size else rows
         for number, values in enumerate(replicates[:, simulated]):
             x, below = step_cdf(values, np.ones(len(values)))

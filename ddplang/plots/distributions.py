@@ -36,6 +36,8 @@ def distribution_chart(
     rows: int | None = None,
 ) -> Chart:
     subject = Subject.of(fitted, response, draws, rows=rows)
+    if subject.scale and kind != "density":
+        subject.scale.require_ranks(_NAMES[kind].lower())
     cases, grid = cases_of(subject, by, at), subject.grid(y, padding=0.1 * (kind in ("density", "cdf")))
     if kind == "hazard" and y is None and subject.design.copies[np.isfinite(subject.recorded[0])].sum() >= 20:
         grid = np.union1d(grid[grid <= subject.quantile(subject.recorded[0], 0.95)], grid[:2])  # few are at risk beyond
@@ -49,7 +51,7 @@ def distribution_chart(
     limits = PROBABILITY if kind in _Y_LABELS else (0, None)
     panels = []
     for title, legend, members in arranged(subject, cases, overlay):
-        panel = Panel(subject.label(subject.name), y_label, [], title, None, limits, whole)
+        panel = Panel(subject.label(subject.name), y_label, [], title, subject.ticks, limits, whole)
         for position, (label, colour, case) in enumerate(members):
             tint, shown = colour if label else None, case.data_rows[: None if has_data else 0]
             if kind == "density":
@@ -80,6 +82,8 @@ def joint_chart(fitted: Fitted, *, at: Mapping[str, Any] | None = None, draws: i
     if len(names) != 2:
         raise UsageError(f"a joint density is drawn for two responses, and the model has {len(names)}")
     first, second = (Subject.of(fitted, name, draws) for name in names)
+    if with_levels := [each.name for each in (first, second) if each.scale]:
+        raise UsageError(f"a joint density is drawn for two numbers, and `{with_levels[0]}` has levels")
     x, y = (
         with_crowds(grid[:: 1 + len(grid) // 60], each.recorded[0], each.law.discrete)
         for each in (first, second)

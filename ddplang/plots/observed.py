@@ -74,3 +74,14 @@ def observed(
             return [_risks(places[rows], events[rows], sizes[rows], subject.design.copies[rows], level)]
         sds = _sample_sds(subject, law) if isinstance(law, SampleMean) else np.zeros(len(values))
         return [_means(places[rows], values[rows], sizes[rows], sds[rows], subject.design.copies[rows], level)]
+
+
+def observed_share(subject: Subject, places: np.ndarray, rows: np.ndarray, level: float, code: int) -> list[Dots]:
+    """Of one level of the response."""
+    values, limits = subject.recorded
+    rows = rows[~np.isnan(values[rows])]
+    if not rows.size or limits[rows].any():
+        return []
+    events, copies = 1.0 * (values[rows] == code), subject.design.copies[rows]
+    with np.errstate(all="ignore"):
+        return [_risks(places[rows], events, np.ones(len(rows)), copies, level)]

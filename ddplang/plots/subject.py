@@ -27,6 +27,7 @@ from ddplang.posterior.checks.placing import Recorded
 from ddplang.posterior.doses import header_of, individual_law, is_quantal
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, kernel_of, numbers, response_names
+from ddplang.posterior.levels import LevelScale
 from ddplang.posterior.points import Points
 from ddplang.posterior.predict import predict
 from ddplang.posterior.turnbull import kaplan_meier, turnbull_cdf
@@ -88,6 +89,15 @@ class Subject:
         if (law := marginal(self.kernel, self.name)) is None:
             raise UsageError(f"the law of `{self.name}` alone has no closed form, so it cannot be plotted")
         return law
+
+    @cached_property
+    def scale(self) -> LevelScale | None:
+        """Charts are drawn at the codes of its levels."""
+        return LevelScale.of(self.design, self.name)
+
+    @property
+    def ticks(self) -> Sequence[str] | None:
+        return self.scale.labels if self.scale else None
 
     def column(self, name: object) -> Column:
         known = {each.name: each for each in self.fitted.program.columns if each.name in self.design.columns.values}
@@ -187,6 +197,8 @@ class Subject:
     @cached_property
     def extent(self) -> tuple[float, float]:
         """Of the data, or else of predictions; a far outlier must not flatten everything else."""
+        if self.scale:
+            return 0, len(self.scale.labels) - 1
         levels = [0, 0.05, 0.95, 1]
         if np.isfinite(self.recorded[0]).any():
             first, low, high, last = self.quantile(self.recorded[0], levels)
@@ -203,6 +215,8 @@ class Subject:
         return ends.min(), ends.max()
 
     def grid(self, given: object = None, padding: float = 0.1) -> np.ndarray:
+        if self.scale:
+            return np.unique(self.scale.codes(self.scale.labels if given is None else given))
         if given is not None:
             return np.unique(numbers(given, "y"))
         low, high = self._individual_extent() if self.is_summary else self.extent

@@ -13,6 +13,7 @@ from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.multivariate import InvWishart
+from ddplang.ir.categories import Cuts, Runs, is_share
 from ddplang.ir.model import Quantity, Variable, flattened, shape_of
 from ddplang.plan.planner import Plan
 from ddplang.posterior.functionals import numbers
@@ -67,6 +68,8 @@ def _stored_values(quantity: Quantity, values: np.ndarray, design: Design) -> li
         return [(variable, matrix[np.tril_indices(len(matrix))])]
     if not isinstance(variable.law, Distribution):
         return [(variable, values)]
+    if isinstance(variable.domain, Cuts) or is_share(entries[0]):
+        _check_runs(variable, values, design)
     found, value, in_slab = [], entries[0], ~np.isnan(values)
     while value.op == "where":
         indicator, at = variable_read(value.args[0]), design.number(value.args[2])
@@ -80,3 +83,14 @@ def _stored_values(quantity: Quantity, values: np.ndarray, design: Design) -> li
         variable.to_stored(number(each)).data if used else np.nan for each, used in zip(values, in_slab, strict=True)
     ]
     return [*found, (variable, np.array(stored))]
+
+
+def _check_runs(variable: Variable, values: np.ndarray, design: Design) -> None:
+    """Sorted cuts and Dirichlet shares are given whole, for each column that they run over."""
+    axis = variable.domain
+    owners = np.broadcast_to(design.evaluate(axis.owner) if isinstance(axis, Runs) else 0, (len(values), 1)).ravel()
+    for run in (values[owners == each] for each in np.unique(owners)):
+        if isinstance(axis, Cuts) and (np.isnan(run).any() or (np.diff(run) <= 0).any()):
+            raise UsageError(f"`fix` must give all of `{variable.name}`, rising from each cut to the next")
+        if not isinstance(axis, Cuts) and not abs(run.sum() - 1) <= 1e-9:
+            raise UsageError(f"`fix` must give `{variable.name}` positive values that sum to 1")

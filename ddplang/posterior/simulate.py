@@ -19,6 +19,7 @@ from ddplang.posterior.ancestral import Ancestral, in_components
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.fixing import fixed_shared
 from ddplang.posterior.functionals import response_names
+from ddplang.posterior.levels import LevelScale
 from ddplang.posterior.points import axis_of
 from ddplang.posterior.predict import as_recorded, require_defined, under_headers
 from ddplang.posterior.targets import in_any_kind, unobserved_targets
@@ -114,5 +115,6 @@ def _by_row(program: Program) -> dict[str, Expr]:
 def _recorded(design: Design, responses: dict[str, np.ndarray]) -> dict[str, Any]:
     values: dict[str, Any] = dict(axis_of(design.columns)) | responses
     for name, each in responses.items():
-        values |= as_recorded(design.program, name, each)
+        scale = LevelScale.of(design, name)
+        values |= as_recorded(design.program, name, scale.decoded(each) if scale else each)
     return under_headers(design.program, values)

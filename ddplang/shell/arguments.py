@@ -105,7 +105,7 @@ def make_parser() -> ArgumentParser:
     benchmark.add_argument("--bmr", type=float, help="the benchmark response (0.1, or 1 sd)")
     risks = ("extra", "added", "sd", "relative")
     benchmark.add_argument("--risk", choices=risks, help="what it measures (extra for events, sd for measurements)")
-    benchmark.add_argument("--cutoff", type=float, help="responses beyond this value are adverse")
+    benchmark.add_argument("--cutoff", help="responses beyond this value, or this level, are adverse")
     benchmark.add_argument("--p0", type=float, help="this share of the controls is adverse")
     benchmark.add_argument("--adverse", choices=("high", "low"), help="which side is (the one that it moves towards)")
     benchmark.add_argument("--at", **_repeated("NAME=VALUE", str, "sex=f", "fix another column (averaged)"))

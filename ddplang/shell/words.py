@@ -10,7 +10,7 @@ from ddplang.diagnostics import UsageError
 _SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
 _NUMBERS: dict[str, type] = {
     **dict.fromkeys(("chains", "draws", "warmup", "thin", "seed", "cores", "max_draws", "rows"), int),
-    **dict.fromkeys(("level", "cutoff", "bmr", "p0", "within", "budget"), float),
+    **dict.fromkeys(("level", "bmr", "p0", "within", "budget"), float),
 }
 _SWITCHED = {"as_is", "overlay", "prior_only"}
 
@@ -33,7 +33,7 @@ def number_in(name: str, text: str, kind: type = float) -> Any:
 
 
 def options_in(words: Sequence[str]) -> dict[str, Any]:
-    """`at.dose=0,5` is `at={"dose": ["0", "5"]}`; the column's type says what its values are."""
+    """`at.dose=0,5` is `at={"dose": ["0", "5"]}`; the column's type says what its values are, as for `y`."""
     options: dict[str, Any] = {}
     for key, text in pairs_in(words).items():
         name, parts = key.replace("-", "_"), text.split(",")
@@ -46,7 +46,7 @@ def options_in(words: Sequence[str]) -> dict[str, Any]:
                 raise UsageError(f"`{key}` is yes or no, not `{text}`")
             options[name] = _SWITCHES[text.lower()]
         elif name == "y":
-            options[name] = [number_in(key, part) for part in parts]
+            options[name] = parts
         elif name in ("by", "names") and ("," in text or not text):
             options[name] = list(filter(None, parts))
         elif name in _NUMBERS:

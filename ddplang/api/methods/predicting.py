@@ -8,6 +8,8 @@ from ddplang.api.methods.sampled import Sampled
 from ddplang.data.options import Data
 from ddplang.fitting.run import Settings
 from ddplang.posterior import predict
+from ddplang.posterior.functionals import name_of, response_names
+from ddplang.posterior.levels import labelled, require_numbers
 from ddplang.posterior.results import Draws, Table
 
 
@@ -26,12 +28,23 @@ class Predicting(Sampled):
         They condition on the responses in `given`: by default those that its kernel reads, or with True all others.
         """
         new_data = new_data if new_data is None or isinstance(new_data, int) else Data.of(new_data, missing)
-        return predict.predict(self.fitted, new_data, noise, response, Settings(seed=seed).seed or 0, given)
+        for name in () if noise else self._asked(response):
+            require_numbers(self.fitted.design, name)
+        draws = predict.predict(self.fitted, new_data, noise, response, Settings(seed=seed).seed or 0, given)
+        return self._labelled(draws, response) if noise else draws
 
     def imputed(self, response: str | None = None) -> Draws:
         """Draws of each missing response, labelled by row (from 1) and response."""
-        return predict.imputed(self.fitted, response)
+        return self._labelled(predict.imputed(self.fitted, response), response)
 
     def completed(self, m: int = 20) -> list[Table]:
         """Tables of the fitted columns, each with another draw of the blanks, for multiple imputation."""
         return predict.completed_tables(self.fitted, m)
+
+    def _asked(self, response: str | None) -> list[str]:
+        program = self.fitted.program
+        return response_names(program) if response is None else [name_of(program, response)]
+
+    def _labelled(self, draws: Draws, response: str | None) -> Draws:
+        names = self._asked(response)
+        return labelled(self.fitted.design, draws, names if len(names) == 1 else list(draws.axes[-1]["response"]))

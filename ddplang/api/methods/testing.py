@@ -46,7 +46,7 @@ class Testing(Sampled):
         column: str | None = None,
         bmr: float | None = None,
         risk: str | None = None,
-        cutoff: float | None = None,
+        cutoff: float | str | None = None,
         p0: float | None = None,
         adverse: str | None = None,
         at: Mapping[str, Any] | None = None,

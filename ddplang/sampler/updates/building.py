@@ -25,6 +25,7 @@ _MODULES = {
     "linear_block": "linear",
     "newton_block": "newton",
     "slice_sample": "slice",
+    "dirichlet": "dirichlet",
     "gaussian_field": "field",
     "collapsed": "carried",
     "shift_together": "carried",
