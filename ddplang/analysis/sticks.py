@@ -14,7 +14,12 @@ _MAX_MARKS = 30
 
 
 def pitman_yor(tail: Tail, ranges: Ranges) -> tuple[Expr, Expr] | None:
-    """(M, d) where the sticks are endless Beta(1 - d, M + h d) draws; d is 0 for a Dirichlet process."""
+    """(M, d) where the sticks are Beta(1 - d, M + h d) draws; d is 0 for a Dirichlet process.
+
+    Dirichlet(a) masses on K components are those with M = K a and d = -a.
+    """
+    if tail.components:
+        return tail.components * tail.shape, -tail.shape
     variables = tail.stick.sources("variable")
     if tail.limit is not None or len(variables) != 1:
         return None

@@ -14,11 +14,11 @@ from ddplang.design.blanks import drawn_kernels
 from ddplang.design.design import Design
 from ddplang.diagnostics import ModelError
 from ddplang.ir.model import Kernel, Program
-from ddplang.plan.explain import Explanation, explain
+from ddplang.plan.explain import Explanation
 from ddplang.plan.planner import Plan, make_plan
 
 if TYPE_CHECKING:
-    from ddplang.sampler.sampler import Problem
+    from ddplang.sampler.problem import Problem
 
 
 class CompiledModel:
@@ -58,7 +58,7 @@ class CompiledModel:
     @property
     def plan(self) -> Explanation:
         """Which update each variable gets, and why."""
-        return explain(self.sampler_plan)
+        return self._explanation(None)
 
     def explain(
         self,
@@ -67,10 +67,14 @@ class CompiledModel:
         columns: Mapping[str, str] | None = None,
         missing: object = None,
     ) -> Explanation:
-        """The plan, with how these data have each Gaussian process kept."""
-        return explain(
-            self.sampler_plan, bind(self.program, Data.of(data, missing), constants, columns, needs_responses=False)
-        )
+        """The plan for these data, which decide some of the moves and how each Gaussian process is kept."""
+        design = bind(self.program, Data.of(data, missing), constants, columns, needs_responses=False)
+        return self._explanation(self.problem(design))
+
+    def _explanation(self, problem: Problem | None) -> Explanation:
+        from ddplang.sampler.schedule import Schedule
+
+        return Schedule(self.sampler_plan, problem).explanation()
 
     @property
     def code(self) -> str:
@@ -78,7 +82,7 @@ class CompiledModel:
         return self.plan.as_comment(self.module.names) + self.module.source
 
     def problem(self, design: Design) -> Problem:
-        from ddplang.sampler.sampler import Problem
+        from ddplang.sampler.problem import Problem
 
         drawn = drawn_kernels(design)
         return Problem(self._plan_with(drawn), self._module_with(drawn), design)

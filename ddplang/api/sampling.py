@@ -23,7 +23,7 @@ from ddplang.plan.copies import as_sampled
 from ddplang.posterior import hypotheses, monitors
 from ddplang.posterior.fitted import Fitted
 from ddplang.sampler.limits import core_count
-from ddplang.sampler.sampler import Problem
+from ddplang.sampler.problem import Problem
 from ddplang.sampler.samples import Samples
 from ddplang.storage.record import Record, current_versions, data_hash
 from ddplang.writing import FilePath, as_path, require_writable

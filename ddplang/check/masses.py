@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from ddplang.analysis.evaluate import Evaluator
@@ -35,6 +36,8 @@ def _exhaustion(mixture: Mixture, ranges: Ranges) -> Diagnostic | str:
         message = f"the head of `{mixture.name}` leaves mass over"
         mend = "add a `tail`, or remove the last component's `V` so that it takes what is left"
         return Diagnostic("mass-not-exhausted", message, mixture.head[-1].span, "no stick is surely 1", mend)
+    if tail.components:
+        return "Dirichlet masses do, on any number of components"
     if tail.null:
         return "the null component takes what the sticks leave"
     if last := last_stick(tail, ranges):
@@ -68,7 +71,9 @@ def _exhaustion(mixture: Mixture, ranges: Ranges) -> Diagnostic | str:
 def _full_support(mixture: Mixture, program: Program, ranges: Ranges) -> Iterator[Diagnostic]:
     note = "the posterior need not approach the truth, however much data there is"
     tail = mixture.tail
-    if tail is None or tail.limit is not None or last_stick(tail, ranges):
+    if tail is None or (
+        ranges(tail.components).high < math.inf if tail.components else tail.limit or last_stick(tail, ranges)
+    ):
         message = f"`{mixture.name}` has a bounded number of components"
         yield Diagnostic("not-full-support", message, mixture.span, note, "an endless tail lifts the bound", "note")
         return

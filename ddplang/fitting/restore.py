@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
 from ddplang.diagnostics import DdpWarning
-from ddplang.plan.sites import KIND, TILE
+from ddplang.plan.sites import KIND
 from ddplang.sampler.sampler import Sampler
+from ddplang.sampler.state import Mixture
 
 State = dict[str, np.ndarray]
-
-_BY_SLOT = re.compile(r"memory\.values|mixture\d+\.(order|offset|count|log_weight)")
 
 
 def restore_all(samplers: Sequence[Sampler], states: Sequence[State]) -> bool:
@@ -33,27 +31,25 @@ def restore_all(samplers: Sequence[Sampler], states: Sequence[State]) -> bool:
 
 def _suits(sampler: Sampler, state: State) -> bool:
     """Compiled code checks no index, so those that come from a file are checked here."""
-    fresh = sampler.state()
-    if state.keys() != fresh.keys():
+    if state.keys() != sampler.state().keys():
         return False
-    for name, blank in fresh.items():
-        same_shape = state[name].ndim == 1 if _BY_SLOT.fullmatch(name) else state[name].shape == blank.shape
-        if not same_shape or state[name].dtype != blank.dtype:
-            return False
-    values = state["memory.values"]
-    for mix in sampler.mixtures:
-        order, offset, count, weights, z, used, tile = (
-            state[f"mixture{mix.index}.{field}"]
-            for field in ("order", "offset", "count", "log_weight", "z", "used", "tile")
-        )
-        slots = len(order)
-        if not (
-            slots == len(offset) == len(count) == len(weights) >= max(mix.capacity, int(used))
-            and np.array_equal(np.sort(order), np.arange(slots))
-            and ((offset >= 0) & (offset + mix.width <= len(values))).all()
-            and ((z >= -1) & (z < slots)).all()
-            and 0 < tile <= TILE
-            and np.isin(values[offset[order[:used]] + KIND], np.arange(mix.heads + 1)).all()
-        ):
-            return False
-    return True
+    sampler.make_room_for(state)
+    fresh = sampler.state()
+    if any((state[name].shape, state[name].dtype) != (each.shape, each.dtype) for name, each in fresh.items()):
+        return False
+    sampler.restore(state)
+    is_sound = all(map(_is_sound, sampler.mixtures)) and all(move.is_sound() for move in sampler.sweep.moves)
+    sampler.restore(fresh)
+    return is_sound
+
+
+def _is_sound(mix: Mixture) -> bool:
+    values = mix.chain.memory.values
+    return bool(
+        0 <= mix.used <= mix.capacity
+        and np.array_equal(np.sort(mix.order), np.arange(mix.capacity))
+        and ((mix.offset >= 0) & (mix.offset + mix.width <= len(values))).all()
+        and ((mix.allocations >= -1) & (mix.allocations < mix.capacity)).all()
+        and ((mix.companions >= 0) & (mix.companions < mix.units)).all()
+        and np.isin(values[mix.offset[mix.order[: mix.used]] + KIND], np.arange(mix.heads + 1)).all()
+    )

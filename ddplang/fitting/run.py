@@ -17,8 +17,8 @@ from ddplang.fitting.restore import State, restore_all
 from ddplang.fitting.ties import Ties, find_ties, refuse_collapse
 from ddplang.sampler.engine import places_for
 from ddplang.sampler.limits import core_count, require_memory
-from ddplang.sampler.posterior_sampler import PosteriorSampler
-from ddplang.sampler.sampler import Problem, Sampler
+from ddplang.sampler.problem import Problem
+from ddplang.sampler.sampler import PosteriorSampler, Sampler
 from ddplang.sampler.samples import Samples
 
 MAX_DRAWS = 200_000

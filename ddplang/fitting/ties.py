@@ -19,7 +19,8 @@ from ddplang.ir.likelihood import record
 from ddplang.ir.model import Kernel, VectorLaw
 from ddplang.sampler.engine import table_of
 from ddplang.sampler.probing import log_likelihoods, slots_of_rows
-from ddplang.sampler.sampler import Problem, Sampler
+from ddplang.sampler.problem import Problem
+from ddplang.sampler.sampler import Sampler
 
 # This many equal rows in one component, each losing this much log density half-way to the next value.
 # A normal loses 3 when its sd is a fifth of the spacing.

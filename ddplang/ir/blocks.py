@@ -13,16 +13,15 @@ from ddplang.ir.columns import column_in
 from ddplang.ir.domains import Order
 from ddplang.ir.entries import lower_entries
 from ddplang.ir.expressions import arguments_of, lower, settled
+from ddplang.ir.finite import finite_tail
 from ddplang.ir.laws import draw, draw_scalar, lower_law
 from ddplang.ir.library import Defs
-from ddplang.ir.model import Along, Column, HeadComponent, Mixture, Process, Quantity, Tail, flattened
+from ddplang.ir.model import MAX_COMPONENTS, Along, Column, HeadComponent, Mixture, Process, Quantity, Tail, flattened
 from ddplang.ir.processes import lower_process
 from ddplang.ir.scope import Choice, Entry, Scope, duplicate, unknown
 from ddplang.symbolic.expr import ONE, STICK_INDEX, Expr, exp, total
 from ddplang.symbolic.interval import PROBABILITY, Interval
 from ddplang.syntax import tree
-
-MAX_COMPONENTS = 20_000
 
 
 def declare(declaration: tree.Declaration, scope: Scope) -> None:
@@ -105,7 +104,9 @@ class MixtureBuilder:
             self.kinds.append((component.name.text, scope))
         if has_tail:
             self.kinds.append(("the tail", self._block(parts["locations"].content, top.child(mixture=index))))
-            self.masses = self._block(parts["masses"].content, top.child(mixture=index, in_masses=True))
+            self.masses = top.child(mixture=index, in_masses=True)
+            if not isinstance(parts["masses"].content, tree.Clause):
+                self.masses = self._block(parts["masses"].content, self.masses)
         self.locations = Scope(top.collector)
         for label, scope in self.kinds:
             for name, entry in scope.entries.items():
@@ -236,6 +237,8 @@ class MixtureBuilder:
 
     def _tail(self) -> Tail:
         masses, limit = self.parts["masses"], None
+        if isinstance(masses.content, tree.Clause):
+            return finite_tail(self.node.name.text, masses.content.items[0], self.parts.get("components"), self.masses)
         if "V" not in self.masses.entries:
             note = "each component takes the share `V` of the mass that is left"
             raise self.top.type_error("the masses define no stick `V`", masses, note, "add `V ~ Beta(1, 1)`")

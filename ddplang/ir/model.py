@@ -16,6 +16,8 @@ from ddplang.symbolic.expr import ELEMENT, ONE, Expr, call, exp, item, log, log1
 from ddplang.symbolic.interval import Interval
 from ddplang.symbolic.loops import Along, Value
 
+MAX_COMPONENTS = 20_000
+
 VectorLaw = MvNormal | InvWishart | Dirichlet
 
 
@@ -163,6 +165,8 @@ class Tail:
     limit: Expr | None
     null: bool
     span: Span
+    components: Expr | None = None  # K, where the masses are Dirichlet(a) on K components
+    shape: Expr = ONE  # and a
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import get_cython_function_address
 from scipy.linalg import lapack
 
 from ddplang import threads
 from ddplang.native import jit
+from ddplang.native.internals import declared_function, on_stack
 
 threads.libraries.cache_clear()  # SciPy brings a BLAS of its own
 jit.Entry.surroundings = staticmethod(threads.one_thread)
@@ -24,13 +24,13 @@ def _call(builder: Any, name: str, operands: list[Any]) -> Any:
 
     def by_address(operand: Any) -> Any:
         if isinstance(operand, str):
-            return cgutils.alloca_once_value(builder, ir.IntType(8)(ord(operand)))
+            return on_stack(builder, ir.IntType(8)(ord(operand)))
         is_integer = isinstance(operand.type, ir.IntType)
-        return cgutils.alloca_once_value(builder, builder.trunc(operand, word)) if is_integer else operand
+        return on_stack(builder, builder.trunc(operand, word)) if is_integer else operand
 
-    operands = [*map(by_address, operands), cgutils.alloca_once_value(builder, word(0))]
+    operands = [*map(by_address, operands), on_stack(builder, word(0))]
     function_type = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-    builder.call(cgutils.get_or_insert_function(builder.module, function_type, f"ddplang_{name}"), operands)
+    builder.call(declared_function(builder.module, function_type, f"ddplang_{name}"), operands)
     return builder.load(operands[-1])
 
 

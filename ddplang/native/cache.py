@@ -30,14 +30,14 @@ _IMPORT = re.compile(r"^ *from (ddplang[\w.]*) import (\([^)]*\)|.*)", re.MULTIL
 _COMPILED = re.compile(r"^from ddplang\.native\.(jit|structs) import", re.MULTILINE)
 
 
-def _digest(*parts: object) -> str:
+def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def _identity() -> str:
     """Numba tells processors apart, but not where two of them fill a shared folder at once."""
     versions = [sys.version, *(each.__version__ for each in (numba, llvmlite, np, scipy))]
-    return _digest(versions, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
+    return digest(versions, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
 
 
 @cache
@@ -54,7 +54,7 @@ def _imports(source: str) -> list[tuple[str, list[str]]]:
 
 def fingerprint(source: str) -> str:
     """Of compiled code and all that it draws on. Numba misses changes in what a function calls, and in constants."""
-    sources, constants, waiting = {"": source}, {}, _imports(source)
+    sources, constants, waiting = {"": source}, dict[tuple[str, str], object](), _imports(source)
     while waiting:
         module, names = waiting.pop()
         text, imports = _read(module)
@@ -65,7 +65,7 @@ def fingerprint(source: str) -> str:
         elif module not in sources:
             sources[module] = text
             waiting += imports
-    return _digest(sorted(sources.items()), sorted(each for each in constants.items() if isinstance(each[1], Real)))
+    return digest(sorted(sources.items()), sorted(each for each in constants.items() if isinstance(each[1], Real)))
 
 
 @cache

@@ -19,14 +19,14 @@ from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
-from ddplang.native.cache import cache_folder, fingerprint
-from ddplang.native.internals import link
-from ddplang.native.structs import JIT, SETTINGS, address_of, numba_type
+from ddplang.native.cache import cache_folder, digest, fingerprint
+from ddplang.native.internals import declared_function, link
+from ddplang.native.words import JIT, SCALARS, SETTINGS, address_of, numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN and infinity keep their meaning. Sums may be reordered, which lets loops vectorise.
-_FAST: Any = {"fastmath": {"contract", "nsz", "arcp", "reassoc"}, "error_model": "numpy"}
+FAST: Any = {"fastmath": {"contract", "nsz", "arcp", "reassoc"}, "error_model": "numpy"}
 _ORDERED: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
 _compiling = threading.RLock()
@@ -35,7 +35,7 @@ _uncompiled: list[Callable[..., Any]] = []
 
 def helper(function: Function) -> Function:
     """Compiled into whatever calls it."""
-    link(function, function, _FAST)
+    link(function, function, FAST)
     return function
 
 
@@ -77,9 +77,14 @@ class Entry:
 
     surroundings: Callable[[], AbstractContextManager[object]] = staticmethod(nullcontext)
 
-    def __init__(self, function: Callable[..., float]) -> None:
-        self.function = function
-        self.parameters = [str(each.annotation) for each in inspect.signature(function).parameters.values()]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        kinds = {"self": function.__qualname__.split(".")[0]} | function.__annotations__
+        self.function, self.result = function, kinds["return"]
+        self.parameters = [kinds[name] for name in function.__code__.co_varnames[: function.__code__.co_argcount]]
+
+    @property
+    def signature(self) -> Any:
+        return numba_type(self.result)(*map(numba_type, self.parameters))
 
     @cached_property
     def address(self) -> int:
@@ -97,23 +102,23 @@ class Entry:
 
     @property
     def _folder(self) -> str:
-        module, name = self.function.__module__, self.function.__qualname__
-        return str(cache_folder() / f"{module}.{name}-{_fingerprint_of(module)}")
+        """Its name is short, as Numba's own names below it are long and Windows limits a path."""
+        module = self.function.__module__
+        return str(cache_folder() / digest(module, self.function.__qualname__, _fingerprint_of(module)))
 
     def _compile(self, cache: bool) -> Any:
-        signature = types.float64(*map(numba_type, self.parameters))
         usual, SETTINGS.CACHE_DIR = SETTINGS.CACHE_DIR, self._folder
         try:
-            return numba.cfunc(signature, cache=cache, **_FAST)(self.function)
+            return numba.cfunc(self.signature, cache=cache, **FAST)(self.function)
         finally:
             SETTINGS.CACHE_DIR = usual
 
     @cached_property
     def _foreign(self) -> Any:
-        words = [ctypes.c_double if kind == "float" else ctypes.c_int64 for kind in self.parameters]
-        return ctypes.CFUNCTYPE(ctypes.c_double, *words)(self.address)
+        words = [ctypes.c_double if kind == "float" else ctypes.c_int64 for kind in (self.result, *self.parameters)]
+        return ctypes.CFUNCTYPE(*words)(self.address)
 
-    def __call__(self, *args: Any) -> float:
+    def __call__(self, *args: Any) -> Any:
         """Runs it without the global interpreter lock."""
         if not JIT:
             with np.errstate(all="ignore"):
@@ -121,7 +126,7 @@ class Entry:
         owned: list[Any] = []
         pairs = zip(args, self.parameters, strict=True)
         with self.surroundings():
-            return self._foreign(*(a if kind in ("int", "float") else address_of(a, kind, owned) for a, kind in pairs))
+            return self._foreign(*(a if kind in SCALARS else address_of(a, kind, owned) for a, kind in pairs))
 
 
 def register(function: Callable[..., Any]) -> int:
@@ -151,6 +156,12 @@ def invoke(typing: Any, address: Any, *args: Any) -> Any:
         return builder.call(builder.inttoptr(values[0], function.as_pointer()), operands)
 
     return types.float64(types.int64, types.StarArgTuple.from_types(args)), emit
+
+
+@primitive(lambda struct: struct)
+def word_of(typing: Any, struct: Any) -> Any:
+    """A struct of any type, to be kept in an integer field and passed to `invoke`."""
+    return types.int64(struct), lambda context, builder, signature, args: builder.ptrtoint(args[0], ir.IntType(64))
 
 
 @primitive(lambda array, offset: array[offset:])
@@ -285,7 +296,7 @@ def from_scipy(name: str, arity: int) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             flag = ir.IntType(32)(0)
             function_type = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * arity + [flag.type])
-            function = numba.core.cgutils.get_or_insert_function(builder.module, function_type, f"ddplang_{name}")
+            function = declared_function(builder.module, function_type, f"ddplang_{name}")
             return builder.call(function, [*args, flag])
 
         return types.float64(*[types.float64] * arity), emit

@@ -1,60 +1,45 @@
-"""Mutable records that Python builds and compiled code reaches through one pointer."""
+"""Mutable records that Python builds and compiled code reaches through one pointer.
+
+A method is compiled if compiled code calls it, so one class can hold both how a thing is set up and how it runs.
+"""
 
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
+from functools import partialmethod
 from typing import Any, ClassVar
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import infer_getattr, lower_getattr_generic, lower_setattr_generic, models, register_model
+from numba.extending import lower_getattr_generic, lower_setattr_generic
 from numpy.typing import NDArray
 
-# Numba makes its settings at run time, where a type checker cannot see them.
-SETTINGS: Any = numba.config
-JIT = not SETTINGS.DISABLE_JIT
+from ddplang.native.internals import define, define_attributes, link, on_stack
+from ddplang.native.jit import FAST, Entry, Function
+from ddplang.native.words import JIT, SCALARS, StructType, address_of, numba_type
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 
-_ELEMENTS: dict[str, Any] = {"Floats": np.float64, "Singles": np.float32, "Ints": np.int64}
-_SCALARS = {"int": types.int64, "float": types.float64}
-_FIELDS: dict[str, dict[str, str]] = {}
+_CLASSES: dict[str, type[Struct]] = {}
 
 
-class StructType(types.Type):
-    def __init__(self, struct: str) -> None:
-        self.struct = struct
-        super().__init__(f"Struct({struct})")
+def virtual(declaration: Function) -> Function:
+    """Declares a method that is called by address, so that compiled code serves subclasses which it has never seen.
 
-
-register_model(StructType)(models.OpaqueModel)
-
-
-def numba_type(annotation: str) -> types.Type:
-    if annotation.startswith("list["):
-        return types.CPointer(numba_type(annotation[5:-1]))
-    if annotation in _ELEMENTS:
-        return types.CPointer(numba.from_dtype(_ELEMENTS[annotation]))
-    return _SCALARS.get(annotation) or StructType(annotation)
-
-
-@infer_getattr
-class _FieldTypes(AttributeTemplate):
-    key = StructType
-
-    def generic_resolve(self, struct: StructType, name: str) -> types.Type | None:  # type: ignore[override]
-        return numba_type(_FIELDS[struct.struct][name]) if name in _FIELDS[struct.struct] else None
+    Each definition in a subclass is compiled on its own. Without one, the method does nothing and gives 0.
+    """
+    declaration.__dict__["is_virtual"] = True
+    return declaration
 
 
 def _field_pointer(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> tuple[Any, Any]:
-    fields = _FIELDS[struct.struct]
-    field_type = numba_type(fields[name])
-    address = builder.gep(value, [ir.IntType(64)(8 * list(fields).index(name))])
+    owner = _CLASSES[struct.struct]
+    field_type = numba_type(owner.kinds[name])
+    address = builder.gep(value, [ir.IntType(64)(8 * owner.positions[name])])
     return builder.bitcast(address, context.get_value_type(field_type).as_pointer()), field_type
 
 
@@ -69,47 +54,76 @@ def _store(context: Any, builder: Any, signature: Any, args: Any, name: str) -> 
     builder.store(context.cast(builder, args[1], signature.args[1], field_type), pointer)
 
 
-def address_of(value: Any, annotation: str, owned: list[Any]) -> int:
-    """Pointer tables made on the way are added to `owned`, which must outlive the address."""
-    if value is None:
-        return 0
-    if annotation.startswith("list["):
-        owned.append(np.array([address_of(each, annotation[5:-1], owned) for each in value], np.int64))
-        value, annotation = owned[-1], "Ints"
-    elif annotation not in _ELEMENTS:
-        value, annotation = value.words, "Ints"
-    assert value.dtype == _ELEMENTS[annotation] and value.flags.c_contiguous
-    return int(value.__array_interface__["data"][0])
+def _attribute_type(struct: StructType, name: str) -> Any:
+    owner = _CLASSES[struct.struct]
+    if name in owner.methods:
+        return types.BoundFunction(owner.methods[name], struct)
+    return numba_type(owner.kinds[name]) if name in owner.kinds else None
+
+
+define_attributes(StructType, _attribute_type)
+
+
+def _by_address(declaration: Callable[..., Any], field: str) -> Any:
+    declared = Entry(declaration).signature
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, kind = _load(context, builder, signature.args[0], args[0], field), signature.return_type
+        result = on_stack(builder, context.get_constant_null(kind))
+        builder.store(context.get_constant_null(kind), result)
+        with builder.if_then(builder.icmp_unsigned("!=", address, address.type(0)), likely=True):
+            function = ir.FunctionType(context.get_value_type(kind), [each.type for each in args])
+            builder.store(builder.call(builder.inttoptr(address, function.as_pointer()), args), result)
+        return builder.load(result)
+
+    return define(declaration, lambda args: declared.return_type(args[0], *declared.args[1:]), emit)
 
 
 class Struct:
-    """Each annotated field takes one word. Fields start as 0 or null."""
+    """Each annotated field takes one word, after those of the base class. Fields start as 0 or null."""
 
-    kinds: ClassVar[dict[str, str]]
-    _positions: ClassVar[dict[str, int]]
+    kinds: ClassVar[dict[str, str]] = {}
+    positions: ClassVar[dict[str, int]]
+    methods: ClassVar[dict[str, Any]] = {}
+    definitions: ClassVar[dict[str, Entry]] = {}  # of virtual methods, by the field that holds the address
 
     def __init_subclass__(cls) -> None:
-        cls.kinds = _FIELDS[cls.__name__] = inspect.get_annotations(cls)
-        cls._positions = {name: position for position, name in enumerate(cls.kinds)}
+        assert _CLASSES.setdefault(cls.__name__, cls) is cls, f"two structs are called {cls.__name__}"
+        fields = {name: kind for name, kind in inspect.get_annotations(cls).items() if not kind.startswith("ClassVar")}
+        cls.kinds, cls.methods, cls.definitions = cls.kinds | fields, dict(cls.methods), dict(cls.definitions)
+        for name, method in [each for each in vars(cls).items() if inspect.isfunction(each[1])]:
+            if (field := f"{name}_address") in cls.kinds:
+                cls.definitions[field] = entry = Entry(method)
+                setattr(cls, name, partialmethod(lambda self, entry, *args: entry(self, *args), entry))
+            elif hasattr(method, "is_virtual"):
+                cls.kinds[field], cls.methods[name] = "int", _by_address(method, field)
+            else:
+                cls.methods[name] = link(method, method, FAST)
+        assert cls.kinds.keys().isdisjoint(cls.methods)
+        cls.positions = {name: position for position, name in enumerate(cls.kinds)}
 
     def __init__(self, **values: Any) -> None:
         self.__dict__.update(words=np.zeros(len(self.kinds), np.int64), owned={})
-        blanks = {} if JIT else {name: np.dtype(kind).type(0) for name, kind in self.kinds.items() if kind in _SCALARS}
-        for name, value in (blanks | values).items():
+        blanks = {name: SCALARS[kind](0) if kind in SCALARS else None for name, kind in self.kinds.items() if not JIT}
+        self.assign(**blanks | {field: entry.address for field, entry in self.definitions.items()} | values)
+
+    def assign(self, **values: Any) -> None:
+        for name, value in values.items():
+            assert name in self.kinds, f"{type(self).__name__} has no field {name}"
             setattr(self, name, value)
 
     if JIT:
 
         def __setattr__(self, name: str, value: Any) -> None:
-            kind = self.kinds[name]
-            if kind in _SCALARS:
-                self.words.view(kind)[self._positions[name]] = value
-            else:
-                owned: list[Any] = []
-                self.words[self._positions[name]] = address_of(value, kind, owned)
-                self.__dict__[name], self.owned[name] = value, owned
+            if (kind := self.kinds.get(name)) in SCALARS:
+                self.words.view(SCALARS[kind])[self.positions[name]] = value
+                return
+            if kind:
+                self.words[self.positions[name]] = address_of(value, kind, owned := list[Any]())
+                self.owned[name] = owned
+            object.__setattr__(self, name, value)
 
         def __getattr__(self, name: str) -> Any:
-            if self.kinds.get(name) not in _SCALARS:
+            if (kind := self.kinds.get(name)) not in SCALARS:
                 raise AttributeError(name)
-            return self.words.view(self.kinds[name])[self._positions[name]].item()
+            return self.words.view(SCALARS[kind])[self.positions[name]].item()

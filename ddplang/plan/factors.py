@@ -111,7 +111,8 @@ class Posterior:
         self.program, self.ranges = program, ranges
         self.mixtures = components_of(program)
         self.urns = [
-            pitman_yor(mixture.tail, ranges) if mixture.tail and use_urns else None for mixture in self.mixtures
+            pitman_yor(mixture.tail, ranges) if mixture.tail and (use_urns or mixture.tail.components) else None
+            for mixture in self.mixtures
         ]
         # An urn's sticks are integrated out.
         self.variables = [v for v in program.variables if not (v.in_masses and self.urns[v.mixture or 0])]

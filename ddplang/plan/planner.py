@@ -17,6 +17,7 @@ from ddplang.plan.choosing import CARRIED, plan_updates
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Factor, Posterior, piece_of_kind
 from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, size_of
+from ddplang.plan.summed_out import counter_of, log_priors, stick_slopes, walkers_of
 from ddplang.plan.unobserved import with_stand_ins, with_unobserved
 from ddplang.plan.update import Update
 from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, walk, where
@@ -24,23 +25,33 @@ from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, walk, wh
 
 @dataclass(frozen=True)
 class MixturePlan:
-    """`routines` are named after the fields of `ddplang.sampler.state.Mixture` that take them."""
+    """`routines` holds, by name, those that the masses and the moves call."""
 
     mixture: Mixture
-    urn: tuple[Expr, Expr] | None  # the mass and the discount
+    urn: tuple[Expr, Expr] | None  # the concentration and the discount
     log_likelihoods: tuple[Routine, ...]
     log_shares: tuple[Routine, ...]
     labelled_log_shares: tuple[Routine, ...]
     routines: dict[str, Routine]
     updates: tuple[Update, ...]
     stick_updates: tuple[Update, ...]
-    sticks_as_log_odds: bool
+    stick_reads: tuple[Variable, ...]  # behind the channels of the routine `stick_slopes`
+    counter: Variable | None  # the whole number that the number of components rises with
     has_lone_field: bool  # its only location is a Gaussian process that can be integrated out
     crossed: Crossed | None
     indicators: dict[Variable, Variable]  # of the continuous slabs among its locations
     walkers: tuple[Variable, ...]  # the shared variables that take part in the summed-out moves
-    walker_prior: Routine | None
-    covariates: frozenset[Column]  # that an urn's locations are processes over, where its units are single rows
+    covariates: frozenset[Column]  # that its locations are processes over
+
+    @property
+    def exact_process(self) -> Variable | None:
+        """A Gaussian process that is updated first among the locations, by a draw that need not look at its values."""
+        first = self.updates[0] if self.updates else None
+        return first.variables[0] if first and first.kernel == "gaussian_field" and first.exact else None
+
+    @property
+    def sticks_as_log_odds(self) -> bool:
+        return bool(self.mixture.tail and self.mixture.tail.stick.op == "logistic")
 
     @property
     def has_urn(self) -> bool:
@@ -89,7 +100,6 @@ class Plan:
         for each in self.mixtures:
             yield from (*each.log_likelihoods, *each.log_shares, *each.labelled_log_shares, *each.routines.values())
             yield from [each.crossed.routine] if each.crossed else ()
-            yield from [each.walker_prior] if each.walker_prior else ()
             updates += each.updates + each.stick_updates
         for update in (each for outer in updates for each in outer.nested):
             yield from (term.routine for term in update.terms + update.extras if term.routine)
@@ -146,21 +156,25 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
         chosen = [factor for factor in posterior.factors if (factor.site.where, factor.site.mixture) == (site, index)]
         return Routine(f"{title}_{name}", purpose, index, tuple(factor.add(0, value(factor)) for factor in chosen))
 
-    as_log_odds = bool(mixture.tail and mixture.tail.stick.op == "logistic")
     routines = {"draw": prior_draws(f"draw_{name}", index, variables)}
+    counter, stick_reads, walkers = None, list[Variable](), list[Variable]()
     if mixture.tail:
         routines["log_prior"] = summed("log_prior", "Of a component's locations.", sites.ATOMS)
         routines["log_prior_in_use"] = summed("log_prior_in_use", "The same, without idle slabs.", sites.ATOMS, in_use)
     if urn:
-        routines["urn"] = Routine(
-            f"urn_{name}", "The mass and the discount.", index, (Add(ZERO, urn[0]), Add(ONE, urn[1]))
-        )
+        parameters = Add(ZERO, urn[0]), Add(ONE, urn[1])
+        routines["urn"] = Routine(f"urn_{name}", "The concentration and the discount.", index, parameters)
+        if counter := counter_of(mixture, posterior):
+            routines["log_counter_prior"] = log_priors("log_prior_count", [counter], posterior)
+        if walkers := [] if mixture.per or len(posterior.mixtures) > 1 else walkers_of(posterior):
+            routines["log_walker_prior"] = log_priors("log_prior_shared", walkers, posterior)
     elif mixture.tail:
         logs = (Put(0, log(mixture.tail.stick)), Put(1, log1m(mixture.tail.stick)))
         routines["log_sticks"] = Routine(f"log_sticks_{name}", "log(V) and log(1 - V) in each row.", index, logs)
         stick = mixture.tail.stick
-        value, what = (stick.args[0], "The log odds of V") if as_log_odds else (stick, "V")
+        value, what = (stick.args[0], "The log odds of V") if stick.op == "logistic" else (stick, "V")
         routines["sticks"] = Routine(f"sticks_{name}", f"{what} in each row.", index, (Put(0, value),))
+        stick_reads, routines["stick_slopes"] = stick_slopes(mixture)
         routines["log_stick_prior"] = summed("log_stick_prior", "Of a stick's variables.", sites.STICKS)
         routines["log_won"] = summed("log_won", "Of rows that a stick took.", sites.WON)
         routines["log_lost"] = summed("log_lost", "Of rows that passed a stick by.", sites.LOST)
@@ -169,32 +183,26 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
         for side in (False, True)
     )
     lone = CARRIED not in without and is_lone_field(mixture, posterior) and atoms[0].exact
-    crossed = crossed_fields(mixture, posterior) if lone else None
-    processes = [each for each in posterior.program.processes if each.mixture == index and urn and not mixture.per]
-    covariates = frozenset(column for each in processes for node in each.inputs for column in node.sources("column"))
-    walking = _walkers(posterior) if urn and not mixture.per and len(posterior.mixtures) == 1 else ((), None)
-    by_kind = tuple(likelihoods), tuple(shares), tuple(labelled_shares)
+    processes = [each for each in posterior.program.processes if each.mixture == index]
+    of_locations = [each for each in processes if not any(v.in_masses for v in each.value.sources("variable"))]
     return MixturePlan(
-        mixture, urn, *by_kind, routines, atoms, sticks, as_log_odds, lone, crossed, indicators, *walking, covariates
-    )
-
-
-def _walkers(posterior: Posterior) -> tuple[tuple[Variable, ...], Routine | None]:
-    """The shared numbers that enter the rows, and otherwise only the priors of other shared numbers."""
-
-    def can_walk(variable: Variable) -> bool:
-        factors = posterior.touching([variable])
-        others = [factor.prior_of for factor in factors if factor.site.where != sites.ROWS]
-        return len(others) < len(factors) and all(
-            each and each.mixture is None and not each.is_array for each in others
-        )
-
-    walkers = tuple(each for each in posterior.variables if not each.is_whole and can_walk(each))
-    if not walkers:
-        return (), None
-    priors = tuple(factor.add(0, factor.value) for factor in posterior.touching(walkers) if factor.prior_of)
-    return walkers, Routine(
-        "log_prior_shared", "Of the numbers that move with the allocations summed out.", None, priors
+        mixture=mixture,
+        urn=urn,
+        log_likelihoods=tuple(likelihoods),
+        log_shares=tuple(shares),
+        labelled_log_shares=tuple(labelled_shares),
+        routines=routines,
+        updates=atoms,
+        stick_updates=sticks,
+        stick_reads=tuple(stick_reads),
+        counter=counter,
+        has_lone_field=lone,
+        crossed=crossed_fields(mixture, posterior) if lone else None,
+        indicators=indicators,
+        walkers=tuple(walkers),
+        covariates=frozenset(
+            column for each in of_locations for node in each.inputs for column in node.sources("column")
+        ),
     )
 
 

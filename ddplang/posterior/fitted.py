@@ -10,10 +10,10 @@ from ddplang.design.design import Design
 from ddplang.ir.likelihood import presence
 from ddplang.ir.model import Program, shape_of
 from ddplang.posterior.results import Axis, Draws
-from ddplang.sampler.driver import CLUSTERS, LOG_REST
 from ddplang.sampler.limits import core_count
-from ddplang.sampler.sampler import Problem, Sampler
-from ddplang.sampler.samples import Samples
+from ddplang.sampler.problem import Problem
+from ddplang.sampler.sampler import Sampler
+from ddplang.sampler.samples import CLUSTERS, LOG_REST, Samples
 
 
 @dataclass(frozen=True)

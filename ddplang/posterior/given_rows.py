@@ -25,7 +25,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader, results_for
 from ddplang.posterior.replicas import Replicas
-from ddplang.sampler.driver import SUMMARY
+from ddplang.sampler.samples import SUMMARY
 from ddplang.sampler.units import Units
 from ddplang.symbolic.expr import ONE, Expr, total
 

@@ -20,8 +20,8 @@ from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
 from ddplang.posterior.replicas import Replicas, fitted_sites
 from ddplang.posterior.results import Axis, Draws
-from ddplang.sampler.driver import SUMMARY
 from ddplang.sampler.limits import require_memory
+from ddplang.sampler.samples import SUMMARY
 from ddplang.sampler.units import Units, arrange
 from ddplang.symbolic.expr import equal, where
 

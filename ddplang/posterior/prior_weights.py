@@ -16,9 +16,8 @@ from ddplang.plan.factors import prior_factor
 from ddplang.plan.routines import Add, Routine
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.scaled_priors import Extended, Prior, scaled_mass
-from ddplang.sampler.driver import LOG_REST
 from ddplang.sampler.engine import Engine, table_of
-from ddplang.sampler.state import Batch
+from ddplang.sampler.samples import LOG_REST
 from ddplang.symbolic.expr import ONE, Expr, number, substitute, where
 from ddplang.threads import one_thread
 
@@ -111,7 +110,7 @@ def _summed(fitted: Fitted, routines: Sequence[Routine], width: int) -> np.ndarr
     problem, samples = fitted.problem, fitted.samples
     module = Extended(problem.module, routines)
     table = table_of(fitted.design, module.inputs.columns["rows"], np.zeros(1, int))
-    engine = Engine(problem.plan, module, module.inputs, fitted.design, [Batch(table=table)] * len(problem.units))
+    engine = Engine(problem.plan, module, module.inputs, fitted.design, [table] * len(problem.units))
     memory, out = engine.chain.memory, np.zeros((len(samples), width))
     values, entries = memory.values, [(each.mixture, module.entry(each)) for each in routines]
     for draw, shared in enumerate(samples.trace[:, samples.layout.shared]):

@@ -14,8 +14,8 @@ import numpy as np
 from ddplang.codegen.layout import Places
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError
-from ddplang.ir.blocks import MAX_COMPONENTS
 from ddplang.ir.domains import Levels
+from ddplang.ir.model import MAX_COMPONENTS
 from ddplang.native.jit import Entry
 from ddplang.plan.routines import Put, Routine
 from ddplang.plan.sites import SLOT_HEADER
@@ -26,7 +26,7 @@ from ddplang.posterior.points import Points, pinned_units
 from ddplang.posterior.quadrature import LOG_WEIGHT, Rule, at_nodes, fine_enough
 from ddplang.sampler.engine import Engine, places_for, table_of
 from ddplang.sampler.limits import require_memory
-from ddplang.sampler.state import Batch
+from ddplang.sampler.masses.kinds import masses_of
 from ddplang.symbolic.expr import ARGUMENT, NEG_INF, ZERO, Expr, equal, exp, scaled, where
 
 PREDICTOR = Expr("argument", data="predictor")
@@ -105,14 +105,15 @@ class Reader:
 
     def _request(self) -> tuple[Engine, Request]:
         problem, samples, table = self.fitted.problem, self.fitted.samples, self.table.copy()
-        batch = Batch(table=table)
-        engine = Engine(problem.plan, problem.module, self.module.inputs, self.design, [batch] * len(problem.units))
+        engine = Engine(problem.plan, problem.module, self.module.inputs, self.design, [table] * len(problem.units))
         stored, most_slots = [], 2 * MAX_COMPONENTS + len(self.fitted.design.sampled_rows)
         for index, (mix, plan) in enumerate(zip(engine.mixtures, problem.plan.mixtures, strict=True)):
             mix.log_likelihoods = engine.addresses(plan.log_shares if mix.heads else ())
             per = plan.mixture.per
             stored.append(
                 Stored(
+                    masses=(masses := masses_of(engine, index)),
+                    is_ordered=masses.is_ordered,
                     components=samples.components[index].ravel(),
                     width=samples.components[index].shape[1] - 1,
                     firsts=samples.firsts[index],

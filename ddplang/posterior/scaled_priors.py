@@ -93,6 +93,8 @@ def priors_of(plan: Plan) -> list[Prior]:
             found.append(Prior(name, tuple(variables), False, None))
             continue
         owner = plan.mixtures[first.mixture]
+        if first.in_masses and owner.mixture.tail and owner.mixture.tail.components:
+            continue  # the program draws no stick; the priors of K and of a are scaled on their own
         urn = owner if first.in_masses and owner.has_urn else None
         found.append(Prior(f"{owner.mixture.name}.{name}", tuple(variables), first.in_masses and name == "V", urn))
     return found

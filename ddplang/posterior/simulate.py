@@ -23,9 +23,10 @@ from ddplang.posterior.levels import LevelScale
 from ddplang.posterior.points import axis_of
 from ddplang.posterior.predict import as_recorded, require_defined, under_headers
 from ddplang.posterior.targets import in_any_kind, unobserved_targets
-from ddplang.sampler.driver import SUMMARY
 from ddplang.sampler.limits import require_memory
-from ddplang.sampler.sampler import Problem, Sampler
+from ddplang.sampler.problem import Problem
+from ddplang.sampler.sampler import Sampler
+from ddplang.sampler.samples import SUMMARY
 from ddplang.symbolic.expr import Expr
 
 
@@ -79,7 +80,8 @@ def prior_design(
 
 def simulate(plan: Plan, module: Module, design: Design, seed: int | None, fix: Mapping[str, Any]) -> Simulation:
     program, problem = plan.program, Problem(plan, module, design, "tracked")
-    sampler = Sampler(problem, np.random.SeedSequence(seed), fixed_shared(plan, design, fix))
+    sampler = Sampler(problem, np.random.SeedSequence(seed))
+    sampler.restart.fixed = fixed_shared(plan, design, fix)
     fitted = Fitted(problem, sampler.draw(1, 1), 1, 1)
     names, locations = response_names(program), _by_row(program)
     pinned = [units.tracked_of_rows(design.size) for units in problem.units]

@@ -1,4 +1,4 @@
-"""Rows that are alike: they are merged, or put side by side, and nearly equal ones are the cells of a sketch."""
+"""Rows that are alike: they are merged, or put side by side, and nearly equal ones are the cells of a surrogate."""
 
 from __future__ import annotations
 
@@ -12,18 +12,18 @@ from ddplang.design.design import Design
 from ddplang.design.groups import equal_groups
 from ddplang.plan.planner import Plan
 from ddplang.sampler.engine import table_of
+from ddplang.sampler.masses.kinds import kind_of
 from ddplang.sampler.units import Units
 from ddplang.symbolic.expr import Expr
 
 # A distinct row costs about as much as this many plain ones.
 LEAST_COPIES, LEAST_ROWS = 12, 500
-_LARGEST_MASS = 200
 # A kernel bends far less along a covariate than along the response.
 _COVARIATE_WIDTH = 6
 
 
 @dataclass(frozen=True)
-class Cells:
+class RowGroups:
     """A table with one row for each group of a longer table's rows."""
 
     table: np.ndarray
@@ -34,32 +34,25 @@ class Cells:
         return self.table.shape[1] < len(self.cell_of)
 
 
-def _tail_can_be_drawn(plan: Plan, design: Design) -> bool:
-    """Merged rows need nearly all of an urn's mass in view, which a discount or a vast mass rules out."""
-    if not (urn := plan.mixtures[0].urn):
-        return True
-    mass, discount = (design.evaluate(each) if each.known else np.nan for each in urn)
-    return discount == 0 and not mass > _LARGEST_MASS
-
-
-def rearranged(plan: Plan, design: Design, units: Units, table: np.ndarray, inputs: Inputs) -> Cells | None:
+def rearranged(plan: Plan, design: Design, units: Units, table: np.ndarray, inputs: Inputs) -> RowGroups | None:
     """A quicker table for chains to work on. None if it is short, or if its rows are tied to others."""
     if len(plan.mixtures) > 1 or plan.mixtures[0].mixture.per or units.count < LEAST_ROWS:
         return None
-    merged = _merged(units, table, inputs.copies_column) if _tail_can_be_drawn(plan, design) else None
+    can_merge = kind_of(plan.mixtures[0]).can_be_listed(plan.mixtures[0], design)
+    merged = _merged(units, table, inputs.copies_column) if can_merge else None
     return merged or _sorted(table, table_of(design, list(inputs.keys), units.rows))
 
 
-def _sorted(table: np.ndarray, keys: np.ndarray) -> Cells | None:
+def _sorted(table: np.ndarray, keys: np.ndarray) -> RowGroups | None:
     """First by the key with the fewest values, which leaves the longest runs."""
     counts = [len(np.unique(key)) for key in keys]
     if max(counts, default=1) == 1:
         return None
     order = np.lexsort(keys[np.argsort(counts, kind="stable")[::-1]])
-    return Cells(table.take(order, axis=1), np.argsort(order))
+    return RowGroups(table.take(order, axis=1), np.argsort(order))
 
 
-def _merged(units: Units, table: np.ndarray, copies_column: int) -> Cells | None:
+def _merged(units: Units, table: np.ndarray, copies_column: int) -> RowGroups | None:
     """None where merging would not pay. Tracked rows stay apart."""
     tracked, most = np.full(units.count, -1), units.count / LEAST_COPIES
     tracked[units.tracked] = units.tracked
@@ -68,7 +61,7 @@ def _merged(units: Units, table: np.ndarray, copies_column: int) -> Cells | None
         return None
     merged = np.empty((len(table), groups.max() + 1))
     merged[:, groups], merged[copies_column] = table, np.bincount(groups)
-    return Cells(merged, groups)
+    return RowGroups(merged, groups)
 
 
 def _grid(node: Expr, values: np.ndarray, is_response: bool, width: float) -> np.ndarray:
@@ -81,7 +74,7 @@ def _grid(node: Expr, values: np.ndarray, is_response: bool, width: float) -> np
     return np.floor(values / (spread * width * (1 if is_response else _COVARIATE_WIDTH))) if spread else values
 
 
-def sketch(design: Design, nodes: Sequence[Expr], table: np.ndarray, width: float, most: float) -> Cells | None:
+def grid_cells(design: Design, nodes: Sequence[Expr], table: np.ndarray, width: float, most: float) -> RowGroups | None:
     """The mean rows of a grid's cells, which are `width` standard deviations wide; None if over `most` have rows."""
     responses = design.program.responses
     pairs = zip(nodes, table, strict=True)
@@ -89,4 +82,4 @@ def sketch(design: Design, nodes: Sequence[Expr], table: np.ndarray, width: floa
         keys = (_grid(node, values, bool(node.sources("column") & responses), width) for node, values in pairs)
         if (groups := equal_groups(keys, table.shape[1], most)).max() + 1 > most:
             return None
-        return Cells(np.array([np.bincount(groups, values) for values in table]) / np.bincount(groups), groups)
+        return RowGroups(np.array([np.bincount(groups, values) for values in table]) / np.bincount(groups), groups)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,20 +11,28 @@ from ddplang.codegen.layout import COPIES, Inputs, Places, place
 from ddplang.codegen.module import Module
 from ddplang.design.design import Design
 from ddplang.diagnostics import SamplingError
-from ddplang.ir.blocks import MAX_COMPONENTS
+from ddplang.ir.model import MAX_COMPONENTS
 from ddplang.native import tails
-from ddplang.native.jit import Callback
 from ddplang.native.memory import Memory
 from ddplang.plan.planner import MixturePlan, Plan
 from ddplang.plan.routines import Routine
-from ddplang.plan.sites import INDEX, KIND, STICK_TOLERANCE, TILE
-from ddplang.sampler.limits import available_bytes
+from ddplang.plan.sites import KIND, STICK_TOLERANCE
 from ddplang.sampler.ordered_draws import array_for
-from ddplang.sampler.state import SLOW_STICKS, Batch, Chain, Focus, Mixture
+from ddplang.sampler.state import FEW_STICKS, OUT_OF_ROOM, SLOW_STICKS, Chain, Mixture, UnitTable
 from ddplang.symbolic.expr import Expr
 
 _FIRST_CAPACITY = 16
-_BY_SLOT = ("count", "first_row", "last_row", "listed", "roles")
+_HALTS = {
+    OUT_OF_ROOM: "the components no longer fit in memory; keep fewer draws, or use fewer chains",
+    SLOW_STICKS: f"the sticks decay too slowly: after {MAX_COMPONENTS:,} of them, more than {STICK_TOLERANCE:g} rows "
+    "are still expected further on, and stopping there would bias the result. Use larger sticks, or `pitman_yor`, "
+    "which needs no cut-off; or make a finite model with `components` and `null`. When predicting, keep to covariates "
+    "at which the sticks are not all tiny.",
+    FEW_STICKS: "the sticks before `null` reach further than they did during warm-up, which fixed their number, and "
+    "leaving the later ones out would bias the result. Use a longer `warmup`, or write their number into the model "
+    "with `components`.",
+}
+Part = TypeVar("Part")
 
 
 def places_for(plan: Plan, design: Design) -> Places:
@@ -70,19 +78,12 @@ def _memory(inputs: Inputs, design: Design, places: Places) -> Memory:
 class Engine:
     """`inputs` may extend those of the module."""
 
-    def __init__(self, plan: Plan, module: Module, inputs: Inputs, design: Design, batches: Sequence[Batch]) -> None:
-        self.plan, self.module, self.design = plan, module, design
-        self.places = places_for(plan, design)
-        self._grow_callback = Callback(self._grow)
-        self.chain = chain = Chain(
-            memory=_memory(inputs, design, self.places),
-            shared_size=self.places.width[None],
-            draw_shared=self.address(plan.draw_shared),
-            grow=self._grow_callback.address,
-            mixture_count=len(plan.mixtures),
-        )
-        chain.mixtures = self.mixtures = [self._mixture(*pair) for pair in zip(plan.mixtures, batches, strict=True)]
-        chain.focus = Focus(chain=chain, mixture=self.mixtures[0], table=batches[0].table, goal=np.zeros(0))
+    def __init__(self, plan: Plan, module: Module, inputs: Inputs, design: Design, tables: Sequence[Any]) -> None:
+        self.plan, self.module, self.design, self.places = plan, module, design, places_for(plan, design)
+        self.parts: dict[tuple[type, int], Any] = {}
+        self.chain = Chain(memory=_memory(inputs, design, self.places), shared_size=self.places.width[None])
+        self.chain.mixtures = self.mixtures = [self._mixture(*pair) for pair in zip(plan.mixtures, tables, strict=True)]
+        self.chain.assign(mixture_count=len(self.mixtures), draw_shared=self.address(plan.draw_shared))
 
     def address(self, routine: Routine) -> int:
         return self.module.entry(routine).address
@@ -90,71 +91,29 @@ class Engine:
     def addresses(self, routines: Sequence[Routine]) -> np.ndarray:
         return np.array([self.address(routine) for routine in routines], np.int64)
 
-    def _mixture(self, plan: MixturePlan, batch: Batch) -> Mixture:
-        mixture, tail = plan.mixture, plan.mixture.tail
-        width = self.places.width[mixture.index]
-        mix = Mixture(
-            chain=self.chain,
-            index=mixture.index,
-            data=batch,
-            copies_column=self.module.inputs.copies_column,
-            heads=len(mixture.head),
-            has_tail=bool(tail),
-            has_urn=plan.has_urn,
-            has_null=plan.has_null,
-            limit=int(self.design.evaluate(tail.limit)) if tail and tail.limit else MAX_COMPONENTS + 1,
-            sticks_vary=bool(tail and tail.stick.sources("column")),
-            sticks_indexed=plan.sticks_indexed,
-            width=width,
-            in_stick=np.zeros(width, np.int64),
-            **{name: np.zeros(0, np.int64) for name in ("order", "offset", *_BY_SLOT)},
-            log_weight=np.zeros(0),
-            terms=np.zeros((0, TILE)),
-            densities=np.zeros(0, np.float32),
-            kept=np.zeros(0),
-            **{
-                name: self.address(plan.routines[name]) for name in plan.routines.keys() & {"draw", "urn", "log_sticks"}
-            },
+    def part(self, kind: type[Part], index: int) -> Part:
+        """The one struct of a kind that serves a mixture, such as its masses or a move. It is built on first use."""
+        if (kind, index) not in self.parts:
+            self.parts[kind, index] = kind(self, index)  # type: ignore[call-arg]
+        return self.parts[kind, index]
+
+    def places_of(self, index: int, in_masses: bool, continuous: bool = False) -> np.ndarray:
+        """In a slot, those of the stick or of the locations."""
+        owned = (each for each in self.plan.variables if (each.mixture, each.in_masses) == (index, in_masses))
+        return np.array(
+            [at for each in owned if not (continuous and each.is_whole) for at in self.places.of(each)], int
         )
-        for variable in self.plan.variables:
-            if variable.mixture == mixture.index and variable.in_masses:
-                mix.in_stick[self.places.of(variable)] = 1
-        self.add_slots(mix, mix.heads + _FIRST_CAPACITY)
-        for kind in range(mix.heads):
-            self.chain.memory.values[mix.offset[kind] + np.array([KIND, INDEX])] = kind, 0
-        mix.used = mix.heads
+
+    def _mixture(self, plan: MixturePlan, table: Any) -> Mixture:
+        index, heads = plan.mixture.index, len(plan.mixture.head)
+        mix = Mixture(chain=self.chain, index=index, heads=heads, used=heads, width=self.places.width[index])
+        mix.assign(data=UnitTable(table=table), columns=len(table), copies_column=self.module.inputs.copies_column)
+        mix.assign(has_null=plan.has_null, draw=self.address(plan.routines["draw"]))
+        mix.in_stick = np.bincount(self.places_of(index, True), minlength=mix.width)
+        mix.add_slots(heads + _FIRST_CAPACITY)
+        self.chain.memory.values[mix.offset[:heads] + KIND] = np.arange(heads)
         return mix
 
-    def add_slots(self, mix: Mixture, count: int) -> None:
-        memory = self.chain.memory
-        mix.offset = np.append(mix.offset, len(memory.values) + mix.width * np.arange(count))
-        mix.order = np.append(mix.order, mix.capacity + np.arange(count))
-        memory.values = np.append(memory.values, np.zeros(count * mix.width))
-        for name in (*_BY_SLOT, "log_weight", "terms"):
-            old = getattr(mix, name)
-            setattr(mix, name, np.concatenate([old, np.zeros((count, *old.shape[1:]), old.dtype)]))
-        mix.densities = np.append(mix.densities, np.zeros(count * TILE, np.float32))
-        mix.capacity += count
-
-    def _grow(self, what: int) -> float:
-        mix = self.mixtures[what // 2]
-        needed = 8 * mix.kept_capacity if what % 2 else mix.capacity * (8 * mix.width + 12 * TILE)
-        if needed > 1 << 24 and 4 * needed > available_bytes():
-            return 0.0
-        if what % 2:
-            mix.kept = np.append(mix.kept, np.zeros(mix.kept_capacity + 4096))
-            mix.kept_capacity = len(mix.kept)
-        else:
-            self.add_slots(mix, mix.capacity)
-        return 1.0
-
     def raise_if_halted(self) -> None:
-        if self.chain.halted == SLOW_STICKS:
-            raise SamplingError(
-                f"the sticks decay too slowly: after {MAX_COMPONENTS:,} of them, more than {STICK_TOLERANCE:g} rows "
-                "are still expected further on, and stopping there would bias the result. Use larger sticks, or "
-                "`pitman_yor`, which needs no cut-off; or make a finite model with `components` and `null`. "
-                "When predicting, keep to covariates at which the sticks are not all tiny."
-            )
         if self.chain.halted:
-            raise SamplingError("the components no longer fit in memory; keep fewer draws, or use fewer chains")
+            raise SamplingError(_HALTS[self.chain.halted])

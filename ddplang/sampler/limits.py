@@ -50,6 +50,11 @@ def available_bytes() -> int:
     return min([int(psutil.virtual_memory().available), *(max(limit - used, 0) for limit in _group_limits())])
 
 
+def may_double(size: int) -> bool:
+    """Whether something of so many bytes may grow while a chain runs."""
+    return size <= 1 << 24 or 4 * size <= available_bytes()
+
+
 def require_memory(numbers: float, what: str, way_out: str) -> None:
     """Results are copied once on their way out, so they need twice their own size."""
     needed = 16 * numbers

@@ -1,118 +1,56 @@
-"""What all chains have in common, and the chain that draws from the prior."""
+"""A chain, on the posterior or on the prior: its warm-up, its draws and its saved state."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from ddplang.codegen.module import Module
-from ddplang.design.design import Design
-from ddplang.native.jit import Entry
+from ddplang.diagnostics import SamplingError
+from ddplang.ir.domains import Points
 from ddplang.native.random import fold
-from ddplang.plan.planner import MixturePlan, Plan
-from ddplang.plan.sites import TILE
-from ddplang.sampler.alike import Cells, rearranged
-from ddplang.sampler.driver import advance
-from ddplang.sampler.engine import Engine, table_of
-from ddplang.sampler.moves import copies, start, sticks, urn
-from ddplang.sampler.samples import Samples, TraceLayout
-from ddplang.sampler.state import Batch, Mixture, Move
-from ddplang.sampler.team import helped, new_team
-from ddplang.sampler.units import Units, arrange
+from ddplang.sampler.adapt import Phase
+from ddplang.sampler.moves.allocation import Allocation
+from ddplang.sampler.moves.look_ahead import LookAhead
+from ddplang.sampler.moves.move import Setting
+from ddplang.sampler.probing import field_parameters, log_likelihoods
+from ddplang.sampler.problem import Assembly, Problem
+from ddplang.sampler.samples import Samples
+from ddplang.sampler.schedule import Schedule, Turn
+from ddplang.sampler.starting import Restart, seed_locations, start_chain
+from ddplang.sampler.sweep import Sweep, advance
 from ddplang.sampler.watch import watch
 
-_FRESH_FOR_UNITS = 3
+_STAGES = 16  # of warm-up
+_LEAST_LOOKING_AHEAD = 400  # sweeps
 
 
-@dataclass(frozen=True)
-class Problem:
-    """What the chains of one fit have in common."""
-
-    plan: Plan
-    module: Module
-    design: Design
-    rows: Literal["observed", "tracked", "none"] = "observed"
-
-    @cached_property
-    def units(self) -> list[Units]:
-        return [arrange(self.design, each.mixture, self.rows) for each in self.plan.mixtures]
-
-    @cached_property
-    def layout(self) -> TraceLayout:
-        return TraceLayout.of(self.plan, self.design, self.units)
-
-    @cached_property
-    def tables(self) -> list[np.ndarray]:
-        return [table_of(self.design, self.module.inputs.columns["rows"], each.rows) for each in self.units]
-
-    @cached_property
-    def rearranged(self) -> Cells | None:
-        return rearranged(self.plan, self.design, self.units[0], self.tables[0], self.module.inputs)
-
-    @cached_property
-    def sketches(self) -> dict[int, Cells | None]:
-        """By level, those that some chain has asked for."""
-        return {}
-
-
-def move_of(entry: Entry, mix: Mixture, rate: float = 1.0) -> Move:
-    return Move(apply=entry.address, mixture=mix, rate=rate)
-
-
-def allocation_moves(mix: Mixture, plan: MixturePlan) -> list[Move]:
-    """The last of them allocates."""
-    moves = [move_of(sticks.look_ahead, mix, 0.05)] if plan.looks_ahead else []
-    if mix.merged and plan.has_urn:
-        moves.append(move_of(copies.break_remainder, mix))
-    one_by_one = sticks.allocate_by_sticks if plan.has_sticks else urn.allocate_by_urn
-    return [*moves, move_of(copies.allocate_copies if mix.merged else one_by_one, mix)]
-
-
-class Sampler(Engine):
+class Sampler(Assembly):
     """Draws from the prior, independently; `PosteriorSampler` adds the data."""
 
-    has_data = False
+    def __init__(self, problem: Problem, seed: np.random.SeedSequence, has_data: bool = False) -> None:
+        super().__init__(problem, has_data)
+        self.rng, self.spare_cores, self.restart = np.random.default_rng(seed), 0, self.part(Restart, 0)
+        self.chain.seed, self.draw_seed = self.rng.integers(2**63, size=2).tolist()
+        self.turns = self._turns()
+        self.sweep = Sweep(self, [kind.built(self, setting.index) for kind, setting in self.turns])
+        self.tune(Phase.SEARCH)
 
-    def __init__(self, problem: Problem, seed: np.random.SeedSequence, fixed: np.ndarray | None = None) -> None:
-        self.rearranged = cells = problem.rearranged if self.has_data else None
-        self.units, tables, merged = problem.units, problem.tables, bool(cells and cells.are_fewer)
-        if cells:
-            self.units, tables = [problem.units[0].merged(cells.cell_of)], [cells.table]
-        several = len(tables) > 1  # then a chain writes its own allocations into its tables
-        pairs = zip(tables, self.units, strict=True)
-        batches = [Batch(table=table.copy() if several else table, starts=units.starts) for table, units in pairs]
-        super().__init__(problem.plan, problem.module, problem.module.inputs, problem.design, batches)
-        self.problem, self.rng, chain = problem, np.random.default_rng(seed), self.chain
-        chain.seed, self.draw_seed = self.rng.integers(2**63, size=2).tolist()
-        chain.fixed_shared = np.full(chain.shared_size, np.nan) if fixed is None else fixed
-        chain.report, chain.report_size = self.address(self.plan.report), problem.layout.shared.start - 1
-        chain.memory.merged, self.spare_cores = merged, 0
-        chain.team = new_team(len(self.units[0].rows) if self.has_data else 0)
-        for mix, units, plan in zip(self.mixtures, self.units, self.plan.mixtures, strict=True):
-            mix.total, mix.merged = problem.units[mix.index].count, merged
-            mix.units, mix.rows, mix.grouped = units.count, len(units.rows), bool(plan.mixture.per)
-            mix.z, mix.tracked, mix.tracked_count = np.zeros(units.count, np.int64), units.tracked, len(units.tracked)
-            mix.tile, mix.window, mix.leading = TILE, 2, 2
-            mix.fresh = 0 if not mix.has_urn else 1 if not plan.mixture.per else _FRESH_FOR_UNITS
-            mix.log_fresh = np.log(max(mix.fresh, 1))
-            if plan.looks_ahead:
-                mix.limit = 1
-        self._prepare()
+    def _turns(self) -> Sequence[Turn]:
+        settings = [Setting(self.plan, mix.index, self.problem) for mix in self.mixtures]
+        turns = [Turn(kind, each) for each in settings for kind in (LookAhead, Allocation) if kind.is_needed(each)]
+        return [Turn(Restart, settings[0]), *turns]
 
-    def _prepare(self) -> None:
-        moves = [move_of(start.restart, self.mixtures[0])]
-        for mix, plan in zip(self.mixtures, self.plan.mixtures, strict=True):
-            mix.log_likelihoods = self.addresses(plan.labelled_log_shares)
-            moves += allocation_moves(mix, plan)
-        self._schedule(moves)
-
-    def _schedule(self, moves: Sequence[Move]) -> None:
-        self.chain.moves, self.chain.move_count = list(moves), len(moves)
-        assert advance.address
+    def tune(self, phase: Phase) -> None:
+        """Sets the rate of each move. Those that redraw what is stale are never skipped."""
+        pairs = list(zip(self.turns, self.sweep.moves, strict=True))
+        spared = [(move.mix, move.spares(phase)) for _, move in pairs]
+        for (kind, setting), move in pairs:
+            if not kind.effects(setting).redraws:
+                most = min(rates.get(kind, np.inf) for mix, rates in spared if mix is move.mix)
+                move.rate = move.wanted_rate(phase, most)
+        for _, move in pairs:
+            move.attempts = move.successes = 0
 
     def start(self, number: int) -> None:
         """Independent draws need no starting point."""
@@ -121,19 +59,15 @@ class Sampler(Engine):
         """Nor any warm-up."""
 
     def _advance(self, count: int, thin: int, trace: np.ndarray) -> None:
-        with helped(self.chain.team, self.spare_cores):
-            advance(self.chain, count, thin, trace.ravel(), trace.shape[1])
+        with self.chain.team.helped(self.spare_cores):
+            advance(self.sweep, count, thin, trace.ravel(), trace.shape[1])
         self.raise_if_halted()
 
     def draw(self, count: int, thin: int) -> Samples:
-        layout, chain = self.problem.layout, self.chain
-        trace, first = np.empty((count, layout.width)), chain.sweeps
+        trace, first = np.empty((count, self.problem.layout.width)), self.chain.sweeps
         self._advance(count, thin, trace)
-        components = tuple(mix.kept[: mix.kept_size].reshape(-1, 1 + mix.width).copy() for mix in self.mixtures)
-        for mix in self.mixtures:
-            mix.kept_size = 0
         keys = fold(self.draw_seed, first + thin * np.arange(1, count + 1))
-        samples = Samples(layout, trace, keys, components)
+        samples = Samples(self.problem.layout, trace, keys, tuple(store.emptied() for store in self.sweep.stores))
         watch(self.plan, self.design, samples, self.design)
         return samples
 
@@ -142,20 +76,75 @@ class Sampler(Engine):
         return {name: np.array(getattr(owner, field)) for name, owner, field in self._state_fields()}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        for mix in self.mixtures:
-            self.add_slots(mix, max(0, len(state[f"mixture{mix.index}.order"]) - mix.capacity))
+        self.make_room_for(state)
         for name, owner, field in self._state_fields():
             setattr(owner, field, np.array(state[name]) if np.ndim(state[name]) else state[name].item())
 
-    def _state_fields(self) -> Iterator[tuple[str, object, str]]:
-        parts = [("sampler", self, "draw_seed"), ("chain", self.chain, "seed counter sweeps adapting log_likelihood")]
-        parts.append(("memory", self.chain.memory, "values"))
-        parts += [(f"move{k}", move, "rate attempts successes screened") for k, move in enumerate(self.chain.moves)]
+    def make_room_for(self, state: Mapping[str, np.ndarray]) -> None:
         for mix in self.mixtures:
-            fields = "used order offset count log_weight log_rest z tile window leading limit"
-            parts.append((f"mixture{mix.index}", mix, fields))
-        for name, owner, fields in [*parts, *self._tuned_parts()]:
+            mix.add_slots(max(0, state[f"Mixture{mix.index}.order"].size - mix.capacity))
+
+    def _state_fields(self) -> Iterator[tuple[str, object, str]]:
+        parts = [
+            ("sampler", self, "draw_seed"),
+            ("chain", self.chain, self.chain.kept),
+            ("memory", self.chain.memory, "values"),
+        ]
+        parts += [(f"Mixture{mix.index}", mix, mix.kept) for mix in self.mixtures]
+        parts += [(f"{kind.__name__}{k}", part, getattr(part, "kept", "")) for (kind, k), part in self.parts.items()]
+        parts += [(f"update{k}", update, "widths") for k, update in enumerate(self.updates.values())]
+        for name, owner, fields in parts:
             yield from ((f"{name}.{field}", owner, field) for field in fields.split())
 
-    def _tuned_parts(self) -> list[tuple[str, object, str]]:
-        return []
+
+class PosteriorSampler(Sampler):
+    def __init__(self, problem: Problem, seed: np.random.SeedSequence) -> None:
+        super().__init__(problem, seed, has_data=True)
+        assert seed_locations.address
+
+    def _turns(self) -> Sequence[Turn]:
+        return Schedule(self.plan, self.problem).turns
+
+    def start(self, number: int) -> None:
+        start_chain(self, self.rng, number)
+
+    def warm_up(self, sweeps: int, total: int) -> None:
+        chain, stop = self.chain, self.chain.sweeps + sweeps
+        for stage in range(1, _STAGES + 1):
+            end = total * stage // _STAGES
+            if chain.sweeps < min(stop, end):
+                self._advance(min(stop, end) - chain.sweeps, 1, np.zeros((0, 0)))
+                if chain.sweeps == end:
+                    self._end_stage(stage)
+        if chain.sweeps == total and chain.adapting:
+            if any(plan.looks_ahead for plan in self.plan.mixtures):
+                # How many sticks come before a null component is part of the model, so it cannot be left to a guess.
+                self._advance(max(_LEAST_LOOKING_AHEAD - total, 0), 1, np.zeros((0, 0)))
+            chain.sweeps, chain.adapting = total, False  # a chain that went on adapting would not be exact
+            self.tune(Phase.SETTLED)
+
+    def _end_stage(self, stage: int) -> None:
+        if stage == _STAGES // 2:
+            self.tune(Phase.MEASURE)
+        for move in self.sweep.moves:
+            move.end_stage(is_late=stage >= _STAGES - 2)
+
+    def draw(self, count: int, thin: int) -> Samples:
+        samples = super().draw(count, thin)
+        if not (samples.trace[-1:, 0] > -1e99).all():
+            self._check_possible()
+        for variable in self.plan.variables:
+            if isinstance(domain := variable.domain, Points) and self.design.basis(domain).weights is not None:
+                points, parameters = self.design.coordinates(domain), field_parameters(self, variable)[1:]
+                self.design.basis(domain).require_accurate(domain, points, parameters)
+        return samples
+
+    def _check_possible(self) -> None:
+        units = self.problem.units[-1]
+        wrong = ~np.isfinite(log_likelihoods(self, len(self.mixtures) - 1, np.arange(len(units.rows))))
+        if wrong.any():
+            rows = self.design.columns.describe_rows(np.sort(units.rows[wrong]))
+            raise SamplingError(
+                f"the model gives no probability to {rows} under any values that the sampler could find; "
+                "check those rows against the kernel's support and the priors' bounds"
+            )

@@ -11,16 +11,17 @@ import numpy as np
 from ddplang.design.design import Design
 from ddplang.ir.model import flattened
 from ddplang.plan.planner import Plan
-from ddplang.sampler.driver import LOG_REST, SLOTS, SUMMARY
 from ddplang.sampler.engine import places_for
 from ddplang.sampler.units import Units
 
+# For each mixture a draw keeps these three numbers, then the positions of its tracked units.
+CLUSTERS, SLOTS, LOG_REST, SUMMARY = 0, 1, 2, 3
 _UNSTORED = 15  # components that a functional adds to a stored draw
 
 
 @dataclass(frozen=True)
 class TraceLayout:
-    """The columns of a row of the trace, as `ddplang.sampler.driver.advance` writes them."""
+    """The columns of a row of the trace, as `ddplang.sampler.sweep` writes them."""
 
     quantities: dict[str, slice]
     shared: slice

@@ -1,92 +1,112 @@
-"""The moves of a sweep on the posterior, in their order."""
+"""Runs the moves of a sweep, and keeps draws."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from ddplang.plan.planner import MixturePlan
-from ddplang.sampler.integrated import crossing, regrouping
-from ddplang.sampler.moves import copies, gibbs, labels, sticks, urn
-from ddplang.sampler.moves.crossover import cross_over
-from ddplang.sampler.moves.reshape import reshape_urn
-from ddplang.sampler.moves.reshape_sticks import reshape_sticks
-from ddplang.sampler.moves.split_merge import split_or_merge
-from ddplang.sampler.moves.transfer import transfer_unit
-from ddplang.sampler.rates import SHORT_TABLE, UrnMoves
-from ddplang.sampler.sampler import Sampler, allocation_moves, move_of
-from ddplang.sampler.state import Mixture, Move
+from ddplang.native.jit import Callback, Entry, invoke, shifted
+from ddplang.native.matrices import copy, fill
+from ddplang.native.structs import Floats, Ints, Struct
+from ddplang.sampler.limits import may_double
+from ddplang.sampler.masses.interface import Masses
+from ddplang.sampler.masses.kinds import masses_of
+from ddplang.sampler.moves.move import Move
+from ddplang.sampler.problem import Assembly
+from ddplang.sampler.samples import CLUSTERS, LOG_REST, SLOTS, SUMMARY
+from ddplang.sampler.state import OUT_OF_ROOM, Chain
 
 
-def posterior_sweep(sampler: Sampler) -> tuple[list[Move], list[UrnMoves]]:
-    """Also gives those whose rates warm-up is to set."""
-    before: list[Move] = []
-    after: list[Move] = []
-    tuned = []
-    for mix, plan in zip(sampler.mixtures, sampler.plan.mixtures, strict=True):
-        before += _refresh(mix)
-        if plan.has_sticks:
-            before += _stick_moves(mix, plan)
-            after.append(move_of(sticks.redraw_unoccupied, mix))
-        elif plan.has_urn and not mix.merged:
-            partition, optional = _partition_moves(sampler, mix, plan)
-            before += [*partition, *_atoms(mix)]
-            after += [
-                move_of(urn.draw_urn_masses, mix),
-                *([*_refresh(mix), optional.reshape] * bool(mix.workspace.room)),
-            ]
-            tuned.append(optional)
-        elif plan.has_urn:
-            reshape = [move_of(copies.break_remainder, mix), move_of(reshape_urn, mix)] if mix.workspace.room else []
-            before += [*_after_allocating(mix, plan, reshape), *allocation_moves(mix, plan), *_atoms(mix)]
-            after.append(move_of(urn.draw_urn_masses, mix))
-        else:
-            before += [*allocation_moves(mix, plan), *_atoms(mix)]
-    # The mixtures before the last have since been sorted against stale allocations of those after them.
-    for mix in sampler.mixtures[:-1] if any(update.partner for update in sampler.plan.updates) else ():
-        before += [*_refresh(mix), move_of(gibbs.sort_units, mix)]
-    # Shared variables are updated with the masses of urns, and all that is unoccupied, integrated out.
-    return [*before, move_of(gibbs.update_shared, sampler.mixtures[0]), *after], tuned
+class Store(Struct):
+    """The components of one mixture's draws: for each, its log mass and its slot."""
+
+    masses: Masses
+    tracked: Ints  # the units whose allocations are kept
+    tracked_count: int
+    numbers: Floats
+    size: int
+    capacity: int
+    grow: int
+
+    def __init__(self, engine: Assembly, index: int) -> None:
+        self._callback, tracked = Callback(self._double), engine.units[index].tracked
+        super().__init__(masses=masses_of(engine, index), tracked=tracked, tracked_count=len(tracked))
+        self.numbers, self.grow = np.zeros(0), self._callback.address
+
+    def _double(self, _: int) -> float:
+        if has_room := may_double(8 * self.capacity):
+            self.numbers = np.append(self.numbers, np.zeros(self.capacity + 4096))
+            self.capacity = len(self.numbers)
+        return has_room
+
+    def emptied(self) -> np.ndarray:
+        size, self.size = self.size, 0
+        return self.numbers[:size].reshape(-1, 1 + self.masses.mix.width).copy()
+
+    def keep(self, out: Floats) -> None:
+        mix = self.masses.mix
+        slots = mix.used if mix.has_null else mix.in_play()
+        while self.size + slots * (1 + mix.width) > self.capacity:
+            if invoke(self.grow, 0) == 0:
+                mix.chain.halted = OUT_OF_ROOM
+                return
+        out[CLUSTERS], out[SLOTS], out[LOG_REST] = 0, slots, self.masses.log_rest
+        for position in range(slots):
+            slot = mix.order[position]
+            out[CLUSTERS] += mix.count[slot] > 0
+            self.numbers[self.size] = mix.log_weight[slot]
+            copy(mix.values(slot), shifted(self.numbers, self.size + 1), mix.width)
+            self.size += 1 + mix.width
+        for k in range(self.tracked_count):
+            out[SUMMARY + k] = mix.position_of(mix.z[self.tracked[k]])
 
 
-def _refresh(mix: Mixture) -> list[Move]:
-    return [move_of(gibbs.read_other_mixtures, mix)] if mix.chain.mixture_count > 1 else []
+class Sweep(Struct):
+    chain: Chain
+    moves: list[Move]
+    move_count: int
+    stores: list[Store]
+    report: int
+    report_size: int
+
+    def __init__(self, engine: Assembly, moves: Sequence[Move]) -> None:
+        super().__init__(chain=engine.chain, moves=list(moves), move_count=len(moves))
+        self.stores = [Store(engine, mix.index) for mix in engine.mixtures]
+        self.report, self.report_size = engine.address(engine.plan.report), engine.problem.layout.shared.start - 1
+        assert advance.address
+
+    def run(self) -> bool:
+        """A move with a rate r is made in a share r of the sweeps, evenly spaced. False if the chain halted."""
+        self.chain.sweeps = sweeps = self.chain.sweeps + 1
+        for k in range(self.move_count):
+            move = self.moves[k]
+            for _ in range(int(np.ceil(sweeps * move.rate) - np.ceil((sweeps - 1) * move.rate))):
+                move.attempts += 1
+                move.successes += move.step()
+                if self.chain.halted:
+                    return False
+        return True
+
+    def keep(self, out: Floats) -> None:
+        chain = self.chain
+        out[0], out = chain.log_likelihood, shifted(out, 1)
+        fill(out, self.report_size, 0.0)
+        invoke(self.report, chain.memory, 0, chain.mixtures[0].data.table, 0, 0, out)
+        copy(chain.memory.values, shifted(out, self.report_size), chain.shared_size)
+        out = shifted(out, self.report_size + chain.shared_size)
+        for index in range(chain.mixture_count):
+            self.stores[index].keep(out)
+            out = shifted(out, SUMMARY + self.stores[index].tracked_count)
 
 
-def _atoms(mix: Mixture) -> list[Move]:
-    return [move_of(copies.sort_copies if mix.merged else gibbs.sort_units, mix), move_of(gibbs.update_atoms, mix)]
-
-
-def _after_allocating(mix: Mixture, plan: MixturePlan, moves: list[Move]) -> list[Move]:
-    """Where the copies of merged rows went is not kept from one sweep to the next."""
-    return [*allocation_moves(mix, plan), *moves] if moves and mix.merged else moves
-
-
-def _partition_moves(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> tuple[list[Move], UrnMoves]:
-    [allocation], split = allocation_moves(mix, plan), move_of(split_or_merge, mix)
-    reshape = move_of(reshape_urn, mix) if mix.workspace.room else None
-    transfer = move_of(transfer_unit, mix) if mix.grouped else None
-    regroup, crossed = regrouping(plan, mix), crossing(sampler, plan, mix)
-    crossover = _crossover(sampler, mix, plan)
-    optional = UrnMoves(mix, allocation, split, *(each or Move() for each in (reshape, transfer, regroup, crossover)))
-    optional.search()
-    integrated = [crossed, *_refresh(crossed.other), *_atoms(crossed.other)] if crossed else [regroup]
-    return list(filter(None, [allocation, split, transfer, crossover, *integrated])), optional
-
-
-def _crossover(sampler: Sampler, mix: Mixture, plan: MixturePlan) -> Move | None:
-    read = [set(node.sources("column")) for node in sampler.design.spread(sampler.module.inputs.columns["rows"])]
-    columns = np.flatnonzero([bool(each) and each <= plan.covariates for each in read])
-    if not columns.size:
-        return None
-    return Move(apply=cross_over.address, mixture=mix, columns=columns, column_count=len(columns))
-
-
-def _stick_moves(mix: Mixture, plan: MixturePlan) -> list[Move]:
-    allocation, own = allocation_moves(mix, plan), move_of(sticks.update_sticks, mix)
-    reshape = [move_of(reshape_sticks, mix, 0.25)] if mix.workspace.room else []
-    if reshape and mix.total >= SHORT_TABLE:
-        # There the summed-out moves take the sticks further than their own updates do, and allocate as they end.
-        reshape[0].rate, own.rate = 1, 0.25 if mix.workspace.stick_place_count else 1
-        allocation[-1].rate = 1 if mix.merged or mix.heads or mix.has_null else 1 / 3
-    orders = [move_of(labels.swap_labels, mix), move_of(labels.reorder, mix)]
-    return [*_after_allocating(mix, plan, reshape), *allocation, *_atoms(mix), own, *orders]
+@Entry
+def advance(sweep: Sweep, draws: int, thin: int, trace: Floats, width: int) -> None:
+    """A row of the trace is laid out as `samples.TraceLayout` says. With a `width` of 0 nothing is kept."""
+    for draw in range(draws):
+        for turn in range(thin):
+            sweep.chain.recording = turn >= thin - 3  # units may be allocated only every third sweep
+            if not sweep.run():
+                return
+        if width:
+            sweep.keep(shifted(trace, draw * width))

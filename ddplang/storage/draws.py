@@ -11,9 +11,8 @@ import xarray as xr
 from ddplang.plan.planner import MixturePlan
 from ddplang.plan.sites import INDEX, KIND
 from ddplang.posterior.fitted import Fitted
-from ddplang.sampler.driver import CLUSTERS, LOG_REST, SLOTS, SUMMARY
-from ddplang.sampler.sampler import Problem
-from ddplang.sampler.samples import Samples
+from ddplang.sampler.problem import Problem
+from ddplang.sampler.samples import CLUSTERS, LOG_REST, SLOTS, SUMMARY, Samples
 from ddplang.storage.labelled import BY_DRAW, axis_labels, by_name
 from ddplang.storage.names import legal_name
 from ddplang.storage.variables import in_order, read_blocks, restore_knots, variables_group

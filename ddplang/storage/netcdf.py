@@ -19,7 +19,7 @@ from ddplang.ir.library import without_paths
 from ddplang.ir.lower import lower_source
 from ddplang.ir.model import Program
 from ddplang.posterior.fitted import Fitted
-from ddplang.sampler.sampler import Problem
+from ddplang.sampler.problem import Problem
 from ddplang.storage.draws import mixture_path, read_samples, sample_groups
 from ddplang.storage.labelled import arviz_groups, read_columns
 from ddplang.storage.migrations import MIGRATIONS

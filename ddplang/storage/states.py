@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from ddplang.fitting.restore import State
-from ddplang.sampler.sampler import Problem
+from ddplang.sampler.problem import Problem
 from ddplang.version import __version__
 
 

@@ -17,7 +17,7 @@ from ddplang.ir.domains import Cell, Domain, Knots, Points, Starts, Steps
 from ddplang.ir.model import Variable
 from ddplang.posterior.results import unused
 from ddplang.sampler.engine import places_for
-from ddplang.sampler.sampler import Problem
+from ddplang.sampler.problem import Problem
 
 # From a stored number to the value, and back.
 _SCALES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {

@@ -6,6 +6,8 @@ statistic of the state and the data has the same law before and after a few swee
 """
 
 import itertools
+from collections import ChainMap
+from contextlib import ExitStack
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -19,21 +21,33 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import response_names
 from ddplang.posterior.predict import in_components, response_draws
 from ddplang.posterior.simulate import prior_design
-from ddplang.sampler.driver import CLUSTERS, LOG_REST, SUMMARY
+from ddplang.sampler.alike import RowGroups
 from ddplang.sampler.engine import places_for, table_of
-from ddplang.sampler.moves import sticks
-from ddplang.sampler.moves.reshape import check_urn
-from ddplang.sampler.moves.reshape_sticks import check_sticks
-from ddplang.sampler.posterior_sampler import PosteriorSampler
-from ddplang.sampler.sampler import Problem, Sampler
-from ddplang.sampler.samples import Samples
-from ddplang.sampler.state import Move
+from ddplang.sampler.masses.kinds import kind_of, masses_of
+from ddplang.sampler.masses.sticks import Sticks
+from ddplang.sampler.moves.jumps import Jumps
+from ddplang.sampler.moves.stick_walks import StickWalks
+from ddplang.sampler.moves.urn_allocation import UrnAllocation
+from ddplang.sampler.problem import Problem
+from ddplang.sampler.sampler import PosteriorSampler, Sampler
+from ddplang.sampler.samples import CLUSTERS, LOG_REST, SUMMARY, Samples
+from ddplang.sampler.targets.location_steps import LocationSteps
+from ddplang.sampler.targets.surrogate import Surrogate, weigh_units
 
 # A right sampler passes this with probability 1 - 4e-8 for each statistic.
 LIMIT = 5.5
 
+# Ten rows lie on one side of every threshold. Each of these puts them on the other side of one.
+_THRESHOLDS = {
+    "double precision": {"targets.surrogate.MOST_ERROR": 0},
+    "large blocks": {"updates.building.MAX_BLOCK": 1, "updates.building.MAX_PROPOSED": 0},
+    "spare cores": {"team.LEAST_BLOCK": 2},
+}
+# By default a stand-in for warm-up turns every move on. The last two leave the states that real runs have.
+FORCINGS = ("merged rows", "surrogate", *_THRESHOLDS, "no warm-up", "warm-up")
 
-def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None):
+
+def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None, forced=()):
     """The z score of each statistic, and the sampler. `table` has every column but the responses."""
     program, seeds = model.program, np.random.SeedSequence(seed).spawn(2)
     labels = {each.labels.name for each in program.mixtures if each.labels}
@@ -46,19 +60,21 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None):
     recorded = _recorded(prior.design, dict(zip(response_names(program), np.moveaxis(truth, 2, 0), strict=True)))
 
     design = bind(program, Data(table | {name: values[0] for name, values in recorded.items()}, as_is=True))
-    with patch("ddplang.sampler.posterior_sampler.LEAST_UNITS", 1):
-        sampler = PosteriorSampler(replace(prior, design=design), seeds[1])
-    for mix, drawn in zip(sampler.mixtures, source.mixtures, strict=True):
-        mix.limit = drawn.limit
-        _turn_every_move_on(mix)
+    sampler = _sampler(replace(prior, design=design), seeds[1], forced)
+    for index in range(len(sampler.mixtures)):
+        if isinstance(sticks := masses_of(sampler, index), Sticks):
+            sticks.limit = masses_of(source, index).limit
     if tamper:
         tamper(sampler)
-    tables, parts = _tables(sampler.problem, recorded), []
+    tables, parts, rng = _tables(sampler.problem, recorded), [], np.random.default_rng(seed)
     for draw in range(len(before)):
         for mix, each in zip(sampler.mixtures, tables, strict=True):
             mix.data.table[:] = each[:, draw]
         _put_in_state(sampler, before, draw)
+        distinct = _merge_rows(sampler) if sampler.mixtures[0].merged else None
         parts.append(sampler.draw(1, sweeps))
+        if distinct is not None:
+            parts[-1].trace[0, -len(distinct) :] = _positions_of_copies(sampler.mixtures[0], distinct, rng)
     after = replace(Samples.joined(parts), keys=before.keys)
     old, new = (_statistics(prior, each, recorded) for each in (before, after))
     return {name + suffix: z for name in old for suffix, z in _z_scores(old[name], new[name])}, sampler
@@ -145,23 +161,82 @@ def _tables(problem, recorded):
     return tables
 
 
-def _turn_every_move_on(mix):
+class _Merged(RowGroups):
+    are_fewer = True
+
+
+def _sampler(problem, seed, forced):
+    plan, [*others, last] = problem.plan, problem.plan.mixtures
+    if (
+        "merged rows" in forced
+        and not (others or last.mixture.per)
+        and kind_of(last).can_be_listed(last, problem.design)
+    ):
+        vars(problem)["rearranged"] = _Merged(problem.tables[0].copy(), np.arange(problem.units[0].count))
+    with ExitStack() as patches:
+        changes = [{"targets.summed_out.LEAST_UNITS": 1}, *(_THRESHOLDS.get(name, {}) for name in forced)]
+        for name, value in ChainMap(*changes).items():
+            patches.enter_context(patch(f"ddplang.sampler.{name}", value))
+        sampler = PosteriorSampler(problem, seed)
+    sampler.spare_cores = int("spare cores" in forced)
+    if "warm-up" in forced or "no warm-up" in forced:
+        sampler.start(len(plan.variables))
+        sampler.warm_up(*[200 * ("warm-up" in forced)] * 2)
+    for part in list(sampler.parts.values()):
+        if "warm-up" not in forced and "no warm-up" not in forced:
+            _turn_on(part)
+        if isinstance(part, Surrogate) and ("surrogate" in forced or "spare cores" in forced) and not part.mix.merged:
+            _approximate_roughly(part)
+    return sampler
+
+
+def _turn_on(part):
     """Stands in for warm-up, which would leave a short table without most of the moves."""
-    space = mix.workspace
-    size = space.movable_count
-    space.spread[:] = (0.3 * np.eye(size) + 0.05)[np.tril_indices(size)] / max(size, 1) ** 0.5
-    space.shares[:] = 0.25, 0.3, 0.15, 0.15, 0.15
-    space.stick_scales[:], space.walker_scales[:] = 1.0, 0.7
-    mix.tile, mix.window, mix.leading = 8, 4, 2
+    match part:
+        case LocationSteps(size=size):
+            part.spread[:] = (0.3 * np.eye(size) + 0.05)[np.tril_indices(size)] / max(size, 1) ** 0.5
+        case Jumps():
+            part.mixing[:], part.walk.scales[:] = (0.25, 0.3, 0.15, 0.15, 0.15), 0.7
+        case StickWalks():
+            part.scales[:] = 1.0
+        case UrnAllocation():
+            part.tile = 8
+        case Sticks():
+            part.window, part.leading = 4, 2
 
 
-def sketch_roughly(sampler):
-    """The last rows are taken for some of the first, which makes a poor sketch."""
-    for mix in sampler.mixtures:
-        if (space := mix.workspace).room:
-            space.check = (check_urn if mix.has_urn else check_sticks).address
-            space.exact, space.cell_count, space.cell_of = False, mix.units - 3, np.arange(mix.units) % (mix.units - 3)
-            space.sizes = np.bincount(space.cell_of).astype(np.float32)
+def _approximate_roughly(surrogate):
+    """The last units are taken for some of the first, which makes a poor surrogate."""
+    cells = surrogate.mix.units - 3
+    surrogate.assign(drawing_task=weigh_units.address, is_exact=False, cell_count=cells)
+    surrogate.cell_of = np.arange(surrogate.mix.units) % cells
+    surrogate.sizes = np.bincount(surrogate.cell_of).astype(np.float32)
+
+
+def _merge_rows(sampler):
+    """Those of the present table and state. Returns the distinct row that each is a copy of."""
+    [mix] = sampler.mixtures
+    table, slots = mix.data.table, mix.z[: mix.total].copy()
+    _, firsts, distinct = np.unique(np.nan_to_num(table, nan=-7.7), axis=1, return_index=True, return_inverse=True)
+    table[:, : len(firsts)] = table[:, firsts]
+    table[mix.copies_column, : len(firsts)] = np.bincount(distinct)
+    entries, copies = np.unique(np.column_stack([distinct, slots]), axis=0, return_counts=True)
+    order = np.argsort(np.append(False, np.diff(entries[:, 0]) == 0), kind="stable")  # one of each row comes first
+    mix.units = mix.rows = len(firsts)
+    mix.entries = count = len(entries)
+    mix.unit_of[:count], mix.z[:count], mix.copies[:count] = *entries[order].T, copies[order]
+    if surrogate := sampler.parts.get((Surrogate, 0)):
+        surrogate.use(None)
+    return distinct
+
+
+def _positions_of_copies(mix, distinct, rng):
+    """Equal rows are exchangeable, so they take their copies' slots in any order."""
+    copies = mix.copies[: mix.entries].astype(int)
+    units, slots = (np.repeat(each[: mix.entries], copies) for each in (mix.unit_of, mix.z))
+    positions = np.empty(len(distinct), int)
+    positions[np.argsort(distinct)] = np.argsort(mix.order)[slots[np.lexsort([rng.random(len(units)), units])]]
+    return positions
 
 
 def _put_in_state(sampler, samples, draw):
@@ -172,13 +247,13 @@ def _put_in_state(sampler, samples, draw):
         components = samples.components[index][samples.firsts[index][draw] : samples.firsts[index][draw + 1]]
         used, summary = len(components), row[samples.layout.summaries[index] :]
         if used >= mix.capacity:
-            sampler.add_slots(mix, used)
-        mix.used, mix.log_rest = used, summary[LOG_REST]
-        mix.order[:], mix.z[:] = np.arange(mix.capacity), summary[SUMMARY : SUMMARY + mix.units]
-        mix.count[:], mix.log_weight[:used] = np.bincount(mix.z, minlength=mix.capacity), components[:, 0]
+            mix.add_slots(used)
+        mix.used, masses_of(sampler, index).log_rest = used, summary[LOG_REST]
+        mix.order[:], mix.z[: mix.total] = np.arange(mix.capacity), summary[SUMMARY : SUMMARY + mix.total]
+        mix.count[:], mix.log_weight[:used] = np.bincount(mix.z[: mix.total], minlength=mix.capacity), components[:, 0]
         memory.values[mix.offset[:used, None] + np.arange(mix.width)] = components[:, 1:]
         if sampler.plan.mixtures[index].has_sticks:
-            sticks.redraw_unoccupied(Move(mixture=mix))
+            masses_of(sampler, index).redraw()
 
 
 def _place_names(problem, owner):

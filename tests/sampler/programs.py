@@ -123,6 +123,8 @@ MASSES = {
     "dependent dirichlet": ("M ~ Gamma(4, 3)", "masses dependent_dirichlet(t, M * exp(t / 2), 1)"),
     "kernel sticks": ("", "masses kernel_sticks(t, 1.5)"),
     "finite": ("stop ~ Beta(3, 6)", "masses finite(stop, 2)"),
+    "three components": ("A ~ Gamma(3, 3)", "masses ~ Dirichlet(A); components 3"),
+    "random components": ("more ~ <whole>", "masses ~ Dirichlet(3 / (2 + more)); components 1 + more"),
     "changing": ("", "masses { V ~ Beta(1 + h / 2, 3) }"),
     "changing value": ("", "masses { U ~ Beta(2, 3); V = U * (2 - 1 / h) / 2 }"),
     "cut with null": ("M ~ Gamma(4, 2)", "masses { V ~ Beta(1, M) }; components 3; null"),

@@ -15,9 +15,10 @@ from ddplang.api.model import Model
 from ddplang.design.bind import bind
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.covariances import CORRELATIONS
-from ddplang.sampler.driver import CLUSTERS, SUMMARY
-from ddplang.sampler.moves import gibbs
-from ddplang.sampler.moves.crossed import redraw_crossed
+from ddplang.sampler.moves.crossed import RegroupCrossed
+from ddplang.sampler.moves.gibbs import UpdateLocations
+from ddplang.sampler.moves.tables import ReadOthers, SortUnits
+from ddplang.sampler.samples import CLUSTERS, SUMMARY
 from ddplang.symbolic.expr import number
 
 CURVE = """
@@ -220,12 +221,9 @@ def test_crossed_mixtures_against_a_sum_over_pairs_of_partitions(alone):
         )
     fit = sample(source, {"x": site, "t": day, "y": y, "day": day, "site": site}, chains=1, draws=1)
     [sampler] = fit.record.run.samplers
-    assert [move.apply for move in sampler.chain.moves].count(redraw_crossed.address) == 2
-    needed = [
-        each.address for each in (redraw_crossed, gibbs.read_other_mixtures, gibbs.sort_units, gibbs.update_atoms)
-    ]
-    for move in sampler.chain.moves:
-        move.rate *= not alone or move.apply in needed
+    assert [type(move) for move in sampler.sweep.moves].count(RegroupCrossed) == 2
+    for move in sampler.sweep.moves:
+        move.rate *= not alone or isinstance(move, RegroupCrossed | ReadOthers | SortUnits | UpdateLocations)
     samples, draws = sampler.draw(20_000, 1), []
     for index, (variable, unit, point) in enumerate(zip(sampler.plan.variables, (0, 2), (2, 0), strict=True)):
         summary = samples.trace[:, samples.layout.summaries[index] :].astype(int)

@@ -2,7 +2,7 @@
 
 import pytest
 from fitting import finished, python
-from joint import failures, joint_test, sketch_roughly
+from joint import FORCINGS, failures, joint_test
 from programs import CHOICES, TABLE, pairwise_cases, random_case
 from whole import run_from_scratch
 
@@ -16,14 +16,15 @@ def test_the_compiled_cases_use_every_choice():
 
 def check(case, specialised, replicates):
     model = case.model(specialised)
-    scores, sampler = joint_test(model, TABLE, replicates, tamper=sketch_roughly if case.number % 2 else None)
+    forced = [*FORCINGS, None][case.number % (len(FORCINGS) + 1) :][:1]
+    scores, sampler = joint_test(model, TABLE, replicates, forced=forced)
     assert not failures(scores), case.source
     run_from_scratch(model, sampler.design, warmup=100, draws=20)
 
 
 @pytest.mark.parametrize("case", pairwise_cases(COMPILED), ids=str)
 def test_pairwise_program(case):
-    check(case, specialised=case.number % 4 != 3, replicates=1000)
+    check(case, specialised=case.number % 5 != 3, replicates=1000)
 
 
 @pytest.mark.parametrize("case", [random_case(175)], ids=str)

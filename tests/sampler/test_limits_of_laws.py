@@ -10,14 +10,14 @@ from scipy import special, stats
 import ddplang
 from ddplang.design.bind import bind
 from ddplang.diagnostics import DdpWarning, SamplingError
-from ddplang.sampler.moves import gibbs, regroup
-from ddplang.sampler.moves.copies import allocate_copies
-from ddplang.sampler.moves.precise import check_precisely
-from ddplang.sampler.moves.reshape import reshape_urn
-from ddplang.sampler.moves.reshape_sticks import reshape_sticks
-from ddplang.sampler.posterior_sampler import PosteriorSampler
-from ddplang.sampler.sampler import Problem
-from ddplang.sampler.state import Move
+from ddplang.sampler.masses.kinds import masses_of
+from ddplang.sampler.moves import regroup
+from ddplang.sampler.moves.gibbs import UpdateLocations
+from ddplang.sampler.moves.move import Move
+from ddplang.sampler.problem import Problem
+from ddplang.sampler.sampler import PosteriorSampler
+from ddplang.sampler.starting import sort_afresh
+from ddplang.sampler.targets.surrogate import Surrogate, weigh_precisely
 
 slow = pytest.mark.slow
 LOGS = np.linspace(-60, 60, 4801)
@@ -112,15 +112,16 @@ def test_millions_of_copies_of_a_row(masses):
     assert_mean(np.dstack([z, z**2]), [0, 1])
 
     [sampler] = fit.record.run.samplers
-    [mix], space, found = sampler.mixtures, sampler.mixtures[0].workspace, np.zeros(1)
-    assert space.precise and 0.5 < space.passes / space.checks < 0.999
-    allocate_copies(Move(mixture=mix))
-    (reshape_urn if mix.has_urn else reshape_sticks)(Move(mixture=mix))
-    check_precisely(sampler.chain.team, 0, mix.units, found)
-    slots, places = space.trial_slots[: space.new_count], {v.name: at for v, at in sampler.places.offset.items()}
+    [mix], surrogate, found = sampler.mixtures, sampler.part(Surrogate, 0), np.zeros(1)
+    assert surrogate.precise_task and 0.5 < surrogate.passes / surrogate.checks < 0.999
+    move = sampler.sweep.moves[-1]
+    move.allocation = Move(sampler, 0)  # which does nothing, and so leaves the slots that were last weighed
+    move.step()
+    weigh_precisely(surrogate, 0, mix.units, found)
+    slots, places = move.new_slots[: surrogate.count], {v.name: at for v, at in sampler.places.offset.items()}
     p, sticks = (special.expit(sampler.chain.memory.values[mix.offset[slots] + places.get(name, 0)]) for name in "pV")
-    weights = space.weights[: len(slots)] if mix.has_urn else sticks * np.cumprod([1, *1 - sticks[:-1]])
-    _, inside, beyond = space.tallies.reshape(3, -1)[:, : mix.units].astype(float)
+    weights = sticks * np.cumprod([1, *1 - sticks[:-1]]) if surrogate.is_ordered else np.exp(mix.log_weight[slots])
+    _, inside, beyond = surrogate.tallies.reshape(3, -1)[:, : mix.units].astype(float)
     y = mix.data.table[sampler.module.inputs.columns["rows"].index(next(iter(sampler.plan.program.responses)).leaf)]
     expected = (
         inside @ np.log(np.where(y, weights @ p, weights @ (1 - p))) + special.xlog1py(beyond.sum(), -sticks).sum()
@@ -136,7 +137,7 @@ def test_many_equal_rows_are_checked_in_double_precision(copies, precise):
         model = compiled(NORMALS)
         problem = Problem(model.sampler_plan, model.module, bind(model.program, {"y": y}, {"d": 0.1}))
     sampler = PosteriorSampler(problem, np.random.SeedSequence(0))
-    assert sampler.mixtures[0].workspace.precise == precise
+    assert bool(sampler.part(Surrogate, 0).precise_task) == precise
 
 
 NULL = """data y: real; const centre = 0.5; const spread = 1e-9
@@ -150,15 +151,14 @@ kernel y ~ Normal(mu, 1)"""
 def test_sticks_before_a_null_are_fixed_even_without_warm_up(centre, spread):
     """The data say nothing, so two rows share a component as often as the prior has it."""
     fit = sample(NULL, {"y": [0.0, 1.0]}, warmup=0, chains=1, draws=10, constants={"centre": centre, "spread": spread})
-    [mix] = fit.record.run.samplers[0].mixtures
-    limit, longer = mix.limit, fit.extend(draws=40_000)
+    limit, longer = masses_of(fit.record.run.samplers[0], 0).limit, fit.extend(draws=40_000)
     rng = np.random.default_rng(0)
     r = stats.truncnorm.rvs(-centre / spread, (0.95 - centre) / spread, centre, spread, (50_000, 1), random_state=rng)
     sticks = rng.random((50_000, 100)) * r ** np.arange(1, 101)
     left = np.cumprod(1 - sticks, axis=1)
     together = ((sticks * left / (1 - sticks)) ** 2).sum(axis=1) + left[:, -1] ** 2
     assert_mean(longer["G.clusters"], 2 - together.mean(), 0.003)
-    assert longer.record.run.samplers[0].mixtures[0].limit == limit
+    assert masses_of(longer.record.run.samplers[0], 0).limit == limit
 
 
 @slow
@@ -181,10 +181,10 @@ def test_a_process_that_was_integrated_out_is_redrawn_from_scratch(monkeypatch):
     [mix], state, redrawn = sampler.mixtures, sampler.state(), []
     for stale in (0.0, 3.0):
         sampler.restore(state)
-        places = mix.offset[mix.order[: mix.used], None] + mix.updates[0].places
+        places = mix.offset[mix.order[: mix.used], None] + sampler.part(UpdateLocations, 0).scan.updates[0].places
         sampler.chain.memory.values[places] = stale
-        gibbs.sort_units(Move(mixture=mix))
-        gibbs.update_atoms(Move(mixture=mix))
+        sort_afresh(sampler, 0)
+        sampler.part(UpdateLocations, 0).step()
         redrawn.append(sampler.chain.memory.values[places])
     np.testing.assert_allclose(*redrawn, atol=1e-9)
 

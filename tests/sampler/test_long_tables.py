@@ -1,4 +1,4 @@
-"""Merged rows, sketches and spare cores change the cost of a run, and not its answer."""
+"""Merged rows, surrogates and spare cores change the cost of a run, and not its answer."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from scipy import stats
 import ddplang
 from ddplang.fitting import chains
 from ddplang.sampler import alike
+from ddplang.sampler.targets.surrogate import Surrogate
 
 _COUNTS = """
 data y: count; data y2: flag; data x: real; data known: group
@@ -53,8 +54,7 @@ def test_merged_rows_give_the_same_ordered_test(monkeypatch):
     data = {"arm": ["low", "mid", "high"] * 12, "z": [0, 0, 0, 1] * 9, "y": [0, 0, 2, 0, 1, 2, -3, -3, 0] * 4}
 
     def draws(merged):
-        # Merged rows change their ties slowly, and a batch must outlast that for its error to be right.
-        fit = merged_or_not(monkeypatch, merged, ORDERED, data, chains=1, draws=8000, thin=24 if merged else 4)
+        fit = merged_or_not(monkeypatch, merged, ORDERED, data, chains=1, draws=8000, thin=8)
         return np.dstack([fit["G.clusters"], fit["slope"], fit.distance("mu", "low", "mid")])
 
     assert_mean(draws(True) - draws(False), 0)
@@ -78,24 +78,24 @@ def test_a_discount_keeps_rows_apart():
     assert fit.record.run.samplers[0].mixtures[0].units == 600
 
 
-def test_a_sketch_gives_the_same_posterior_as_the_rows(monkeypatch):
+def test_a_surrogate_gives_the_same_posterior_as_the_rows(monkeypatch):
     y = np.random.default_rng(0).standard_t(4, 600)
 
-    def draws(sketched):
-        monkeypatch.setattr("ddplang.sampler.workspace.SHORT_TABLE", 500 if sketched else 601)
+    def draws(compressed):
+        monkeypatch.setattr("ddplang.sampler.targets.surrogate.SHORT_TABLE", 500 if compressed else 601)
         fit = sample(NORMALS, {"y": y}, chains=1, draws=6000, thin=2)
-        assert fit.record.run.samplers[0].mixtures[0].workspace.exact != sketched
+        assert fit.record.run.samplers[0].part(Surrogate, 0).is_exact != compressed
         return np.dstack([fit["G.clusters"], fit.density([-4, 0, 1])])
 
     assert_mean(draws(True) - draws(False), 0)
 
 
 @pytest.mark.filterwarnings("ignore::ddplang.DdpWarning")
-def test_a_sketch_keeps_groups_and_outliers_apart():
+def test_a_surrogate_keeps_groups_and_outliers_apart():
     rng = np.random.default_rng(0)
     data = {"arm": ["low", "mid", "high"] * 2000, "z": rng.integers(2, size=6000), "y": [1e6, *rng.normal(size=5999)]}
     [sampler] = sample(ORDERED, data, chains=1, draws=1, warmup=0).record.run.samplers
-    cell_of = sampler.mixtures[0].workspace.cell_of[sampler.rearranged.cell_of]
+    cell_of = sampler.part(Surrogate, 0).cell_of[sampler.rearranged.cell_of]
     assert cell_of.max() < 1000 and np.count_nonzero(cell_of == cell_of[0]) == 1
     assert len(set(zip(cell_of, data["arm"], strict=True))) == cell_of.max() + 1
 

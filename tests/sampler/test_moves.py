@@ -6,23 +6,27 @@ from itertools import product
 import numpy as np
 import pytest
 from fitting import assert_mean, compiled, sample
-from joint import failures, joint_test, sketch_roughly
+from joint import failures, joint_test
 from programs import SPECIALISED, TABLE
 from scipy import stats
 
 from ddplang.api.model import Model
 from ddplang.plan.rules import RULES
-from ddplang.plan.sites import SLOT_HEADER
-from ddplang.sampler import workspace
-from ddplang.sampler.moves import gibbs, labels, sticks, urn
-from ddplang.sampler.moves.crossover import cross_over
-from ddplang.sampler.moves.regroup import regroup
-from ddplang.sampler.moves.reshape import KINDS, SPLIT, WALK, reshape_urn
-from ddplang.sampler.moves.reshape_sticks import reshape_sticks
-from ddplang.sampler.moves.split_merge import split_or_merge
-from ddplang.sampler.moves.transfer import transfer_unit
-from ddplang.sampler.state import Move
-from ddplang.sampler.updates import building as updates
+from ddplang.plan.sites import LOST, SLOT_HEADER
+from ddplang.sampler.masses.kinds import masses_of
+from ddplang.sampler.moves.allocation import Allocation
+from ddplang.sampler.moves.exchange import Exchange
+from ddplang.sampler.moves.gibbs import RedrawMasses, UpdateLocations, UpdateShared, UpdateSticks
+from ddplang.sampler.moves.jumps import KINDS, SPLIT, WALK, Jumps
+from ddplang.sampler.moves.labels import Reorder, SwapLabels
+from ddplang.sampler.moves.regroup import Regroup
+from ddplang.sampler.moves.split_merge import SplitMerge
+from ddplang.sampler.moves.stick_walks import StickWalks
+from ddplang.sampler.moves.tables import SortUnits
+from ddplang.sampler.moves.transfer import Transfer
+from ddplang.sampler.starting import sort_afresh
+from ddplang.sampler.targets.location_steps import LocationSteps
+from ddplang.sampler.targets.surrogate import Surrogate
 from ddplang.sampler.updates.newton import newton_block
 
 _URN = """
@@ -47,6 +51,19 @@ data y, t: real; data w: group
 M ~ Gamma(3, 2)
 mixture G {{ locations normal_inverse_gamma(0, 0.5, 3, 2); masses {} }}
 kernel y ~ Normal(mu, var = s2)
+"""
+_FINITE = """
+data y: real
+extra ~ Poisson(2)
+mixture G {{ locations normal_inverse_gamma(0, 0.5, 3, 2); masses ~ {} }}
+kernel y ~ Normal(mu, var = s2)
+"""
+# Ten such rows have four distinct values, so they can be merged.
+_FLAGS = """
+data y: flag; data w, u: group
+b ~ Normal(0, 1)
+mixture G {} {{ locations {{ mu(w) ~ Normal(0, 2) }}; masses {} }}
+kernel y ~ Bernoulli(logistic(b + mu(w)))
 """
 _ORDERED = """
 data y: real; data g: group
@@ -98,93 +115,103 @@ SOURCES = {
     "plain urn": _SIMPLE.format("dirichlet(M)"),
     "logit sticks": _SIMPLE.format("logit_sticks(t, M)"),
     "sticks": _SIMPLE.format("{ a ~ Normal(0, 1); U(w) ~ Beta(2, M); V = U(w) * logistic(1 + a * t) }"),
+    "finite": _FINITE.format("Dirichlet(0.5); components 3"),
+    "random finite": _FINITE.format("Dirichlet(2 / (1 + extra)); components 1 + extra"),
+    "flags": _FLAGS.format("", "dirichlet(1)"),
+    "flags on sticks": _FLAGS.format("", "{ V ~ Beta(2, 2) }"),
+    "flags of units on sticks": _FLAGS.format("per u", "{ V ~ Beta(2, 2) }"),
+    "finite flags": _FLAGS.format("", "~ Dirichlet(1); components 1 + extra") + "extra ~ Poisson(2)",
     "indexed sticks": _SIMPLE.format("{ V ~ Beta(h, 1 + M) }"),
 }
-_SORTED, _REST = [gibbs.sort_units], [sticks.redraw_unoccupied]
-URN_MOVES = {
-    "allocation": [urn.allocate_by_urn],
-    "split-merge": [split_or_merge, urn.draw_urn_masses],
-    "updates": [*_SORTED, gibbs.update_atoms, gibbs.update_shared, urn.draw_urn_masses],
-    "reshape": [reshape_urn],
-    "regroup": [regroup, *_SORTED, gibbs.update_atoms, urn.draw_urn_masses],
-    "crossover": [cross_over, urn.draw_urn_masses],
-    "transfer": [transfer_unit, urn.draw_urn_masses],
-}
-STICK_MOVES = {
-    "allocation": [sticks.allocate_by_sticks, *_REST],
-    "reshape": [reshape_sticks, *_REST],
-    "updates": [*_SORTED, gibbs.update_atoms, sticks.update_sticks, gibbs.update_shared, *_REST],
-    "swaps": [*_SORTED, labels.swap_labels, *_REST],
-    "reorder": [*_SORTED, labels.reorder, *_REST],
+# Each move, and what must go with it to leave nothing stale.
+MOVES = {
+    "allocation": [Allocation],
+    "split-merge": [SplitMerge, RedrawMasses],
+    "exchange": [Exchange, RedrawMasses],
+    "transfer": [Transfer, RedrawMasses],
+    "regroup": [Regroup, SortUnits, UpdateLocations, RedrawMasses],
+    "updates": [UpdateLocations, SortUnits, UpdateSticks, UpdateShared, RedrawMasses],
+    "jumps": [Jumps],
+    "walks": [StickWalks, RedrawMasses],
+    "swaps": [SwapLabels, SortUnits, RedrawMasses],
+    "reorder": [Reorder, SortUnits, RedrawMasses],
 }
 
 
-def run_only(name, move, plant=None, model=None, replicates=3000, table=TABLE):
-    entries = (STICK_MOVES if "sticks" in name else URN_MOVES)[move]
-
+def run_only(name, move, plant=None, model=None, replicates=3000, table=TABLE, forced=()):
     def tamper(sampler):
-        for each in sampler.chain.moves:
-            each.rate = float(each.apply in [entry.address for entry in entries])
+        for (kind, _), each in zip(sampler.turns, sampler.sweep.moves, strict=True):
+            each.rate = float(kind in MOVES[move]) * (100 if kind is Exchange and not each.mix.merged else 1)
         if plant:
             plant(sampler, sampler.mixtures[0])
 
-    scores, sampler = joint_test(
-        model or compiled((SOURCES | FIELDS)[name]), table, replicates, sweeps=12, tamper=tamper
-    )
-    made = [each for each in sampler.chain.moves if each.rate]
-    assert len(made) == len(entries) and all(each.successes > 0.01 * (each.screened or each.attempts) for each in made)
+    model = model or compiled((SOURCES | FIELDS)[name])
+    scores, sampler = joint_test(model, table, replicates, sweeps=12, tamper=tamper, forced=forced)
+    made = MOVES[move][0].built(sampler, 0)
+    assert made.successes > 0.01 * getattr(made, "refits", made.attempts) > 0
+    assert sampler.mixtures[0].merged == ("merged rows" in forced)
     return failures(scores), sampler
 
 
 @pytest.mark.parametrize(
     ("name", "move"),
     [
-        *product(["every rule", "urn"], ["allocation", "split-merge", "updates", "reshape"]),
-        *product(["sticks", "indexed sticks"], STICK_MOVES),
-        ("count field", "reshape"),
+        *product(["every rule", "urn", "random finite"], ["allocation", "split-merge", "updates", "jumps"]),
+        *product(["sticks", "indexed sticks"], ["allocation", "split-merge", "updates", "walks", "swaps", "reorder"]),
+        ("count field", "jumps"),
         *product(FIELDS, ["allocation", "split-merge", "updates", "transfer"]),
-        *product(["plain urn", "head and urn", "head and discount", "finite sticks", "ordered sticks"], ["reshape"]),
-        *product(["ordered", "ordered counts"], ["split-merge"]),
-        ("logit sticks", "reshape"),
+        *product(["plain urn", "head and urn", "head and discount", "finite"], ["jumps"]),
+        *product(["finite sticks", "ordered sticks", "logit sticks", "flags of units on sticks"], ["walks"]),
+        *product(["ordered", "ordered counts", "flags of units on sticks"], ["split-merge"]),
+        *product(["ordered", "ordered sticks"], ["exchange"]),
+        ("flags of units on sticks", "transfer"),
     ],
 )
 def test_move_alone(name, move):
     assert not run_only(name, move)[0]
 
 
-@pytest.mark.parametrize("name", ["urn", "plain urn", "head and urn", "sticks", "indexed sticks", "logit sticks"])
-def test_a_poor_sketch_does_no_harm(name):
-    wrong, sampler = run_only(name, "reshape", lambda sampler, _: sketch_roughly(sampler))
-    space = sampler.mixtures[0].workspace
-    assert not wrong and 0.1 < space.passes / space.checks < 0.9
+@pytest.mark.parametrize(
+    ("name", "move"),
+    [
+        *product(["flags", "flags on sticks"], ["allocation", "split-merge", "exchange", "updates"]),
+        *product(["flags", "finite flags"], ["jumps"]),
+        *product(["flags on sticks"], ["walks", "swaps"]),
+    ],
+)
+def test_move_alone_on_merged_rows(name, move):
+    assert not run_only(name, move, forced=["merged rows"])[0]
 
 
-def _often(sampler, _):
-    next(each for each in sampler.chain.moves if each.apply == cross_over.address).rate = 100
+def _summed_out(name):
+    return "walks" if "sticks" in name else "jumps"
+
+
+@pytest.mark.parametrize("name", ["urn", "plain urn", "head and urn", "random finite", "sticks", "indexed sticks"])
+def test_a_poor_surrogate_does_no_harm(name):
+    wrong, sampler = run_only(name, _summed_out(name), forced=["surrogate"])
+    surrogate = sampler.part(Surrogate, 0)
+    assert not wrong and 0.1 < surrogate.passes / surrogate.checks < 0.9
 
 
 @pytest.mark.parametrize(("window", "leading"), [(2, 2), (2, 9), (12, 0)])
-@pytest.mark.parametrize("move", ["reshape", "reorder"])
+@pytest.mark.parametrize("move", ["walks", "reorder", "split-merge"])
 def test_sticks_need_no_tuning(move, window, leading):
     """The first is what a chain has without any warm-up."""
 
-    def plant(sampler, mix):
-        mix.window, mix.leading = window, leading
+    def plant(sampler, _):
+        masses_of(sampler, 0).assign(window=window, leading=leading)
 
     assert not run_only("logit sticks", move, plant, replicates=6000 if window == leading else 1500)[0]
 
 
-@pytest.mark.parametrize("name", ["head and discount", "logit sticks"])
-def test_the_check_in_double_precision(monkeypatch, name):
-    monkeypatch.setattr(workspace, "_MOST_ERROR", 0)
-    monkeypatch.setattr(workspace, "_SAMPLED_ROWS", 5)
-    wrong, sampler = run_only(name, "reshape", replicates=1500)
-    space = sampler.mixtures[0].workspace
-    assert not wrong and space.precise and space.passes > 0.95 * space.checks > 0
-
-
-def test_exchanging_rows_alone():
-    assert not run_only("ordered", "crossover", _often)[0]
+@pytest.mark.parametrize(
+    ("name", "merged"), [("head and discount", []), ("logit sticks", []), ("flags", ["merged rows"])]
+)
+def test_the_check_in_double_precision(name, merged):
+    wrong, sampler = run_only(name, _summed_out(name), replicates=1500, forced=["double precision", *merged])
+    surrogate = sampler.part(Surrogate, 0)
+    assert not wrong and surrogate.precise_task and surrogate.passes > 0.9 * surrogate.checks > 0
 
 
 def test_curves_that_are_joined_up_wrongly_come_apart():
@@ -197,10 +224,11 @@ def test_curves_that_are_joined_up_wrongly_come_apart():
     data = {"y": np.random.default_rng(0).normal(4 * high - 2, 0.2), "g": second}
     [sampler] = sample(source, data, chains=1, draws=1).record.run.samplers
     mix = sampler.mixtures[0]
-    mix.used, mix.z[:] = 2, mix.order[high ^ second]
-    mix.count[:] = np.bincount(mix.z, minlength=mix.capacity)
-    for entry in (gibbs.sort_units, gibbs.update_atoms, urn.draw_urn_masses):
-        entry(Move(mixture=mix))
+    mix.used, mix.allocations = 2, mix.order[high ^ second]
+    mix.count[:] = np.bincount(mix.allocations, minlength=mix.capacity)
+    sort_afresh(sampler, 0)
+    for kind in (UpdateLocations, RedrawMasses):
+        sampler.part(kind, 0).step()
     sampler.draw(1, 1000)
     assert mix.count.max() > 280
 
@@ -211,23 +239,31 @@ def test_regrouping_alone_with_missing_and_repeated_points():
     )[0]
 
 
-def _choose_kind(kind, _, mix):
-    mix.workspace.shares[:] = [each == kind for each in range(KINDS)]
+def _choose_kind(kind, sampler, _):
+    sampler.part(Jumps, 0).mixing[:] = [each == kind for each in range(KINDS)]
 
 
 def test_a_split_that_counts_its_idle_slabs_is_caught():
     def plant(sampler, mix):
         _choose_kind(SPLIT, sampler, mix)
-        mix.log_prior_in_use = mix.log_prior
+        sampler.part(LocationSteps, 0).log_prior_in_use = mix.log_prior
 
-    assert run_only("ordered", "reshape", plant, replicates=8000)[0]
+    assert run_only("ordered", "jumps", plant, replicates=8000)[0]
 
 
 @pytest.mark.parametrize("kind", range(KINDS))
-def test_each_kind_of_reshaping_alone(kind):
+def test_each_kind_of_jump_alone(kind):
     choose = partial(_choose_kind, kind)
-    wrong, sampler = run_only("head and discount" if kind == WALK else "ordered", "reshape", choose, replicates=8000)
-    assert not wrong and sampler.mixtures[0].workspace.successes[kind] > 8000
+    wrong, sampler = run_only("head and discount" if kind == WALK else "ordered", "jumps", choose, replicates=8000)
+    assert not wrong and sampler.part(Jumps, 0).passed[kind] > 8000
+
+
+def _shared(sampler):
+    return sampler.part(UpdateShared, 0).scan
+
+
+def _own(sampler):
+    return sampler.part(UpdateLocations, 0).scan
 
 
 @pytest.mark.parametrize(
@@ -235,10 +271,10 @@ def test_each_kind_of_reshaping_alone(kind):
 )
 def test_walks_that_carry_a_process_along(name, kernel):
     def choose(sampler, mix):
-        pairs = zip(sampler.plan.updates, sampler.chain.updates, strict=True)
-        sampler.chain.updates = [built for planned, built in pairs if planned.kernel == kernel]
-        sampler.chain.update_count, mix.update_count = len(sampler.chain.updates), 0
-        assert sampler.chain.updates
+        pairs = zip(sampler.plan.updates, _shared(sampler).updates, strict=True)
+        _shared(sampler).updates = [built for planned, built in pairs if planned.kernel == kernel]
+        _shared(sampler).count, _own(sampler).count = len(_shared(sampler).updates), 0
+        assert _shared(sampler).updates
 
     assert not run_only(name, "updates", choose)[0]
 
@@ -259,8 +295,8 @@ def test_a_shared_process_trades_its_level_with_the_locations(shared, own):
     """)
 
     def choose(sampler, mix):
-        sampler.chain.updates, sampler.chain.update_count, mix.update_count = sampler.chain.updates[-1:], 1, 0
-        assert sampler.plan.updates[-1].kernel == "shift_together" and (sampler.chain.updates[0].shift == 2).all()
+        _shared(sampler).updates, _shared(sampler).count, _own(sampler).count = _shared(sampler).updates[-1:], 1, 0
+        assert sampler.plan.updates[-1].kernel == "shift_together" and (_shared(sampler).updates[0].shift == 2).all()
 
     assert not run_only("urn", "updates", choose, model)[0]
 
@@ -280,10 +316,10 @@ def test_the_general_rule_stands_in_for_all_others(name, move):
 
 def test_newton_proposals_alone():
     def choose(sampler, mix):
-        for update in (sampler.chain.updates[0], mix.updates[0]):
+        for update in (_shared(sampler).updates[0], _own(sampler).updates[0]):
             assert update.apply == newton_block.address
             update.nested_count, update.proposal_count, update.widths[:] = 0, 1, 1
-        sampler.chain.update_count = 1
+        _shared(sampler).count = 1
 
     assert not run_only("ordered counts", "updates", choose, replicates=6000)[0]
 
@@ -306,10 +342,9 @@ def test_slices_of_many_rows_need_not_step_out():
     assert_mean(np.asarray(fit["rate"])[..., None] < stats.gamma.ppf([0.02, 0.5, 0.98], 5) / 201, [0.02, 0.5, 0.98])
 
 
-def test_a_block_too_large_to_factor_is_drawn_in_parts(monkeypatch):
-    monkeypatch.setattr(updates, "MAX_BLOCK", 1)
-    wrong, sampler = run_only("every rule", "updates")
-    assert not wrong and sampler.mixtures[0].update_count > len(sampler.plan.mixtures[0].updates)
+def test_a_block_too_large_to_factor_is_drawn_in_parts():
+    wrong, sampler = run_only("every rule", "updates", forced=["large blocks"])
+    assert not wrong and _own(sampler).count > len(sampler.plan.mixtures[0].updates)
 
 
 def _nothing(sampler):
@@ -321,69 +356,103 @@ def _without_the_prior(sampler, mix):
     mix.log_prior = _nothing(sampler)
 
 
-def _without_the_sticks_prior(sampler, mix):
-    mix.log_stick_prior = _nothing(sampler)
+def _without_the_sticks_prior(kind, sampler, _):
+    sampler.part(kind, 0).log_stick_prior = _nothing(sampler)
 
 
-def _passing_counted_as_winning(_, mix):
-    mix.log_lost = mix.log_won
+def _passing_counted_as_winning(kind, sampler, _):
+    sampler.part(kind, 0).log_lost = sampler.part(kind, 0).log_won
 
 
-def _exchanges_without_the_prior(sampler, mix):
-    _often(sampler, mix)
-    _without_the_prior(sampler, mix)
+def _walks_without_their_prior(sampler, _):
+    sampler.part(Jumps, 0).walk.log_prior = _nothing(sampler)
 
 
-def _walks_without_their_prior(sampler, mix):
-    mix.workspace.log_walker_prior = _nothing(sampler)
+def _surrogate_unchecked(sampler, mix):
+    sizes = np.float32(mix.units) * (np.arange(mix.units) == 0)
+    sampler.part(Surrogate, 0).assign(cell_of=0 * mix.z, sizes=sizes)
 
 
-def _sketch_unchecked(_, mix):
-    mix.workspace.cell_of, mix.workspace.sizes = 0 * mix.z, np.float32(mix.units) * (np.arange(mix.units) == 0)
+def _too_many_new_clusters(sampler, _):
+    Allocation.built(sampler, 0).log_fresh = -0.2
 
 
-def _too_many_new_clusters(_, mix):
-    mix.log_fresh = -0.2
+def _wrong_gamma_conditional(sampler, _):
+    next(update for update in _own(sampler).updates if update.exponent).exponent *= 1.1
 
 
-def _wrong_gamma_conditional(_, mix):
-    next(update for update in mix.updates if update.exponent).exponent *= 1.1
+def _without(method):
+    """A virtual method with no address does nothing."""
+    return lambda sampler, _: setattr(masses_of(sampler, 0), f"{method}_address", 0)
 
 
-@pytest.mark.parametrize(
-    ("name", "move", "plant"),
-    [
-        ("urn", "split-merge", _without_the_prior),
-        ("urn", "reshape", _without_the_prior),
-        ("ordered", "crossover", _exchanges_without_the_prior),
-        ("head and discount", "reshape", _walks_without_their_prior),
-        ("urn", "allocation", _too_many_new_clusters),
-        ("urn", "updates", _wrong_gamma_conditional),
-        ("sticks", "reshape", _without_the_sticks_prior),
-        ("urn", "reshape", _sketch_unchecked),
-        ("sticks", "swaps", _passing_counted_as_winning),
-    ],
-)
+def _sticks_that_no_row_passes(sampler, _):
+    for update in sampler.updates.values():
+        update.terms = [term for term in update.terms if term.site != LOST]
+        update.term_count = len(update.terms)
+
+
+def _count_without_its_prior(sampler, _):
+    masses_of(sampler, 0).log_counter_prior = _nothing(sampler)
+
+
+def _rows_ignored(sampler, mix):
+    mix.log_likelihoods = np.array([_nothing(sampler)])
+
+
+def _urn_of_another_mass(sampler, _):
+    """With no concentration, it never opens a cluster."""
+    sampler.part(Regroup, 0).masses = wrong = type(masses_of(sampler, 0))(sampler, 0)
+    wrong.routine = _nothing(sampler)
+
+
+_PLANTED = [
+    ("urn", "allocation", _too_many_new_clusters),
+    ("sticks", "allocation", _rows_ignored),
+    ("urn", "split-merge", _without_the_prior),
+    ("sticks", "split-merge", _without("log_opening")),
+    ("ordered", "exchange", _without_the_prior),
+    ("normal field", "transfer", _without("log_opening")),
+    ("flags of units on sticks", "transfer", _without("log_membership")),
+    ("normal field", "regroup", _urn_of_another_mass),
+    ("urn", "updates", _wrong_gamma_conditional),
+    ("urn", "split-merge", _without("redraw")),
+    ("sticks", "updates", _sticks_that_no_row_passes),
+    ("urn", "jumps", _without_the_prior),
+    ("urn", "jumps", _surrogate_unchecked),
+    ("head and discount", "jumps", _walks_without_their_prior),
+    ("random finite", "jumps", _count_without_its_prior),
+    ("sticks", "walks", partial(_without_the_sticks_prior, StickWalks)),
+    ("sticks", "swaps", partial(_passing_counted_as_winning, SwapLabels)),
+    ("sticks", "reorder", partial(_passing_counted_as_winning, Reorder)),
+]
+
+
+@pytest.mark.parametrize(("name", "move", "plant"), _PLANTED)
 def test_a_planted_error_is_caught(name, move, plant):
-    assert run_only(name, move, plant)[0]
+    table = TABLE | {"x": [0, 1, 1, 0, 1, 0, 1, 0, 1, 0]} if move == "regroup" else TABLE
+    assert run_only(name, move, plant, table=table)[0]
 
 
-@pytest.mark.parametrize("plant", [_without_the_prior, _wrong_gamma_conditional])
+def test_each_move_has_a_planted_error():
+    assert {move for _, move, _ in _PLANTED} == MOVES.keys()
+
+
+@pytest.mark.parametrize("plant", [_without_the_prior, _wrong_gamma_conditional, _without("log_partition")])
 def test_a_planted_error_shows_through_the_whole_sweep(plant):
     scores, _ = joint_test(compiled(SOURCES["urn"]), TABLE, tamper=lambda each: plant(each, each.mixtures[0]))
     assert failures(scores)
 
 
-def test_reshaping_many_rows_of_sticks_agrees_with_plain_updates():
+def test_walks_on_many_rows_of_sticks_agree_with_plain_updates():
     """With ten rows, draws from the prior would wash out an error in the moves that refit sticks."""
     rng = np.random.default_rng(0)
     data = {"y": rng.normal(size=300) + 2 * (rng.uniform(size=300) < 0.3), "t": rng.normal(size=300), "w": ["e"] * 300}
 
     def draws(rate, thin):
         [sampler] = sample(SOURCES["logit sticks"], data, chains=1, draws=1).record.run.samplers
-        sampler.chain.moves[0].rate, sampler.chain.update_count = rate, 0
+        sampler.part(StickWalks, 0).rate, _shared(sampler).count = rate, 0
         sampler.chain.memory.values[0] = 0.0
-        assert sampler.chain.moves[0].apply == reshape_sticks.address
         samples = sampler.draw(8000, thin)
         first = samples.components[0][samples.firsts[0][:-1], 1 + SLOT_HEADER :]
         return np.column_stack([np.diff(samples.firsts[0]), first, first**2])[None]

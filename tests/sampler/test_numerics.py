@@ -7,11 +7,9 @@ from scipy import special, stats
 
 from ddplang.native import matrices, random, tails
 from ddplang.native import special as own
-from ddplang.native.jit import _FAST, stack
+from ddplang.native.jit import FAST, stack
 from ddplang.plan.sites import TILE
-from ddplang.sampler.moves import reshape
-from ddplang.sampler.moves.copies import successes
-from ddplang.sampler.state import Workspace
+from ddplang.sampler.moves.allocation import successes
 
 SIZES = np.concatenate([10.0 ** np.linspace(-300, 300, 121), np.linspace(0.01, 40, 400), [700.0]])
 REALS = np.concatenate([-SIZES, [0.0], SIZES])
@@ -19,7 +17,7 @@ REALS = np.concatenate([-SIZES, [0.0], SIZES])
 
 def apply(function, *columns):
     """With the flags of generated code."""
-    call = numba.njit(**_FAST)(lambda arguments: function(*arguments))
+    call = numba.njit(**FAST)(lambda arguments: function(*arguments))
     return np.array([call(row) for row in zip(*np.broadcast_arrays(*columns), strict=True)])
 
 
@@ -80,11 +78,6 @@ def test_angles_and_single_precision_logs():
     x = np.geomspace(1e-36, 1e36, 2000).astype(np.float32)
     np.testing.assert_allclose(apply(own.log_single, x), np.log(x.astype(float)), rtol=2e-7, atol=1e-7)
     assert (apply(own.log_single, np.array([0, np.nan], np.float32)) == -np.inf).all()
-
-
-def test_the_density_of_many_small_masses_does_not_underflow():
-    space = Workspace(weights=np.full(128, 1e-4), trial_weights=np.full(129, 1e-4))
-    assert reshape._log_mass_ratio(space, 128, 129, 1e-5, 0.5) == pytest.approx(1.5 * np.log(1e4))
 
 
 def test_single_precision_exponentials():
@@ -151,7 +144,7 @@ KEYS = random.fold(12345, np.arange(20_000))
     ],
 )
 def test_draws_have_their_law(function, cases):
-    call = numba.njit(**_FAST)(lambda keys, arguments: [function(key, *arguments) for key in keys])
+    call = numba.njit(**FAST)(lambda keys, arguments: [function(key, *arguments) for key in keys])
     for arguments, law in cases.items():
         x = np.array(call(KEYS, arguments))
         levels = law.cdf(x) - (law.pmf(x) * np.random.default_rng(0).random(len(x)) if hasattr(law, "pmf") else 0)
@@ -161,14 +154,14 @@ def test_draws_have_their_law(function, cases):
 
 def test_many_normals_at_once_are_those_drawn_one_by_one():
     drawn = np.empty(len(KEYS))
-    numba.njit(**_FAST)(lambda out: random.draw_normals(out, len(out), 12345, 2.0))(drawn)
+    numba.njit(**FAST)(lambda out: random.draw_normals(out, len(out), 12345, 2.0))(drawn)
     np.testing.assert_allclose(drawn, 2 * special.ndtri(((KEYS >> 11) + 0.5) * 2.0**-52), rtol=1e-11)
 
 
 def test_inverse_wishart_draws_and_density():
     scale, lower = np.array([[2, 0.8, -0.3], [0.8, 1, 0.2], [-0.3, 0.2, 3]]), np.tril_indices(3)
 
-    @numba.njit(**_FAST)
+    @numba.njit(**FAST)
     def draw(key, given):
         packed, value = stack(6), stack(6)
         for i in range(6):

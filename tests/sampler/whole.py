@@ -8,6 +8,7 @@ from programs import TABLE
 
 from ddplang import Data, DdpWarning
 from ddplang.posterior.conditions import read_by
+from ddplang.sampler.samples import LOG_REST
 
 
 def run_from_scratch(model, design, warmup, draws, chains=4):
@@ -16,7 +17,10 @@ def run_from_scratch(model, design, warmup, draws, chains=4):
         fit = model.sample(
             Data(design.columns.values | TABLE, as_is=True), chains, draws, warmup, thin=1, seed=1, cores=1
         )
-    assert np.isfinite(fit.fitted.samples.trace).all()
+    trace, layout = fit.fitted.samples.trace.copy(), fit.fitted.samples.layout
+    rests = np.add(layout.summaries, LOG_REST)
+    trace[:, rests] = np.exp(trace[:, rests])  # finitely many components may leave none
+    assert np.isfinite(trace).all()
     return fit
 
 

@@ -13,10 +13,11 @@ from ddplang.api.compiled import CompiledModel
 from ddplang.api.sampling import monitored
 from ddplang.diagnostics import DdpWarning, UnknownQuantity, suggestion
 from ddplang.fitting.convergence import MAX_R_HAT, MIN_ESS, Convergence, Mixing
-from ddplang.plan.explain import Explanation, explain
+from ddplang.plan.explain import Explanation
 from ddplang.posterior import hypotheses
 from ddplang.posterior.latents import latent_draws
 from ddplang.posterior.results import Draws, Table
+from ddplang.sampler.schedule import Schedule
 from ddplang.storage.record import Record, data_hash
 
 _STOPPED = {
@@ -72,7 +73,7 @@ class Sampled(Checking):
     @property
     def plan(self) -> Explanation:
         """The model's plan, with how each Gaussian process was kept for these data and with what error."""
-        return explain(self.fitted.problem.plan, self.fitted.design)
+        return Schedule(self.fitted.problem.plan, self.fitted.problem).explanation()
 
     def warn_if_cut_short(self) -> None:
         if self.stopped_by not in ("converged", "draws") and not self.converged:

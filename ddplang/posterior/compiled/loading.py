@@ -6,32 +6,26 @@ every call sees the same random distribution.
 
 from __future__ import annotations
 
-import numpy as np
-
-from ddplang.ir.blocks import MAX_COMPONENTS
 from ddplang.native.jit import choose, helper, invoke, shifted, stack
 from ddplang.native.matrices import fill
-from ddplang.native.random import draw_log_odds, fold
-from ddplang.native.special import INF, NAN, exp, softplus
+from ddplang.native.random import fold
+from ddplang.native.special import INF, NAN, exp
 from ddplang.native.structs import Floats, Ints, Struct
 from ddplang.plan.sites import KIND, TILE
-from ddplang.sampler.driver import LOG_REST, SLOTS, SUMMARY
-from ddplang.sampler.moves.sticks import append_stick, stick_count, unit_sticks
-from ddplang.sampler.slots import draw_slot, fill_blanks, reserve, slot_values, unit_terms, urn_parameters
+from ddplang.sampler.masses.interface import UNDRAWN, Masses
+from ddplang.sampler.samples import LOG_REST, SLOTS, SUMMARY
 from ddplang.sampler.state import Chain, Mixture
 
 LOG_MEAN, MEAN, UNMIXED, ALLOCATION = 0, 1, 2, 3
 
-_LOG_NEGLIGIBLE = np.log(1e-6)
-_MAX_BROKEN, _USUAL_SPREAD, _EXCESS_VARIANCE = 64, 128, 0.01
-_NULL_REACH = 64
-# What a slot lacks, kept in its count. An urn's masses do not need its locations, so those wait until they are read.
-_NOTHING, _BLANKS, _EVERYTHING = 0, 1, 2
+_HAS_BLANKS = 1  # in a slot's count
 
 
 class Stored(Struct):
     """One mixture's part of the draws."""
 
+    masses: Masses
+    is_ordered: bool
     components: Floats  # each is a log mass, then a slot
     width: int
     firsts: Ints  # each draw's first component
@@ -41,8 +35,6 @@ class Stored(Struct):
     unit_keys: Ints  # rows with equal keys share a new unit's component
     key: int
     positions: Floats
-    sticks: int  # how many the present draw stored
-    reach: int  # and how many it may have in all
 
 
 class Request(Struct):
@@ -91,41 +83,12 @@ def _unpack(stored: Floats, sources: Ints, values: Floats, size: int) -> bool:
 
 @helper
 def draw_lacking(mix: Mixture, stored: Stored, slot: int) -> None:
-    if mix.count[slot] == _EVERYTHING:
-        draw_slot(mix, slot, 0, fold(stored.key, slot))
-    elif mix.count[slot] == _BLANKS:
-        fill_blanks(mix, slot, fold(stored.key, slot))
-    mix.count[slot] = _NOTHING
-
-
-@helper
-def _add_component(mix: Mixture, log_weight: float) -> None:
-    if reserve(mix, 1):
-        slot_values(mix, mix.used)[KIND] = mix.heads
-        mix.log_weight[mix.used], mix.count[mix.used] = log_weight, _EVERYTHING
-        mix.used += 1
-
-
-@helper
-def _complete_urn(mix: Mixture, key: int, log_rest: float) -> None:
-    """Breaks up the remainder; what then is left is spread over as many atoms as give it the right variance."""
-    mass, discount = urn_parameters(mix)
-    for _ in range(_MAX_BROKEN):
-        if log_rest < _LOG_NEGLIGIBLE:
-            break
-        log_odds = draw_log_odds(
-            fold(fold(key, mix.used), 1 << 20), 1 - discount, mass + (mix.used - mix.heads + 1) * discount
-        )
-        _add_component(mix, log_rest - softplus(-log_odds))
-        log_rest -= softplus(log_odds)
-    matched = (mass + (mix.used - mix.heads) * discount + 1) / (1 - discount)
-    squares = 0.0  # of the masses so far, in units of the remainder; a variance goes by the sum of them all
-    for slot in range(mix.heads, mix.used):
-        squares += np.exp(2 * (mix.log_weight[slot] - log_rest))
-    enough = max(1 / (1 / matched + _EXCESS_VARIANCE * (squares + 1 / matched)), _USUAL_SPREAD)
-    count = 1 if log_rest < _LOG_NEGLIGIBLE else int(min(matched + 0.5, enough, MAX_COMPONENTS))
-    for _ in range(count):
-        _add_component(mix, log_rest - np.log(count))
+    """An urn's masses do not need its locations, so those wait until they are read."""
+    if mix.count[slot] == UNDRAWN:
+        mix.draw_slot(slot, 0, fold(stored.key, slot))
+    elif mix.count[slot] == _HAS_BLANKS:
+        mix.fill_blanks(slot, fold(stored.key, slot))
+    mix.count[slot] = 0
 
 
 @helper
@@ -143,59 +106,30 @@ def load_draw(request: Request, draw: int) -> None:
         for position in range(mix.used):
             mix.order[position] = position
         mix.used = 0
-        if not reserve(mix, int(summary[SLOTS])):
+        if not mix.reserve(int(summary[SLOTS])):
             return
         mix.used = int(summary[SLOTS])
         for slot in range(mix.used):
             component = shifted(stored.components, (stored.firsts[draw] + slot) * (1 + stored.width))
             mix.log_weight[slot] = component[0]
-            blanks = _unpack(shifted(component, 1), stored.sources, slot_values(mix, slot), mix.width)
-            mix.count[slot] = _BLANKS if blanks and slot >= mix.heads else _NOTHING
-            if not mix.has_urn:
+            blanks = _unpack(shifted(component, 1), stored.sources, mix.values(slot), mix.width)
+            mix.count[slot] = _HAS_BLANKS if blanks and slot >= mix.heads else 0
+            if stored.is_ordered:
                 draw_lacking(mix, stored, slot)
-        stored.sticks = stick_count(mix)
-        # Sticks that never use up the mass must end somewhere; the fit showed that the later ones are negligible.
-        stored.reach = 4 * stored.sticks + _NULL_REACH if mix.has_null and mix.limit > MAX_COMPONENTS else mix.limit
-        if mix.has_urn:
-            _complete_urn(mix, stored.key, summary[LOG_REST])
-
-
-@helper
-def _weigh_sticks(mix: Mixture, stored: Stored, first: int, last: int) -> None:
-    """Each row stops at its own tolerance, so its masses do not depend on which other rows are asked for."""
-    left, logs, size = stack(TILE), stack(2 * TILE), last - first
-    known = stored.sticks
-    fill(left, size, 0.0)
-    position, unfinished = mix.heads, True
-    while position < mix.used - mix.has_null or (unfinished and stick_count(mix) < stored.reach):
-        if position == mix.used - mix.has_null and not append_stick(mix, fold(stored.key, mix.used)):
-            return
-        slot, unfinished = mix.order[position], False
-        unit_sticks(mix, slot, first, last, logs)
-        for i in range(size):
-            rest = left[i] + logs[TILE + i]
-            closes = (rest < _LOG_NEGLIGIBLE) & (position - mix.heads + 1 >= known) & (mix.has_null == 0)
-            skips = (left[i] < _LOG_NEGLIGIBLE) & (position - mix.heads >= known)
-            mix.terms[slot][i] = -INF if skips else left[i] + (0.0 if closes else logs[i])
-            left[i] = -INF if closes else left[i] if skips else rest
-            unfinished |= left[i] >= _LOG_NEGLIGIBLE
-        position += 1
-    for i in range(size if mix.has_null else 0):
-        mix.terms[mix.order[mix.used - 1]][i] = left[i]
+        stored.masses.log_rest = summary[LOG_REST]
+        stored.masses.complete(stored.key)
 
 
 @helper
 def weigh(mix: Mixture, stored: Stored, first: int, last: int) -> None:
     """Each slot's log mass in each row of a tile."""
     shares, size = stack(TILE), last - first
-    if mix.has_tail and not mix.has_urn:
-        _weigh_sticks(mix, stored, first, last)
+    for position in range(stored.masses.weigh(first, size) - mix.has_null, mix.used - mix.has_null):
+        fill(mix.terms[mix.order[max(position, 0)]], size, -INF)
     for slot in range(mix.used):
         terms = mix.terms[slot]
-        if mix.has_urn or slot < mix.heads:
-            fill(terms, size, mix.log_weight[slot])
         if mix.heads and slot <= mix.heads:
-            unit_terms(mix, slot, mix.data, first, last, shares)
+            mix.unit_terms(slot, mix.data, first, last, shares)
         for i in range(size if mix.heads else 0):
             terms[i] += shares[i]
     own, pins = shares, 0
@@ -226,7 +160,7 @@ def weigh_all(request: Request, first: int, last: int) -> None:
         mix = request.chain.mixtures[index]
         weigh(mix, request.stored[index], first, last)
         for slot in range(mix.used if request.by_kind and index == request.target else 0):
-            terms, kinds, kind = mix.terms[slot], shifted(request.argument, first), slot_values(mix, slot)[KIND]
+            terms, kinds, kind = mix.terms[slot], shifted(request.argument, first), mix.values(slot)[KIND]
             for i in range(last - first):
                 terms[i] = choose(kinds[i] == kind, terms[i], -INF)
         for slot in range(mix.used if request.mode == MEAN else 0):

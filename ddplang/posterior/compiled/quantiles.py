@@ -20,7 +20,7 @@ from ddplang.native.structs import Floats
 from ddplang.plan.sites import TILE
 from ddplang.posterior.compiled.loading import Request, load_draw
 from ddplang.posterior.compiled.reading import evaluate_outputs
-from ddplang.sampler.slots import swap
+from ddplang.sampler.state import swap
 
 # What is kept of each search.
 _OUTPUT, _TARGET, _LOW, _HIGH, _TRIAL, _LAST, _LAST_ERROR, _SLOPE, _JUMP, _SEARCH = range(10)

@@ -20,10 +20,8 @@ from ddplang.posterior.leaving.integrals import Integrated, Proposal, SharedValu
 from ddplang.posterior.likelihood import allocations, left_out_units, row_likelihood, summed_mixture, unit_copies
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
-from ddplang.sampler.driver import SLOTS, SUMMARY, call_routine
 from ddplang.sampler.engine import Engine
-from ddplang.sampler.samples import Samples
-from ddplang.sampler.state import Batch
+from ddplang.sampler.samples import SLOTS, SUMMARY, Samples
 
 _FROM_PRIOR, _FROM_PROPOSAL = 32, 16
 _PRIOR_SUFFICES = 0.05  # the most that its own component may then count for
@@ -93,7 +91,7 @@ class OwnComponents:
         mass, discount = map(SharedValues(self.fitted).by_draw, self.plan.urn)
         in_tail = sizes.sum(axis=1, keepdims=True) - (self.slots >= self.heads)
         clusters = np.count_nonzero(sizes, axis=1, keepdims=True) - self.alone
-        log_new = np.where(in_tail > 0, np.log((mass + clusters * discount) / (mass + in_tail)), 0)
+        log_new = np.where(in_tail > 0, np.log(np.maximum(mass + clusters * discount, 0) / (mass + in_tail)), 0)
         joined, own = np.full((2, *self.slots.shape), -np.inf)
         for head in range(self.heads):
             joined = np.logaddexp(joined, self._in_slots(samples, head, self.chosen))
@@ -162,17 +160,16 @@ class OwnComponents:
     @cached_property
     def _engine(self) -> Engine:
         problem = self.fitted.problem
-        batches = [Batch(table=table) for table in problem.tables]
-        return Engine(problem.plan, problem.module, problem.module.inputs, problem.design, batches)
+        return Engine(problem.plan, problem.module, problem.module.inputs, problem.design, problem.tables)
 
     def _log_priors(self, atoms: np.ndarray) -> np.ndarray:
         """Of one component's locations in each draw, given that draw's shared variables."""
         engine, samples = self._engine, self.fitted.samples
         mix, memory = engine.mixtures[self.index], engine.chain.memory
-        at, routine = int(mix.offset[self.heads]), engine.address(self.plan.routines["log_prior"])
+        at, routine = int(mix.offset[self.heads]), engine.module.entry(self.plan.routines["log_prior"])
         values, table, found = memory.values, mix.data.table, np.zeros((len(atoms), 1))
         for shared, atom, out in zip(samples.trace[:, samples.layout.shared], atoms, found, strict=True):
             values[: len(shared)], values[at + SLOT_HEADER : at + mix.width] = shared, atom
-            call_routine(routine, memory, at, table, out)
+            routine(memory, at, table, 0, 0, out)
         laws = [variable.law for variable in engine.plan.variables if variable.mixture == self.index]
         return found[:, 0] - sum(engine.design.log_normaliser(law) for law in laws if isinstance(law, OrderedNormal))

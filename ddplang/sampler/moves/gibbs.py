@@ -1,96 +1,119 @@
-"""The steps that update variables given the allocations."""
+"""The steps that update variables given the allocations. Each variable has the rule that the planner chose for it.
+
+Shared variables are updated with an urn's weights, and all that no unit has touched, integrated out. Those are drawn
+afresh straight afterwards, which makes the two steps one draw from their joint conditional.
+"""
 
 from __future__ import annotations
 
-from ddplang.native.jit import Entry, helper, invoke, stack
+from collections.abc import Iterator
+from typing import ClassVar
+
+from ddplang.native.jit import invoke, stack
 from ddplang.native.matrices import copy
-from ddplang.sampler.moves.steps import learn_spread
-from ddplang.sampler.slots import apply_updates, below, gather, row_at, slot_values, swap
-from ddplang.sampler.state import COMPANIONS, SAMPLE, Mixture, Move
+from ddplang.plan.explain import Step, update_step
+from ddplang.sampler.moves.move import Effects, Move, Setting, Value
+from ddplang.sampler.problem import Assembly
+from ddplang.sampler.targets.location_steps import LocationSteps
+from ddplang.sampler.updates.building import scan_of
+from ddplang.sampler.updates.update import SAMPLE, Scan
 
 
-@helper
-def _set_bounds(mix: Mixture) -> None:
-    unit = 0
-    for position in range(mix.used):
-        slot = mix.order[position]
-        mix.first_row[slot], mix.last_row[slot] = unit, unit + mix.count[slot]
-        unit += mix.count[slot]
+class UpdateLocations(Move):
+    scan: Scan
+    steps: LocationSteps  # which learn from it how far to go
+
+    def __init__(self, engine: Assembly, index: int) -> None:
+        scan = scan_of(engine, engine.plan.mixtures[index].updates, index)
+        super().__init__(engine, index, scan=scan, steps=engine.part(LocationSteps, index))
+
+    @classmethod
+    def effects(cls, setting: Setting) -> Effects:
+        redraws = setting.own(Value.PROCESS) if setting.mixture.exact_process else set()
+        return Effects(setting.own(Value.SORTED) | setting.likelihood - redraws, set(), redraws)
+
+    @classmethod
+    def describe(cls, setting: Setting) -> Iterator[Step]:
+        return (update_step(each, f"each component of {setting.name}") for each in setting.mixture.updates)
+
+    def step(self) -> float:
+        mix, learns = self.mix, self.chain.adapting != 0 and self.steps.size > 0
+        before = stack(mix.width if learns else 0)
+        for position in range(mix.heads, mix.used):
+            slot = mix.order[position]
+            if mix.count[slot]:
+                copy(mix.values(slot), before, mix.width if learns else 0)
+                self.scan.apply_in_place(position, SAMPLE)
+                if learns:
+                    self.steps.learn(slot, before)
+        return 1.0
 
 
-@Entry
-def sort_units(move: Move) -> float:
-    """Copies the table in order of slot, so that each component's rows are one run."""
-    mix = move.mixture
-    members, z = mix.members, mix.z
-    # An urn's slots may stand in any order, and neighbours of one size can share a factorisation.
-    for last in range(mix.heads + 1, mix.used if mix.grouped and mix.has_urn else 0):
-        position = last
-        while position > mix.heads and mix.count[mix.order[position]] > mix.count[mix.order[position - 1]]:
-            swap(mix.order, position, position - 1)
-            position -= 1
-    _set_bounds(mix)
-    front, back, last = mix.first_row, mix.last_row, mix.units - 1
-    # Each place waits for the one before it, so working from both ends at once is twice as fast.
-    for unit in range(mix.units // 2):
-        early, late = z[unit], z[last - unit]
-        ahead, behind = front[early], back[late] - 1
-        front[early], back[late] = ahead + 1, behind
-        members[ahead], members[behind] = unit, last - unit
-    if mix.units % 2:
-        members[front[z[last // 2]]] = last // 2
-    _set_bounds(mix)
-    gather(mix, mix.data, members, mix.units, mix.by_slot)
-    for k in range(mix.units if mix.grouped and mix.chain.adapting else 0):
-        slot = z[members[k]]
-        if mix.count[slot] > 1 and below(mix.chain, 8) == 0:
-            companion = members[mix.first_row[slot] + below(mix.chain, mix.count[slot])]
-            mix.companions[members[k] * COMPANIONS + below(mix.chain, COMPANIONS)] = companion
-    for position in range(mix.used if mix.grouped else 0):
-        slot = mix.order[position]
-        mix.first_row[slot] = mix.by_slot.starts[mix.first_row[slot]]
-        mix.last_row[slot] = mix.by_slot.starts[mix.last_row[slot]]
-    return 1.0
+class UpdateSticks(Move):
+    scan: Scan
+
+    def __init__(self, engine: Assembly, index: int) -> None:
+        super().__init__(engine, index, scan=scan_of(engine, engine.plan.mixtures[index].stick_updates, index))
+
+    @classmethod
+    def is_needed(cls, setting: Setting) -> bool:
+        return bool(setting.mixture.stick_updates)
+
+    @classmethod
+    def effects(cls, setting: Setting) -> Effects:
+        return Effects(setting.own(Value.SORTED, Value.WEIGHTS), set(), set())
+
+    @classmethod
+    def describe(cls, setting: Setting) -> Iterator[Step]:
+        return (update_step(each, f"each stick of {setting.name}") for each in setting.mixture.stick_updates)
+
+    def step(self) -> float:
+        for position in range(self.mix.heads, self.mix.in_play()):
+            self.scan.apply_in_place(position, SAMPLE)
+        return 1.0
 
 
-@Entry
-def read_other_mixtures(move: Move) -> float:
-    """With several mixtures, column m of a table holds the offset of each row's slot in mixture m."""
-    mix = move.mixture
-    for index in range(mix.chain.mixture_count):
-        other = mix.chain.mixtures[index]
-        for unit in range(other.units if index != mix.index else 0):
-            for row in range(row_at(other, other.data, unit), row_at(other, other.data, unit + 1)):
-                other.row_offsets[other.source_rows[row]] = other.offset[other.z[unit]]
-        for row in range(mix.rows if index != mix.index else 0):
-            mix.data.table[index][row] = other.row_offsets[mix.source_rows[row]]
-    return 1.0
+class UpdateShared(Move):
+    scan: Scan
+
+    def __init__(self, engine: Assembly, index: int) -> None:
+        super().__init__(engine, index, scan=scan_of(engine, engine.plan.updates, index))
+
+    @classmethod
+    def is_needed(cls, setting: Setting) -> bool:
+        return bool(setting.plan.updates)
+
+    @classmethod
+    def effects(cls, setting: Setting) -> Effects:
+        tails = {
+            (value, k)
+            for value, k in setting.every(Value.WEIGHTS, Value.UNOCCUPIED)
+            if setting.plan.mixtures[k].mixture.tail
+        }
+        return Effects(setting.every(Value.SORTED, Value.PROCESS), tails, set())
+
+    @classmethod
+    def describe(cls, setting: Setting) -> Iterator[Step]:
+        return (update_step(each, "shared") for each in setting.plan.updates)
+
+    def step(self) -> float:
+        updates, focus = self.scan.updates, self.scan.focus
+        focus.mode, focus.position = SAMPLE, -1
+        for k in range(self.scan.count):
+            if self.chain.sweeps % updates[k].period == 0:
+                invoke(updates[k].apply, updates[k], focus)
+        return 1.0
 
 
-@Entry
-def update_atoms(move: Move) -> float:
-    mix = move.mixture
-    learns = mix.chain.adapting and mix.workspace.movable_count > 0
-    before = stack(mix.width if learns else 0)
-    mix.chain.focus.mode = SAMPLE
-    for position in range(mix.heads, mix.used):
-        slot = mix.order[position]
-        if mix.count[slot]:
-            copy(slot_values(mix, slot), before, mix.width if learns else 0)
-            mix.chain.focus.position = position
-            start, stop = mix.first_row[slot], mix.last_row[slot]
-            apply_updates(mix, mix.updates, mix.update_count, slot, mix.by_slot.table, start, stop)
-            if learns:
-                learn_spread(mix, slot, before)
-    return 1.0
+class RedrawMasses(Move):
+    title: ClassVar[str] = "drawn afresh"
+    target: ClassVar[str] = "the unoccupied components of {}, and the weights if it is an urn"
+    reason: ClassVar[str] = "the steps before have integrated them out"
 
+    @classmethod
+    def effects(cls, setting: Setting) -> Effects:
+        return Effects(set(), set(), setting.own(Value.WEIGHTS, Value.UNOCCUPIED))
 
-@Entry
-def update_shared(move: Move) -> float:
-    chain = move.mixture.chain
-    focus = chain.focus
-    focus.mode, focus.position, focus.at, focus.start, focus.stop, focus.rows = SAMPLE, -1, 0, 0, 0, 0
-    for k in range(chain.update_count):
-        if chain.sweeps % chain.updates[k].period == 0:
-            invoke(chain.updates[k].apply, chain.updates[k], focus)
-    return 1.0
+    def step(self) -> float:
+        self.masses.redraw()
+        return 1.0

@@ -1,111 +1,132 @@
-"""Moves that change the order of explicit sticks, given the allocations."""
+"""Moves that change the order of explicit sticks, given the allocations (Papaspiliopoulos and Roberts 2008).
+
+Sticks favour early labels, and clusters keep the order that they formed in unless something changes it.
+
+Target: each stick V has its prior, a factor V for each unit that it took, and 1 - V for each unit of a later slot.
+"""
 
 from __future__ import annotations
 
-from ddplang.native.jit import Entry, helper, stack
+from typing import ClassVar
+
+from ddplang.native.jit import stack
 from ddplang.plan.sites import INDEX
-from ddplang.sampler.moves.sticks import MANY_UNITS, sticks_to_move
-from ddplang.sampler.slots import accepted, apply_updates, below, copy_slot, evaluate, reserve, slot_values, swap
-from ddplang.sampler.state import PROPOSE, SCORE, Mixture, Move
-from ddplang.sampler.updates.terms import over_later, over_own, over_rows
+from ddplang.sampler.masses.sticks import MANY_UNITS, Sticks
+from ddplang.sampler.moves.move import Effects, Move, Setting, Value
+from ddplang.sampler.problem import Assembly
+from ddplang.sampler.state import swap
+from ddplang.sampler.updates.building import scan_of
+from ddplang.sampler.updates.terms import over_later, over_own
+from ddplang.sampler.updates.update import PROPOSE, SCORE, Scan
 
 
-@helper
-def _exchange(mix: Mixture, position: int, sticks_stay: bool) -> None:
-    """Swaps a slot with the next. Its own inverse."""
-    first, second = slot_values(mix, mix.order[position]), slot_values(mix, mix.order[position + 1])
-    swap(mix.order, position, position + 1)
-    for place in range(mix.width):
-        if place == INDEX or (sticks_stay and mix.in_stick[place]):
-            first[place], second[place] = second[place], first[place]
+class SwapLabels(Move):
+    """Proposal: each two neighbours in turn change places, with their sticks or, every third sweep, without them.
+    That is its own inverse, so the acceptance ratio is that of the target.
+    """
 
+    masses: Sticks
+    log_stick_prior: int
+    log_won: int
+    log_lost: int
+    is_indexed: bool  # whether the sticks depend on h
 
-@helper
-def _pair_evidence(mix: Mixture, position: int, sticks_stay: bool) -> float:
-    """The part of the log posterior that `_exchange` can change."""
-    out, table = stack(1), mix.by_slot.table
-    first, second = mix.order[position], mix.order[position + 1]
-    out[0] = 0.0
-    over_rows(mix.log_lost, mix, mix.offset[first], table, mix.first_row[second], mix.last_row[second], out, 1)
-    for slot in (first, second):
-        if sticks_stay or mix.sticks_indexed:
-            over_own(mix.log_won, mix, slot, out, 1)
-        if mix.sticks_indexed and not sticks_stay:
-            over_later(mix.log_lost, mix, mix.offset[slot], position + 1, out, 1)
-            out[0] += evaluate(mix, mix.log_stick_prior, slot)
-    return out[0]
+    title: ClassVar[str] = "label swaps"
+    target: ClassVar[str] = "the order of the components of {}"
+    reason: ClassVar[str] = "sticks favour early labels"
 
+    def __init__(self, engine: Assembly, index: int) -> None:
+        plan = engine.plan.mixtures[index]
+        routines = {name: engine.address(plan.routines[name]) for name in ("log_stick_prior", "log_won", "log_lost")}
+        super().__init__(engine, index, is_indexed=plan.sticks_indexed, **routines)
 
-@Entry
-def swap_labels(move: Move) -> float:
-    """Neighbours change places, with their sticks or without, which frees the order that clusters formed in."""
-    mix = move.mixture
-    sticks_stay, successes = mix.chain.sweeps % 3 == 0, 0
-    for position in range(mix.heads + sticks_to_move(mix, False) - 2, mix.heads - 1, -1):
-        before = _pair_evidence(mix, position, sticks_stay)
-        _exchange(mix, position, sticks_stay)
-        if accepted(mix.chain, _pair_evidence(mix, position, sticks_stay) - before):
-            successes += 1
-        else:
-            _exchange(mix, position, sticks_stay)
-    return successes / mix.window
+    @classmethod
+    def is_needed(cls, setting: Setting) -> bool:
+        return setting.masses.is_ordered
 
+    @classmethod
+    def effects(cls, setting: Setting) -> Effects:
+        return Effects(setting.own(Value.SORTED, Value.WEIGHTS), set(), set())
 
-@helper
-def _refit_pair(mix: Mixture, position: int, mode: int, goals: int) -> float:
-    """Proposes two neighbouring sticks given their rows, or scores those of the slots from position `goals`."""
-    focus, log_density = mix.chain.focus, 0.0
-    for k in range(2):
-        slot, focus.position = mix.order[position + k], position + k
-        start, stop, focus.goal = mix.first_row[slot], mix.last_row[slot], slot_values(mix, mix.order[goals + k])
-        for scan in range(2):
-            focus.mode = mode if scan else PROPOSE
-            found = apply_updates(mix, mix.stick_updates, mix.stick_update_count, slot, mix.by_slot.table, start, stop)
-        log_density += found
-    return log_density
-
-
-@helper
-def _stick_evidence(mix: Mixture, position: int) -> float:
-    out = stack(1)
-    out[0] = 0.0
-    for k in range(position, position + 2):
-        slot = mix.order[k]
-        over_own(mix.log_won, mix, slot, out, 1)
-        over_later(mix.log_lost, mix, mix.offset[slot], k, out, 1)
-        out[0] += evaluate(mix, mix.log_stick_prior, slot)
-    return out[0]
-
-
-@helper
-def _copy_pair(mix: Mixture, source: int, target: int) -> None:
-    for k in range(2):
-        copy_slot(mix, mix.order[source + k], mix.order[target + k])
-
-
-@Entry
-def reorder(move: Move) -> float:
-    """Two neighbours change places and get sticks that suit their new ones, so that large clusters can too."""
-    mix = move.mixture
-    count = sticks_to_move(mix, True)
-    if count < 2 or not reserve(mix, 4):
-        return 0.0
-    position, old, new = mix.heads + below(mix.chain, count - 1), mix.used, mix.used + 2
-    facing = 0  # the same after the move, so it may decide how often the cost is paid
-    for later in range(position, mix.used):
-        facing += mix.count[mix.order[later]]
-    if facing == 0 or below(mix.chain, facing) >= mix.total / 15 + MANY_UNITS:
-        return 0.0
-    _copy_pair(mix, position, old)
-    log_ratio = -_stick_evidence(mix, position)
-    _exchange(mix, position, False)
-    log_ratio -= _refit_pair(mix, position, PROPOSE, old)
-    log_ratio += _stick_evidence(mix, position)
-    _copy_pair(mix, position, new)
-    _exchange(mix, position, False)
-    log_ratio += _refit_pair(mix, position, SCORE, old)
-    success = accepted(mix.chain, log_ratio)
-    if success:
+    def exchange(self, position: int, sticks_stay: bool) -> None:
+        mix = self.mix
+        first, second = mix.values(mix.order[position]), mix.values(mix.order[position + 1])
         swap(mix.order, position, position + 1)
-    _copy_pair(mix, new if success else old, position)
-    return success
+        for place in range(mix.width):
+            if place == INDEX or (sticks_stay and mix.in_stick[place]):
+                first[place], second[place] = second[place], first[place]
+
+    def log_target(self, position: int, with_won: bool, with_all: bool) -> float:
+        """Of the sticks at a position and the next. What a swap cannot change may be left out."""
+        mix, out = self.mix, stack(1)
+        out[0] = 0.0
+        over_own(self.log_lost, mix, mix.offset[mix.order[position]], mix.order[position + 1], out, 1)
+        for k in range(position, position + 2):
+            if with_won:
+                over_own(self.log_won, mix, mix.offset[mix.order[k]], mix.order[k], out, 1)
+            if with_all:
+                over_later(self.log_lost, mix, mix.offset[mix.order[k]], position + 1, out, 1)
+                out[0] += mix.evaluate(self.log_stick_prior, mix.order[k])
+        return out[0]
+
+    def step(self) -> float:
+        sticks_stay, successes = self.chain.sweeps % 3 == 0, 0
+        with_won, with_all = sticks_stay or self.is_indexed != 0, self.is_indexed != 0 and not sticks_stay
+        for position in range(self.mix.heads + self.masses.to_move(False) - 2, self.mix.heads - 1, -1):
+            before = self.log_target(position, with_won, with_all)
+            self.exchange(position, sticks_stay)
+            if self.chain.accepted(self.log_target(position, with_won, with_all) - before):
+                successes += 1
+            else:
+                self.exchange(position, sticks_stay)
+        return successes / self.masses.window
+
+
+class Reorder(SwapLabels):
+    """Proposal: two neighbours change places, and two scans of their updates give them sticks that suit the new ones.
+    The acceptance ratio is that of the target, times the density of the last scan back over that of the last forward.
+    """
+
+    scan: Scan
+
+    title: ClassVar[str] = "swaps with new sticks"
+    reason: ClassVar[str] = "large clusters cannot pass each other with the sticks that they have"
+
+    def __init__(self, engine: Assembly, index: int) -> None:
+        super().__init__(engine, index)
+        self.scan = scan_of(engine, engine.plan.mixtures[index].stick_updates, index)
+
+    def refit(self, position: int, mode: int, goals: int) -> float:
+        """Proposes the two sticks, or scores those of the slots from position `goals`."""
+        log_density = 0.0
+        for k in range(2):
+            self.scan.focus.goal = self.mix.values(self.mix.order[goals + k])
+            self.scan.apply_in_place(position + k, PROPOSE)
+            log_density += self.scan.apply_in_place(position + k, mode)
+        return log_density
+
+    def copy_pair(self, source: int, target: int) -> None:
+        for k in range(2):
+            self.mix.copy_slot(self.mix.order[source + k], self.mix.order[target + k])
+
+    def step(self) -> float:
+        mix, count, facing = self.mix, self.masses.to_move(True), 0
+        if count < 2 or not mix.reserve(4):
+            return 0.0
+        position, old, new = mix.heads + self.chain.below(count - 1), mix.used, mix.used + 2
+        for later in range(position, mix.used):  # the same after the move, so it may decide how often the cost is paid
+            facing += mix.count[mix.order[later]]
+        if facing == 0 or self.chain.below(facing) >= mix.total / 15 + MANY_UNITS:
+            return 0.0
+        self.copy_pair(position, old)
+        log_ratio = -self.log_target(position, True, True)
+        self.exchange(position, False)
+        log_ratio -= self.refit(position, PROPOSE, old)
+        log_ratio += self.log_target(position, True, True)
+        self.copy_pair(position, new)
+        self.exchange(position, False)
+        success = self.chain.accepted(log_ratio + self.refit(position, SCORE, old))
+        if success:
+            swap(mix.order, position, position + 1)
+        self.copy_pair(new if success else old, position)
+        return success

@@ -1,179 +1,182 @@
-"""Gibbs scans over the units, with a Gaussian process that is the only location integrated out.
+"""Gibbs scans over the units, with a Gaussian process f that is the only location integrated out.
 
-Drawn observations top every unit's information up to the same amount. In the basis that diagonalises it
-and the prior at once, each cluster is a set of independent normal means. The locations must be redrawn next.
+A unit's log likelihood is b . f - c . f^2 / 2, point by point. Drawn observations first top every unit's c up to the
+largest, `top`, which is an exact Gibbs step. In the basis that diagonalises `top` and the prior at once, each unit then
+has scores s_j ~ N(m_j, 1) around its cluster's means m_j ~ N(0, v_j).
+
+So a unit joins a cluster of n others, whose scores sum to S, with the urn's weight times
+
+    prod_j N(s_j; r_j S_j, 1 + r_j),  where r_j = v_j / (1 + n v_j).
+
+That is Neal's (2000) third algorithm, and every step is accepted.
 """
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
 from ddplang.native.blas import diagonalise
-from ddplang.native.jit import Entry, choose, helper, shifted, stack
+from ddplang.native.jit import choose, shifted, stack
 from ddplang.native.matrices import dot, fill, sum_of
 from ddplang.native.special import INF, NAN, exp
 from ddplang.native.structs import Floats
-from ddplang.sampler.slots import draw_slot, next_key, normal, reserve, swap, uniform, urn_parameters
-from ddplang.sampler.state import Mixture, Move
+from ddplang.sampler.adapt import Phase
+from ddplang.sampler.moves.allocation import Allocation
+from ddplang.sampler.moves.move import Move, Setting
+from ddplang.sampler.moves.split_merge import SplitMerge
+from ddplang.sampler.moves.transfer import Transfer
+from ddplang.sampler.problem import Assembly
+from ddplang.sampler.state import swap
+from ddplang.sampler.targets.collapsed import Collapsed, exact_points
 from ddplang.sampler.updates.field import tuned_sd
-from ddplang.sampler.updates.terms import current, statistics_of
+from ddplang.sampler.updates.terms import statistics_of
 
-MOST_POINTS = 96
-_NEARLY_LEVEL = 0.4
-
-
-def work_size(units: int, points: int) -> int:
-    return (units + 1) * (5 * points + 5)
-
-
-@helper
-def store_partition(mix: Mixture, labels: Floats, clusters: int) -> bool:
-    """Cluster k gets the slot at position k, whatever its locations."""
-    if not reserve(mix, clusters - mix.used):
-        return False
-    for position in range(max(clusters, mix.used)):
-        mix.count[mix.order[position]] = 0
-        if position >= mix.used:
-            draw_slot(mix, mix.order[position], 0, next_key(mix.chain))
-    mix.used = clusters
-    for unit in range(mix.units):
-        mix.z[unit] = mix.order[int(labels[unit])]
-        mix.count[mix.z[unit]] += 1
-    return True
+MOST_POINTS = 96  # beyond this, diagonalising costs more than the plainer moves
+_LEAST_OBSERVED = 0.4  # share of the levelled information; with less, the drawn observations would hold the units still
+_SCANS = 3
+# The rows of `clusters`: the size n, the log of the predictive law's scale, and then three for each direction.
+_SIZE, _LOG_SCALE, _SUM, _MEAN, _HALF_PRECISION = range(5)
 
 
-@helper
-def read_partition(mix: Mixture, labels: Floats) -> None:
-    for position in range(mix.used):
-        mix.listed[mix.order[position]] = position
-    for unit in range(mix.units):
-        labels[unit] = mix.listed[mix.z[unit]]
+class Regroup(Collapsed):
+    points: int
+    forces: Floats  # b, for each unit
+    scores: Floats  # first c, and then s
+    top: Floats
+    variances: Floats
+    clusters: list[Floats]
+    log_scales: Floats  # by size, once found
+    chances: Floats
 
+    title: ClassVar[str] = "Gibbs scans with the Gaussian process integrated out"
+    reason: ClassVar[str] = "the likelihood is normal in its only location"
 
-@helper
-def _level_out(mix: Mixture, forces: Floats, curvatures: Floats, top: Floats) -> bool:
-    """Leaves each unit's log likelihood as forces . f - top . f^2 / 2; False if too much would be made up."""
-    update, focus = mix.updates[0], mix.chain.focus
-    points = update.size
-    fill(top, points, 0.0)
-    focus.mixture, focus.position, focus.table = mix, 0, mix.data.table
-    for unit in range(mix.units):
-        focus.at, focus.start, focus.stop = mix.offset[mix.z[unit]], mix.data.starts[unit], mix.data.starts[unit + 1]
-        statistics = statistics_of(update, focus, 2 * points)
-        for j in range(points):
-            forces[unit * points + j], curvatures[unit * points + j] = statistics[2 * j], statistics[2 * j + 1]
-            top[j] = max(top[j], statistics[2 * j + 1])
-    if not _NEARLY_LEVEL * mix.units * sum_of(top, points) < sum_of(curvatures, mix.units * points) < INF:
-        return False
-    for unit in range(mix.units):
-        focus.at = mix.offset[mix.z[unit]]
-        for j in range(points):
-            gap = top[j] - curvatures[unit * points + j]
-            forces[unit * points + j] += top[j] * current(focus)[update.places[j]]
-            if gap > 0:
-                forces[unit * points + j] += np.sqrt(gap) * normal(mix.chain)
-    return True
+    def __init__(self, engine: Assembly, index: int) -> None:
+        super().__init__(engine, index)
+        self.points, units = self.process.size, self.mix.units
+        (self.forces, self.scores), (self.top, self.variances) = (
+            np.zeros((2, units * self.points)),
+            np.zeros((2, self.points)),
+        )
+        self.log_scales, self.chances, *self.clusters = np.zeros((4 + 3 * self.points, units + 1))
 
+    @classmethod
+    def declines(cls, setting: Setting) -> str | None:
+        is_large = setting.problem and exact_points(setting.problem, setting.mixture.exact_process) > MOST_POINTS
+        return f"the process has over {MOST_POINTS} points" if is_large else None
 
-@helper
-def _rotate(mix: Mixture, forces: Floats, top: Floats, variances: Floats, scores: Floats) -> bool:
-    """Gives each unit scores with noise of variance 1, around its cluster's means of these prior variances."""
-    update = mix.updates[0]
-    points, sd, root = update.size, tuned_sd(update, mix.chain.focus), update.field.factor
-    vectors, turn = stack(points * points), stack(points * (points + 3))
-    fill(vectors, points * points, 0.0)
-    for k in range(points):
-        for i in range(k + 1):
-            for j in range(i + 1):
-                vectors[i * points + j] += sd * sd * top[k] * root[k * points + i] * root[k * points + j]
-    if not sum_of(vectors, points * points) < INF or diagonalise(
-        vectors, points, variances, turn, points * (points + 3)
-    ):
-        return False
-    for i in range(points):
-        variances[i] = max(variances[i], 1e-14 * variances[points - 1])
+    def spares(self, phase: Phase) -> dict[type[Move], float]:
+        return {SplitMerge: 2, Transfer: 0, Allocation: 1 / 3} if self.share > 0.5 else {}
+
+    def level_out(self) -> bool:
+        mix, focus, points, top, curvatures = self.mix, self.focus, self.points, self.top, self.scores
+        fill(top, points, 0.0)
+        focus.mixture, focus.table = mix, mix.data.table
+        for unit in range(mix.units):
+            focus.at, focus.start, focus.stop = (
+                mix.offset[mix.z[unit]],
+                mix.data.starts[unit],
+                mix.data.starts[unit + 1],
+            )
+            statistics = statistics_of(self.process, focus, 2 * points)
+            for j in range(points):
+                self.forces[unit * points + j], curvatures[unit * points + j] = statistics[2 * j], statistics[2 * j + 1]
+                top[j] = max(top[j], statistics[2 * j + 1])
+        if not _LEAST_OBSERVED * mix.units * sum_of(top, points) < sum_of(curvatures, mix.units * points) < INF:
+            return False
+        for unit in range(mix.units):
+            for j in range(points):
+                gap, value = top[j] - curvatures[unit * points + j], mix.values(mix.z[unit])[self.process.places[j]]
+                self.forces[unit * points + j] += top[j] * value + (
+                    np.sqrt(gap) * self.chain.normal() if gap > 0 else 0.0
+                )
+        return True
+
+    def rotate(self) -> bool:
+        points, sd, root, variances = (
+            self.points,
+            tuned_sd(self.process, self.focus),
+            self.process.field.factor,
+            self.variances,
+        )
+        vectors, turn = stack(points * points), stack(points * (points + 3))
+        fill(vectors, points * points, 0.0)
         for k in range(points):
-            turn[i * points + k] = sd * dot(shifted(vectors, i * points), shifted(root, k * points), k + 1)
-            turn[i * points + k] /= np.sqrt(variances[i])
-    for unit in range(mix.units):
+            for i in range(k + 1):
+                for j in range(i + 1):
+                    vectors[i * points + j] += sd * sd * self.top[k] * root[k * points + i] * root[k * points + j]
+        if not sum_of(vectors, points**2) < INF or diagonalise(vectors, points, variances, turn, points * (points + 3)):
+            return False
         for i in range(points):
-            scores[unit * points + i] = dot(shifted(turn, i * points), shifted(forces, unit * points), points)
-    return abs(sum_of(scores, mix.units * points)) < INF
+            variances[i] = max(variances[i], 1e-14 * variances[points - 1])
+            for k in range(points):
+                turn[k] = (
+                    sd * dot(shifted(vectors, i * points), shifted(root, k * points), k + 1) / np.sqrt(variances[i])
+                )
+            for unit in range(self.mix.units):
+                self.scores[unit * points + i] = dot(turn, shifted(self.forces, unit * points), points)
+        return abs(sum_of(self.scores, self.mix.units * points)) < INF
 
+    def add(self, k: int, unit: int, sign: float) -> None:
+        """Adds a unit to cluster k or takes it away, and works out the cluster's predictive law."""
+        clusters = self.clusters
+        clusters[_SIZE][k] = size = clusters[_SIZE][k] + sign
+        for j in range(self.points):
+            shrunk, sums = self.variances[j] / (1 + size * self.variances[j]), clusters[_SUM + 3 * j]
+            sums[k] = sums[k] + sign * self.scores[unit * self.points + j] if size else 0.0
+            clusters[_MEAN + 3 * j][k], clusters[_HALF_PRECISION + 3 * j][k] = shrunk * sums[k], 0.5 / (1 + shrunk)
+        if np.isnan(self.log_scales[int(size)]):
+            self.log_scales[int(size)] = 0.0
+            for j in range(self.points):
+                self.log_scales[int(size)] += np.log(2 * clusters[_HALF_PRECISION + 3 * j][k]) / 2
+        clusters[_LOG_SCALE][k] = self.log_scales[int(size)]
 
-@helper
-def _add(clusters: Floats, room: int, k: int, scores: Floats, sign: float, variances: Floats, points: int) -> None:
-    """Adds a unit to cluster k or takes it away, and works out the cluster's predictive law.
-
-    By cluster, `clusters` holds the size, the log of the law's scale, then for each direction the sum, the mean and
-    half the precision. The logs of scales by size, once found, come last.
-    """
-    clusters[k] += sign
-    size, known = clusters[k], shifted(clusters, (2 + 3 * points) * room + int(clusters[k]))
-    for j in range(points):
-        own, shrunk = shifted(clusters, (2 + 3 * j) * room + k), variances[j] / (1 + size * variances[j])
-        own[0] = own[0] + sign * scores[j] if size else 0.0
-        own[room], own[2 * room] = shrunk * own[0], 0.5 / (1 + shrunk)
-    if np.isnan(known[0]):
-        known[0] = 0.0
-        for j in range(points):
-            known[0] += np.log(2 * clusters[(4 + 3 * j) * room + k]) / 2
-    clusters[room + k] = known[0]
-
-
-@helper
-def _choose(mix: Mixture, clusters: Floats, count: int, scores: Floats, opening: float, discount: float) -> int:
-    """One of the clusters, or the empty one after them, whose weight is `opening`."""
-    room, points, top = mix.units + 1, mix.updates[0].size, -INF
-    chances = shifted(clusters, (3 + 3 * points) * room)
-    for k in range(count + 1):
-        chances[k] = clusters[room + k]
-    chances[count] += np.log(opening) if count else 0.0
-    for j in range(points):
-        means, halves, score = shifted(clusters, (3 + 3 * j) * room), shifted(clusters, (4 + 3 * j) * room), scores[j]
+    def draw_cluster(self, unit: int, count: int) -> int:
+        """One of the clusters, or the empty one after them."""
+        chances, sizes, top = self.chances, self.clusters[_SIZE], -INF
         for k in range(count + 1):
-            chances[k] -= halves[k] * (score - means[k]) ** 2
-    for k in range(count + 1):
-        top = max(top, chances[k])
-    for k in range(count + 1):
-        chances[k] = exp(chances[k] - top) * choose(k < count, clusters[k] - discount, 1.0)
-    k, left = 0, uniform(mix.chain) * sum_of(chances, count + 1) - chances[0]
-    while left > 0 and k < count:
-        k += 1
-        left -= chances[k]
-    return k
+            chances[k] = self.clusters[_LOG_SCALE][k]
+        chances[count] += np.log(self.masses.opening(count)) if count else 0.0
+        for j in range(self.points):
+            means, halves = self.clusters[_MEAN + 3 * j], self.clusters[_HALF_PRECISION + 3 * j]
+            score = self.scores[unit * self.points + j]
+            for k in range(count + 1):
+                chances[k] -= halves[k] * (score - means[k]) ** 2
+        for k in range(count + 1):
+            top = max(top, chances[k])
+        for k in range(count + 1):
+            chances[k] = exp(chances[k] - top) * choose(k < count, sizes[k] - self.masses.discount, 1.0)
+        k, left = 0, self.chain.uniform() * sum_of(chances, count + 1) - chances[0]
+        while left > 0 and k < count:
+            k += 1
+            left -= chances[k]
+        return k
 
-
-@Entry
-def regroup(move: Move) -> float:
-    mix = move.mixture
-    units, points, room = mix.units, mix.updates[0].size, mix.units + 1
-    top, variances = stack(points), stack(points)
-    labels, forces, scores = move.work, shifted(move.work, room), shifted(move.work, room * (1 + points))
-    clusters = shifted(move.work, room * (1 + 2 * points))
-    if not (_level_out(mix, forces, scores, top) and _rotate(mix, forces, top, variances, scores)):
-        return 0.0
-    mass, discount = urn_parameters(mix)
-    read_partition(mix, labels)
-    fill(clusters, (2 + 3 * points) * room, 0.0)
-    fill(shifted(clusters, (2 + 3 * points) * room), room, NAN)
-    count = mix.used
-    for unit in range(units):
-        _add(clusters, room, int(labels[unit]), shifted(scores, unit * points), 1.0, variances, points)
-    _add(clusters, room, count, scores, 0.0, variances, points)
-    for turn in range(move.repeats * units):
-        unit = turn % units
-        own, k = shifted(scores, unit * points), int(labels[unit])
-        _add(clusters, room, k, own, -1.0, variances, points)
-        if clusters[k] == 0:  # the last cluster takes its place
-            count -= 1
-            for part in range(2 + 3 * points):
-                swap(clusters, part * room + k, part * room + count)
-            for other in range(units):
-                labels[other] = choose(labels[other] == count, float(k), labels[other])
-        labels[unit] = k = _choose(mix, clusters, count, own, mass + count * discount, discount)
-        _add(clusters, room, k, own, 1.0, variances, points)
-        if k == count:
-            count += 1
-            _add(clusters, room, count, own, 0.0, variances, points)
-    return store_partition(mix, labels, count)
+    def step(self) -> float:
+        units, labels, count = self.mix.units, self.labels, self.mix.used
+        if not (self.level_out() and self.rotate()):
+            return 0.0
+        self.read_partition()
+        fill(self.log_scales, units + 1, NAN)
+        for row in range(2 + 3 * self.points):
+            fill(self.clusters[row], units + 1, 0.0)
+        for unit in range(units):
+            self.add(int(labels[unit]), unit, 1.0)
+        self.add(count, 0, 0.0)
+        for turn in range(_SCANS * units):
+            unit, k = turn % units, int(labels[turn % units])
+            self.add(k, unit, -1.0)
+            if self.clusters[_SIZE][k] == 0:  # the last cluster takes its place
+                count -= 1
+                for row in range(2 + 3 * self.points):
+                    swap(self.clusters[row], k, count)
+                for other in range(units):
+                    labels[other] = choose(labels[other] == count, float(k), labels[other])
+            labels[unit] = k = self.draw_cluster(unit, count)
+            self.add(k, unit, 1.0)
+            if k == count:
+                count += 1
+                self.add(count, unit, 0.0)
+        return self.store_partition(count)

@@ -1,148 +1,143 @@
-"""Jain and Neal's split-merge move, for any kernel and prior.
+"""Jain and Neal's (2007) split-merge move, for any kernel and prior.
 
-Two units are picked. A few restricted Gibbs scans from the prior give a launch state for keeping them
-apart and another for keeping them together; one more scan from each is the proposal.
+Target: that of `targets.cluster_pair`.
+
+Proposal: two units are picked as anchors. If they share a cluster it is to be split, and otherwise their clusters are
+to be merged. From prior draws, a few restricted Gibbs scans give one launch state that keeps the anchors apart, and
+another that has all the units together. One more scan from each is the proposal, with the density q_split or q_whole.
+Of the two, the one that leads to the present state is only scored.
+
+Acceptance: a split has the ratio
+
+    opening x factor(left) x factor(right) x q_whole / (factor(whole) x q_split),
+
+and a merge its inverse. The first anchor keeps its slot.
 """
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
-from ddplang.native.jit import Entry, helper, stack, stack_singles
-from ddplang.native.special import lgamma, logistic, softplus
+from ddplang.native.jit import stack, stack_singles
+from ddplang.native.matrices import fill, sum_of
+from ddplang.native.special import logistic, scaled, softplus
 from ddplang.plan.sites import TILE
-from ddplang.sampler.moves.tiles import draw_uniforms
-from ddplang.sampler.slots import (
-    accepted,
-    apply_updates,
-    below,
-    draw_slot,
-    gather,
-    log_prior_of,
-    next_key,
-    occupy,
-    reserve,
-    row_at,
-    slot_values,
-    unit_terms,
-    urn_parameters,
-    vacate,
-)
-from ddplang.sampler.state import COMPANIONS, PROPOSE, SAMPLE, SCORE, Batch, Mixture, Move
+from ddplang.sampler.adapt import Phase
+from ddplang.sampler.moves.allocation import successes
+from ddplang.sampler.problem import Assembly
+from ddplang.sampler.state import COMPANIONS, UnitTable
+from ddplang.sampler.targets.cluster_pair import LEFT, RIGHT, PairMove
+from ddplang.sampler.tiles import draw_uniforms
+from ddplang.sampler.updates.update import PROPOSE, SAMPLE, SCORE
 
 _LAUNCH_SCANS = 3
+_WHOLE = 2
 
 
-@helper
-def fit(mix: Mixture, slot: int, batch: Batch, first: int, last: int, mode: int, goal: int) -> float:
-    focus = mix.chain.focus
-    focus.mode, focus.goal, focus.position, focus.launching = mode, slot_values(mix, goal), 0, True
-    start, stop = row_at(mix, batch, first), row_at(mix, batch, last)
-    log_density = apply_updates(mix, mix.updates, mix.update_count, slot, batch.table, start, stop)
-    focus.launching = False
-    return log_density
+class SplitMerge(PairMove):
+    pooled: UnitTable  # the rows of the pair's members
 
+    title: ClassVar[str] = "split-merge"
+    target: ClassVar[str] = "the clusters of {}"
+    reason: ClassVar[str] = "single reallocations cannot move a whole cluster"
+    scans: ClassVar[int] = 10
 
-@helper
-def log_joint(mix: Mixture, slot: int, batch: Batch, first: int, last: int, discount: float) -> float:
-    terms, total = stack(TILE), log_prior_of(mix, slot) + lgamma(last - first - discount)
-    for start in range(first, last, TILE):
-        size = min(TILE, last - start)
-        unit_terms(mix, slot, batch, start, start + size, terms)
-        for i in range(size):
-            total += terms[i]
-    return total
+    def __init__(self, engine: Assembly, index: int) -> None:
+        super().__init__(engine, index)
+        self.pooled = self.mix.spare_table()
 
+    def wanted_rate(self, phase: Phase, most: float) -> float:
+        """Each attempt costs a cluster or two, so many clusters of units afford many."""
+        by_clusters, grouped = 0.7 * self.clusters, self.mix.grouped
+        if phase is Phase.SEARCH:
+            return max(self.affordable(min(3 if grouped else 1, most)), 0.5)
+        if phase is Phase.MEASURE:
+            return self.affordable(min(by_clusters if grouped else 0.2, most))
+        return self.affordable(min(self.usefulness * (by_clusters if grouped else 1), most))
 
-@helper
-def _divide(mix: Mixture, left: int, right: int, size: int, on_left: int, kept: int) -> tuple[int, float]:
-    """Draws a side for each unit after the two anchors, or with a slot to be `kept` reads their present sides.
+    def anchors(self) -> tuple[int, int]:
+        """The entries of two different copies. Among many clusters, two random units are seldom worth merging."""
+        mix, chain = self.mix, self.chain
+        first = chain.below(mix.total)
+        second = (first + 1 + chain.below(mix.total - 1)) % mix.total
+        if mix.grouped and chain.below(5):
+            companion = mix.companions[first * COMPANIONS + chain.below(COMPANIONS)]
+            second = second if companion == first else companion
+        return mix.entry_of_copy(first), mix.entry_of_copy(second)
 
-    Leaves the left units first in `by_slot`, and returns their number and the log probability of the sides.
-    """
-    log_odds, others, uniforms = stack(TILE), stack(TILE), stack_singles(TILE)
-    prior_odds = np.log(on_left / (size - on_left))
-    front, back, log_probability = 1, size - 1, 0.0
-    mix.sides[0], mix.sides[back] = 0, 1
-    for start in range(2, size, TILE):
-        count = min(TILE, size - start)
-        unit_terms(mix, left, mix.spare, start, start + count, log_odds)
-        unit_terms(mix, right, mix.spare, start, start + count, others)
-        draw_uniforms(next_key(mix.chain), uniforms, count)
-        for i in range(count):
-            gap = log_odds[i] - others[i] + prior_odds
-            log_odds[i] = gap if gap == gap else 0.0
-            others[i] = 1.0 if uniforms[i] < logistic(log_odds[i]) else -1.0
-        for i in range(count if kept >= 0 else 0):
-            others[i] = 1.0 if mix.z[mix.members[start + i]] == kept else -1.0
-        for i in range(count):
-            log_probability -= softplus(-others[i] * log_odds[i])
-        for i in range(count):
-            goes_left = others[i] > 0
-            mix.sides[front if goes_left else back - 1] = start + i
-            front, back = front + goes_left, back - 1 + goes_left
-    gather(mix, mix.spare, mix.sides, size, mix.by_slot)
-    return front, log_probability
+    def divide(self, first: int, second: int, prior_odds: float, is_scored: bool) -> float:
+        """Draws a side for each copy but the anchors, or takes its present one. Returns the log probability."""
+        mix, pair, total = self.mix, self.pair, 0.0
+        log_odds, others, free, lefts, uniforms = (
+            stack(TILE),
+            stack(TILE),
+            stack(TILE),
+            stack(TILE),
+            stack_singles(TILE),
+        )
+        pair.divide_as_now()
+        for start in range(0, pair.size, TILE):
+            size = min(TILE, pair.size - start)
+            mix.unit_terms(pair.trial(LEFT), self.pooled, start, start + size, log_odds)
+            mix.unit_terms(pair.trial(RIGHT), self.pooled, start, start + size, others)
+            draw_uniforms(self.chain.next_key(), uniforms, size)
+            left, right = pair.shares[LEFT], pair.shares[RIGHT]
+            for i in range(size):
+                gap = log_odds[i] - others[i] + prior_odds
+                log_odds[i] = gap if gap == gap else 0.0
+                free[i] = left[start + i] + right[start + i] - (start + i == first) - (start + i == second)
+                drawn = free[i] * (uniforms[i] < logistic(log_odds[i]))
+                lefts[i] = left[start + i] - (start + i == first) if is_scored else drawn
+            for i in range(size if mix.merged and not is_scored else 0):
+                lefts[i] = successes(self.chain.next_key(), free[i], logistic(log_odds[i])) if free[i] > 1 else lefts[i]
+            for i in range(size):
+                total -= scaled(lefts[i], softplus(-log_odds[i])) + scaled(free[i] - lefts[i], softplus(log_odds[i]))
+                left[start + i] = lefts[i] + (start + i == first)
+                right[start + i] = free[i] - lefts[i] + (start + i == second)
+        return total
 
-
-@helper
-def _occupy(mix: Mixture, slot: int, first: int, last: int) -> None:
-    occupy(mix, slot)
-    mix.count[slot] = last - first
-    for i in range(first, last):
-        mix.z[mix.members[mix.sides[i]]] = slot
-
-
-@Entry
-def split_or_merge(move: Move) -> float:
-    mix = move.mixture
-    chain, z, members = mix.chain, mix.z, mix.members
-    if mix.units < 2 or not reserve(mix, 3):
-        return 0.0
-    members[0] = below(chain, mix.units)
-    members[1] = (members[0] + 1 + below(chain, mix.units - 1)) % mix.units
-    if mix.grouped and below(chain, 5):  # among many clusters, two random units are seldom worth merging
-        companion = mix.companions[members[0] * COMPANIONS + below(chain, COMPANIONS)]
-        members[1] = members[1] if companion == members[0] else companion
-    first, second, size = z[members[0]], z[members[1]], 2
-    if min(first, second) < mix.heads:
-        return 0.0
-    for unit in range(mix.units):
-        members[size] = unit
-        size += ((z[unit] == first) | (z[unit] == second)) & (unit != members[0]) & (unit != members[1])
-    gather(mix, mix.data, members, size, mix.spare)
-    splitting = first == second
-    left, right, whole = mix.order[mix.used], mix.order[mix.used + 1], mix.order[mix.used + 2]
-    for position in range(mix.used, mix.used + 3):
-        draw_slot(mix, mix.order[position], 0, next_key(chain))
-    adapting, chain.adapting = chain.adapting, 0
-
-    log_ratio, on_left = 0.0, size // 2  # of the split state to the merged one
-    fit(mix, left, mix.spare, 0, 1, SAMPLE, left)
-    fit(mix, right, mix.spare, 1, 2, SAMPLE, right)
-    for scan in range(_LAUNCH_SCANS + 1):
-        last = scan == _LAUNCH_SCANS
-        mode = SAMPLE if not last else PROPOSE if splitting else SCORE
-        on_left, log_sides = _divide(mix, left, right, size, on_left, first if mode == SCORE else -1)
-        log_split = fit(mix, left, mix.by_slot, 0, on_left, mode, first)
-        log_split += fit(mix, right, mix.by_slot, on_left, size, mode, second)
-        mode = SAMPLE if not last else SCORE if splitting else PROPOSE
-        log_ratio = fit(mix, whole, mix.spare, 0, size, mode, first) - log_split - log_sides
-    chain.adapting = adapting
-
-    mass, discount = urn_parameters(mix)
-    clusters = mix.used - mix.heads - (not splitting)
-    log_ratio += np.log(mass + clusters * discount) - lgamma(1 - discount)
-    log_ratio += log_joint(mix, left, mix.by_slot, 0, on_left, discount)
-    log_ratio += log_joint(mix, right, mix.by_slot, on_left, size, discount)
-    log_ratio -= log_joint(mix, whole, mix.spare, 0, size, discount)
-    if not accepted(chain, log_ratio if splitting else -log_ratio):
-        return 0.0
-    vacate(mix, first)
-    if splitting:
-        _occupy(mix, left, 0, on_left)
-        _occupy(mix, right, on_left, size)
-    else:
-        vacate(mix, second)
-        _occupy(mix, whole, 0, size)
-    return 1.0
+    def step(self) -> float:
+        mix, pair, chain = self.mix, self.pair, self.chain
+        if mix.total < 2 or not mix.reserve(1):
+            return 0.0
+        first, second = self.anchors()
+        splits, left = mix.z[first] == mix.z[second], mix.z[first]
+        right = self.masses.vacancy() if splits else mix.z[second]
+        if not pair.pool(left, right):
+            return 0.0
+        first, second, units = pair.member_of(first), pair.member_of(second), mix.count[left] + mix.count[right]
+        mix.gather(pair.members, pair.size, self.pooled)
+        for which in range(3):
+            mix.draw_slot(pair.trial(which), 0, chain.next_key())
+        fill(pair.shares[LEFT], pair.size, 0.0)
+        fill(pair.shares[RIGHT], pair.size, 0.0)
+        pair.shares[LEFT][first], pair.shares[RIGHT][second], log_ratio, on_left = 1.0, 1.0, 0.0, units / 2
+        for scan in range(-1, _LAUNCH_SCANS + 1):  # the first fits the anchors alone
+            is_last = scan == _LAUNCH_SCANS
+            if scan >= 0:
+                log_ratio = -self.divide(first, second, np.log(on_left / (units - on_left)), is_last and not splits)
+                mode = SAMPLE if not is_last else SCORE if splits else PROPOSE
+                log_ratio += pair.fit(_WHOLE, self.pooled, 0, pair.size, mode, left)
+                on_left = sum_of(pair.shares[LEFT], pair.size)
+            pair.arrange()
+            for side in range(2):
+                mode = SAMPLE if not is_last else PROPOSE if splits else SCORE
+                log_ratio -= pair.fit(
+                    side, mix.by_slot, pair.bounds[side], pair.bounds[side + 1], mode, pair.homes[side]
+                )
+        log_ratio += self.masses.log_opening(right) - pair.log_factor(
+            left, pair.trial(_WHOLE), self.pooled, 0, pair.size
+        )
+        for side in range(2):
+            log_ratio += pair.log_factor(
+                pair.homes[side], pair.trial(side), mix.by_slot, pair.bounds[side], pair.bounds[side + 1]
+            )
+        if not chain.accepted(log_ratio if splits else -log_ratio):
+            return 0.0
+        for i in range(0 if splits else pair.size):
+            pair.shares[LEFT][i], pair.shares[RIGHT][i] = pair.shares[LEFT][i] + pair.shares[RIGHT][i], 0.0
+        mix.copy_slot(pair.trial(LEFT if splits else _WHOLE), pair.trial(LEFT))
+        pair.adopt()
+        return 1.0

@@ -1,134 +1,95 @@
 """Moves one unit to another cluster, or to a new one, and draws both clusters' locations afresh.
 
-A unit of many rows shapes its cluster's locations so much that, given them, it never leaves. Where the
-locations' updates are exact, this is the move with them integrated out.
+A unit of many rows shapes its cluster's locations so much that, given them, it never leaves. Where the locations'
+updates are exact, this is the Metropolis step with them integrated out.
+
+Target: that of `targets.cluster_pair`.
+
+Proposal: a random unit goes to a vacancy with the chance `_OPENS`, and otherwise to another cluster, picked in
+proportion to the square root of its likelihood there. Each cluster's locations are then proposed by one scan.
+
+Acceptance: the ratio of the factors and of the densities of those scans, times the chance of picking the source for
+the way back over that of picking the destination, with `log_opening` for a cluster that opens or closes.
 """
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
-from ddplang.native.jit import Entry, helper, stack
-from ddplang.native.special import INF, lgamma
-from ddplang.sampler.moves.split_merge import fit, log_joint
-from ddplang.sampler.slots import (
-    accepted,
-    below,
-    copy_slot,
-    draw_slot,
-    gather,
-    next_key,
-    occupy,
-    reserve,
-    uniform,
-    unit_terms,
-    urn_parameters,
-    vacate,
-)
-from ddplang.sampler.state import PROPOSE, SCORE, Mixture, Move
+from ddplang.native.jit import stack
+from ddplang.native.matrices import copy
+from ddplang.native.special import INF, logaddexp
+from ddplang.native.structs import Floats
+from ddplang.sampler.adapt import Phase
+from ddplang.sampler.moves.move import Setting
+from ddplang.sampler.problem import Assembly
+from ddplang.sampler.targets.cluster_pair import LEFT, PairMove
 
-_OPENS = 0.2  # the chance of proposing a new cluster
-_TEMPER = 0.5
+_OPENS, _TEMPER = 0.2, 0.5
 
 
-@helper
-def _weigh(mix: Mixture, unit: int, own: int) -> None:
-    """Leaves in `log_weight`, which is drawn afresh before its next use, the log chance of proposing each cluster."""
-    out, top, total = stack(1), -INF, 0.0
-    for position in range(mix.heads, mix.used):
-        slot = mix.order[position]
-        unit_terms(mix, slot, mix.data, unit, unit + 1, out)
-        mix.log_weight[slot] = _TEMPER * out[0] if slot != own and out[0] > -INF else -INF
-        top = max(top, mix.log_weight[slot])
-    for position in range(mix.heads, mix.used):
-        total += np.exp(mix.log_weight[mix.order[position]] - top)
-    for position in range(mix.heads, mix.used):
-        mix.log_weight[mix.order[position]] += np.log((1 - _OPENS) / total) - top
+class Transfer(PairMove):
+    log_chances: Floats  # by slot, of picking it
+    proposed: Floats
 
+    title: ClassVar[str] = "transfer, with both clusters' locations redrawn"
+    target: ClassVar[str] = "single units of {}"
+    reason: ClassVar[str] = "a unit shapes its cluster's locations, so given them it would never leave"
+    scans: ClassVar[int] = 4
 
-@helper
-def _redraw(mix: Mixture, launch: int, slot: int, first: int, last: int, mode: int, goal: int) -> float:
-    """Proposes or scores locations for some gathered units, from a slot's or else from a prior draw."""
-    if first == last:
-        return 0.0
-    if launch < 0:
-        draw_slot(mix, slot, 0, next_key(mix.chain))
-    else:
-        copy_slot(mix, launch, slot)
-    return fit(mix, slot, mix.spare, first, last, mode, goal)
+    def __init__(self, engine: Assembly, index: int) -> None:
+        super().__init__(engine, index)
+        self.proposed = np.zeros(len(self.mix.z))
+        self.mix.provide(self, log_chances=0.0)
 
+    @classmethod
+    def declines(cls, setting: Setting) -> str | None:
+        return None if setting.mixture.mixture.per else "a single row does not pin its cluster's locations"
 
-@helper
-def _joint(mix: Mixture, slot: int, first: int, last: int, discount: float) -> float:
-    return log_joint(mix, slot, mix.spare, first, last, discount) if first < last else 0.0
+    def wanted_rate(self, phase: Phase, most: float) -> float:
+        wanted = (
+            3 if phase is Phase.SEARCH else 0.4 * self.clusters * (self.usefulness if phase is Phase.SETTLED else 1)
+        )
+        return self.affordable(min(wanted, most))
 
+    def weigh(self, unit: int, own: int, changed: int, trial: int) -> None:
+        """For a unit in its `own` slot, where the `changed` one has the locations of a trial slot."""
+        mix, out, log_sum = self.mix, stack(1), -INF
+        for position in range(mix.heads, mix.used):
+            slot = mix.order[position]
+            mix.unit_terms(trial if slot == changed else slot, mix.data, unit, unit + 1, out)
+            self.log_chances[slot] = _TEMPER * out[0] if slot != own and mix.count[slot] and out[0] > -INF else -INF
+            log_sum = logaddexp(log_sum, self.log_chances[slot])
+        for position in range(mix.heads, mix.used):
+            self.log_chances[mix.order[position]] += np.log(1 - _OPENS) - log_sum
 
-@helper
-def _exchange(mix: Mixture, first: int, second: int, spare: int) -> None:
-    copy_slot(mix, first, spare)
-    copy_slot(mix, second, first)
-    copy_slot(mix, spare, second)
-
-
-@Entry
-def transfer_unit(move: Move) -> float:
-    mix = move.mixture
-    chain, z, unit = mix.chain, mix.z, below(mix.chain, mix.units)
-    source = z[unit]
-    if source < mix.heads or not reserve(mix, 4):
-        return 0.0
-    _weigh(mix, unit, source)
-    target, left = -1, uniform(chain) - _OPENS
-    for position in range(mix.heads, mix.used):
-        if left > 0:
-            target = mix.order[position]
-            left -= np.exp(mix.log_weight[target])
-    closes, opens = mix.count[source] == 1, target < 0
-    if not left <= 0 or target == source or (closes and opens):
-        return 0.0
-    log_ratio = -np.log(_OPENS) if opens else -mix.log_weight[target]
-
-    # Gathered as the source's other units, this unit, and the target's units.
-    size, stays = mix.count[source], 0
-    for other in range(mix.units):
-        if z[other] == source and other != unit:
-            mix.members[stays], stays = other, stays + 1
-        elif z[other] == target:
-            mix.members[size], size = other, size + 1
-    mix.members[stays] = unit
-    gather(mix, mix.data, mix.members, size, mix.spare)
-    mass, discount = urn_parameters(mix)
-    new_source, new_target, spare = mix.order[mix.used], mix.order[mix.used + 1], mix.order[mix.used + 2]
-    adapting, chain.adapting = chain.adapting, 0
-    log_ratio -= _redraw(mix, source, new_source, 0, stays, PROPOSE, source)
-    log_ratio -= _redraw(mix, target, new_target, stays, size, PROPOSE, source)
-    log_ratio += _redraw(mix, -1 if closes else new_source, spare, 0, stays + 1, SCORE, source)
-    log_ratio += _redraw(mix, new_target, spare, stays + 1, size, SCORE, max(target, 0))
-    chain.adapting = adapting
-    log_ratio += _joint(mix, new_source, 0, stays, discount) + _joint(mix, new_target, stays, size, discount)
-    log_ratio -= _joint(mix, source, 0, stays + 1, discount) + _joint(mix, target, stays + 1, size, discount)
-    if opens or closes:
-        log_gain = np.log(mass + (mix.used - mix.heads - closes) * discount) - lgamma(1 - discount)
-        log_ratio += log_gain if opens else -log_gain
-    if closes:
-        log_ratio += np.log(_OPENS)
-    else:
-        _exchange(mix, source, new_source, spare)
-        _weigh(mix, unit, target)
-        log_ratio += mix.log_weight[source]
-        _exchange(mix, source, new_source, spare)
-    if not accepted(chain, log_ratio):
-        return 0.0
-
-    if opens:
-        target = new_target
-        occupy(mix, target)
-        mix.count[target] = 0
-    copy_slot(mix, new_target, target)
-    copy_slot(mix, new_source, source)
-    z[unit] = target
-    mix.count[source] -= 1
-    mix.count[target] += 1
-    if closes:
-        vacate(mix, source)
-    return 1.0
+    def step(self) -> float:
+        mix, pair, chain = self.mix, self.pair, self.chain
+        entry = mix.entry_of_copy(chain.below(mix.total))
+        source, left, destination = mix.z[entry], chain.uniform() - _OPENS, -1
+        opens, closes = left <= 0, mix.count[source] == 1
+        if source < mix.heads or (opens and closes) or not mix.reserve(1):
+            return 0.0
+        self.weigh(mix.unit_of[entry], source, -1, -1)
+        for position in range(mix.heads, mix.used):
+            if left > 0:
+                destination = mix.order[position]
+                left -= np.exp(self.log_chances[destination])
+        destination = self.masses.vacancy() if opens else destination
+        if not (left <= 0 and pair.pool(source, destination)):
+            return 0.0
+        log_ratio = self.masses.log_opening(destination) - np.log(_OPENS) if opens else -self.log_chances[destination]
+        copy(pair.shares[LEFT], self.proposed, pair.size)
+        self.proposed[pair.member_of(entry)] -= 1
+        log_ratio += pair.log_ratio_of_refitting(self.proposed, 0)
+        if closes:
+            log_ratio += np.log(_OPENS) - self.masses.log_opening(source)
+        else:
+            self.weigh(mix.unit_of[entry], destination, source, pair.trial(LEFT))
+            log_ratio += self.log_chances[source]
+        if not chain.accepted(log_ratio):
+            return 0.0
+        pair.adopt()
+        return 1.0

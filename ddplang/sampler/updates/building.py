@@ -14,9 +14,11 @@ from ddplang.plan import factors
 from ddplang.plan import update as planned
 from ddplang.plan.sites import ATOMS, SHARED, STICKS
 from ddplang.sampler.engine import Engine
-from ddplang.sampler.state import Focus, Term, Update
+from ddplang.sampler.masses.kinds import masses_of
+from ddplang.sampler.problem import Assembly
 from ddplang.sampler.updates import slice as slicing
 from ddplang.sampler.updates.newton import SIZE_CLASSES
+from ddplang.sampler.updates.update import Focus, Scan, Term, Update
 from ddplang.symbolic.expr import Expr
 
 MAX_BLOCK, MAX_PROPOSED = 150, 80
@@ -34,6 +36,12 @@ _MODULES = {
 _KNOTS_A_SWEEP = 170
 
 
+def scan_of(engine: Assembly, planned_updates: Sequence[planned.Update], index: int) -> Scan:
+    """Each has a focus of its own. The updates, with what they have tuned, are built once."""
+    updates, mix = build_updates(engine, planned_updates, engine.updates), engine.mixtures[index]
+    return Scan(updates=updates, count=len(updates), focus=Focus(chain=engine.chain, mixture=mix, table=mix.data.table))
+
+
 def build_updates(
     engine: Engine, updates: Sequence[planned.Update], built: dict[planned.Update, Update]
 ) -> list[Update]:
@@ -41,7 +49,9 @@ def build_updates(
     found = []
     for update in updates:
         size = sum(engine.places.length[part.variable] for part in update.parts)
-        if update.singly and not update.proposal and size > MAX_BLOCK:
+        if update in built:
+            found.append(built[update])
+        elif update.singly and not update.proposal and size > MAX_BLOCK:
             found += build_updates(engine, update.singly, built)
         elif size and (update.partner is None or update.partner in built):
             found.append(built.setdefault(update, _build(engine, update, size)))
@@ -96,6 +106,7 @@ def _terms(engine: Engine, terms: Sequence[factors.Term]) -> list[Term]:
             routine=engine.address(term.routine) if term.routine else 0,
             site=term.site.where,
             mixture=engine.mixtures[term.site.mixture or 0],
+            masses=masses_of(engine, term.site.mixture or 0),
             kind=term.site.kind,
         )
         for term in terms

@@ -10,9 +10,9 @@ import numpy as np
 
 from ddplang.native.jit import Entry, helper, invoke, shifted
 from ddplang.plan.sites import SHARED, STICKS
-from ddplang.sampler.slots import accepted, normal, slot_values, uniform
-from ddplang.sampler.state import PROPOSE, SAMPLE, SCORE, Focus, Update
-from ddplang.sampler.updates.terms import current, log_target, sticks_in_play
+from ddplang.sampler.adapt import adapted
+from ddplang.sampler.updates.terms import current, log_target
+from ddplang.sampler.updates.update import PROPOSE, SAMPLE, SCORE, Focus, Update
 
 _FACTORING_A_SWEEP = 0.25 * 500**3
 
@@ -22,7 +22,7 @@ def partner_count(update: Update, focus: Focus) -> int:
     mix = update.partner_mixture
     if focus.position >= 0 or update.partner_site == SHARED:
         return 1
-    return (sticks_in_play(mix) if update.partner_site == STICKS else mix.used) - mix.heads
+    return (mix.in_play() if update.partner_site == STICKS else mix.used) - mix.heads
 
 
 @helper
@@ -35,7 +35,7 @@ def aim(update: Update, focus: Focus, k: int, mode: int) -> bool:
         aimed.table, aimed.start, aimed.stop = focus.table, focus.start, focus.stop
         return True
     slot = mix.order[mix.heads + k]
-    aimed.mixture, aimed.position, aimed.at, aimed.goal = mix, mix.heads + k, mix.offset[slot], slot_values(mix, slot)
+    aimed.mixture, aimed.position, aimed.at, aimed.goal = mix, mix.heads + k, mix.offset[slot], mix.values(slot)
     aimed.table, aimed.start, aimed.stop = mix.by_slot.table, mix.first_row[slot], mix.last_row[slot]
     return update.partner_site == STICKS or mix.count[slot] > 0
 
@@ -44,14 +44,13 @@ def aim(update: Update, focus: Focus, k: int, mode: int) -> bool:
 def takes_turn(update: Update, focus: Focus) -> bool:
     """Each turn factors every partner twice over, so large ones get fewer."""
     factoring = partner_count(update, focus) * float(update.partner.size) ** 3
-    return focus.mode == SAMPLE and uniform(focus.chain) < min(0.5, _FACTORING_A_SWEEP / (factoring + 1))
+    return focus.mode == SAMPLE and focus.chain.uniform() < min(0.5, _FACTORING_A_SWEEP / (factoring + 1))
 
 
 @helper
 def decide(update: Update, focus: Focus, log_ratio: float) -> bool:
-    success = accepted(focus.chain, log_ratio)
-    if focus.chain.adapting:
-        update.widths[0] *= 1.25 if success else 0.86
+    success = focus.chain.accepted(log_ratio)
+    update.widths[0] = adapted(focus.chain, update.widths[0], success)
     return success
 
 
@@ -71,7 +70,7 @@ def collapsed(update: Update, focus: Focus) -> float:
         return 0.0
     value = shifted(current(focus), update.places[0])
     before, log_ratio = value[0], _apply_partner(update, focus, SCORE) - log_target(update, focus)
-    value[0] += update.widths[0] * normal(focus.chain)
+    value[0] += update.widths[0] * focus.chain.normal()
     log_ratio += log_target(update, focus)
     if log_ratio > -np.inf:
         log_ratio -= _apply_partner(update, focus, SCORE)
@@ -95,7 +94,7 @@ def _shift_by(update: Update, focus: Focus, step: float) -> None:
 
 @Entry
 def shift_together(update: Update, focus: Focus) -> float:
-    step, before = update.widths[0] * normal(focus.chain), log_target(update, focus)
+    step, before = update.widths[0] * focus.chain.normal(), log_target(update, focus)
     _shift_by(update, focus, step)
     if not decide(update, focus, log_target(update, focus) - before):
         _shift_by(update, focus, -step)

@@ -8,9 +8,8 @@ from ddplang.native.jit import Entry, shifted
 from ddplang.native.matrices import copy, draw_inverse_wishart, inverse_wishart_log_density
 from ddplang.native.random import draw_log_gamma, draw_log_odds
 from ddplang.native.special import LOG_ROOT_2PI, log_beta_density, log_gamma_density, softplus
-from ddplang.sampler.slots import next_key, normal, uniform
-from ddplang.sampler.state import SAMPLE, SCORE, Focus, Update
 from ddplang.sampler.updates.terms import current, statistics_of, sum_terms
+from ddplang.sampler.updates.update import SAMPLE, SCORE, Focus, Update
 
 
 @Entry
@@ -23,7 +22,7 @@ def gamma(update: Update, focus: Focus) -> float:
         if focus.mode == SCORE:
             values[place] = focus.goal[place]
         elif shape > 0 and abs(log_rate) < np.inf:
-            values[place] = (draw_log_gamma(next_key(focus.chain), shape) - log_rate) / update.exponent
+            values[place] = (draw_log_gamma(focus.chain.next_key(), shape) - log_rate) / update.exponent
         if focus.mode != SAMPLE:
             x = update.exponent * values[place] + log_rate
             log_density += log_gamma_density(shape, x) + np.log(abs(update.exponent))
@@ -36,7 +35,7 @@ def beta(update: Update, focus: Focus) -> float:
     statistics, values, log_density = statistics_of(update, focus, 2 * update.size), current(focus), 0.0
     for j in range(update.size):
         a, b, place = statistics[2 * j], statistics[2 * j + 1], update.places[j]
-        x = focus.goal[place] if focus.mode == SCORE else draw_log_odds(next_key(focus.chain), a, b)
+        x = focus.goal[place] if focus.mode == SCORE else draw_log_odds(focus.chain.next_key(), a, b)
         values[place] = x
         if focus.mode != SAMPLE:
             log_density += log_beta_density(a, b, x)
@@ -50,7 +49,7 @@ def independent_normals(update: Update, focus: Focus) -> float:
     for j in range(update.size):
         place, sd = update.places[j], 1 / np.sqrt(statistics[2 * j + 1])
         mean = values[place] + statistics[2 * j] * sd * sd
-        x = focus.goal[place] if focus.mode == SCORE else mean + sd * normal(focus.chain)
+        x = focus.goal[place] if focus.mode == SCORE else mean + sd * focus.chain.normal()
         values[place] = x if abs(x) < np.inf else values[place]
         if focus.mode != SAMPLE:
             log_density -= ((x - mean) / sd) ** 2 / 2 + np.log(sd) + LOG_ROOT_2PI
@@ -62,14 +61,14 @@ def inverse_wishart(update: Update, focus: Focus) -> float:
     """The terms give the degrees of freedom, then the packed scale."""
     count = update.size
     size = int(np.sqrt(2 * count))
-    focus.chain.memory.key = next_key(focus.chain)  # missing coordinates are drawn on the way
+    focus.chain.memory.key = focus.chain.next_key()  # missing coordinates are drawn on the way
     statistics, value = statistics_of(update, focus, 1 + count), shifted(current(focus), update.places[0])
     df, scale = statistics[0], shifted(statistics, 1)
     if focus.mode == SCORE:
         copy(shifted(focus.goal, update.places[0]), value, count)
     else:
         copy(scale, value, count)
-        draw_inverse_wishart(value, size, next_key(focus.chain), df)
+        draw_inverse_wishart(value, size, focus.chain.next_key(), df)
     return 0.0 if focus.mode == SAMPLE else inverse_wishart_log_density(value, scale, size, df)
 
 
@@ -89,6 +88,6 @@ def flip(update: Update, focus: Focus) -> float:
             if focus.mode == SCORE:
                 values[place] = focus.goal[place]
             else:
-                values[place] = uniform(focus.chain) * (1 + np.exp(-log_odds)) < 1
+                values[place] = focus.chain.uniform() * (1 + np.exp(-log_odds)) < 1
             log_density -= softplus(-log_odds if values[place] else log_odds)
     return log_density

@@ -17,9 +17,8 @@ from ddplang.native.memory import Field
 from ddplang.native.processes import field_distance, interpolate, tune
 from ddplang.native.special import INF, LOG_ROOT_2PI, NAN
 from ddplang.native.structs import Floats
-from ddplang.sampler.slots import accepted, next_key, normal, uniform
-from ddplang.sampler.state import SAMPLE, SCORE, Focus, Update
 from ddplang.sampler.updates.terms import current, sum_terms
+from ddplang.sampler.updates.update import SAMPLE, SCORE, Focus, Update
 
 _MAX_SHRINKS = 100
 _CHEAP_KNOTS = 48
@@ -83,7 +82,7 @@ def _level_out(update: Update, focus: Focus) -> None:
     if total > _NEARLY_LEVEL * top * points:
         top = np.exp(np.ceil(np.log(top) * 100) / 100)
         for point in range(points):
-            statistics[2 * point] += np.sqrt(max(top - statistics[2 * point + 1], 0.0)) * normal(focus.chain)
+            statistics[2 * point] += np.sqrt(max(top - statistics[2 * point + 1], 0.0)) * focus.chain.normal()
             statistics[2 * point + 1] = top
 
 
@@ -129,7 +128,7 @@ def _condition(update: Update, values: Floats, sd: float) -> None:
 def _draw(update: Update, focus: Focus, values: Floats) -> None:
     drawn = _part(update, 1)
     for i in range(update.field.knots):
-        drawn[i] = _part(update, 0)[i] + normal(focus.chain)
+        drawn[i] = _part(update, 0)[i] + focus.chain.normal()
     solve_transposed(_part(update, 4), drawn, update.field.knots)
     if abs(drawn[0]) < INF:
         copy(drawn, values, update.field.knots)
@@ -160,7 +159,7 @@ def _newton_step(update: Update, focus: Focus, values: Floats, sd: float) -> Non
     _condition(update, values, sd)
     # Far from the mode the way back is too unlikely for any step to pass, so warm-up takes the large gains.
     is_climbing = focus.chain.adapting and gain > field.knots + _LARGE_GAIN
-    if not (accepted(focus.chain, gain + _log_density(update, before) - log_forward) or is_climbing):
+    if not (focus.chain.accepted(gain + _log_density(update, before) - log_forward) or is_climbing):
         copy(before, values, field.knots)
 
 
@@ -169,9 +168,9 @@ def _elliptical_slice(update: Update, focus: Focus, values: Floats, sd: float) -
     """Murray, Adams and MacKay's sampler."""
     field, chain, before, other = update.field, focus.chain, _part(update, 2), _part(update, 3)
     copy(values, before, field.knots)
-    draw_at_knots(field, other, next_key(chain), sd)
-    level = _log_likelihood(update, focus, 0.0, update.work) + np.log(uniform(chain))
-    angle = 2 * np.pi * uniform(chain)
+    draw_at_knots(field, other, chain.next_key(), sd)
+    level = _log_likelihood(update, focus, 0.0, update.work) + np.log(chain.uniform())
+    angle = 2 * np.pi * chain.uniform()
     low, high = angle - 2 * np.pi, angle
     for _ in range(_MAX_SHRINKS):
         cosine, sine = np.cos(angle), np.sin(angle)
@@ -180,7 +179,7 @@ def _elliptical_slice(update: Update, focus: Focus, values: Floats, sd: float) -
         if _log_likelihood(update, focus, 0.0, update.work) >= level:
             return
         low, high = (angle, high) if angle < 0 else (low, angle)
-        angle = low + (high - low) * uniform(chain)
+        angle = low + (high - low) * chain.uniform()
     copy(before, values, field.knots)
 
 
@@ -190,7 +189,7 @@ def gaussian_field(update: Update, focus: Focus) -> float:
     values, sd = shifted(current(focus), update.places[0]), tuned_sd(update, focus)
     if focus.mode == SAMPLE and not update.exact:
         _elliptical_slice(update, focus, values, sd)
-        if uniform(focus.chain) * field.knots**2 < _CHEAP_KNOTS**2:
+        if focus.chain.uniform() * field.knots**2 < _CHEAP_KNOTS**2:
             _newton_step(update, focus, values, sd)
         return 0.0
     _expand(update, focus, sd)

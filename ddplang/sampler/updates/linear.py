@@ -16,9 +16,9 @@ from ddplang.native.matrices import dot, fill
 from ddplang.native.random import draw_normal_between, log_normal_mass
 from ddplang.native.special import INF, LOG_ROOT_2PI, log1mexp, softplus
 from ddplang.native.structs import Floats
-from ddplang.sampler.slots import next_key, normal, uniform
-from ddplang.sampler.state import SAMPLE, SCORE, Chain, Focus, Update
+from ddplang.sampler.state import Chain
 from ddplang.sampler.updates.terms import current, sum_terms
+from ddplang.sampler.updates.update import SAMPLE, SCORE, Focus, Update
 
 # The prior's log density is SLOPE x - CURVATURE x^2 / 2 from LOW to HIGH, and has probability exp(LOG_ON).
 _SLOPE, _CURVATURE, _LOW, _HIGH, _LOG_ON, _LOG_OFF, _PRIOR = 0, 1, 2, 3, 4, 5, 6
@@ -52,11 +52,11 @@ def _draw(chain: Chain, slope: float, curvature: float, low: float, high: float)
     if _is_curved(slope, curvature, low, high):
         root = np.sqrt(curvature)
         z = slope / root
-        x = (z + draw_normal_between(next_key(chain), low * root - z, high * root - z)) / root
+        x = (z + draw_normal_between(chain.next_key(), low * root - z, high * root - z)) / root
     elif slope == 0:
-        x = low + uniform(chain) * (high - low)
+        x = low + chain.uniform() * (high - low)
     else:
-        x = (high if slope > 0 else low) + np.log1p(uniform(chain) * np.expm1(-abs(slope) * (high - low))) / slope
+        x = (high if slope > 0 else low) + np.log1p(chain.uniform() * np.expm1(-abs(slope) * (high - low))) / slope
     return min(max(x, low + 1e-300), high - 1e-300)
 
 
@@ -166,7 +166,7 @@ def _update_one(update: Update, focus: Focus, j: int, prior: Floats, log_prior_i
     if focus.mode == SCORE:
         on, slab = switch < 0 or focus.goal[switch] != 0, focus.goal[update.places[j]]
     else:
-        on = uniform(chain) * (1 + np.exp(-log_odds)) < 1
+        on = chain.uniform() * (1 + np.exp(-log_odds)) < 1
         slab = _draw(chain, slope, curvature, prior[_LOW], prior[_HIGH]) if on else _draw_unused(chain, prior)
     _settle(update, focus, j, on, slab)
     if focus.mode == SAMPLE:
@@ -198,7 +198,7 @@ def _update_pair(update: Update, focus: Focus, j: int, k: int, priors: Floats, i
         end = -sign * b
         log_odds = second[_LOG_OFF] - second[_LOG_ON] + integrals[k] + end * (slope - curvature * end / 2)
         second_off = np.exp(log_odds - inside)
-    u = uniform(chain) * (1 + first_off + second_off)
+    u = chain.uniform() * (1 + first_off + second_off)
     if not u < INF:
         return
     first_on, second_on = not 1 <= u < 1 + first_off, u < 1 + first_off
@@ -212,7 +212,7 @@ def _update_pair(update: Update, focus: Focus, j: int, k: int, priors: Floats, i
 def _partner(update: Update, chain: Chain, j: int) -> int:
     """Another restricted coordinate, chosen the more often the more it is confounded with j; or -1."""
     size, matrix, total, partner = update.size, shifted(update.work, update.size), 0.0, -1
-    threshold = uniform(chain)
+    threshold = chain.uniform()
     for k in range(update.free, size):
         weight = (matrix[j * size + k] ** 2 / (matrix[j * size + j] * matrix[k * size + k])) ** 2
         if k != j and weight > 0:  # one pass: each replaces the choice so far with its share of the total
@@ -265,7 +265,7 @@ def linear_block(update: Update, focus: Focus) -> float:
             continue
         row, place = shifted(matrix, j * size), update.places[j]
         mean = (gradient[j] - dot(shifted(row, j + 1), shifted(change, j + 1), size - j - 1)) / row[j]
-        change[j] = focus.goal[place] - values[place] if focus.mode == SCORE else mean + normal(chain) / row[j]
+        change[j] = focus.goal[place] - values[place] if focus.mode == SCORE else mean + chain.normal() / row[j]
         values[place] = focus.goal[place] if focus.mode == SCORE else values[place] + change[j]
         if focus.mode != SAMPLE:
             log_density += np.log(row[j]) - LOG_ROOT_2PI - ((change[j] - mean) * row[j]) ** 2 / 2

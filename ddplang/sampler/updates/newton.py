@@ -8,9 +8,8 @@ from __future__ import annotations
 
 from ddplang.native.jit import Entry, helper, invoke, stack
 from ddplang.native.matrices import copy
-from ddplang.sampler.slots import accepted, uniform
-from ddplang.sampler.state import PROPOSE, SAMPLE, SCORE, Focus, Update
 from ddplang.sampler.updates.terms import current, log_target
+from ddplang.sampler.updates.update import PROPOSE, SAMPLE, SCORE, Focus, Update
 
 SIZE_CLASSES = 4
 
@@ -28,7 +27,7 @@ def _step(update: Update, focus: Focus, is_rough: bool) -> bool:
     focus.mode, focus.goal = SCORE, before
     log_ratio = gain + invoke(proposal.apply, proposal, focus) - log_forward
     focus.mode, focus.goal = SAMPLE, goal
-    success = accepted(focus.chain, log_ratio)
+    success = focus.chain.accepted(log_ratio)
     # Far from the mode, the way back is too unlikely for any step to pass.
     copy(after if success or (is_rough and gain > update.size + 10) else before, values, size)
     return success
@@ -42,10 +41,10 @@ def newton_block(update: Update, focus: Focus) -> float:
     elif update.proposal_count:
         size_class = int(focus.rows >= 8) + int(focus.rows >= 64) + int(focus.rows >= 512)
         share, is_rough, success = update.widths[size_class], chain.adapting + focus.launching > 0, False
-        if uniform(chain) < max(5 * share - 0.5, 0.1 if chain.adapting else 0.02):
+        if chain.uniform() < max(5 * share - 0.5, 0.1 if chain.adapting else 0.02):
             success = _step(update, focus, is_rough)
             update.widths[size_class] += (success - share) / 30 if chain.adapting else 0.0
-        if uniform(chain) > max(1.5 - 2.5 * share, 0.05) and (success or not is_rough):
+        if chain.uniform() > max(1.5 - 2.5 * share, 0.05) and (success or not is_rough):
             return 0.0
     log_density = 0.0
     for k in range(first, last):

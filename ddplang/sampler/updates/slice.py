@@ -11,9 +11,9 @@ import numpy as np
 from ddplang.native.jit import Entry, helper, shifted
 from ddplang.native.special import INF, log1mexp, log_gamma_density, softplus
 from ddplang.native.structs import Floats
-from ddplang.sampler.slots import below, uniform
-from ddplang.sampler.state import SAMPLE, SCORE, Focus, Update
+from ddplang.sampler.adapt import adapted
 from ddplang.sampler.updates.terms import current, sum_terms
+from ddplang.sampler.updates.update import SAMPLE, SCORE, Focus, Update
 from ddplang.symbolic.tails import LARGE_SHAPE
 
 WORK = 11  # floats for each coordinate
@@ -52,18 +52,18 @@ def _sample(update: Update, focus: Focus, first: int, group: int) -> None:
     trial, found, phase = shifted(work, 4 * group), shifted(work, 5 * group), shifted(work, 6 * group)
     left_steps, right_steps = shifted(work, 7 * group), shifted(work, 8 * group)
     for j in range(group):
-        origin[j] = current(focus)[update.places[first + j]] + (uniform(chain) if update.whole else 0.0)
+        origin[j] = current(focus)[update.places[first + j]] + (chain.uniform() if update.whole else 0.0)
     _log_target(update, focus, first, group, origin, level)
     # Stepping out is half of the cost. Where that matters, one wide interval mostly stands in for it.
     rows = focus.rows if focus.position >= 0 else chain.mixtures[0].rows
-    steps_out = rows < _MANY_ROWS or below(chain, 3 if chain.adapting else 10) == 0
+    steps_out = rows < _MANY_ROWS or chain.below(3 if chain.adapting else 10) == 0
     steps = _MAX_STEPS if steps_out else 1
     for j in range(group):
         width = _width(update, focus, first + j) * (1 if steps_out else 2)
-        level[j] = level[j] + np.log(uniform(chain)) if level[j] > -INF else -1e300
-        low[j] = origin[j] - width * uniform(chain)
+        level[j] = level[j] + np.log(chain.uniform()) if level[j] > -INF else -1e300
+        low[j] = origin[j] - width * chain.uniform()
         high[j] = low[j] + width
-        left_steps[j] = np.floor(steps * uniform(chain))
+        left_steps[j] = np.floor(steps * chain.uniform())
         right_steps[j] = steps - 1 - left_steps[j]
         phase[j] = _LEFT
     pending = group
@@ -72,7 +72,7 @@ def _sample(update: Update, focus: Focus, first: int, group: int) -> None:
             phase[j] += phase[j] == _LEFT and left_steps[j] == 0
             phase[j] += phase[j] == _RIGHT and right_steps[j] == 0
             if phase[j] == _SHRINKING:
-                trial[j] = low[j] + uniform(chain) * (high[j] - low[j])
+                trial[j] = low[j] + chain.uniform() * (high[j] - low[j])
             elif phase[j] != _DONE:
                 trial[j] = low[j] if phase[j] == _LEFT else high[j]
         _log_target(update, focus, first, group, trial, found)
@@ -84,12 +84,12 @@ def _sample(update: Update, focus: Focus, first: int, group: int) -> None:
                 high[j], right_steps[j], change = high[j] + _width(update, focus, first + j), right_steps[j] - 1, 1.0
             elif phase[j] == _SHRINKING and not inside:
                 low[j], high[j] = (trial[j], high[j]) if trial[j] < origin[j] else (low[j], trial[j])
-                change = -0.5
+                change = -1.0
             elif phase[j] != _DONE:
                 phase[j] += 1
                 pending -= phase[j] == _DONE
-            if chain.adapting and steps_out:
-                update.widths[first + j] = min(max(update.widths[first + j] * (1 + 0.06 * change), 1e-300), 1e300)
+            if change and steps_out:
+                update.widths[first + j] = adapted(chain, update.widths[first + j], change > 0)
         if pending == 0:
             return
     for j in range(group):
@@ -114,7 +114,7 @@ def _propose(update: Update, focus: Focus, first: int, group: int) -> float:
         curvature = (2 * found[group + j] - found[j] - found[2 * group + j]) / step**2
         sd = min(1 / np.sqrt(curvature), 30 * step) if 0 < curvature < INF else step
         centre = origin[j] + (min(max(slope * sd, -2.0), 2.0) * sd if abs(slope) < INF else 0.0)
-        scale, u = 0.6 * sd, uniform(focus.chain)
+        scale, u = 0.6 * sd, focus.chain.uniform()
         x = focus.goal[place] if focus.mode == SCORE else centre + scale * np.log(u / (1 - u))
         if update.whole:
             x = np.floor(x)

@@ -6,11 +6,10 @@ from ddplang.native.fields import colour
 from ddplang.native.jit import Entry, helper, shifted, stack
 from ddplang.native.matrices import copy, solve_square
 from ddplang.native.structs import Floats
-from ddplang.sampler.slots import normal
-from ddplang.sampler.state import SAMPLE, Focus, Update
 from ddplang.sampler.updates.carried import aim, decide, partner_count, takes_turn
 from ddplang.sampler.updates.field import tuned_sd
 from ddplang.sampler.updates.terms import current, log_target
+from ddplang.sampler.updates.update import SAMPLE, Focus, Update
 
 _MOST_ON_STACK = 100_000
 _WHITEN, _COLOUR, _RESTORE = 0, 1, 2
@@ -44,7 +43,7 @@ def whitened(update: Update, focus: Focus) -> float:
     saved, value = stack(size), shifted(current(focus), update.places[0])
     before, log_ratio = value[0], -log_target(update, focus)
     _transform(update, focus, saved, _WHITEN)
-    value[0] += update.widths[0] * normal(focus.chain)
+    value[0] += update.widths[0] * focus.chain.normal()
     _transform(update, focus, saved, _COLOUR)
     if not decide(update, focus, log_ratio + log_target(update, focus)):
         value[0] = before

@@ -5,12 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.native.jit import choose, halves_of, helper, larger, shifted, stack_integers, stack_singles
-from ddplang.native.matrices import fill
 from ddplang.native.random import fold
 from ddplang.native.special import exp_single, log_single
 from ddplang.native.structs import Floats, Ints, Singles
 from ddplang.plan.sites import TILE
-from ddplang.sampler.state import Mixture
 
 FLOOR = -1e300
 
@@ -37,21 +35,6 @@ def exponentiate(terms: Floats, log_weight: float, tops: Floats, out: Singles, f
 
 
 @helper
-def find_tops(mix: Mixture, count: int, tops: Floats, size: int) -> None:
-    fill(tops, size, FLOOR)
-    for k in range(count):
-        raise_tops(mix.terms[mix.listed[k]], 0.0, tops, 0, size)
-
-
-@helper
-def fill_densities(mix: Mixture, count: int, tops: Floats, size: int) -> None:
-    """From the terms of the listed slots, relative to each unit's largest."""
-    find_tops(mix, count, tops, size)
-    for k in range(count):
-        exponentiate(mix.terms[mix.listed[k]], 0.0, tops, shifted(mix.densities, mix.listed[k] * TILE), 0, size)
-
-
-@helper
 def draw_uniforms(key: int, out: Singles, size: int) -> None:
     """Each key gives two, of 31 bits. Small ones keep all those, and none is rounded up to 1."""
     pairs, f = stack_integers(TILE // 2), np.float32
@@ -64,21 +47,13 @@ def draw_uniforms(key: int, out: Singles, size: int) -> None:
 
 
 @helper
-def pick(
-    densities: Singles,
-    stride: int,
-    columns: Ints,
-    count: int,
-    uniforms: Singles,
-    totals: Singles,
-    picks: Singles,
-    first: int,
-    last: int,
-) -> None:
+def pick(densities: Singles, stride: int, columns: Ints, count: int, room: Singles, first: int, last: int) -> None:
     """For each unit, a position among the columns, drawn in proportion to their densities.
 
-    Sums start from the last, whose densities are the smallest as a rule and would otherwise be rounded away.
+    `room` has three tiles: the uniforms that it reads, and then the sums of the densities and the positions that it
+    leaves. Sums start from the last column, whose densities are the smallest as a rule and would be rounded away.
     """
+    uniforms, totals, picks = room, shifted(room, TILE), shifted(room, 2 * TILE)
     sums, none = stack_singles(TILE), np.float32(0)
     for i in range(first, last):
         totals[i], sums[i], picks[i] = 0, 0, 0
@@ -98,4 +73,15 @@ def log_total(totals: Singles, tops: Floats, size: int) -> float:
     total = 0.0
     for i in range(size):
         total += np.float64(log_single(totals[i])) + tops[i]
+    return total
+
+
+@helper
+def weighted_logs(values: Singles, weights: Singles, size: int) -> float:
+    """Each term is rounded to single precision, but their sum is not."""
+    terms, total, none = stack_singles(TILE), 0.0, np.float32(0)
+    for i in range(size):
+        terms[i] = choose(weights[i] > none, weights[i] * log_single(values[i]), none)
+    for i in range(size):
+        total += np.float64(terms[i])
     return total

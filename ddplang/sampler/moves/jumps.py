@@ -1,0 +1,399 @@
+"""Reversible jumps among an urn's larger components, with their allocations summed out (Green 1995).
+
+Target: the m components whose weights lie above a threshold form a point process, whose density the masses give as
+G(m) prod w^e(m). That is multiplied by their priors and by the likelihood of `targets.summed_out`, which takes in the
+head too. The smaller components and the total weight W of the larger ones stay as they are.
+
+Proposals: births and deaths, splits and joins, trades and shifts. Each fills the trial state, and returns the log of
+its ratio of priors and proposal densities, with its Jacobian. `decide` adds the ratio of the rest of the target. The
+run keeps growing, or shrinking, until a jump fails; from a random direction it is still reversible.
+
+If the masses can give a slot to every unoccupied component above the threshold, those take part. Otherwise the target
+is that of the occupied ones, and a run that leaves a component without units is dropped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from ddplang.native.jit import shifted, stack, stack_singles
+from ddplang.native.matrices import copy, fill, sum_of
+from ddplang.native.special import INF, NAN
+from ddplang.native.structs import Floats, Ints
+from ddplang.plan.explain import Step
+from ddplang.plan.sites import TILE
+from ddplang.sampler.adapt import SHORT_TABLE, Phase
+from ddplang.sampler.masses.exchangeable import Exchangeable
+from ddplang.sampler.moves.allocation import Allocation
+from ddplang.sampler.moves.move import Move, Setting
+from ddplang.sampler.moves.shared_walk import SharedWalk
+from ddplang.sampler.moves.split_merge import SplitMerge
+from ddplang.sampler.moves.transfer import Transfer
+from ddplang.sampler.problem import Assembly
+from ddplang.sampler.state import swap
+from ddplang.sampler.targets.location_steps import MOST_MOVABLE
+from ddplang.sampler.targets.summed_out import MOST_ROOM, SummedOut
+from ddplang.sampler.targets.surrogate import APART, INSIDE
+from ddplang.sampler.tiles import weighted_logs, whole_vectors
+
+BIRTH, SPLIT, TRADE, SHIFT, WALK, KINDS = range(6)
+_HOPELESS = 12.0  # a log ratio beyond which a proposal is screened before any unit is looked at
+_WALK_COST = 6  # a walk changes every density, so it is skipped often enough to cost at most this many
+_USEFUL_SHARE = 0.03  # of steps that must pass, for the plainer moves to be made less often
+
+
+class Jumps(SummedOut):
+    masses: Exchangeable
+    walk: SharedWalk
+    threshold: float
+    weights: Floats
+    trial_weights: Floats
+    trial_count: int
+    log_likelihood: float
+    laws: Floats  # for each m, what `weight_law` gave, or NaN
+    mixing: Floats  # the share of each kind of proposal
+    tried: Floats
+    passed: Floats
+    tallied: Ints  # by slot
+
+    title: ClassVar[str] = "reversible jumps with the allocations summed out"
+    target: ClassVar[str] = "the larger components of {}"
+    kept: ClassVar[str] = SummedOut.kept + " threshold mixing tried passed"
+
+    def __init__(self, engine: Assembly, index: int) -> None:
+        super().__init__(engine, index)
+        self.walk, self.threshold, self.laws = (
+            engine.part(SharedWalk, index),
+            1.4 / self.mix.total,
+            np.zeros(2 * MOST_ROOM),
+        )
+        (self.weights, self.trial_weights), (self.tried, self.passed) = np.zeros((2, MOST_ROOM)), np.zeros((2, KINDS))
+        # On a short table, births and deaths do nearly all the good.
+        local = np.array([0.3, 0.15, 0.05, (0.2 if self.heads else 0.05) * bool(self.walk.count)])
+        local *= min(1, self.mix.total / SHORT_TABLE) ** 1.5
+        self.mixing = np.array([1 - local.sum(), *local])
+        self.mix.provide(self, tallied=0)
+
+    @classmethod
+    def declines(cls, setting: Setting) -> str | None:
+        is_urn = issubclass(setting.masses, Exchangeable)
+        return super().declines(setting) if is_urn else "the weights of explicit sticks have no simple density"
+
+    @classmethod
+    def describe(cls, setting: Setting) -> Iterator[Step]:
+        [step] = super().describe(setting)
+        yield Step(", ".join([step.target, *(each.name for each in setting.mixture.walkers)]), step.update, step.reason)
+
+    def repeats_for(self, passes: float) -> int:
+        return int(min(1.6 * self.mix.total**0.38, 60) + min(7 * passes, 1000)) + 2
+
+    def wanted_rate(self, phase: Phase, most: float) -> float:
+        if phase is not Phase.SETTLED:
+            return 1 if self.mix.merged else 0.5
+        if self.share <= _USEFUL_SHARE:
+            return 0.05
+        useful = np.minimum(1, 0.05 + (self.passed + 1) / (self.tried + 10) / 0.08)
+        self.mixing = self.mixing * useful / (self.mixing @ useful)
+        return 1 if self.mix.units < SHORT_TABLE or self.mix.merged else 0.5
+
+    def spares(self, phase: Phase) -> dict[type[Move], float]:
+        if phase is not Phase.SETTLED or self.share <= _USEFUL_SHARE:
+            return {}
+        is_short, clusters = self.mix.units < SHORT_TABLE, self.mix.used - self.mix.heads
+        return {
+            Allocation: 1 / 3 if is_short else 0.5,
+            SplitMerge: 0.02 if is_short else 0.03,
+            Transfer: 0.2 * clusters,
+        }
+
+    # The proposals
+
+    def replace(self, k: int, spare: int) -> int:
+        """In the trial state, component k becomes a copy that may be changed. Returns the copy's slot."""
+        swap(self.trial_columns, k, spare)
+        self.mix.copy_slot(self.slots[self.trial_columns[spare]], self.slots[self.trial_columns[k]])
+        return self.slots[self.trial_columns[k]]
+
+    def remove(self, k: int) -> None:
+        self.trial_count -= 1
+        swap(self.trial_columns, k, self.trial_count)
+        self.trial_weights[k] = self.trial_weights[self.trial_count]
+
+    def log_prior_ratio(self, k: int) -> float:
+        return self.mix.log_prior_of(self.slots[self.trial_columns[k]]) - self.mix.log_prior_of(
+            self.slots[self.columns[k]]
+        )
+
+    def birth_or_death(self, births: bool) -> float:
+        """A prior draw gets a weight w, and the m others shrink by 1 - w / W, with the Jacobian (1 - w / W)^(m - 1).
+
+        For the weight c that the data would just notice, w has the density c / (w (w + c) span) from the threshold to
+        W. A death picks a component in proportion to c / (w + c), and `favour` is the sum of those.
+        """
+        chain, weights, count, noticed = self.chain, self.trial_weights, self.trial_count, 1 / np.sqrt(self.mix.total)
+        total, k, favour, others = sum_of(weights, count), count, 0.0, count if births else count - 1
+        span = np.log(total / (total + noticed) * (self.threshold + noticed) / self.threshold)
+        if births:
+            weights[k] = noticed / ((1 + noticed / total) * np.exp(span * chain.uniform()) - 1)
+            self.mix.draw_slot(self.slots[self.trial_columns[k]], 0, chain.next_key())
+            self.trial_count += 1
+        for j in range(others + 1):
+            weights[j] *= 1 - weights[count] / total if births and j < count else 1.0
+            favour += noticed / (noticed + weights[j])
+        if not births:
+            k, left = 0, chain.uniform() * favour - noticed / (noticed + weights[0])
+            while left > 0 and k < others:
+                k += 1
+                left -= noticed / (noticed + weights[k])
+        share = weights[k] / total
+        log_ratio = (others - 1) * np.log1p(-share) + np.log(weights[k] * span / favour)
+        if not births:
+            self.remove(k)
+            for j in range(others):
+                weights[j] /= 1 - share
+        return log_ratio if births else -log_ratio
+
+    def split_or_join(self, splits: bool) -> float:
+        """A component of weight `whole` gives up a `share` of it, which is log-uniform from the threshold to a half.
+
+        A split picks one of m components, and a join one of the m (m + 1) / 2 pairs. The Jacobian is `whole`.
+        """
+        chain, weights, count = self.chain, self.trial_weights, self.trial_count
+        a = chain.below(count)
+        b = count if splits else (a + 1 + chain.below(count - 1)) % count
+        a, b = (a, b) if splits or weights[a] > weights[b] else (b, a)
+        whole = weights[a] if splits else weights[a] + weights[b]
+        span = np.log(0.5 * whole / self.threshold)
+        if a == b or span <= 0:
+            return -INF
+        share = 0.5 * np.exp(-span * chain.uniform()) if splits else weights[b] / whole
+        slot, part = self.replace(a, count + splits), self.slots[self.columns[b]]
+        log_split = self.steps.split_or_join(slot, part, self.mix.total * whole, share, splits)
+        log_split += np.log(2 * whole * share * span / (count + splits))
+        log_ratio, weights[a], weights[b] = self.log_prior_ratio(a), whole - splits * share * whole, share * whole
+        self.trial_count += splits
+        if not splits:
+            self.remove(b)
+        return log_ratio + (log_split if splits else -log_split)
+
+    def trade(self) -> float:
+        """The log odds of two components' weights take a normal step. The gap between their locations is stretched so
+        as to keep their mean and their second moment. The Jacobian has the stretch once for each coordinate.
+        """
+        chain, weights, count, gap = self.chain, self.trial_weights, self.trial_count, stack(MOST_MOVABLE)
+        a = chain.below(count)
+        b = (a + 1 + chain.below(count - 1)) % count
+        if b == a:
+            return -INF
+        self.steps.gap(self.slots[self.columns[a]], self.slots[self.columns[b]], gap)
+        whole, old = weights[a] + weights[b], weights[b] / (weights[a] + weights[b])
+        new = 1 / (1 + (1 / old - 1) * np.exp(1.5 * np.exp(-2.5 * chain.uniform()) * chain.normal()))
+        stretch, dimensions = np.sqrt(old * (1 - old) / (new * (1 - new))), -2  # the weights' own Jacobian
+        self.steps.displace(self.replace(a, count), gap, old - new * stretch)
+        self.steps.displace(self.replace(b, count + 1), gap, (1 - new) * stretch - (1 - old))
+        weights[a], weights[b] = (1 - new) * whole, new * whole
+        for j in range(self.steps.size):
+            dimensions += gap[j] != 0
+        return dimensions * np.log(stretch) + self.log_prior_ratio(a) + self.log_prior_ratio(b)
+
+    def shift(self) -> float:
+        """A symmetric step of one component's locations, in proportion to their posterior spread."""
+        k, step = self.chain.below(self.trial_count), stack(MOST_MOVABLE)
+        scale = np.exp(2 * self.chain.uniform()) * 2 / np.sqrt(self.steps.size * self.mix.total * self.weights[k])
+        slot = self.replace(k, self.trial_count)
+        self.steps.draw(slot, scale, step)
+        self.steps.displace(slot, step, 1.0)
+        return self.log_prior_ratio(k)
+
+    # The target
+
+    def law_at(self, count: int) -> Floats:
+        law = shifted(self.laws, 2 * count)
+        if np.isnan(law[1]):
+            self.masses.weight_law(count - self.count, np.log(self.threshold), law)
+        return law
+
+    def log_weight_ratio(self, count: int) -> float:
+        """Of the trial weights' density to that of the `count` present ones. NaN if one is under the threshold."""
+        new_count, ratio, exponent = self.trial_count, 1.0, self.law_at(self.trial_count)[1]
+        for k in range(max(count, new_count)):  # pair by pair, as the product of a hundred weights underflows
+            old, new = self.weights[k] if k < count else 1.0, self.trial_weights[k] if k < new_count else 1.0
+            ratio *= new / old if new > self.threshold or k >= new_count else NAN
+        total = exponent * np.log(ratio)
+        for k in range(count if exponent != self.law_at(count)[1] else 0):
+            total += (exponent - self.law_at(count)[1]) * np.log(self.weights[k])
+        return total if new_count == count else total + (new_count - count) * self.law_at(min(count, new_count))[0]
+
+    def trial_log_likelihood(self) -> float:
+        """Three components at a time, which saves passes over the totals."""
+        totals, total, count, weights, columns = (
+            stack_singles(TILE),
+            0.0,
+            self.trial_count,
+            self.trial_weights,
+            self.trial_columns,
+        )
+        for start in range(0, self.surrogate.cell_count, TILE):
+            size = whole_vectors(min(TILE, self.surrogate.cell_count - start))
+            for i in range(size):
+                totals[i] = 0
+            for head in range(self.heads):  # its density includes its mass
+                f = shifted(self.density(head), start)
+                for i in range(size):
+                    totals[i] += f[i]
+            for k in range(0, count, 3):
+                second, third = min(k + 1, count - 1), min(k + 2, count - 1)
+                a, f = np.float32(weights[k]), shifted(self.density(columns[k]), start)
+                b, g = np.float32(weights[second] * (second > k)), shifted(self.density(columns[second]), start)
+                c, h = np.float32(weights[third] * (third > second)), shifted(self.density(columns[third]), start)
+                for i in range(size):
+                    totals[i] += a * f[i] + b * g[i] + c * h[i]
+            total += weighted_logs(totals, shifted(self.surrogate.tally(INSIDE), start), size)
+        return total
+
+    def fill_columns(self, count: int, fills_all: bool) -> None:
+        """Those of the trial state that are not among the `count` present ones."""
+        for k in range(-self.heads * fills_all, self.trial_count):
+            column, is_new = self.trial_columns[k] if k >= 0 else -1 - k, True
+            for j in range(0 if fills_all else count):
+                is_new &= self.columns[j] != column
+            if is_new:
+                self.fill_density(column)
+
+    def decide(self, count: int, log_ratio: float, walks: bool) -> bool:
+        """By delayed acceptance: the part of the ratio that lies beyond `_HOPELESS` is tested first."""
+        if not 0 < self.trial_count <= self.room - 2:
+            return False
+        log_ratio += self.log_weight_ratio(count)
+        early = log_ratio - min(max(log_ratio, -_HOPELESS), _HOPELESS)
+        if early != 0 and not self.chain.accepted(early):
+            return False
+        self.fill_columns(count, walks)
+        trial = self.trial_log_likelihood()
+        if not self.chain.accepted(log_ratio - early + trial - self.log_likelihood):
+            return False
+        for k in range(count + 2):
+            self.columns[k], self.weights[k] = self.trial_columns[k], self.trial_weights[k]
+        self.log_likelihood = trial
+        return True
+
+    # The run
+
+    def reset_trial(self, count: int) -> None:
+        for k in range(count + 2):
+            self.trial_columns[k], self.trial_weights[k] = self.columns[k], self.weights[k]
+        self.trial_count = count
+
+    def find_large(self) -> bool:
+        mix, self.count = self.mix, 0
+        for position in range(mix.used):
+            slot = mix.order[position]
+            is_large = position >= mix.heads and mix.log_weight[slot] > np.log(self.threshold)
+            self.surrogate.roles[slot] = INSIDE if is_large or position < mix.heads else APART
+            if is_large and self.count == self.room - 2:
+                return False
+            if is_large:
+                self.weights[self.count], self.old_slots[self.heads + self.count] = np.exp(mix.log_weight[slot]), slot
+                self.count += 1
+        return self.count > 0
+
+    def run(self) -> tuple[int, float]:
+        """Returns the number of components that it ends with, and what the units apart have gained."""
+        chain, count, can_move, grows, gain_apart = (
+            self.chain,
+            self.count,
+            self.steps.prepare(),
+            self.chain.below(2) == 0,
+            0.0,
+        )
+        fill(self.laws, 2 * self.room, NAN)
+        for _ in range(self.repeats):
+            kind, left, gain = BIRTH, chain.uniform(), 0.0
+            while kind < KINDS - 1 and left > self.mixing[kind]:
+                kind, left = kind + 1, left - self.mixing[kind]
+            kind = kind if (self.walk.count > 0 if kind == WALK else can_move) else BIRTH
+            self.reset_trial(count)
+            self.tried[kind] += 1
+            if kind == WALK and chain.below(count + self.heads) >= _WALK_COST:
+                continue
+            if kind == WALK:
+                log_ratio, gain = self.walk.propose(self.trial_weights, count)
+            elif kind <= SPLIT:
+                log_ratio = self.birth_or_death(grows) if kind == BIRTH else self.split_or_join(grows)
+            else:
+                log_ratio = self.trade() if kind == TRADE else self.shift()
+            success = log_ratio > -INF and self.decide(count, log_ratio + gain, kind == WALK)
+            self.passed[kind] += success
+            grows ^= kind <= SPLIT and not success
+            if kind == WALK:
+                self.walk.settle(success)
+                if not success:
+                    self.fill_columns(count, True)
+            if success:
+                count, gain_apart = self.trial_count, gain_apart + gain
+        return count, gain_apart
+
+    def allocate(self, count: int, may_empty: bool) -> bool:
+        """Takes over the allocations that the check drew. Where there was none, it draws them from the columns."""
+        mix, surrogate, slots = self.mix, self.surrogate, self.heads + count
+        for k in range(slots):
+            self.trial_columns[k] = k if k < self.heads else self.columns[k - self.heads]
+            self.tallied[self.new_slots[k]] = 0
+            weight, density = np.float32(np.exp(mix.log_weight[self.new_slots[k]])), self.density(self.trial_columns[k])
+            for i in range(surrogate.stride * surrogate.is_exact):
+                density[i] *= weight
+        for start in range(0, mix.units if surrogate.is_exact else 0, TILE):
+            size = min(TILE, mix.units - start)
+            surrogate.draw_among(shifted(self.densities, start), surrogate.stride, self.trial_columns, start, size)
+        for unit in range(mix.units):
+            self.tallied[surrogate.drawn[unit]] += 1
+        for k in range(self.heads, 0 if may_empty else slots):
+            if self.tallied[self.new_slots[k]] == 0:
+                return False
+        for k in range(slots):
+            mix.count[self.new_slots[k]] = self.tallied[self.new_slots[k]]
+        copy(surrogate.drawn, mix.z, mix.units)
+        return True
+
+    def jump(self, may_empty: bool) -> float:
+        mix, surrogate, earlier = self.mix, self.surrogate, sum_of(self.passed, KINDS)
+        self.begin()
+        self.reset_trial(self.count)
+        self.log_likelihood = at_start = self.trial_log_likelihood()
+        if at_start == -INF:
+            return 0.0
+        self.walk.save(False)
+        before = surrogate.log_likelihood(self.old_slots, self.heads + self.count, 0) + self.walk.log_likelihood_apart()
+        count, gain_apart = self.run()
+        self.list_new_slots(count)
+        for k in range(count):
+            mix.log_weight[self.new_slots[self.heads + k]] = np.log(self.weights[k])
+        after = surrogate.log_likelihood(self.new_slots, self.heads + count, self.chain.next_key() | 1)
+        log_ratio = after + self.walk.log_likelihood_apart() - before - gain_apart
+        log_ratio -= self.log_likelihood - at_start if surrogate.needs_check() else 0.0
+        if not (surrogate.accepts(log_ratio) and (mix.merged or self.allocate(count, may_empty))):
+            self.walk.save(True)
+            return 0.0
+        self.masses.recount(count - self.count)
+        for k in range(self.count):
+            mix.vacate(self.old_slots[self.heads + k])
+        for k in range(count):
+            mix.occupy(self.new_slots[self.heads + k])
+        if mix.merged:
+            self.allocation.step()
+        return (sum_of(self.passed, KINDS) - earlier) / self.repeats
+
+    def step(self) -> float:
+        mix, masses = self.mix, self.masses
+        if self.chain.adapting:  # afterwards it stays, as it must not depend on what the jumps change
+            in_tail = mix.total - sum_of(mix.count, mix.heads)
+            masses.read()
+            wanted = (0.7 + np.log1p(abs(masses.opening(mix.used - mix.heads)))) / max(in_tail, 1.0)
+            self.threshold *= (wanted / self.threshold) ** 0.05
+        may_empty = masses.reveal(np.log(self.threshold))
+        share = self.jump(may_empty != 0) if mix.reserve(self.room) and self.find_large() else 0.0
+        masses.tidy()
+        return share

@@ -1,0 +1,86 @@
+"""What the chains of one fit have in common, and one chain's working copy of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from ddplang.codegen.module import Module
+from ddplang.design.design import Design
+from ddplang.ir.joint import OrderedNormal
+from ddplang.plan.planner import MixturePlan, Plan
+from ddplang.sampler.alike import RowGroups, rearranged
+from ddplang.sampler.engine import Engine, table_of
+from ddplang.sampler.samples import TraceLayout
+from ddplang.sampler.state import COMPANIONS, Mixture
+from ddplang.sampler.team import Team
+from ddplang.sampler.units import Units, arrange
+
+_MOST_ENTRIES_A_ROW = 2048
+
+
+@dataclass(frozen=True)
+class Problem:
+    plan: Plan
+    module: Module
+    design: Design
+    rows: Literal["observed", "tracked", "none"] = "observed"
+
+    @cached_property
+    def units(self) -> list[Units]:
+        return [arrange(self.design, each.mixture, self.rows) for each in self.plan.mixtures]
+
+    @cached_property
+    def layout(self) -> TraceLayout:
+        return TraceLayout.of(self.plan, self.design, self.units)
+
+    @cached_property
+    def tables(self) -> list[np.ndarray]:
+        return [table_of(self.design, self.module.inputs.columns["rows"], each.rows) for each in self.units]
+
+    @cached_property
+    def rearranged(self) -> RowGroups | None:
+        return rearranged(self.plan, self.design, self.units[0], self.tables[0], self.module.inputs)
+
+    @cached_property
+    def surrogates(self) -> dict[int, RowGroups | None]:
+        """By level, those that some chain has asked for."""
+        return {}
+
+
+class Assembly(Engine):
+    """An engine whose mixtures have units. Moves are built on it. Without `has_data` it leaves the kernels out."""
+
+    def __init__(self, problem: Problem, has_data: bool) -> None:
+        self.problem, self.has_data = problem, has_data
+        self.rearranged = groups = problem.rearranged if has_data else None
+        self.units = [problem.units[0].merged(groups.cell_of)] if groups else problem.units
+        tables = [groups.table] if groups else problem.tables
+        if len(tables) > 1:  # then a chain writes its own allocations into them
+            tables = [table.copy() for table in tables]
+        super().__init__(problem.plan, problem.module, problem.module.inputs, problem.design, tables)
+        self.chain.memory.merged = bool(groups and groups.are_fewer)
+        self.chain.team = Team(self.chain.memory, len(self.units[0].rows) * has_data)
+        self.updates: dict[Any, Any] = {}  # each planned update that has been built
+        for mix, plan, units in zip(self.mixtures, self.plan.mixtures, self.units, strict=True):
+            self._seat(mix, plan, units)
+
+    def _seat(self, mix: Mixture, plan: MixturePlan, units: Units) -> None:
+        mix.assign(units=units.count, entries=units.count, total=self.problem.units[mix.index].count)
+        mix.assign(rows=len(units.rows), grouped=bool(plan.mixture.per), merged=self.chain.memory.merged)
+        mix.data.starts, mix.most_entries = units.starts, min(mix.total, _MOST_ENTRIES_A_ROW * mix.units)
+        room = min(mix.total, 2 * mix.most_entries) + 2  # a proposal may divide every entry
+        mix.assign(z=np.zeros(room, int), unit_of=np.zeros(room, int), copies=np.zeros(room))
+        mix.unit_of[: mix.units] = np.arange(mix.units)
+        mix.copies[: mix.units] = mix.data.table[mix.copies_column] if mix.merged else 1
+        mix.companions = np.repeat(np.arange(mix.units * mix.grouped), COMPANIONS)
+        mix.log_likelihoods = self.addresses(plan.log_likelihoods if self.has_data else plan.labelled_log_shares)
+        if self.has_data:
+            laws = [each.law for each in self.plan.variables if (each.mixture, each.in_masses) == (mix.index, False)]
+            mix.log_normaliser = sum(self.design.log_normaliser(law) for law in laws if isinstance(law, OrderedNormal))
+            mix.log_prior = self.address(plan.routines["log_prior"]) if plan.mixture.tail else 0
+            mix.by_slot = mix.spare_table()
+            mix.provide(mix, first_row=0, last_row=0)

@@ -1,0 +1,104 @@
+"""The moves of a sweep, in their order. A chain runs this list, and `explain` prints it.
+
+Each move declares what it reads, what it leaves stale and what it draws afresh. Copies of the table are brought up to
+date where a move needs them. An order in which a move would read anything else that is stale is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from ddplang.plan.explain import Explanation, Step, process_steps
+from ddplang.plan.planner import Plan
+from ddplang.sampler.moves.allocation import Allocation
+from ddplang.sampler.moves.exchange import Exchange
+from ddplang.sampler.moves.gibbs import RedrawMasses, UpdateLocations, UpdateShared, UpdateSticks
+from ddplang.sampler.moves.jumps import Jumps
+from ddplang.sampler.moves.labels import Reorder, SwapLabels
+from ddplang.sampler.moves.look_ahead import LookAhead
+from ddplang.sampler.moves.move import Move, Setting, Value
+from ddplang.sampler.moves.split_merge import SplitMerge
+from ddplang.sampler.moves.stick_walks import StickWalks
+from ddplang.sampler.moves.tables import ReadOthers, SortUnits
+from ddplang.sampler.moves.transfer import Transfer
+from ddplang.sampler.problem import Problem
+
+_COPIES: dict[Value, type[Move]] = {Value.OTHERS: ReadOthers, Value.SORTED: SortUnits}
+
+
+class Turn(NamedTuple):
+    kind: type[Move]
+    setting: Setting
+
+
+class StaleValue(Exception):
+    """A fault in the order of the moves, and never in a model."""
+
+
+def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
+    settings = [Setting(plan, index, problem) for index in range(len(plan.mixtures))]
+    for setting in settings:
+        yield from (Turn(kind, setting) for kind in (LookAhead, Allocation, SplitMerge, Transfer, Exchange))
+        if setting.mixture.has_lone_field:
+            from ddplang.sampler.moves.crossed import RegroupCrossed  # these bring in LAPACK
+            from ddplang.sampler.moves.regroup import Regroup
+
+            yield Turn(RegroupCrossed, setting)
+            if (crossed := setting.mixture.crossed) and not RegroupCrossed.declines(setting):
+                yield Turn(UpdateLocations, settings[crossed.other.mixture or 0])
+            else:
+                yield Turn(Regroup, setting)
+        yield from (Turn(kind, setting) for kind in (UpdateLocations, UpdateSticks, SwapLabels, Reorder))
+    yield Turn(UpdateShared, settings[0])
+    yield from (Turn(kind, setting) for setting in settings for kind in (RedrawMasses, Jumps, StickWalks))
+
+
+def checked(turns: Iterable[Turn]) -> list[Turn]:
+    """The same turns, with the steps that copy the table. Only such copies may be stale between two sweeps."""
+    done: list[Turn] = []
+    stale: set[tuple[Value, int]] = set()
+
+    def take(turn: Turn) -> None:
+        effects = turn.kind.effects(turn.setting)
+        for value, index in sorted(effects.reads & stale, key=lambda each: (each[0].name, each[1])):
+            if value not in _COPIES:
+                raise StaleValue(f"{turn.kind.__name__} would read {value.value} of mixture {index} while stale")
+            if (value, index) in stale and _COPIES[value].is_needed(setting := replace(turn.setting, index=index)):
+                take(Turn(_COPIES[value], setting))
+        done.append(turn)
+        stale.update(effects.integrates_out)
+        stale.difference_update(effects.redraws)
+
+    for turn in turns:
+        if not done:
+            stale.update(turn.setting.every(*_COPIES))
+        take(turn)
+    if left := sorted(value.value for value, _ in stale if value not in _COPIES):
+        raise StaleValue(f"a draw would keep {left[0]} while stale")
+    return done
+
+
+class Schedule:
+    """Without a problem, it has the moves that suit some data."""
+
+    def __init__(self, plan: Plan, problem: Problem | None = None) -> None:
+        self.plan, self.problem = plan, problem
+        verdicts = [
+            (turn, turn.kind.declines(turn.setting))
+            for turn in _candidates(plan, problem)
+            if turn.kind.is_needed(turn.setting)
+        ]
+        self.declined = [(turn, reason) for turn, reason in verdicts if reason]
+        self.turns = checked(turn for turn, reason in verdicts if not reason)
+
+    def explanation(self) -> Explanation:
+        """The moves that declined to serve a mixture stand under its allocation."""
+        steps: list[Step] = []
+        for kind, setting in self.turns:
+            declined = tuple((turn.kind.title, why) for turn, why in self.declined if turn.setting == setting)
+            steps += [
+                replace(each, declined=declined) if kind is Allocation else each for each in kind.describe(setting)
+            ]
+        return Explanation([*steps, *process_steps(self.plan, self.problem.design if self.problem else None)])

@@ -1,0 +1,151 @@
+"""The likelihood of some components with the allocations among them summed out: prod_i sum_k w_k f_k(y_i).
+
+Given its allocations, a cluster of n units changes size by about sqrt(n) in a sweep, so on long tables Gibbs steps
+crawl. Moves on this likelihood are free of that. Each makes a reversible run of steps on copies of the components,
+which `targets.surrogate` then weighs as one proposal, and ends by allocating the units afresh.
+
+A copy has a *column*, which holds its density in each cell: in single precision, and relative to the cell's largest.
+"""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from ddplang.native.jit import shifted, stack
+from ddplang.native.matrices import fill
+from ddplang.native.structs import Floats, Ints, Singles
+from ddplang.plan.sites import TILE
+from ddplang.sampler.engine import places_for
+from ddplang.sampler.moves.allocation import Allocation
+from ddplang.sampler.moves.move import Effects, Move, Setting, Value
+from ddplang.sampler.problem import Assembly
+from ddplang.sampler.targets.location_steps import MOST_MOVABLE, LocationSteps
+from ddplang.sampler.targets.surrogate import COARSEST, FINEST, Surrogate, relative_densities
+from ddplang.sampler.tiles import exponentiate, whole_vectors
+
+# For so many columns. Merged rows and surrogates are short, so they can afford the most.
+_LEAST_ROOM, _USUAL_ROOM, MOST_ROOM = 10, 34, 130
+_MOST_BYTES = 100e6
+# With `per`: a unit of many rows is sure of its component, and nothing is gained by summing over it.
+LEAST_UNITS, MOST_ROWS_A_UNIT = 50, 25
+
+
+class SummedOut(Move):
+    surrogate: Surrogate
+    steps: LocationSteps
+    allocation: Move  # for merged rows
+    room: int
+    repeats: int
+    heads: int  # how many take part, in the first columns
+    count: int  # of the other components that do
+    old_slots: Ints  # theirs, after those of the heads
+    new_slots: Ints
+    slots: Ints  # of each column
+    columns: Ints  # of each component, and then the spare ones
+    trial_columns: Ints
+    tops: Floats
+    densities: Singles
+
+    reason: ClassVar[str] = "given the allocations, a large cluster can only change slowly"
+    arrays: ClassVar[int] = 1  # over the cells, for each column
+    kept: ClassVar[str] = Move.kept + " level"
+
+    def __init__(self, engine: Assembly, index: int) -> None:
+        super().__init__(
+            engine, index, surrogate=engine.part(Surrogate, index), steps=engine.part(LocationSteps, index)
+        )
+        self.allocation, self.heads = Allocation.built(engine, index), self.mix.heads * (not self.masses.is_ordered)
+        self.old_slots, self.new_slots, self.slots, self.columns, self.trial_columns, self.surrogate.in_order = np.tile(
+            np.arange(MOST_ROOM + self.heads), (6, 1)
+        )
+        self.level = next((level for level in range(0, -5, -1) if self.surrogate.groups_at(level)), 0)
+
+    @classmethod
+    def declines(cls, setting: Setting) -> str | None:
+        if not setting.mixture.mixture.per:
+            return None
+        if setting.mixture.has_lone_field:
+            return "its Gaussian process is integrated out instead"
+        if problem := setting.problem:
+            units, width = problem.units[setting.index], places_for(problem.plan, problem.design).width[setting.index]
+            if units.count < max(LEAST_UNITS, len(units.rows) / MOST_ROWS_A_UNIT) or width > 2 * MOST_MOVABLE:
+                return "its units are too few or too large to be in doubt about their components"
+        return None
+
+    @classmethod
+    def effects(cls, setting: Setting) -> Effects:
+        return Effects(setting.likelihood | setting.own(Value.WEIGHTS, Value.UNOCCUPIED), setting.allocations, set())
+
+    @classmethod
+    def condition(cls, setting: Setting) -> str:
+        return "its units are many and small" if setting.mixture.mixture.per else ""
+
+    @property
+    def level(self) -> int:
+        return self._level
+
+    @level.setter
+    def level(self, level: int) -> None:
+        """Where the columns would take too much memory, a coarser level is taken."""
+        for tried in range(min(max(level, COARSEST), FINEST), COARSEST - 1, -1):
+            self._level = tried
+            self.surrogate.use(groups := self.surrogate.groups_at(tried))
+            if (affordable := int(_MOST_BYTES / (4 * self.arrays * self.surrogate.stride))) >= _LEAST_ROOM:
+                break
+        wanted = MOST_ROOM if self.mix.merged or (groups and self.arrays == 1) else _USUAL_ROOM
+        self.room, stride = max(min(wanted, affordable), _LEAST_ROOM), self.surrogate.stride
+        self.tops, self.densities = (
+            np.zeros(stride),
+            np.zeros((self.heads + self.room) * stride * self.arrays, np.float32),
+        )
+        # A run should cost about as much as what goes with it: the check, or the allocation of merged rows.
+        mix = self.mix
+        rows = mix.units * (min(6 * (mix.total / mix.units) ** 0.5, 400) if mix.merged else bool(groups))
+        self.repeats = self.repeats_for(rows / (self.surrogate.cell_count + 200))
+
+    def repeats_for(self, passes: float) -> int:
+        """Given the cost of what goes with a run, in passes over the cells."""
+        raise NotImplementedError
+
+    def end_stage(self, is_late: bool) -> None:
+        """Refines the surrogate until about 60% of the runs stand up on all the rows."""
+        surrogate = self.surrogate
+        if surrogate.checks >= 10 and not surrogate.is_exact:
+            share, surrogate.checks, surrogate.passes = surrogate.passes / surrogate.checks, 0, 0
+            if change := (share < 0.6) + (share < 0.2) - (share > 0.93 and not is_late):
+                self.level += change
+
+    def density(self, column: int) -> Singles:
+        return shifted(self.densities, column * self.surrogate.stride)
+
+    def fill_density(self, column: int) -> None:
+        surrogate, terms = self.surrogate, stack(TILE)
+        for start in range(0, surrogate.cell_count, TILE):
+            size = min(TILE, surrogate.cell_count - start)
+            self.mix.unit_terms(self.slots[column], surrogate.cells, start, start + size, terms)
+            fill(shifted(terms, size), whole_vectors(size) - size, 0.0)
+            exponentiate(
+                terms, 0.0, shifted(self.tops, start), shifted(self.density(column), start), 0, whole_vectors(size)
+            )
+
+    def begin(self) -> None:
+        """Given the roles and the old slots, copies those into columns."""
+        mix, surrogate, count = self.mix, self.surrogate, self.heads + self.count
+        surrogate.count_roles()
+        for k in range(self.room):
+            self.slots[self.heads + k], self.columns[k] = mix.order[mix.used + k], self.heads + k
+        for k in range(self.heads, count):
+            mix.copy_slot(self.old_slots[k], self.slots[k])
+        for start in range(0, surrogate.cell_count, TILE):
+            size, tops, out = (
+                min(TILE, surrogate.cell_count - start),
+                shifted(self.tops, start),
+                shifted(self.densities, start),
+            )
+            relative_densities(mix, self.slots, count, surrogate.cells, start, size, tops, out, surrogate.stride)
+
+    def list_new_slots(self, count: int) -> None:
+        for k in range(count):
+            self.new_slots[self.heads + k] = self.slots[self.columns[k]]

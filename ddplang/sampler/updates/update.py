@@ -1,0 +1,94 @@
+"""An update of some variables given the allocations, and what it acts on."""
+
+from __future__ import annotations
+
+from ddplang.native.jit import invoke
+from ddplang.native.memory import Field
+from ddplang.native.structs import Floats, Ints, Struct
+from ddplang.sampler.masses.interface import Masses
+from ddplang.sampler.state import Chain, Mixture
+
+# What an update is asked to do. The last two serve moves that need proposal densities.
+SAMPLE, PROPOSE, SCORE = 0, 1, 2
+
+
+class Term(Struct):
+    """A routine, and where to apply it."""
+
+    routine: int
+    site: int
+    mixture: Mixture
+    masses: Masses
+    kind: int
+
+
+class Update(Struct):
+    apply: int
+    terms: list[Term]
+    term_count: int
+    extras: list[Term]  # terms of a second sort, which each rule describes
+    extra_count: int
+    size: int
+    places: Ints  # of each coordinate, from the start of its block
+    switches: Ints  # of each coordinate's indicator, or -1
+    together: int  # whether coordinates are independent given the rest
+    whole: int
+    exponent: float
+    free: int
+    basis: Floats
+    has_basis: int
+    exact: int
+    integrated: int  # whether a move integrates the variable out, which leaves its values stale
+    field: Field
+    partner: Update
+    partner_mixture: Mixture
+    partner_site: int
+    aimed: Focus
+    nested: list[Update]  # a block's proposal, if it has one, and then the updates of its variables singly
+    nested_count: int
+    proposal_count: int
+    shift: Floats  # for each of `shift_count` places of the partner, from `shift_start`
+    shift_start: int
+    shift_count: int
+    period: int  # a shared update is made once in this many sweeps
+    widths: Floats
+    work: Floats
+
+
+class Focus(Struct):
+    """What an update acts on: a component and its rows, or with `position` -1 the shared variables."""
+
+    chain: Chain
+    mixture: Mixture
+    position: int
+    at: int
+    table: list[Floats]
+    start: int
+    stop: int
+    rows: int  # from start to stop, counting every copy
+    mode: int
+    goal: Floats  # the values to be scored
+    launching: bool  # whether a sample need only be roughly right
+
+
+class Scan(Struct):
+    """The updates of a component's locations, of a stick or of the shared variables, one after another."""
+
+    updates: list[Update]
+    count: int
+    focus: Focus
+
+    def apply(self, position: int, table: list[Floats], start: int, stop: int, mode: int) -> float:
+        """To the slot at a position, given some rows. Returns the log proposal density."""
+        focus, mix, log_density = self.focus, self.focus.mixture, 0.0
+        focus.position, focus.at, focus.mode = position, mix.offset[mix.order[position]], mode
+        focus.table, focus.start, focus.stop, focus.rows = table, start, stop, mix.copies_in(table, start, stop)
+        for k in range(self.count):
+            log_density += invoke(self.updates[k].apply, self.updates[k], focus)
+        return log_density
+
+    def apply_in_place(self, position: int, mode: int) -> float:
+        """Given the slot's own rows, which must have been sorted."""
+        mix = self.focus.mixture
+        slot = mix.order[position]
+        return self.apply(position, mix.by_slot.table, mix.first_row[slot], mix.last_row[slot], mode)
