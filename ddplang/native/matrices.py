@@ -27,7 +27,7 @@ def dot(a: Floats, b: Floats, size: int) -> float:
 
 
 @helper
-def sum_of(values: Floats, size: int) -> float:
+def sum_of(values: np.ndarray, size: int) -> float:
     total = 0.0
     for i in range(size):
         total += values[i]
@@ -45,7 +45,7 @@ def all_equal(values: Floats, size: int) -> bool:
 
 
 @helper
-def copy(source: Floats, target: Floats, size: int) -> None:
+def copy(source: np.ndarray, target: np.ndarray, size: int) -> None:
     for i in range(size):
         target[i] = source[i]
 

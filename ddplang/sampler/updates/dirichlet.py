@@ -16,9 +16,8 @@ from ddplang.native.jit import Entry, helper, shifted
 from ddplang.native.random import draw_log_gamma
 from ddplang.native.special import INF, log_gamma_density
 from ddplang.native.structs import Floats
-from ddplang.sampler.slots import next_key
-from ddplang.sampler.state import SAMPLE, SCORE, Focus, Update
 from ddplang.sampler.updates.terms import current, statistics_of
+from ddplang.sampler.updates.update import SAMPLE, SCORE, Focus, Update
 
 _COUNT, _CONCENTRATION, _RUN, _WIDTH = range(4)  # the terms give these for each entry
 
@@ -40,10 +39,10 @@ def _update_run(logs: Floats, statistics: Floats, size: int, focus: Focus) -> fl
         shape = statistics[_WIDTH * j + _CONCENTRATION] + statistics[_WIDTH * j + _COUNT]
         prior, posterior = prior + statistics[_WIDTH * j + _CONCENTRATION], posterior + shape
         if focus.mode != SCORE:
-            logs[j] = draw_log_gamma(next_key(focus.chain), shape)
+            logs[j] = draw_log_gamma(focus.chain.next_key(), shape)
     log_sum = _log_sum(logs, size)
     if focus.mode != SCORE:
-        drawn = draw_log_gamma(next_key(focus.chain), prior)
+        drawn = draw_log_gamma(focus.chain.next_key(), prior)
         for j in range(size):
             logs[j] = logs[j] - log_sum + drawn
         log_sum = drawn
