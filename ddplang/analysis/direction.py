@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from ddplang.analysis.formulas import shifts
 from ddplang.analysis.ranges import Ranges
 from ddplang.analysis.ratios import is_arithmetic
 from ddplang.analysis.signs import Effort, SharpRanges
@@ -12,6 +13,7 @@ from ddplang.analysis.tight import tight
 from ddplang.families.base import Distribution, Family
 from ddplang.families.modifiers import Spike, Truncated
 from ddplang.families.multivariate import MvNormal
+from ddplang.families.own import OwnFamily
 from ddplang.ir.model import VectorLaw
 from ddplang.symbolic.derivatives import derivative_along
 from ddplang.symbolic.expr import ONE, ZERO, Expr, substitute, walk
@@ -92,6 +94,8 @@ def against_order(law: Distribution | VectorLaw, rising: Collection[Expr], range
 
 def _effects(law: Distribution | VectorLaw, ranges: Ranges, truncated: bool = False) -> list[tuple[Expr, Direction]]:
     """Each argument, and the direction in which a rise in it moves the draw."""
+    if isinstance(law, OwnFamily):
+        return list(zip(law.arguments, shifts(law, ranges, truncated), strict=True))
     if isinstance(law, Family):
         kept = [each.direction if each.monotone_ratio or not truncated else 0 for each in law.parameters().values()]
         return [(value, effect or None) for value, effect in zip(law.arguments, kept, strict=True)]

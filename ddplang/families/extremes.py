@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 
-from ddplang.symbolic.expr import Expr, call, lgamma, log, maximum, minimum, number, refined, substitute, walk
-from ddplang.symbolic.tails import LARGE_SHAPE
+from ddplang.symbolic.expr import (
+    Expr,
+    call,
+    exp,
+    lgamma,
+    log,
+    maximum,
+    minimum,
+    number,
+    refined,
+    substitute,
+    walk,
+    where,
+)
+from ddplang.symbolic.tails import LARGE_SHAPE, LOG_ROOT_2PI
 
-LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 LEAST, MOST = 1e-305, 1e305
 _LOG_LIMIT = number(691)  # of about 1e300
 _NEAR = 0.01
@@ -48,6 +59,16 @@ def log_ways(size: Expr, count: Expr) -> Expr:
 
 def log_beta(a: Expr, b: Expr) -> Expr:
     return -log_ways(a, b) - log(b)
+
+
+def log_cumulated(log_hazard: Expr) -> Expr:
+    """The log cdf, from the log of the cumulative hazard."""
+    return where(log_hazard < -40, log_hazard, call("log1mexp", -exp(log_hazard)))
+
+
+def log_hazard_at(log_below: Expr, log_above: Expr) -> Expr:
+    """The log of the cumulative hazard, from the logs of the two tails."""
+    return where(log_below < -40, log_below, log(-where(log_below < log_above, call("log1mexp", log_below), log_above)))
 
 
 def _shortfall(u: Expr) -> Expr:

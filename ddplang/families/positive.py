@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from ddplang.families.base import Family, Scale, log_difference, parameter
-from ddplang.families.extremes import LEAST, LOG_ROOT_2PI, near_gamma_peak
+from ddplang.families.extremes import LEAST, LOG_ROOT_2PI, log_cumulated, near_gamma_peak
 from ddplang.families.symmetric import SD_FORMS, Cauchy, Normal, Symmetric
 from ddplang.symbolic.expr import (
     INF,
@@ -283,7 +283,7 @@ class Weibull(OnPositives):
         return self.shape * (log(x) - log(self.scale_))
 
     def log_lower(self, x: Expr) -> Expr:
-        return where(self._log_hazard(x) < -40, self._log_hazard(x), call("log1mexp", self.log_upper(x)))
+        return log_cumulated(self._log_hazard(x))
 
     def log_upper(self, x: Expr) -> Expr:
         return -exp(self._log_hazard(x))

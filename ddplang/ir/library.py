@@ -1,4 +1,4 @@
-"""Finds the defs that a model can use: its own, imported ones, and those of the standard library."""
+"""Finds the defs and families that a model can use: its own, imported ones, and those of the standard library."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ STANDARD = "<standard library>"  # among a model's imports, the standard defs th
 class Defs:
     own: dict[str, tree.Def]
     standard: dict[str, tree.Def]
+    families: dict[str, tree.Family]
 
 
 def _defs_in(*sources: Source) -> dict[str, tree.Def]:
@@ -52,22 +53,24 @@ def gather_defs(
     source: Source, statements: Sequence[tree.Node], stored: Mapping[str, Source] | None
 ) -> tuple[Defs, dict[str, Source]]:
     """The defs, and all the text besides the source that the model rests on. With that `stored`, no file is read."""
-    own, imports = _own_defs(source, statements, stored)
+    found, imports = _definitions(source, statements, stored)
+    own = {name: node for name, node in found.items() if isinstance(node, tree.Def)}
+    families = {name: node for name, node in found.items() if isinstance(node, tree.Family)}
     standard = standard_defs() if stored is None else _defs_in(stored.get(STANDARD, Source(STANDARD, "")))
     if called := sorted(standard.keys() & set(_called(statements)) - own.keys()):
         imports[STANDARD] = Source(STANDARD, "\n\n".join(standard[name].span.text for name in called))
-    return Defs(own, standard), imports
+    return Defs(own, standard, families), imports
 
 
-def _own_defs(
+def _definitions(
     source: Source, statements: Sequence[tree.Node], stored: Mapping[str, Source] | None
-) -> tuple[dict[str, tree.Def], dict[str, Source]]:
-    defs: dict[str, tree.Def] = {}
+) -> tuple[dict[str, tree.Def | tree.Family], dict[str, Source]]:
+    defs: dict[str, tree.Def | tree.Family] = {}
     imports: dict[str, Source] = {}
     pending = [statements]
     for nodes in pending:
         for node in nodes:
-            if isinstance(node, tree.Def):
+            if isinstance(node, tree.Def | tree.Family):
                 if earlier := defs.get(node.name.text):
                     raise duplicate(node.name, earlier.name)
                 defs[node.name.text] = node

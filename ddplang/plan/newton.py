@@ -8,9 +8,8 @@ from ddplang.plan.factors import Factor, Posterior, joint_terms
 from ddplang.plan.linear import Member, Part, linear_block, quadratic_parts, reads_in
 from ddplang.plan.update import Declined, Update
 from ddplang.symbolic.algebra import slopes
+from ddplang.symbolic.derivatives import NoDerivative, slope_and_curvature
 from ddplang.symbolic.expr import INF, PROBE, ZERO, Expr, call, substitute, walk, where
-
-_STEP = 1e-4
 
 
 def _predictor(factor: Factor, reads: dict[Expr, tuple[int, Expr]]) -> tuple[Expr, dict[tuple[int, Expr], Expr]]:
@@ -23,17 +22,18 @@ def _predictor(factor: Factor, reads: dict[Expr, tuple[int, Expr]]) -> tuple[Exp
 
 
 def expanded_parts(factor: Factor, members: Sequence[Member]) -> list[Part]:
-    """To second order, by differences. A row whose likelihood bends the wrong way gives only its slope."""
+    """To second order. A row whose likelihood bends the wrong way gives only its slope."""
     try:
         return list(quadratic_parts(factor, members))
     except Declined:
         if factor.over != "rows":
             raise
     predictor, found = _predictor(factor, reads_in(factor, members))
-    step = _STEP * (1 + call("abs", predictor))
-    below, above = (substitute(factor.value, {predictor: predictor + side * step}) for side in (-1, 1))
-    slope, curvature = (above - below) / (2 * step), (2 * factor.value - above - below) / step**2
-    is_finite = call("abs", curvature) < INF
+    try:
+        slope, curvature = slope_and_curvature(factor.value, predictor)
+    except NoDerivative as why:
+        raise Declined(f"in {factor}, {why}") from None
+    is_finite = call("abs", slope) + call("abs", curvature) < INF
     return [
         (where(is_finite, slope, 0), None, found),
         (where(is_finite * (curvature > 0), -curvature / 2, 0), ZERO, found),

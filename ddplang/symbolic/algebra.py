@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 
-from ddplang.symbolic.expr import ONE, ZERO, Expr, log, number, power, rebuild, total, walk, where
+from ddplang.symbolic.expr import ONE, ZERO, Expr, exp, log, number, power, rebuild, total, walk, where
 
 Terms = dict[Expr, Expr]
 Monomial = frozenset[tuple[Expr, float]]
@@ -177,3 +177,37 @@ def factored(root: Expr) -> Expr:
         for powers, scale in terms
     )
     return product(common, rest)
+
+
+def simplified(root: Expr) -> Expr:
+    """`factored`, and so are the operands of functions, which are then one node if they are equal as polynomials."""
+    known_forms: dict[frozenset[tuple[Monomial, float]], Expr] = {}
+
+    def canonical(node: Expr) -> Expr:
+        # A second pass expands what the first has freed, as x from sqrt(x)^2.
+        form = factored(_with_one_exponential(factored(node), canonical))
+        return known_forms.setdefault(
+            frozenset((term, float(f"{c:.13g}")) for term, c in polynomial(form).items()), form
+        )
+
+    done: dict[Expr, Expr] = {}
+    for node in walk(root):
+        args = [done[arg] for arg in node.args]
+        if node.op not in ("add", "sub", "neg", "mul"):
+            args = [canonical(arg) for arg in args]
+        done[node] = ONE if node.op == "power" and args[0] is ONE else rebuild(node, args)
+    return canonical(done[root])
+
+
+def _with_one_exponential(root: Expr, canonical: Callable[[Expr], Expr]) -> Expr:
+    """In each term of the polynomial."""
+    terms = polynomial(root)
+    if all(sum(base.op == "exp" for base, _ in term) < 2 for term in terms):
+        return root
+    position, merged = {node: i for i, node in enumerate(walk(root))}, ZERO
+    for term, coefficient in terms.items():
+        powers = sorted(term, key=lambda pair: position[pair[0]])
+        exponent = total(base.args[0] * degree for base, degree in powers if base.op == "exp")
+        others = (base**degree for base, degree in powers if base.op != "exp")
+        merged += math.prod(others, start=coefficient * exp(canonical(exponent)))
+    return merged

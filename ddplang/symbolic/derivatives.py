@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from ddplang.symbolic.expr import ONE, ZERO, Expr, Operand, equal, total, walk
+from ddplang.symbolic.expr import ONE, ZERO, Expr, Operand, equal, total, unrefined, walk, where
 
 Rule = Callable[[Expr, Sequence[Expr]], Expr]
 
@@ -45,6 +45,12 @@ def derivative_along(root: Expr, rates: Mapping[Expr, Expr]) -> Expr:
     return found[root]
 
 
+def slope_and_curvature(log_density: Expr, wrt: Expr) -> tuple[Expr, Expr]:
+    """The first derivative and minus the second. They only shape proposals, so the plain forms will do."""
+    slope = derivative(unrefined(log_density), wrt)
+    return slope, -derivative(slope, wrt)
+
+
 def partials(slopes: Callable[..., Sequence[Operand | None]]) -> Rule:
     """The rule that follows from the slope in each operand. `slopes` takes the node and then its operands."""
 
@@ -54,10 +60,17 @@ def partials(slopes: Callable[..., Sequence[Operand | None]]) -> Rule:
             if change is not ZERO:
                 if slope is None:
                     raise NoDerivative(node)
-                terms.append(slope * change)
+                terms.append(_product(slope, change))
         return total(terms)
 
     return rule
+
+
+def _product(slope: Operand, change: Expr) -> Expr:
+    """Where the operand stands still, as max(x, 0) may, so does the node, even if its slope is infinite."""
+    if change.op == "where" and not change.data and ZERO in change.args[1:]:
+        return where(change.args[0], *(_product(slope, side) for side in change.args[1:]))
+    return slope * change
 
 
 def flat(node: Expr, changes: Sequence[Expr]) -> Expr:

@@ -208,6 +208,10 @@ def log1m(x: Expr) -> Expr:
     return call("log1m", x)
 
 
+def absolute(x: Expr) -> Expr:
+    return x if x.op in ("exp", "logistic", "Phi") else call("abs", x)
+
+
 def lgamma(x: Operand) -> Expr:
     return call("lgamma", x)
 
@@ -270,6 +274,7 @@ def total(terms: Iterable[Operand]) -> Expr:
 _CONSTRUCTORS: dict[str, Callable[..., Expr]] = {
     **{function.__name__: function for function in (add, sub, mul, div, power, log, log1m, scaled, where)},
     "neg": Expr.__neg__,
+    "abs": absolute,
     "min": minimum,
     "max": maximum,
 }

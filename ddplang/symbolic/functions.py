@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ddplang.symbolic import tail_operators, tails  # noqa: F401
+from ddplang.symbolic import skewed, tail_operators, tails  # noqa: F401
 from ddplang.symbolic.derivatives import partials
 from ddplang.symbolic.expr import Expr, call, exp
 from ddplang.symbolic.interval import EXTENDED, NON_NEGATIVE, OPEN_UNIT, POSITIVE, REAL, Interval
@@ -39,6 +39,7 @@ def _log_normal_density(x: Expr) -> Expr:
 
 
 _monotone("exp", np.exp, REAL, 1, lambda y, _: y, code_outside_loops="np.exp({})")
+_monotone("expm1", np.expm1, REAL, 1, lambda _, x: exp(x), native="further")
 _monotone("log", np.log, POSITIVE, 1, lambda _, x: 1 / x, code_outside_loops="np.log({})")
 _monotone("log1p", np.log1p, Interval(-1.0), 1, lambda _, x: 1 / (1 + x), code_outside_loops="np.log1p({})")
 _monotone("log1m", lambda x: np.log1p(-x), Interval(high=1.0), -1, lambda _, x: 1 / (x - 1))
@@ -78,8 +79,8 @@ declare(
 )
 
 declare("lgamma", tails.lgamma, (POSITIVE,), derivative=partials(lambda _, x: [call("digamma", x)]), native="special")
-_monotone("digamma", special("digamma"), POSITIVE, 1, lambda _, x: call("trigamma", x), range=REAL, native="polygamma")
-declare("trigamma", lambda x: special("zeta")(2, x), (POSITIVE,), POSITIVE, direction=(-1,), native="polygamma")
+_monotone("digamma", special("digamma"), POSITIVE, 1, lambda _, x: call("trigamma", x), range=REAL, native="further")
+declare("trigamma", lambda x: special("zeta")(2, x), (POSITIVE,), POSITIVE, direction=(-1,), native="further")
 declare(
     "log_ways",
     tails.log_ways,

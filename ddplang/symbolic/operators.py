@@ -8,12 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ddplang.symbolic.interval import REAL, Interval
-
-if TYPE_CHECKING:
-    from ddplang.symbolic.expr import Expr
 
 # 1 never falls, -1 never rises, 0 does not change, and None is not known.
 Direction = int | None
@@ -28,7 +25,7 @@ class Operator:
     domain: tuple[Interval, ...] = ()  # where each operand may lie; every entry with a NumPy form has this
     range: Interval | Callable[..., Interval] = REAL  # or a function of the operands' ranges
     direction: tuple[Direction, ...] | Callable[..., Sequence[Direction]] = ()  # in each operand; likewise
-    derivative: Callable[[Expr, Sequence[Expr]], Expr] | None = None  # from the node and its operands' derivatives
+    derivative: Callable[..., Any] | None = None  # from the node and its operands' derivatives
     nowhere_flat: bool = False  # it has one operand, and takes each value at only countably many points
     exact: bool = False  # it adds no rounding error
 
@@ -42,7 +39,7 @@ class Operator:
     code: str | None = None  # a format for its operands, where it is not a call of that function
     code_outside_loops: str | None = None  # the C library answers sooner than a function that vectorises
     vectorises: bool = True
-    on_tile: Callable[..., Expr] | None = None  # a form that does, given the rows wanted and the operands
+    on_tile: Callable[..., Any] | None = None  # a form that does, given the rows wanted and the operands
     cheap: bool = False  # cheaper to redo in a loop than to carry as one more column
     matrix_from: int | None = None  # it fills an array, which starts as its operands from this one on
 

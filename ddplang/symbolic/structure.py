@@ -8,6 +8,8 @@ from __future__ import annotations
 from ddplang.symbolic.interval import FLAG, PROBABILITY
 from ddplang.symbolic.operators import declare
 
+INTEGRAL_NODES = 80
+
 # Leaves. Those that stand for one thing only are declared in `expr`.
 declare("column", by_row=True)
 declare("constant")
@@ -45,6 +47,7 @@ for _name in ("cholesky", "whitener"):  # only generated code can factor a matri
     declare(_name, known=False, native="matrices", vectorises=False, matrix_from=0)
 declare("tiled")  # a function of `ddplang.native.tails`, called on a whole tile of rows
 declare("invert", binds="probe", vectorises=False)  # the least value between two bounds at which a condition holds
+declare("integral", binds="probe", vectorises=False)  # of its operand as the probe runs from -1 to 1
 
 # Draws
 declare("fold", native="random", code="fold({}, int({}))")

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
+from probing import Probing
 from scipy import integrate, special, stats
 
-from ddplang.analysis.evaluate import Evaluator
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.modifiers import Spike, truncate
 from ddplang.families.multivariate import Dirichlet, InvWishart, MvNormal, lower_triangle
@@ -45,6 +45,13 @@ REFERENCES = {
     ("InvGamma", 0.5, 2): stats.invgamma(0.5, scale=2),
     ("Exponential", 2): stats.expon(scale=0.5),
     ("Weibull", 1.5, 2): stats.weibull_min(1.5, scale=2),
+    ("LogLogistic", 3.5, 2): stats.fisk(3.5, scale=2),
+    ("LogLogistic", 0.7, 2): stats.fisk(0.7, scale=2),
+    ("Gompertz", 0.5, 0.2): stats.gompertz(0.4, scale=2),
+    ("Gompertz", 0, 2): stats.expon(scale=0.5),
+    ("Gumbel", 1, 2): stats.gumbel_r(1, 2),
+    ("SkewNormal", 1, 2, 3): stats.skewnorm(3, 1, 2),
+    ("SkewNormal", 1, 2, -0.6): stats.skewnorm(-0.6, 1, 2),
     ("Beta", 2, 3.5): stats.beta(2, 3.5),
     ("Uniform", -1, 3): stats.uniform(-1, 4),
     ("Bernoulli", 0.3): stats.bernoulli(0.3),
@@ -56,12 +63,14 @@ REFERENCES = {
 each_family = pytest.mark.parametrize("case", REFERENCES, ids=str)
 
 
-class Given(Evaluator):
+class Given(Probing):
     def from_data(self, node):
         if node.op == "array":
             return np.array(node.data, float)
         if node.op == "item":
             return self.evaluate(node.args[0])[int(node.args[1].data)]
+        if node.operator.binds == "probe":
+            return super().from_data(node)
         size = math.isqrt(2 * len(node.args))
         matrix = np.zeros((size, size))
         matrix[np.tril_indices(size)] = [self.evaluate(entry) for entry in node.args]
@@ -183,7 +192,9 @@ def test_spike(case):
     close(np.exp(value_of(cut.log_cdf, at)), (0.25 + 0.75 * reference.mass(low, at)) / mass)
 
 
-@pytest.mark.parametrize("case", [case for case in REFERENCES if case[0].startswith(("Sample", "Bent"))], ids=str)
+@pytest.mark.parametrize(
+    "case", [case for case in REFERENCES if case[0].startswith(("Sample", "Bent", "G", "Skew"))], ids=str
+)
 def test_variance_of_a_transformed_family(case):
     close(value_of(law_of(case).variance), REFERENCES[case].var(), 1e-6)
 
