@@ -99,7 +99,8 @@ class _Proof:
 
     def _cases(self, nodes: Sequence[Expr], ranges: Ranges) -> list[tuple[Sequence[Expr], Ranges]]:
         """The nodes under each outcome of their comparisons of arguments. Too many are left as they are."""
-        cases, pending = [], [(nodes, ranges)]
+        cases: list[tuple[Sequence[Expr], Ranges]] = []
+        pending = [(nodes, ranges)]
         while pending:
             nodes, ranges = pending.pop()
             test = next((each for each in _comparisons(*nodes) if VALUE not in each.leaves), None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, make_dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -105,7 +106,7 @@ class OwnFamily(ByTails):
         return own_family(self.name, raised)(*self.arguments, exponent)
 
 
-def own_family(name: str, formula: Formula) -> type[OwnFamily]:
+def own_family(name: str, formula: Formula) -> Callable[..., OwnFamily]:
     """A class like that of a built-in family, with a field for each parameter."""
     fields = [(f"argument{position}", Expr, parameter(REAL)) for position in range(len(formula.parameters))]
     family = make_dataclass("Own", fields, bases=(OwnFamily,), namespace={"formula": formula}, frozen=True)

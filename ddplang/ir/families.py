@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from ddplang.diagnostics import ModelError, model_error
@@ -27,7 +27,7 @@ def declare_families(nodes: Iterable[tree.Family], collector: Collector) -> None
         collector.entries.append(entry)
 
 
-def _lower_family(node: tree.Family) -> type[OwnFamily]:
+def _lower_family(node: tree.Family) -> Callable[..., OwnFamily]:
     """Like a def, it sees only its own parameters."""
     name = node.name.text
     if name in (*LAW_NAMES, *PROCESS_NAMES) and name not in SCALAR_FAMILIES:
@@ -78,7 +78,7 @@ def _formula_among(node: tree.Family, scope: Scope) -> tree.Declaration:
             raise scope.type_error("a family is given by its `cdf` or its `survival`, of one value", each, note, _FORM)
     if len(functions) != 1:
         message = f"`{node.name.text}` needs {'only ' * bool(functions)}one of `cdf` and `survival`"
-        raise scope.type_error(message, (functions or [node.name])[-1], "each follows from the other", _FORM)
+        raise scope.type_error(message, functions[-1] if functions else node.name, "each follows from the other", _FORM)
     return functions[0]
 
 
