@@ -76,7 +76,8 @@ def _kernel_faults(kernel: Kernel, processes: Sequence[Process], ranges: Ranges)
     values, first = {process.value for process in processes}, processes[0]
     if any(process.of_mean for process in processes):
         ordered, claim = _means(kernel), f"the mean of `{kernel.law.name}` is not provably increasing"
-        against = [mean for mean in ordered if mean is NAN or direction(mean, values, ranges) not in (0, 1)]
+        shifts_up = not against_order(kernel.law, values, ranges)  # then so does a mean with no closed form
+        against = [m for m in ordered if m is NAN or not (shifts_up or direction(m, values, ranges) in (0, 1))]
     else:
         ordered, claim = kernel.law.arguments, f"`{kernel.law.name}` is not provably stochastically increasing"
         against = against_order(kernel.law, values, ranges)

@@ -22,6 +22,7 @@ from ddplang.plan.routines import Routine, Scope
 from ddplang.plan.sites import INDEX, KIND
 from ddplang.symbolic.expr import ELEMENT, PROBE, Expr, substitute, walk
 from ddplang.symbolic.loops import index_of, indices_in
+from ddplang.symbolic.structure import INTEGRAL_NODES
 
 # What a reduction starts from, and how it takes in one more value.
 REDUCTIONS = {"sum": ("0.0", "{0} += {1}"), "largest": ("-INF", "{0} = larger({0}, {1})")}
@@ -136,7 +137,7 @@ class Writer:
 
     def _frontier(self, roots: Sequence[Expr], wanted: Callable[[Expr], bool]) -> list[Expr]:
         """The largest subexpressions that are wanted."""
-        nodes = walk(*roots, stop=lambda node: wanted(node) or (self._is_opaque(node) and node.op != "invert"))
+        nodes = walk(*roots, stop=lambda n: wanted(n) or (self._is_opaque(n) and n.operator.binds != "probe"))
         return [node for node in nodes if wanted(node) and node not in self.names]
 
     # Expressions
@@ -245,6 +246,8 @@ class Writer:
                 return self._climb(node)
             case "invert":
                 return self._invert(node)
+            case "integral":
+                return self._integrate(args[0])
             case "index":
                 raise AssertionError(f"nothing loops over {node}")
             case "pick":
@@ -323,6 +326,16 @@ class Writer:
             probe = self.names[PROBE] = self._assign(f"midpoint({low}, {high})", "probe")
             self._line(f"{low}, {high} = ({low}, {probe}) if {self.value(condition)} else ({probe}, {high})")
         return high
+
+    def _integrate(self, integrand: Expr) -> str:
+        """By the midpoint rule, as the probe runs from -1 to 1."""
+        for part in self._frontier([integrand], lambda part: PROBE not in part.leaves):
+            self.value(part)
+        total, node, step = self._assign("0.0", "integral"), self._fresh("node"), 2 / INTEGRAL_NODES
+        with self._block(f"for {node} in range({INTEGRAL_NODES}):"):
+            self.names[PROBE] = self._assign(f"({node} + 0.5) * {step} - 1", "probe")
+            self._line(f"{total} += {step} * {self.value(integrand)}")
+        return total
 
 
 def _is_run(node: Expr) -> bool:

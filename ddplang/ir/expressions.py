@@ -314,7 +314,7 @@ def _call(node: tree.Call, scope: Scope) -> Value:
     entry = scope.find(name)
     # A variable may be called `sd` without hiding the function, even in its own prior.
     if name not in FUNCTIONS or (entry and entry.is_process):
-        if not entry and name in LAW_NAMES:
+        if not entry and name in (*LAW_NAMES, *scope.collector.families):
             note, mend = "a distribution is not a value", f"draw from it first: `x ~ {name}(...)`"
             raise scope.type_error(f"`{name}` cannot stand here", node, note, mend)
         if not entry and isinstance(node.callee, tree.Name):

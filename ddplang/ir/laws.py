@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.base import Distribution, Family
@@ -13,6 +13,7 @@ from ddplang.families.bounded import Uniform
 from ddplang.families.discrete import Bernoulli
 from ddplang.families.modifiers import Spike, Truncated, truncate
 from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal, shares, symmetric
+from ddplang.families.own import OwnFamily
 from ddplang.families.positive import Gamma
 from ddplang.ir.domains import Domain, Levels
 from ddplang.ir.expressions import LAW_NAMES, arguments_of, matrix, numeric, scalar, vector
@@ -41,8 +42,12 @@ def lower_law(node: tree.Node, scope: Scope) -> Distribution | VectorLaw:
     if name in PROCESS_NAMES:
         note = "a process is a random function, so it needs its columns"
         raise scope.type_error(f"`{name}` is a process", node, note, f"declare it as `f(x) ~ {name}(...)`")
+    if name in scope.collector.families and not scope.call_site:  # the standard library keeps the built-in ones
+        law = _family(node, scope, scope.collector.families[name].resolve())
+        scope.collector.own_families.append((cast(OwnFamily, law), node.span))
+        return law
     if name not in LAW_NAMES:
-        raise unknown(node.callee, "distribution", LAW_NAMES + PROCESS_NAMES)
+        raise unknown(node.callee, "distribution", [*LAW_NAMES, *PROCESS_NAMES, *scope.collector.families])
     return _BUILDERS.get(name, _family)(node, scope)
 
 
@@ -55,8 +60,8 @@ def scalar_law(node: tree.Node, scope: Scope) -> Distribution:
     return law
 
 
-def _family(node: tree.Call, scope: Scope) -> Family:
-    family = SCALAR_FAMILIES[callee_name(node)]
+def _family(node: tree.Call, scope: Scope, own: type[Family] | None = None) -> Family:
+    family = own or SCALAR_FAMILIES[callee_name(node)]
     parameters = family.parameters()
     forms = {alias: (name, form) for name, each in parameters.items() for alias, form in each.alternatives}
     aliases = {alias: name for alias, (name, _) in forms.items()}

@@ -15,6 +15,7 @@ from ddplang.ir.blocks import MixtureBuilder, declare, plain_column
 from ddplang.ir.columns import lower_column
 from ddplang.ir.domains import Order
 from ddplang.ir.expressions import condition, scalar, settled
+from ddplang.ir.families import declare_families
 from ddplang.ir.frequency import lower_frequency
 from ddplang.ir.latents import lower_latent
 from ddplang.ir.level_laws import lower_kernel_law
@@ -44,6 +45,7 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
     defs, imports = gather_defs(source, statements, stored_imports)
     collector = Collector()
     top = Scope(collector)
+    declare_families(defs.families.values(), collector)
 
     def each(kind: type) -> list[Any]:
         return [node for node in statements if isinstance(node, kind)]
@@ -95,6 +97,7 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
         orders=tuple(binding for binding in bindings if isinstance(binding, Order)),
         kernels=kernels,
         tests=tests,
+        own_families=tuple(collector.own_families),
         quantities=tuple(collector.quantities),
         requirements=tuple(dict.fromkeys(collector.requirements)),
         frequency=frequency[0],

@@ -10,6 +10,7 @@ from ddplang.data.options import Missing
 from ddplang.diagnostics import Source, Span
 from ddplang.families.base import Distribution, Scale
 from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal
+from ddplang.families.own import OwnFamily
 from ddplang.ir.domains import Axis, Domain, Entries, Indexed, Levels, Order
 from ddplang.ir.joint import JointLaw
 from ddplang.symbolic.expr import ELEMENT, ONE, Expr, call, exp, item, log, log1m, maximum, minimum, summands, total
@@ -315,6 +316,7 @@ class Program:
     tests: tuple[Test, ...]
     quantities: tuple[Quantity, ...]
     requirements: tuple[Requirement, ...]
+    own_families: tuple[tuple[OwnFamily, Span], ...]  # each use of a user's family
     frequency: Column | None  # it says how many equal rows each row stands for
     latents: tuple[Latent, ...]
     unobserved: tuple[Unobserved, ...]

@@ -9,6 +9,7 @@ from typing import Any
 
 from ddplang.diagnostics import Diagnostic, ModelError, Span, model_error, suggestion
 from ddplang.families.multivariate import Matrix
+from ddplang.families.own import OwnFamily
 from ddplang.ir.model import Drawn, Latent, Process, Quantity, Requirement, Variable
 from ddplang.symbolic.expr import ONE, Expr
 from ddplang.symbolic.interval import Interval
@@ -66,6 +67,8 @@ class Collector:
     entries: list[Entry] = field(default_factory=list)
     resolving: list[Entry] = field(default_factory=list)
     namespaces: dict[str, dict[str, Entry]] = field(default_factory=dict)
+    families: dict[str, Entry] = field(default_factory=dict)  # the user's own
+    own_families: list[tuple[OwnFamily, Span]] = field(default_factory=list)  # each use of one
     names: int = 0
     operations: int = 0
 

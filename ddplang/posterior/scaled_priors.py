@@ -11,6 +11,7 @@ from ddplang.design.design import Design
 from ddplang.families.base import Family
 from ddplang.families.modifiers import Truncated
 from ddplang.families.multivariate import InvWishart, MvNormal
+from ddplang.families.own import OwnFamily
 from ddplang.ir.joint import GaussianProcess, OrderedNormal
 from ddplang.ir.model import Constant, Variable
 from ddplang.native.jit import Entry
@@ -22,13 +23,13 @@ from ddplang.symbolic.expr import ONE, ZERO, Expr
 # For each family, the power of the power by which its parameters are multiplied.
 _EXPONENTS: dict[str, dict[str, float]] = {
     **{name: {"sd": -0.5} for name in ("Normal", "HalfNormal", "LogNormal", "BentNormal", "StudentT")},
-    **{name: {"scale_": -0.5} for name in ("Cauchy", "HalfCauchy", "Logistic")},
+    **{name: {"scale_": -0.5} for name in ("Cauchy", "HalfCauchy", "Logistic", "Gumbel", "SkewNormal")},
     "Laplace": {"scale_": -1},
-    "Exponential": {"rate": 1},
+    **{name: {"rate": 1} for name in ("Exponential", "Gompertz")},
     "Gamma": {"shape": 1, "rate": 1},
     "InvGamma": {"shape": 1, "scale_": 1},
     "Beta": {"a": 1, "b": 1},
-    "Weibull": {"shape": 0.5},
+    **{name: {"shape": 0.5} for name in ("Weibull", "LogLogistic")},
 }
 
 
@@ -45,6 +46,8 @@ def scaled_law(law: Any, power: Expr, is_stick: bool = False) -> Any:
         least = len(law.scale) - 1
         df = least + power * (law.df - least)
         return InvWishart(df, tuple(tuple(entry * df / law.df for entry in row) for row in law.scale))
+    if isinstance(law, OwnFamily):
+        return law.with_odds_raised(power**0.5)
     # A power would leave an even chance and a uniform stick as they are, so their odds are scaled instead.
     if law.name == "Bernoulli":
         return replace(law, p=law.p / (law.p + (1 - law.p) * power**0.5))

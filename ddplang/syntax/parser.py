@@ -130,6 +130,8 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "set_name": lambda _, name: tree.SetName(name.span, name.text),
     "block_def": lambda span, name, parameters, body: tree.Def(span, name, parameters or (), body),
     "import_file": tree.Import,
+    "family": lambda span, name, parameters, *rest: tree.Family(span, name, parameters or (), *rest),
+    "bounds": _rest(tree.Vector, 0),
     "mixture": tree.Mixture,
     "null": lambda span, _: tree.Part(span, "null", None),
     "head": _head,

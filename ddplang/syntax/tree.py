@@ -122,6 +122,16 @@ class Def(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Family(Node):
+    """`support` is a name, or a vector of the two bounds."""
+
+    name: Name
+    parameters: tuple[Name, ...]
+    support: Name | Vector
+    body: Body
+
+
+@dataclass(frozen=True, eq=False)
 class Import(Node):
     path: String
 

@@ -53,6 +53,17 @@ def beta_tails(a, b, x):
     return lower, 1 - lower
 
 
+def skew_normal_cdf(z, slant):
+    """By quadrature of the density, from the value away from 0."""
+    if z > 0:
+        return 1 - skew_normal_cdf(-z, -slant) if slant < 0 else mp.erf(z / sqrt(2)) + skew_normal_cdf(-z, slant)
+    with mp.workdps(25):
+        widths = [1 / (stretch * (1 - z * stretch)) for stretch in (1, sqrt(1 + slant**2))]
+        height = mp.npdf(z) * mp.ncdf(slant * z)
+        marks = sorted({0, *(k * width for width in widths for k in (1, 6, 60))})
+        return 2 * height * mp.quad(lambda d: mp.npdf(z - d) * mp.ncdf(slant * (z - d)) / height, marks)
+
+
 def gamma_tails(a, x):
     if a > 1e9 and abs(x - a) < 3 * sqrt(a):
         return edgeworth_tails((x - a) / sqrt(a), 2 / sqrt(a))
@@ -198,6 +209,31 @@ EXACT = {
         ),
         lambda x, k, s: hazard_tails(exp(min(k * log(x / s), 1e3))),
         [(x, k, s) for k in SHAPES for s in (1e-140, 1.0, 1e140) for x in around(1.0, 1 / k)],
+    ),
+    "LogLogistic": Exact(
+        lambda x, k, s: log(k / x) - abs(k * log(x / s)) - 2 * mp.log1p(exp(-min(abs(k * log(x / s)), 1e20))),
+        lambda x, k, s: tuple(1 / (1 + exp(max(min(side * k * log(x / s), 1e20), -1e20))) for side in (-1, 1)),
+        [(x, k, s) for k in SHAPES[:10] for s in (1e-140, 1.0, 1e140) for x in around(1.0, 1 / k)],
+    ),
+    "Gompertz": Exact(
+        lambda x, k, r: log(r) + k * x - r / k * mp.expm1(k * x),
+        lambda x, k, r: hazard_tails(r / k * mp.expm1(k * x)),
+        [(x, k, r) for x, k, r in itertools.product((*SCALES, 40.0), SHAPES, SCALES) if k * x < 1e3],
+    ),
+    "Gumbel": Exact(
+        lambda x, m, s: (m - x) / s - exp((m - x) / s) - log(s),
+        lambda x, m, s: hazard_tails(exp((m - x) / s))[::-1],
+        [(z * s, 0.0, s) for z in (-30.0, *OUT[2:]) for s in SCALES],
+    ),
+    "SkewNormal": Exact(
+        lambda x, m, s, a: log(2 * mp.npdf(x, m, s) * mp.ncdf(a * (x - m) / s)),
+        lambda x, m, s, a: (skew_normal_cdf((x - m) / s, a), skew_normal_cdf((m - x) / s, -a)),
+        [
+            (z * 1.3, 0.0, 1.3, a)
+            for a in (-1e6, -3.0, -1e-9, 0.0, 0.4, 1.0, 40.0)
+            for z in (*OUT[1:], -2.9, -1e-7, 0.9)
+            if abs(a * z) < 1e7
+        ],
     ),
     "Beta": Exact(
         lambda x, a, b: (a - 1) * log(x) + (b - 1) * mp.log1p(-x) - log_beta(a, b),

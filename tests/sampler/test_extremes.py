@@ -7,9 +7,9 @@ import mpmath as mp
 import numpy as np
 import pytest
 from exact_laws import EXACT
+from probing import Probing
 from scipy import stats
 
-from ddplang.analysis.evaluate import Evaluator
 from ddplang.codegen.layout import COPIES, Inputs
 from ddplang.codegen.module import Module
 from ddplang.families import SCALAR_FAMILIES
@@ -25,13 +25,13 @@ from ddplang.symbolic.expr import ARGUMENT, KEY, Expr, call, exp, fold, number
 X, END, *GIVEN = LEAVES = (ARGUMENT, *(Expr("argument", data=k) for k in range(5)))
 
 
-class Given(Evaluator):
+class Given(Probing):
     def __init__(self, columns):
         super().__init__()
         self.columns = columns
 
     def from_data(self, node):
-        return self.columns[node]
+        return self.columns[node] if node in self.columns else super().from_data(node)
 
 
 def by_numpy(values, columns):
@@ -145,6 +145,10 @@ TRUNCATIONS = [
     ("Exponential", (1e-200,), 0, 1),
     ("Weibull", (3, 1e200), 0, 1),
     ("Weibull", (1e-12, 1), 1, 9),
+    ("LogLogistic", (3, 1e100), 0, 1),
+    ("Gompertz", (1e-100, 1e-200), 0, 1),
+    ("Gumbel", (-1e3, 1), 0, 5),
+    ("SkewNormal", (10, 1, 3), -1, 0),
     ("Beta", (1e-20, 1e-20), 0.1, 0.7),
     ("Beta", (2, 1e-100), 0, 0.5),
     ("Poisson", (1e-200,), 1, 9),

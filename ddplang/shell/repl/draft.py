@@ -51,6 +51,8 @@ def _names(node: tree.Node) -> tuple[str, ...]:
             return ("frequency statement",)
         case tree.Def():
             return (f"def {node.name.text}",)
+        case tree.Family():
+            return (f"family {node.name.text}",)
         case tree.Import():
             return (f"import {node.path.text}",)
     assert isinstance(node, tree.Const | tree.Declaration | tree.Mixture | tree.Order | tree.Latent)
