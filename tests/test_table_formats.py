@@ -22,6 +22,7 @@ from ddplang.data.options import Missing
 from ddplang.data.parts import Part, Whole
 from ddplang.data.table import read_table
 from ddplang.design.bind import bind
+from ddplang.design.reading import read_columns
 from ddplang.shell.cli import main
 
 FILES = Path(__file__).parent / "formats"
@@ -70,6 +71,8 @@ def test_numbers_saved_by_r(header, expected):
 def test_flags_and_levels_saved_by_r():
     path = FILES / "trial.rds"
     np.testing.assert_array_equal(numbers(path, "died", "flag"), [1, NAN, 0])
+    np.testing.assert_array_equal(numbers(path, "died"), [1, NAN, 0])
+    assert [list(numbers(path, header)) for header in ("scaled", "pair.b")] == [[-1, 0, 1], [4, 5, 6]]
     assert cells_and_levels(path, "site") == (["Zürich", None, "Oslo"], ["Oslo", "Zürich"])
     assert cells_and_levels(path, "arm") == (["placebo", None, "high"], ["placebo", "high"])
     assert cells_and_levels(path, "grade", ranked=True) == (["severe", None, "none"], ["none", "mild", "severe"])
@@ -145,6 +148,8 @@ def arms(ordered):
 def test_an_order_follows_ranked_categories(column):
     design = bind(RISING.program, {"y": [3.0, 1.0, 2.0], "arm": column})
     assert design.cells(RISING.program.processes[0].domain) == [(arm,) for arm in ARMS]
+    asked = read_columns(RISING.program, {"arm": ["low"]}, RISING.program.columns[1:])  # as for `at`
+    assert asked.labels == {"arm": ["low"]}
 
 
 def test_categories_that_are_not_ranked_keep_their_order_but_rank_nothing():

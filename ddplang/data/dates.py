@@ -5,7 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
+import numpy as np
+
+DAY_SECONDS = 86_400
 _EPOCH, _DAY = datetime(1970, 1, 1, tzinfo=UTC), timedelta(days=1)
 _MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october")
 _MONTHS += ("november", "december")
@@ -25,6 +29,13 @@ _LAYOUTS = [
 WRITE_ISO = "write every date as year-month-day, such as 2020-03-01"
 # What databases hold where a date is unknown, or has not come yet.
 _PLACEHOLDERS = {(datetime(*day, tzinfo=UTC) - _EPOCH).days for day in ((1, 1, 1), (9999, 12, 31))}
+
+
+def times(values: Any, seconds: float, origin: str | None) -> np.ndarray:
+    """Counts of a unit of so many seconds, as dates from an origin, or without one as durations."""
+    with np.errstate(invalid="ignore"):  # R's NA is a signalling NaN
+        spans = np.round(np.ma.array(values, float).filled(np.nan) * seconds * 1e6).astype("timedelta64[us]")
+    return spans if origin is None else np.datetime64(origin) + spans
 
 
 def looks_like_date(cell: str) -> bool:

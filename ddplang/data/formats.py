@@ -13,6 +13,7 @@ from typing import Any
 from ddplang.data import statistical
 from ddplang.data.files import File, Grid, read_text
 from ddplang.data.options import Data
+from ddplang.data.r_vectors import read_rds
 from ddplang.data.workbooks import read_workbook
 from ddplang.diagnostics import DataError, DdpError, UsageError
 
@@ -36,7 +37,7 @@ _TYPED: dict[str, tuple[str, Callable[[File, str | None], Any]]] = {
     **dict.fromkeys((".arrow", ".feather", ".ipc"), ("Arrow", _by_polars("read_ipc"))),
     ".arrows": ("an Arrow stream", _by_polars("read_ipc_stream")),
     **{suffix: (program, statistical.read_labelled) for suffix, (program, _) in statistical.READERS.items()},
-    ".rds": ("an R data frame", statistical.read_rds),
+    ".rds": ("an R data frame", read_rds),
 }
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from ddplang.data.categories import Categories, Categorised
 from ddplang.data.files import Grid
+from ddplang.data.frames import Column
 from ddplang.data.marks import SETTLE_MARK, shows_decimal_mark, with_point
 from ddplang.data.options import Missing
-from ddplang.data.table import NO_CODES, Column, Table
+from ddplang.data.table import NO_CODES, Table
 from ddplang.diagnostics import DataError
 
 

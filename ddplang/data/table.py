@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -30,13 +30,11 @@ from ddplang.data.cells import (
 )
 from ddplang.data.codes import suspected_codes
 from ddplang.data.files import Grid, Origin
+from ddplang.data.frames import Column, as_column, grid_of_columns
 from ddplang.data.levels import doubtful_levels, label_among, with_plain_spaces
 from ddplang.data.marks import SETTLE_MARK, bare_among_thousands, grouping_shows, shows_decimal_mark, with_point
 from ddplang.data.options import AS_IS, Data, Missing, Simulated
 from ddplang.diagnostics import DataError, suggestion
-
-# A numeric array, or the text of each cell.
-Column = NDArray[Any] | list[str]
 
 _KINDS: dict[str, tuple[str, Callable[[NDArray[np.float64]], NDArray[np.bool_]]]] = {
     "real": ("finite numbers", np.isfinite),
@@ -66,63 +64,8 @@ def read_table(source: object, wanted: Collection[str] = (), trusted: bool = Fal
         if isinstance(source, Grid):
             return Table(source, wanted, options)
     formats.refuse_sheet("the table", options)
-    pairs = [(str(header), values) for header, values in _named_columns(source)]
-    if not pairs:
-        raise DataError(f"{origin.name or 'the table'} has no columns")
-    for header, values in pairs:
-        if not (isinstance(values, Sequence) or hasattr(values, "shape")) or isinstance(values, str | bytes):
-            raise DataError(f"column `{header}` must be a list or array, not {type(values).__name__}")
-        if len(shape := getattr(values, "shape", (0,))) != 1:
-            raise DataError(f"column `{header}` must have one dimension, but its shape is {shape}")
-        if len(values) != len(pairs[0][1]):
-            raise DataError(
-                f"columns differ in length: `{pairs[0][0]}` has {len(pairs[0][1])} values "
-                f"and `{header}` has {len(values)}"
-            )
-    if not len(pairs[0][1]):
-        raise DataError(f"{origin.name or 'the table'} has no rows")
-    grid = Grid([header for header, _ in pairs], [values for _, values in pairs], origin)
+    grid = grid_of_columns(source, origin)
     return Table(grid, wanted, options, trusted or (isinstance(source, Simulated) and not source.is_edited))
-
-
-def _named_columns(source: Any) -> Iterable[tuple[object, Any]]:
-    if isinstance(source, Mapping):
-        return source.items()
-    if any(cls.__name__ == "DataFrame" for cls in type(source).__mro__):
-        if hasattr(source, "get_columns"):
-            return zip(source.columns, source.get_columns(), strict=True)
-        if hasattr(source, "items"):
-            return source.items()
-    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
-        import polars
-
-        return _named_columns(polars.DataFrame(source))
-    given = type(source).__name__
-    raise DataError(f"data must be a path, a mapping of columns, or a pandas, polars or Arrow table, not {given}")
-
-
-def _column(values: Any) -> Column:
-    if isinstance(values, np.ma.MaskedArray):
-        values = list(values)
-    elif hasattr(values, "to_list") and "128" in str(values.dtype):  # NumPy has no such integers
-        values = values.to_list()
-    elif hasattr(values, "to_list"):
-        array = values.to_numpy()
-        # Integers with gaps come out as floats, which would merge long identifiers.
-        exact = array.dtype.kind in "biu" or str(values.dtype).lower().startswith("float")
-        values = array if exact and array.ndim == 1 else list(values)
-    elif hasattr(values, "__array__"):
-        values = np.asarray(values)
-    if isinstance(values, np.ndarray):
-        if values.dtype.kind in "biuf":
-            return values
-        values = values.tolist() if values.dtype.kind == "U" else values
-    types = set(map(type, values))
-    if types == {str}:
-        return list(values)
-    if types == {float} or types == {int} and max(map(abs, values)) < 2**63:
-        return np.array(values)
-    return list(map(cell_text, values))
 
 
 class Table:
@@ -151,7 +94,7 @@ class Table:
                 "unmerge the cells, and give each its own value",
             )
         column = self.grid.columns[index]
-        return column if self.delimiter and isinstance(column, list) else _column(column)
+        return column if self.delimiter and isinstance(column, list) else as_column(column)
 
     def categories(self, header: str) -> Categories | None:
         return categories_of(self.grid.columns[self.index(header)])
@@ -160,7 +103,7 @@ class Table:
         """Some cells of the column at that position, as a file would hold them."""
         column = self.grid.columns[index]
         column = getattr(column, "iloc", column if isinstance(column, list) or hasattr(column, "shape") else [*column])
-        parts = [_column(column[part]) for part in rows]
+        parts = [as_column(column[part]) for part in rows]
         return [cell for part in parts for cell in (part if isinstance(part, list) else _texts(part))]
 
     def describe_rows(self, indices: Iterable[int] | NDArray[Any]) -> str:
@@ -176,8 +119,7 @@ class Table:
             # Widened as it is, 0.1 would be above the model's 0.1.
             column = column.astype(str)
         values = self._parse(header, column, kind, missing) if isinstance(column, list) else column.astype(np.float64)
-        for code in missing.numbers:
-            values[values == code] = np.nan
+        values[np.isnan(values) | np.isin(values, list(missing.numbers))] = np.nan  # R's NA is a NaN that signals
         if categories := self.categories(header):
             self._heed_labels(header, values, kind, categories)
         wrong = ~(allows(values) | np.isnan(values))

@@ -14,4 +14,6 @@ suppressWarnings(haven::write_sas(trial[c("weight", "site", "visit", "moment")],
 trial$pain <- haven::labelled_spss(c(2, 9, 0), c(none = 0, bad = 2, refused = 9), na_values = 9)
 trial$sex <- haven::labelled(c("m", NA, "f"), c(male = "m", female = "f"))
 trial$id <- bit64::as.integer64(c("9007199254740993", NA, "7"))
+trial$scaled <- scale(1:3)
+trial$pair <- cbind(a = 1:3, b = 4:6)
 saveRDS(tibble::as_tibble(trial), "trial.rds")

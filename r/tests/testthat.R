@@ -1,0 +1,4 @@
+library(testthat)
+library(ddplang)
+
+test_check("ddplang")
