@@ -106,7 +106,7 @@ def read_columns(
         with faults.gathered():
             if column.type == "group":
                 known = fitted.labels.get(column.name, ()) if fitted else ()
-                ranked = (column.ranked or column.leaf in trending) and not fitted
+                ranked = (column.ranked or column.leaf in trending) and fitting
                 codes, labels[column.name] = table.levels(header, column.levels, missing, known, ranked)
                 values[column.name] = np.where(codes < 0, np.nan, codes)
                 if not missing.complete and not column.levels:
