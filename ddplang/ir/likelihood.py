@@ -148,11 +148,15 @@ def unobserved_piece(unobserved: Unobserved) -> Piece:
     return _density(law, values, counts_once(unobserved.domain))
 
 
-def row_pieces(program: Program) -> list[Piece]:
+def kernel_pieces(program: Program) -> list[Piece]:
     """Rows with neither a response nor a label are not sampled, so a lone kernel mostly needs no mask."""
     may_be_missing = len(program.kernels) > 1 or any(mixture.labels for mixture in program.mixtures)
-    found = [piece for kernel in program.kernels for piece in pieces(kernel, may_be_missing)]
-    return found + [piece for each in program.unobserved if (piece := unobserved_piece(each)).value is not ZERO]
+    return [piece for kernel in program.kernels for piece in pieces(kernel, may_be_missing)]
+
+
+def row_pieces(program: Program) -> list[Piece]:
+    laws = (unobserved_piece(each) for each in program.unobserved)
+    return kernel_pieces(program) + [piece for piece in laws if piece.value is not ZERO]
 
 
 def first_in_unit(mixture: Mixture) -> Expr:

@@ -107,25 +107,54 @@ def stored_bounds(law: Distribution, limits: tuple[Expr, Expr] | None = None) ->
     return (low, high) if law.scale == "identity" else (on_scale(law, low), on_scale(law, high))
 
 
-def spanning(law: Distribution, standard: Expr, limits: tuple[Expr, Expr] | None = None) -> tuple[Expr, Expr]:
-    """A stored number that covers a continuous law's support as `standard` covers the line, and its log Jacobian."""
-    (centre, spread), (low, high) = centre_and_spread(law), stored_bounds(law, limits)
-    has_low, has_high = low > NEG_INF, high < INF
-    # Beside one bound, a gap grows as an exponential at first, and in a straight line further out.
-    reach = spread + maximum(where(has_low, centre - low, high - centre), 0)
-    gap, log_slope = reach * call("softplus", standard), log(reach) - call("softplus", -standard)
-    share = call("logistic", standard)
-    cases = (
-        (low + (high - low) * share, log(high - low) + log(share) + log1m(share)),
-        (low + gap, log_slope),
-        (high - gap, log_slope),
-        (centre + spread * standard, log(spread)),
-    )
-    value, log_jacobian = (
-        where(has_low, where(has_high, both, above), where(has_high, below, free))
-        for both, above, below, free in zip(*cases, strict=True)
-    )
-    return value, log_jacobian
+def is_unbounded(unobserved: Unobserved) -> bool:
+    """Whether its stored numbers can be anywhere, so that a site can guide them."""
+    law = unobserved.law
+    if not isinstance(law, Distribution):
+        return True
+    return not law.discrete and stored_bounds(law, unobserved.limits) == (NEG_INF, INF)
+
+
+def transport_of(unobserved: Unobserved, site: Callable[[int], Expr] = lambda _: ZERO) -> Transport | Spanning:
+    """Of a continuous value. `site` gives the numbers of its site, if it is unbounded."""
+    if is_unbounded(unobserved):
+        return Transport(unobserved, Site.of(len(unobserved.variables), site))
+    assert isinstance(unobserved.law, Distribution)
+    return Spanning(unobserved.law.finite, unobserved.limits)
+
+
+class Spanning:
+    """Covers the support of a continuous law as a standard number covers the line. Its bounds may be infinite.
+
+    Beside one bound, the gap from it grows as an exponential at first, and in a straight line further out.
+    """
+
+    def __init__(self, law: Distribution, limits: tuple[Expr, Expr] | None = None) -> None:
+        (self.centre, self.spread), (self.low, self.high) = centre_and_spread(law), stored_bounds(law, limits)
+        inwards = where(self.low > NEG_INF, self.centre - self.low, self.high - self.centre)
+        self.reach = self.spread + maximum(inwards, 0)
+
+    def _by_bounds(self, both: Expr, lower: Expr, upper: Expr, neither: Expr) -> Expr:
+        has_high = self.high < INF
+        return where(self.low > NEG_INF, where(has_high, both, lower), where(has_high, upper, neither))
+
+    def stored(self, standard: Sequence[Expr]) -> Vector:
+        [e], low, high = standard, self.low, self.high
+        gap, between = self.reach * call("softplus", e), low + (high - low) * call("logistic", e)
+        return (self._by_bounds(between, low + gap, high - gap, self.centre + self.spread * e),)
+
+    def standard(self, stored: Sequence[Expr]) -> Vector:
+        [v] = stored
+        above, below = ((gap / self.reach) for gap in (v - self.low, self.high - v))
+        lower, upper = (gap + call("log1mexp", -gap) for gap in (above, below))
+        between = log(v - self.low) - log(self.high - v)
+        return (self._by_bounds(between, lower, upper, (v - self.centre) / self.spread),)
+
+    def log_jacobian(self, standard: Sequence[Expr]) -> Expr:
+        share = call("logistic", standard[0])
+        beside_one = log(self.reach) + log(share)
+        between = log(self.high - self.low) + log(share) + log1m(share)
+        return self._by_bounds(between, beside_one, beside_one, log(self.spread))
 
 
 class Transport:
@@ -160,8 +189,7 @@ class Transport:
         white = _solve_lower(self.root, [a - b for a, b in zip(stored, self.centre, strict=True)])
         return tuple(a - b for a, b in zip(_times(_transposed(self.narrowing), white), self.offset, strict=True))
 
-    @property
-    def log_jacobian(self) -> Expr:
+    def log_jacobian(self, standard: Sequence[Expr]) -> Expr:
         narrowed = ONE
         for i, row in enumerate(self.narrowing):
             narrowed = narrowed * row[i]

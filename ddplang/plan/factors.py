@@ -107,8 +107,9 @@ def _idle_factor(variable: Variable, unobserved: Unobserved) -> Factor:
 
 
 class Posterior:
-    def __init__(self, program: Program, ranges: Ranges, use_urns: bool = True) -> None:
-        self.program, self.ranges = program, ranges
+    def __init__(self, program: Program, ranges: Ranges, use_urns: bool = True, pieces: Sequence[Piece] = ()) -> None:
+        """`pieces` may give the rows' terms in other coordinates."""
+        self.program, self.ranges, self.pieces = program, ranges, pieces or row_pieces(program)
         self.mixtures = components_of(program)
         self.urns = [
             pitman_yor(mixture.tail, ranges) if mixture.tail and (use_urns or mixture.tail.components) else None
@@ -125,7 +126,7 @@ class Posterior:
         factors, tail = [], len(mixture.head)
         for kind in mixture.kinds:
             site = Site(sites.ROWS, mixture.index, kind)
-            for piece in (piece_of_kind(piece, mixture, kind) for piece in row_pieces(self.program)):
+            for piece in (piece_of_kind(piece, mixture, kind) for piece in self.pieces):
                 factors.append(Factor(site, piece.value, "rows", piece.only_if, None, piece.normal, True, piece.across))
             factors += [Factor(site, piece.value, "rows", piece.only_if) for piece in head_pieces(mixture, kind)]
         if urn:

@@ -21,7 +21,7 @@ from ddplang.families.symmetric import Normal
 from ddplang.ir.dependence import Giver, ancestors, in_order, mixtures_in, modelled_covariates, with_ancestors
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Column, Kernel, Program, Unobserved
-from ddplang.ir.transport import off_scale, spanning
+from ddplang.ir.transport import Spanning, off_scale
 from ddplang.ir.units import ROW, is_by_row, is_sampled
 from ddplang.ir.unobserved import filled_values, mapped, with_values
 from ddplang.posterior.quadrature import LINE, NORMAL, WHOLE, Integral, kind_of, node_column
@@ -183,7 +183,8 @@ class Conditional:
         elif isinstance(law, Spike):
             raise UsageError(f"integrating out `{read.data.name}`, which has a spike, is not built; name it in `at`")
         else:
-            stored, log_jacobian = spanning(law, self._node(LINE, number))
+            spanning, node = Spanning(law), [self._node(LINE, number)]
+            [stored], log_jacobian = spanning.stored(node), spanning.log_jacobian(node)
             self.values[read] = stored if is_latent else off_scale(law, stored)
             self.log_weights.append(law.log_on_scale(off_scale(law, stored)) + log_jacobian)
 

@@ -15,10 +15,9 @@ import numpy as np
 
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError
-from ddplang.families.base import Distribution
 from ddplang.ir.likelihood import Piece, pieces, unobserved_piece
 from ddplang.ir.model import Program, Unobserved
-from ddplang.ir.transport import Site, Transport, site_numbers, spanning, stored_bounds
+from ddplang.ir.transport import Site, is_unbounded, site_numbers, transport_of
 from ddplang.ir.units import is_by_row
 from ddplang.ir.unobserved import mapped
 from ddplang.plan.routines import Routine, by_row
@@ -29,7 +28,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.quadrature import evenly_spread
 from ddplang.posterior.reader import Reader
 from ddplang.sampler.units import Units
-from ddplang.symbolic.expr import INF, NEG_INF, ZERO, Expr, substitute, where
+from ddplang.symbolic.expr import ZERO, Expr, substitute, where
 from ddplang.symbolic.tails import special
 
 _LEAST_POINTS, _MOST_POINTS = 16, 4096
@@ -41,18 +40,11 @@ def _column(*tag: object) -> Expr:
     return Expr("argument", data=tag)
 
 
-def _is_unbounded(unobserved: Unobserved) -> bool:
-    law = unobserved.law
-    return not isinstance(law, Distribution) or (
-        not law.discrete and stored_bounds(law, unobserved.limits) == (NEG_INF, INF)
-    )
-
-
 def fitted_sites(fitted: Fitted) -> dict[Unobserved, np.ndarray]:
     """The numbers of each row's site, with shape (row, number), as the fit's own draws give them."""
     program, design, few, found = fitted.problem.plan.completed, fitted.design, fitted.thinned(_SITE_DRAWS), {}
     rows, pinned = design.sampled_rows, [each.tracked_of_rows(design.size) for each in fitted.problem.units]
-    for unobserved in filter(_is_unbounded, program.unobserved):
+    for unobserved in filter(is_unbounded, program.unobserved):
         size, positions = len(unobserved.variables), design.by_row(unobserved.domain.position).astype(int)
         numbers = in_components(few, design, rows, pinned, site_numbers(program, unobserved)).mean(axis=0)
         sums = np.zeros((positions.max() + 1, Site.width(size)))
@@ -96,17 +88,13 @@ class Replicas:
 
     def _free(self, number: int, unobserved: Unobserved, marks: np.ndarray, site: np.ndarray | None) -> None:
         own = replace(unobserved, law=mapped(unobserved.law, self.resolved))
-        law, standard = own.law.finite, [_column("standard", number, k) for k in range(len(own.variables))]
-        if _is_unbounded(own):
-            for k in range(Site.width(len(standard)) if site is not None else 0):
-                self.columns[_column("site", number, k)] = site[self.units.rows, k]  # type: ignore[index]
-            numbers = (lambda _: ZERO) if site is None else partial(_column, "site", number)
-            transport = Transport(own, Site.of(len(standard), numbers))
-            stored, log_jacobian = transport.stored(standard), transport.log_jacobian
-        else:
-            assert isinstance(law, Distribution)
-            value, log_jacobian = (standard[0], ZERO) if law.discrete else spanning(law, standard[0], own.limits)
-            stored = (value,)
+        standard = [_column("standard", number, k) for k in range(len(own.variables))]
+        stored, log_jacobian, is_whole = tuple(standard), ZERO, own.variables[0].is_whole
+        if not is_whole:
+            transport = transport_of(own) if site is None else transport_of(own, partial(_column, "site", number))
+            stored, log_jacobian = transport.stored(standard), transport.log_jacobian(standard)
+        for k, numbers in enumerate(() if site is None else site[self.units.rows].T):
+            self.columns[_column("site", number, k)] = numbers
         if not (marks.all() or own.limits):
             self.columns[is_free := _column("free", number)] = marks
             stored = tuple(where(is_free, new, old) for new, old in zip(stored, own.reads, strict=True))
@@ -116,7 +104,7 @@ class Replicas:
         self.pieces.append(
             Piece(self.resolved(unobserved_piece(unobserved).value) + log_jacobian, _column("counts", number))
         )
-        levels = self._levels(own) if isinstance(law, Distribution) and law.discrete else 0
+        levels = self._levels(own) if is_whole else 0
         self.numbers += [(column, coordinates + k, counts, levels) for k, column in enumerate(standard)]
 
     def _coordinates(self, unobserved: Unobserved, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
