@@ -317,6 +317,8 @@ class Design(Axes):
         if kind == "entries":
             [index] = indices_in(subject)
             return np.broadcast_to(self.evaluate(subject), (self.size_of(index.data[0]), 1)).astype(float).ravel()
+        if kind == "sites":  # each chain has its own
+            return np.zeros(1)
         if kind == "code":
             levels, label = self.levels_of(subject[0]), subject[1]
             return np.array([levels.index(label) if label in levels else -1], float)

@@ -18,7 +18,7 @@ from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Factor, Posterior, piece_of_kind
 from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, size_of
 from ddplang.plan.summed_out import counter_of, log_priors, stick_slopes, walkers_of
-from ddplang.plan.unobserved import with_stand_ins, with_unobserved
+from ddplang.plan.unobserved import UnobservedPlan, plan_unobserved, with_normal_latents, with_stand_ins
 from ddplang.plan.update import Update
 from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, walk, where
 
@@ -94,6 +94,7 @@ class Plan:
     draw_shared: Routine
     report: Routine
     completed: Program  # with a variable for each value that is drawn
+    unobserved: UnobservedPlan | None
 
     def routines(self) -> Iterator[Routine]:
         updates = list(self.updates)
@@ -101,6 +102,9 @@ class Plan:
             yield from (*each.log_likelihoods, *each.log_shares, *each.labelled_log_shares, *each.routines.values())
             yield from [each.crossed.routine] if each.crossed else ()
             updates += each.updates + each.stick_updates
+        if self.unobserved:
+            yield from self.unobserved.routines()
+            updates += self.unobserved.updates
         for update in (each for outer in updates for each in outer.nested):
             yield from (term.routine for term in update.terms + update.extras if term.routine)
         yield from (self.draw_shared, self.report)
@@ -121,10 +125,11 @@ def make_plan(program: Program, without: Collection[str] = (), drawn: Collection
         program,
         tuple(posterior.variables),
         mixtures,
-        with_unobserved(shared, posterior, without, partners),
+        with_normal_latents(shared, posterior, without, partners),
         with_stand_ins(prior_draws("draw_shared", None, shared), posterior.program),
         _report(program),
         posterior.program,
+        plan_unobserved(posterior, without) if posterior.program.unobserved else None,
     )
 
 

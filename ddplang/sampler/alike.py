@@ -38,7 +38,7 @@ def rearranged(plan: Plan, design: Design, units: Units, table: np.ndarray, inpu
     """A quicker table for chains to work on. None if it is short, or if its rows are tied to others."""
     if len(plan.mixtures) > 1 or plan.mixtures[0].mixture.per or units.count < LEAST_ROWS:
         return None
-    can_merge = kind_of(plan.mixtures[0]).can_be_listed(plan.mixtures[0], design)
+    can_merge = not plan.unobserved and kind_of(plan.mixtures[0]).can_be_listed(plan.mixtures[0], design)
     merged = _merged(units, table, inputs.copies_column) if can_merge else None
     return merged or _sorted(table, table_of(design, list(inputs.keys), units.rows))
 

@@ -20,6 +20,14 @@ from ddplang.sampler.moves.labels import Reorder, SwapLabels
 from ddplang.sampler.moves.look_ahead import LookAhead
 from ddplang.sampler.moves.move import Move, Setting, Value
 from ddplang.sampler.moves.split_merge import SplitMerge
+from ddplang.sampler.moves.standard import (
+    Restore,
+    SliceUnobserved,
+    Standardise,
+    UpdateLocationsStandard,
+    UpdateSharedStandard,
+    UpdateUnobserved,
+)
 from ddplang.sampler.moves.stick_walks import StickWalks
 from ddplang.sampler.moves.tables import ReadOthers, SortUnits
 from ddplang.sampler.moves.transfer import Transfer
@@ -39,8 +47,10 @@ class StaleValue(Exception):
 
 def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
     settings = [Setting(plan, index, problem) for index in range(len(plan.mixtures))]
+    # Units that have unobserved values are allocated at the end of the sweep, while those are standardised.
+    first, last = ((), (LookAhead, Allocation)) if plan.unobserved else ((LookAhead, Allocation), ())
     for setting in settings:
-        yield from (Turn(kind, setting) for kind in (LookAhead, Allocation, SplitMerge, Transfer, Exchange))
+        yield from (Turn(kind, setting) for kind in (*first, SplitMerge, Transfer, Exchange))
         if setting.mixture.has_lone_field:
             from ddplang.sampler.moves.crossed import RegroupCrossed  # these bring in LAPACK
             from ddplang.sampler.moves.regroup import Regroup
@@ -51,8 +61,11 @@ def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
             else:
                 yield Turn(Regroup, setting)
         yield from (Turn(kind, setting) for kind in (UpdateLocations, UpdateSticks, SwapLabels, Reorder))
-    yield Turn(UpdateShared, settings[0])
-    yield from (Turn(kind, setting) for setting in settings for kind in (RedrawMasses, Jumps, StickWalks))
+    yield from (Turn(kind, settings[0]) for kind in (UpdateUnobserved, SliceUnobserved, UpdateShared, Standardise))
+    yield from (Turn(UpdateLocationsStandard, setting) for setting in settings)
+    yield Turn(UpdateSharedStandard, settings[0])
+    yield from (Turn(kind, setting) for setting in settings for kind in (RedrawMasses, Jumps, StickWalks, *last))
+    yield Turn(Restore, settings[0])
 
 
 def checked(turns: Iterable[Turn]) -> list[Turn]:

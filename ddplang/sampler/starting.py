@@ -17,6 +17,7 @@ from ddplang.sampler.masses.interface import Masses
 from ddplang.sampler.masses.kinds import masses_of
 from ddplang.sampler.moves.gibbs import UpdateLocations
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
+from ddplang.sampler.moves.standard import Restore, SliceUnobserved, Standardise, UpdateUnobserved
 from ddplang.sampler.moves.tables import ReadOthers, SortUnits
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import Mixture
@@ -62,6 +63,8 @@ class Restart(Move):
 def start_chain(engine: Assembly, rng: np.random.Generator, number: int) -> None:
     chain = engine.chain
     labels = [_partition(engine, rng, mix, _CLUSTERS[number % len(_CLUSTERS)]) for mix in engine.mixtures]
+    if engine.plan.unobserved:
+        engine.part(Standardise, 0).install()  # each unobserved value then starts at the centre of its law
     # The best of a few prior draws, or the first that the data allow. A count of keys replays each.
     best: tuple[float, int] = (-np.inf, 0)
     for attempt in range(_MAX_SHARED_STARTS if chain.shared_size else 0):
@@ -72,6 +75,9 @@ def start_chain(engine: Assembly, rng: np.random.Generator, number: int) -> None
     chain.counter = best[1]
     _seed(engine, labels)
     chain.adapting = True
+    if engine.plan.unobserved:
+        for kind in (Restore, *(UpdateUnobserved, SliceUnobserved) * 3):
+            engine.part(kind, 0).step()
     for mix, plan in list(zip(engine.mixtures, engine.plan.mixtures, strict=True)) * 3:
         if plan.mixture.tail:
             sort_afresh(engine, mix.index)

@@ -17,15 +17,19 @@ from scipy.stats import rankdata
 from ddplang import Data
 from ddplang.design.bind import bind, columns_in
 from ddplang.design.columns import Columns
+from ddplang.ir.dependence import modelled_covariates
+from ddplang.ir.units import ROW
+from ddplang.posterior.ancestral import Ancestral, in_components
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import response_names
-from ddplang.posterior.predict import in_components, response_draws
+from ddplang.posterior.predict import response_draws
 from ddplang.posterior.simulate import prior_design
 from ddplang.sampler.alike import RowGroups
 from ddplang.sampler.engine import places_for, table_of
 from ddplang.sampler.masses.kinds import kind_of, masses_of
 from ddplang.sampler.masses.sticks import Sticks
 from ddplang.sampler.moves.jumps import Jumps
+from ddplang.sampler.moves.standard import Standardise
 from ddplang.sampler.moves.stick_walks import StickWalks
 from ddplang.sampler.moves.urn_allocation import UrnAllocation
 from ddplang.sampler.problem import Problem
@@ -60,7 +64,9 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None, for
     recorded = _recorded(prior.design, dict(zip(response_names(program), np.moveaxis(truth, 2, 0), strict=True)))
 
     design = bind(program, Data(table | {name: values[0] for name, values in recorded.items()}, as_is=True))
-    sampler = _sampler(replace(prior, design=design), seeds[1], forced)
+    sampler = _sampler(replace(model.problem(design), rows="tracked"), seeds[1], forced)
+    if sampler.plan.unobserved:
+        before, prior = _with_unobserved(prior, sampler.problem, before), sampler.problem
     for index in range(len(sampler.mixtures)):
         if isinstance(sticks := masses_of(sampler, index), Sticks):
             sticks.limit = masses_of(source, index).limit
@@ -76,6 +82,7 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None, for
         if distinct is not None:
             parts[-1].trace[0, -len(distinct) :] = _positions_of_copies(sampler.mixtures[0], distinct, rng)
     after = replace(Samples.joined(parts), keys=before.keys)
+    after.trace[:, unread := _unread_places(prior)] = before.trace[:, unread]
     old, new = (_statistics(prior, each, recorded) for each in (before, after))
     return {name + suffix: z for name in old for suffix, z in _z_scores(old[name], new[name])}, sampler
 
@@ -109,6 +116,29 @@ def _responses(problem, samples, salt):
     return in_components(Fitted(problem, samples, 1, 1), design, np.arange(design.size), pinned, values, salt)
 
 
+def _with_unobserved(prior, problem, samples):
+    """In the layout of the posterior's draws, with the latent values and the covariates behind the responses."""
+    design, drawn, places = problem.design, Ancestral(prior.design.program), places_for(problem.plan, problem.design)
+    end, more = samples.layout.shared.stop, problem.layout.shared.stop - samples.layout.shared.stop
+    trace = np.insert(samples.trace, [end] * more, 0, axis=1)
+    pinned = [units.tracked_of_rows(design.size) for units in prior.units]
+    for part in problem.plan.completed.unobserved:
+        rows = np.flatnonzero(design.by_row(part.rows))
+        for variable, read in zip(part.variables, part.reads, strict=True):
+            value = drawn.values.get(read) or variable.to_stored(drawn.responses[variable.name.removesuffix(".blank")])
+            found = in_components(Fitted(prior, samples, 1, 1), prior.design, np.arange(design.size), pinned, [value])
+            first = problem.layout.shared.start + places.offset[variable]
+            trace[:, first + design.by_row(part.domain.position)[rows].astype(int)] = found[:, rows, 0]
+    return replace(samples, layout=problem.layout, trace=trace)
+
+
+def _unread_places(problem):
+    """Of the element that the rows with a recorded covariate share."""
+    blanks = (part for part in problem.plan.completed.unobserved if not problem.design.by_row(part.rows).all())
+    places = places_for(problem.plan, problem.design)
+    return [problem.layout.shared.start + places.offset[part.variables[0]] for part in blanks]
+
+
 def _recorded(design, responses):
     """Censors, rounds and blanks the true responses by rules that do not depend on the parameters."""
     recorded = {}
@@ -122,6 +152,8 @@ def _recorded(design, responses):
     if len(kernels) > 1 and kernels[-1].how == "exact":
         for name in kernels[-1].names:
             recorded[name][:, 1::4] = np.nan
+    for column in modelled_covariates(design.program):
+        recorded[column.name][:, ::3] = np.nan
     for kernel in kernels:
         for k, name in enumerate(kernel.names if type(kernel.law).__name__ == "MvNormal" else ()):
             recorded[name][:, 2 + k :: 4] = np.nan
@@ -154,6 +186,7 @@ def _tables(problem, recorded):
     values |= {name: each.ravel() for name, each in recorded.items()}
     stacked = design.at(Columns(count * design.size, values, design.columns.labels, str))
     changing = [k for k, node in enumerate(nodes) if any(each.name in recorded for each in node.sources("column"))]
+    changing = [k for k in changing if ROW not in nodes[k].sources("column")]  # the blanks stay where they are
     found = table_of(stacked, [nodes[k] for k in changing], np.arange(stacked.size)).reshape(-1, count, design.size)
     tables = [np.repeat(each[:, None], count, axis=1) for each in problem.tables]
     for table, units in zip(tables, problem.units, strict=True):
@@ -169,7 +202,7 @@ def _sampler(problem, seed, forced):
     plan, [*others, last] = problem.plan, problem.plan.mixtures
     if (
         "merged rows" in forced
-        and not (others or last.mixture.per)
+        and not (others or last.mixture.per or plan.unobserved)
         and kind_of(last).can_be_listed(last, problem.design)
     ):
         vars(problem)["rearranged"] = _Merged(problem.tables[0].copy(), np.arange(problem.units[0].count))
@@ -195,6 +228,12 @@ def _turn_on(part):
     match part:
         case LocationSteps(size=size):
             part.spread[:] = (0.3 * np.eye(size) + 0.05)[np.tril_indices(size)] / max(size, 1) ** 0.5
+        case Standardise():
+            for units in part.blocks:
+                site = np.append(
+                    np.full(units.entries, 0.7), (np.eye(units.entries) + 0.4)[np.tril_indices(units.entries)]
+                )
+                units.sites[:] = np.outer(np.linspace(0, 2, units.count), site).ravel()
         case Jumps():
             part.mixing[:], part.walk.scales[:] = (0.25, 0.3, 0.15, 0.15, 0.15), 0.7
         case StickWalks():

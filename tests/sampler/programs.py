@@ -192,6 +192,32 @@ OTHERS = {
         "kernel (y2, y3) ~ MvNormal(centre, C)",
     ),
 }
+# Values that a row or unit does not record: the locations of their laws, their statements, and the new predictor.
+_CENTRE = "lm ~ Normal(0, 0.5); ls ~ Gamma(6, 10)"
+_PAIR = "LS ~ InvWishart(8, [[2, 0.5], [0.5, 1]]); lv ~ MvNormal([0, 0], LS)"
+UNOBSERVED = {
+    "measured": ("ls ~ Gamma(6, 10)", "latent v0 ~ Normal({m}, ls)", "v0"),
+    "intercept": (_CENTRE, "latent v0{per} ~ Normal(lm + t / 2, ls)", "({m} + v0)"),
+    "intercept and slope": (_PAIR, "latent v0{per} ~ MvNormal(lv, LS)", "({m} + v0[1] + v0[2] * x)"),
+    "frailty": (_CENTRE, "latent v0{per} ~ Gamma(2 / ls, 3 * exp(lm))", "({m} + log(v0))"),
+    "bounded": (_CENTRE, "latent v0{per} ~ Uniform(lm - ls, lm + 1)", "({m} + v0)"),
+    "spike": (
+        _CENTRE,
+        "latent v0{per} ~ Spike(0, logistic(lm), Truncated(Laplace(0, ls), lower = -0.5))",
+        "({m} + v0)",
+    ),
+    "count": (_CENTRE, "latent v0{per} ~ Poisson(ls * exp(lm))", "({m} + v0 / 2)"),
+    "nested": (_CENTRE, "latent v0{per} ~ Normal(lm, 0.5); latent v1 ~ StudentT(5, v0, ls)", "({m} + v1 / 2)"),
+    "blank": (_CENTRE, "data c1: real; kernel c1 ~ Normal(lm, ls)", "({m} + c1 * ls)"),
+    "blank positive": (_CENTRE, "data c1: positive; kernel c1 ~ Weibull(1 / ls, exp(lm))", "({m} + log(c1) / 2)"),
+    "blank flag": (
+        "lm ~ Normal(0, 1)",
+        "data c1: flag; f1(c1) ~ Normal(0, 0.7); kernel c1 ~ Bernoulli(logistic(lm))",
+        "({m} + f1(c1))",
+    ),
+    "blank entries": (_PAIR, "data c1, c2: real; kernel (c1, c2) ~ MvNormal(lv, LS)", "({m} + c1 * c2)"),
+    "rounded covariate": (_CENTRE, "data c1: real; kernel c1 ~ Normal(lm, ls) rounded to 0.8", "({m} + c1)"),
+}
 UNITS = ("rows", "per", "two mixtures", "no mixture")
 
 CHOICES = {
@@ -236,11 +262,16 @@ class Case:
         return Model(ddplang.compile(self.source).program, () if specialised else off)
 
 
-def _program(locations, masses, head, scale, kernel, censoring, other, units):
+def _program(locations, masses, head, scale, kernel, censoring, other, units, unobserved=None):
     top, own, predictor = LOCATIONS[locations]
     (declared, sd), (kind, law) = SCALES[scale.removeprefix("shared ")], KERNELS[kernel]
     columns, further, further_kernel = OTHERS[other]
     lines, own = [_COLUMNS, columns, top], [own, further]
+    if unobserved:
+        parameters, statements, changed = UNOBSERVED[unobserved]
+        own.append(parameters)
+        lines.append(statements.format(m=predictor, per=" per u" * (units in ("per", "no mixture"))))
+        predictor = changed.format(m=predictor)
     (lines if scale.startswith("shared") else own).append(declared if "{s}" in law else "")
     block = "; ".join(filter(None, own))
     lines += [block] if units == "no mixture" else _mixture(block, masses, head, " per u" * (units == "per"))
@@ -278,6 +309,15 @@ def _drawn(rng):
 
 def random_case(number):
     return Case(number, _drawn(random.Random(number)))
+
+
+def unobserved_case(number):
+    """Consecutive numbers take the kinds of unobserved value in turn."""
+    rng, kind = random.Random(number), list(UNOBSERVED)[number % len(UNOBSERVED)]
+    units = ("per", "no mixture") if "{per}" in UNOBSERVED[kind][1] and rng.random() < 0.7 else UNITS
+    while (choices := _drawn(rng))["units"] not in units:
+        pass
+    return Case(number, choices | {"unobserved": kind})
 
 
 @cache

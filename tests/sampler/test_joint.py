@@ -3,7 +3,7 @@
 import pytest
 from fitting import finished, python
 from joint import FORCINGS, failures, joint_test
-from programs import CHOICES, TABLE, pairwise_cases, random_case
+from programs import CHOICES, TABLE, UNOBSERVED, pairwise_cases, random_case, unobserved_case
 from whole import run_from_scratch
 
 COMPILED, INTERPRETED, BATCHES = 29, 40, 4
@@ -37,6 +37,12 @@ def test_a_likelihood_that_could_overflow_upwards(case):
 @pytest.mark.parametrize("case", [random_case(seed) for seed in range(300)], ids=str)
 def test_random_program(case, specialised):
     check(case, specialised, replicates=2000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [unobserved_case(seed) for seed in range(6 * len(UNOBSERVED))], ids=str)
+def test_random_program_with_unobserved_values(case):
+    check(case, specialised=case.number % 5 != 3, replicates=2000)
 
 
 _SMOKE = """

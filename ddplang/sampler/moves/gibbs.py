@@ -6,12 +6,14 @@ afresh straight afterwards, which makes the two steps one draw from their joint 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from ddplang.native.jit import invoke, stack
 from ddplang.native.matrices import copy
 from ddplang.plan.explain import Step, update_step
+from ddplang.plan.planner import Plan
+from ddplang.plan.update import Update
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.targets.location_steps import LocationSteps
@@ -76,12 +78,18 @@ class UpdateSticks(Move):
 class UpdateShared(Move):
     scan: Scan
 
+    owner: ClassVar[str] = "shared"
+
     def __init__(self, engine: Assembly, index: int) -> None:
-        super().__init__(engine, index, scan=scan_of(engine, engine.plan.updates, index))
+        super().__init__(engine, index, scan=scan_of(engine, self.planned(engine.plan), index))
+
+    @classmethod
+    def planned(cls, plan: Plan) -> Sequence[Update]:
+        return plan.updates
 
     @classmethod
     def is_needed(cls, setting: Setting) -> bool:
-        return bool(setting.plan.updates)
+        return bool(cls.planned(setting.plan))
 
     @classmethod
     def effects(cls, setting: Setting) -> Effects:
@@ -94,7 +102,7 @@ class UpdateShared(Move):
 
     @classmethod
     def describe(cls, setting: Setting) -> Iterator[Step]:
-        return (update_step(each, "shared") for each in setting.plan.updates)
+        return (update_step(each, cls.owner) for each in cls.planned(setting.plan))
 
     def step(self) -> float:
         updates, focus = self.scan.updates, self.scan.focus

@@ -100,7 +100,7 @@ def _period(engine: Engine, update: planned.Update) -> int:
     return 1 + max(knots, default=0) // _KNOTS_A_SWEEP
 
 
-def _terms(engine: Engine, terms: Sequence[factors.Term]) -> list[Term]:
+def terms_of(engine: Engine, terms: Sequence[factors.Term]) -> list[Term]:
     return [
         Term(
             routine=engine.address(term.routine) if term.routine else 0,
@@ -128,9 +128,9 @@ def _build(engine: Engine, update: planned.Update, size: int) -> Update:
         exact=update.exact,
         period=_period(engine, update),
         field=field,
-        terms=_terms(engine, update.terms),
+        terms=terms_of(engine, update.terms),
         term_count=len(update.terms),
-        extras=_terms(engine, update.extras),
+        extras=terms_of(engine, update.extras),
         extra_count=len(update.extras),
         size=size,
         places=np.array([each for part in parts for each in places.of(part.variable)], np.int64),
