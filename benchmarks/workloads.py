@@ -42,6 +42,7 @@ WORKLOADS = {
         ("bnpmix_mar", "bnpmix_ics", "nimble_crp", "numpyro", "bnpmix_sli", "jags"),
         densities(10, 20, 23, 33),
     ),
+    "galaxies_finite": Workload("galaxies.csv", ("antman",), parameters("extra") | densities(10, 20, 23, 33)),
     "large": Workload(
         "mixture_10k.csv", ("nimble_marginal", "numpyro", "nimble_crp", "bnpmix_ics"), densities(-2.5, 0, 1.5)
     ),

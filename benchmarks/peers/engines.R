@@ -67,20 +67,24 @@ jags_peer <- function(model, measure) function(seconds) {
   resumable_chain(seconds, setup, sweep, stored, measure, warm = warm)
 }
 
-# BNPmix cannot resume, so a pilot sizes one run and the warm-up's share of the time is deducted.
-# `fit(mcmc)` calls BNPmix, and `atoms(result, s)` picks out the locations of draw s.
-bnpmix_peer <- function(method, fit, atoms, measure) function(seconds) {
-  loadNamespace("BNPmix")
-  settings <- function(warmup, draws) {
-    list(niter = warmup + draws, nburn = warmup, nupd = warmup + draws, method = method,
-         model = "LS", hyper = FALSE, print_message = FALSE)
-  }
+# For engines that cannot resume. A pilot sizes one `run(warmup, draws)`, and the warm-up's share of the time
+# is deducted. `measure(result, s)` gives the quantities of draw s.
+one_run_peer <- function(package, run, measure) function(seconds) {
+  loadNamespace(package)
   pilot <- 4
-  while ((spent <- cpu_time(fit(settings(1, pilot - 1)))) < seconds / 30) pilot <- 2 * pilot
+  while ((spent <- cpu_time(run(1, pilot - 1))) < seconds / 30) pilot <- 2 * pilot
   draws <- ceiling(seconds * pilot / spent)
   warmup <- ceiling(draws / 4)
-  spent <- cpu_time(result <- unclass(fit(settings(warmup, draws))))
-  values <- lapply(seq_len(draws), function(s) measure(c(atoms(result, s), list(z = result$clust[s, ] + 1))))
+  spent <- cpu_time(result <- unclass(run(warmup, draws)))
   list(setup = 0, sampling = spent * draws / (warmup + draws), sweeps = draws,
-       values = unlist(values, use.names = FALSE))
+       values = unlist(lapply(seq_len(draws), measure, result = result), use.names = FALSE))
+}
+
+# `fit(mcmc)` calls BNPmix, and `atoms(result, s)` picks out the locations of draw s.
+bnpmix_peer <- function(method, fit, atoms, measure) {
+  run <- function(warmup, draws) {
+    fit(list(niter = warmup + draws, nburn = warmup, nupd = warmup + draws, method = method,
+             model = "LS", hyper = FALSE, print_message = FALSE))
+  }
+  one_run_peer("BNPmix", run, function(result, s) measure(c(atoms(result, s), list(z = result$clust[s, ] + 1))))
 }

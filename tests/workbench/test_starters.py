@@ -58,6 +58,13 @@ def test_density_keeps_skewed_values_positive_and_their_mean_steady(rng):
     assert average(fit.mean()) == pytest.approx(y.mean(), rel=0.3)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("centres", [[0], [0, 5], [-6, 0, 5, 12]])
+def test_clusters_finds_the_number_of_groups(rng, centres):
+    fit = fitted("clusters", y=rng.normal(rng.choice(centres, 600)))
+    assert np.bincount(np.ravel(fit["G.components"]).astype(int)).argmax() == len(centres)
+
+
 def test_ordered_groups_follow_steps_of_many_sds_in_unequal_groups(rng):
     group, means = np.repeat([0, 1, 2], [150, 8, 12]), np.array([-5, -5, 35])
     fit = fitted("ordered-groups", group=group, y=rng.normal(means[group]))
