@@ -46,6 +46,7 @@ for _name in ("tune", "interpolate", "field_distance", "field_log_determinant", 
 for _name in ("cholesky", "whitener"):  # only generated code can factor a matrix, even one of plain numbers
     declare(_name, known=False, native="matrices", vectorises=False, matrix_from=0)
 declare("tiled")  # a function of `ddplang.native.tails`, called on a whole tile of rows
+declare("channel")  # one of its further results, where it has several
 declare("invert", binds="probe", vectorises=False)  # the least value between two bounds at which a condition holds
 declare("integral", binds="probe", vectorises=False)  # of its operand as the probe runs from -1 to 1
 

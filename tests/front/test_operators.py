@@ -1,7 +1,9 @@
 """What each entry of the table claims, against its own numbers."""
 
+from functools import cache
 from importlib import import_module
 
+import numba
 import numpy as np
 import pytest
 
@@ -9,12 +11,18 @@ import ddplang.api.model  # noqa: F401  (entries may be declared beside their fe
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.symbolic.derivatives import NoDerivative, derivative
 from ddplang.symbolic.expr import ZERO, Expr, call, item, refined, unrefined
-from ddplang.symbolic.interval import Interval
+from ddplang.symbolic.interval import POSITIVE, Interval
 from ddplang.symbolic.operators import OPERATORS, declare
 
 NUMERIC = [operator for operator in OPERATORS.values() if operator.numpy]
 each_operator = pytest.mark.parametrize("operator", NUMERIC, ids=lambda operator: operator.name)
 X, Y, *_ = LEAVES = [Expr("argument", data=k) for k in range(8)]
+
+
+@cache
+def compiled(operator):
+    function = getattr(import_module(f"ddplang.native.{operator.native}"), operator.name)
+    return numba.njit(lambda row: function(*row), error_model="numpy")
 
 
 class At(Evaluator):
@@ -23,6 +31,9 @@ class At(Evaluator):
         self.values = values
 
     def from_data(self, node):
+        if node.operator.native:  # it has no NumPy form
+            function = np.vectorize(lambda *row: compiled(node.operator)(row), [float])
+            return function(*map(self.evaluate, node.args))
         return np.asarray(self.values[node.data], float)
 
 
@@ -33,6 +44,8 @@ def points(operator, generator, count):
         values = generator.uniform(max(interval.low, -4), min(interval.high, 6), 40 * count)
         values = np.where(interval.whole | (generator.random(len(values)) < 0.3), np.round(values), values)
         columns.append(values[interval.holds(values)][:count])
+    if operator.name == "log_beta_binomial_sum":  # the first count, the last, and the number of trials
+        columns[:3] = np.sort(columns[:3], axis=0)
     return columns
 
 
@@ -96,10 +109,7 @@ def test_a_derivative_matches_differences(operator):
     columns, step = points(operator, np.random.default_rng(2), 80), 1e-6
     node = call(operator.name, *related(operator, LEAVES[: len(columns)]))
     for k, leaf in enumerate(LEAVES[: len(columns)]):
-        try:
-            slope = derivative(node, leaf)
-        except NoDerivative:
-            continue
+        slope = derivative(node, leaf)
         if not operator.domain[k].whole:
             moved = (value(operator, [*columns[:k], columns[k] + s * step, *columns[k + 1 :]]) for s in (-1, 0, 1))
             with np.errstate(invalid="ignore"):
@@ -137,3 +147,22 @@ def test_reads_of_an_array_move_together_where_their_indices_agree():
 def test_an_operator_without_a_rule_says_so():
     with pytest.raises(NoDerivative, match="draw_poisson"):
         derivative(call("draw_poisson", Y, X), X)
+
+
+@pytest.mark.parametrize("name", [each.name for each in NUMERIC if each.on_tile])
+def test_second_derivatives_of_tails_match_differences_of_the_first(name):
+    """Along a line on which every operand moves, with shapes from small to large."""
+    operator, generator, step = OPERATORS[name], np.random.default_rng(3), 1e-6
+    columns = points(operator, generator, 25)
+    size = 10 ** generator.uniform(-1, 2.5, 25)
+    columns = [each * size if kind == POSITIVE else each for each, kind in zip(columns, operator.domain, strict=True)]
+    t = LEAVES[-1]
+    moving = [
+        x * (1 + (0 if kind.whole else 0.1 + k) * t)
+        for k, (x, kind) in enumerate(zip(LEAVES, operator.domain, strict=False))
+    ]
+    tail = call(name, *related(operator, moving))
+    for node in (tail, derivative(tail, t)):
+        below, above = (At(*columns, *[s * step] * 8).evaluate(node) for s in (-1, 1))
+        found = At(*columns, *[0] * 8).evaluate(derivative(node, t))
+        np.testing.assert_allclose(found, (above - below) / (2 * step), rtol=1e-4, atol=1e-4)
