@@ -141,13 +141,14 @@ class Emitter(Writer):
         return by_tiles(value, wanted, lambda node: self._is_opaque(node) or not self._varies(node))
 
     def _call_on_tile(self, node: Expr) -> None:
-        arguments, found = self._room(len(node.args) * TILE, "arguments"), self._room(TILE, "found")
+        arguments, found = (self._room(len(node.args) * TILE, hint) for hint in ("arguments", "found"))
         with self._loop("rows", node.args):
             for channel, argument in enumerate(node.args):
                 self._line(f"{arguments}[{_place(channel)}] = {self.value(argument)}")
         address = f"m.tiled[{numbered(self.inputs.tiled, node.data)}]"
         self._line(f"invoke({address}, {arguments}, {self._count('rows')}, {found})")
         self.names[node] = f"{found}[i]"
+        self.names.update({Expr("channel", node, data=k): f"{found}[{_place(k)}]" for k in range(len(node.args))})
 
     # Statements
 
