@@ -82,7 +82,8 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None, for
         if distinct is not None:
             parts[-1].trace[0, -len(distinct) :] = _positions_of_copies(sampler.mixtures[0], distinct, rng)
     after = replace(Samples.joined(parts), keys=before.keys)
-    after.trace[:, unread := _unread_places(prior)] = before.trace[:, unread]
+    unread = _unread_places(prior)
+    after.trace[:, unread] = before.trace[:, unread]
     old, new = (_statistics(prior, each, recorded) for each in (before, after))
     return {name + suffix: z for name in old for suffix, z in _z_scores(old[name], new[name])}, sampler
 
