@@ -1,128 +1,244 @@
-"""Laws of vectors and matrices, spelt out entry by entry."""
+"""Laws of vectors. Each takes tuples, or `Along`s over one axis, and gives the same form back."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
-from ddplang.families.extremes import LOG_ROOT_2PI, finite_shape, log_gamma_density, saturated, saturations
-from ddplang.symbolic.expr import ZERO, Expr, call, exp, fold, item, log, substitute, total, walk, where
-
-Vector = tuple[Expr, ...]
-Matrix = tuple[Vector, ...]
-
-
-def lower_triangle(matrix: Matrix) -> Vector:
-    return tuple(entry for i, row in enumerate(matrix) for entry in row[: i + 1])
-
-
-def _triangular(array: Expr, size: int) -> Matrix:
-    return tuple(tuple(item(array, i * (i + 1) // 2 + j) if j <= i else ZERO for j in range(size)) for i in range(size))
-
-
-def symmetric(packed: Expr, size: int) -> Matrix:
-    """The matrix whose lower triangle an array holds, row by row."""
-    lower = _triangular(packed, size)
-    return tuple(tuple(lower[max(i, j)][min(i, j)] for j in range(size)) for i in range(size))
-
-
-def cholesky(matrix: Matrix) -> Matrix:
-    return _triangular(Expr("cholesky", *lower_triangle(matrix)), len(matrix))
-
-
-def whitener(matrix: Matrix) -> Matrix:
-    """The inverse of the Cholesky factor; NaN unless the matrix is positive definite."""
-    return _triangular(Expr("whitener", *lower_triangle(matrix)), len(matrix))
-
-
-def _times(matrix: Matrix, vector: Vector) -> Vector:
-    return tuple(total(a * b for a, b in zip(row, vector, strict=True)) for row in matrix)
-
-
-def _log_diagonal(matrix: Matrix) -> Expr:
-    return total(log(row[i]) for i, row in enumerate(matrix))
+from ddplang.families.base import Distribution
+from ddplang.families.extremes import LOG_ROOT_2PI, MOST, finite_shape, log_gamma_density, log_ways, saturated, within
+from ddplang.families.symmetric import Normal, StudentT
+from ddplang.symbolic import arrays
+from ddplang.symbolic.arrays import Vector, channel, entry_of, flattened, mapped
+from ddplang.symbolic.expr import (
+    INF,
+    NAN,
+    ONE,
+    ZERO,
+    Expr,
+    call,
+    equal,
+    exp,
+    fold,
+    lgamma,
+    log,
+    total,
+    walk,
+    where,
+)
+from ddplang.symbolic.loops import Along
 
 
 @dataclass(frozen=True)
-class MvNormal:
-    mean: Vector
-    cov: Matrix
-    name = "MvNormal"
+class ArrayLaw:
+    """The law of a vector or a matrix, which a variable keeps as a block of numbers."""
+
+    name: ClassVar[str]
 
     @property
     def arguments(self) -> Vector:
-        return self.mean + lower_triangle(self.cov)
+        return tuple(entry for each in fields(self) for entry in flattened(getattr(self, each.name)))
 
     @property
-    def finite(self) -> MvNormal:
+    def finite(self) -> Self:
         return self
 
-    def log_density(self, x: Vector) -> Expr:
-        white = whitener(self.cov)
-        residuals = _times(white, tuple(a - b for a, b in zip(x, self.mean, strict=True)))
-        return _log_diagonal(white) - len(x) * LOG_ROOT_2PI - 0.5 * total(each**2 for each in residuals)
+    @property
+    def form(self) -> Any:
+        """A tuple or an `Along` with as many entries, or rows, as a draw has."""
+        raise NotImplementedError
 
-    def restricted(self, present: Vector) -> Matrix:
-        """The covariance with each absent coordinate made an independent standard normal."""
-        return tuple(
-            tuple(where(present[i] * present[j], entry, float(i == j)) for j, entry in enumerate(row))
-            for i, row in enumerate(self.cov)
+    @property
+    def size(self) -> Expr:
+        return arrays.size_of(self.form)
+
+    @property
+    def length(self) -> Expr:
+        """How many numbers a block has."""
+        raise NotImplementedError
+
+    def mapped(self, function: Callable[[Expr], Expr]) -> Self:
+        """With the function applied to each entry of each argument."""
+        return replace(self, **{each.name: mapped(function, getattr(self, each.name)) for each in fields(self)})
+
+    def value(self, read: Callable[[Expr], Expr]) -> Any:
+        """The vector or matrix, given the number at each place of its block."""
+        raise NotImplementedError
+
+    def log_density(self, value: Any) -> Expr:
+        raise NotImplementedError
+
+    def draw_block(self, key: Expr) -> Expr:
+        """An array."""
+        raise NotImplementedError
+
+
+class Measure(NamedTuple):
+    """Of the entries that are present: their number, their squared Mahalanobis distance, and log |cov| / -2."""
+
+    entries: Expr
+    distance: Expr
+    log_root: Expr
+
+
+class Elliptical(ArrayLaw):
+    """A normal vector whose covariance is `cov` over a random weight. `present` has 1 for each entry that is known."""
+
+    mean: Any
+    cov: Any
+
+    @property
+    def form(self) -> Any:
+        return self.mean
+
+    @property
+    def length(self) -> Expr:
+        return self.size
+
+    def value(self, read: Callable[[Expr], Expr]) -> Any:
+        return mapped(read, arrays.positions_like(self.mean))
+
+    def filled_with(self, entry: Expr) -> Any:
+        return mapped(lambda _: entry, self.mean)
+
+    def _log_density(self, measure: Measure) -> Expr:
+        raise NotImplementedError
+
+    def _entry_law(self, centre: Expr, variance: Expr, given: Measure) -> Distribution:
+        raise NotImplementedError
+
+    def weight(self, key: Expr, x: Any, present: Any, copies: Expr = ONE) -> Expr:
+        """A draw of it given the entries that are present; of several copies of the vector, their mean weight."""
+        raise NotImplementedError
+
+    def log_density(self, value: Any) -> Expr:
+        return self.log_marginal(value, self.filled_with(ONE))
+
+    def log_marginal(self, x: Any, present: Any) -> Expr:
+        """The log density of the entries that are present."""
+        return self._log_density(self._measure(x, present))
+
+    def marginal(self, position: Expr) -> Distribution:
+        nothing = Measure(ZERO, ZERO, ZERO)
+        return self._entry_law(entry_of(self.mean, position), entry_of(self.cov, position, position), nothing)
+
+    def entry_given(self, position: Expr, x: Any, present: Any) -> Distribution:
+        """The law of one entry, given the others that are present. The position may differ by row."""
+        own = mapped(lambda place: equal(place, position), arrays.positions_like(self.mean))
+        others = mapped(lambda is_own, seen: where(is_own, 0, seen), own, self.in_own_form(present))
+        given, filled = self._measure_natively(x, others)
+        # Its variance is the ratio of the determinants with it and without it.
+        more, _ = self._measure_natively(self.mean, mapped(Expr.__add__, own, others))
+        mean = arrays.summed(mapped(lambda is_own, entry: where(is_own, entry, 0), own, self.mean))
+        return self._entry_law(mean + channel(filled, position), exp(2 * (given.log_root - more.log_root)), given)
+
+    def draw(self, key: Expr) -> Any:
+        return self.draw_given(key, self.mean, self.filled_with(ZERO))
+
+    def draw_block(self, key: Expr) -> Expr:
+        return arrays.as_array(self.draw(key))
+
+    def draw_given(self, key: Expr, x: Any, present: Any) -> Any:
+        """Fills in the entries that are absent."""
+        law, x, present = replace(self, cov=mapped(saturated, self.cov)), self.in_own_form(x), self.in_own_form(present)  # type: ignore[call-arg]
+        errors = law.completed_errors(key, x, present, law.weight(key, x, present))
+        return mapped(
+            lambda seen, known, mean, error: where(seen, known, mean + within(error, MOST)),
+            present,
+            x,
+            self.mean,
+            errors,
         )
 
-    def log_marginal(self, x: Vector, present: Vector) -> Expr:
-        """The log density of the coordinates that are present."""
-        filled = tuple(map(where, present, x, self.mean))
-        absent = len(x) - total(present)
-        return MvNormal(self.mean, self.restricted(present)).log_density(filled) + absent * LOG_ROOT_2PI
+    def completed_errors(self, key: Expr, x: Any, present: Any, weight: Expr) -> Any:
+        """x less the mean, with draws for the absent entries."""
+        if all(seen is ONE for seen in flattened(present)):
+            return mapped(Expr.__sub__, x, self.mean)
+        factor, rest = arrays.factored(self.cov)
+        more = Expr("key_bits", key), (factor / weight) ** 0.5
+        filled = Expr("completed", self.size, arrays.whitener(rest), self._errors(x, present), *more)
+        return mapped(lambda position: channel(filled, position), arrays.positions_like(self.mean))
 
-    def draw(self, key: Expr) -> Vector:
-        noise = tuple(call("draw_normal", fold(key, i)) for i in range(len(self.mean)))
-        cov = tuple(tuple(map(saturated, row)) for row in self.cov)
-        return tuple(a + b for a, b in zip(self.mean, _times(cholesky(cov), noise), strict=True))
+    def in_own_form(self, vector: Any) -> Any:
+        return arrays.along(vector, self.mean.axis) if isinstance(self.mean, Along) else vector
 
-    def draw_given(self, key: Expr, x: Vector, present: Vector) -> Vector:
-        """Fills the absent coordinates, by correcting a free draw with its errors at the present ones."""
-        free = self.draw(key)
-        white = whitener(self.restricted(present))
-        errors = tuple(where(seen, a - b, 0) for seen, a, b in zip(present, x, free, strict=True))
-        weights = _times(tuple(zip(*white, strict=True)), _times(white, errors))
-        shifts = _times(self.cov, weights)
-        return tuple(where(seen, a, b + c) for seen, a, b, c in zip(present, x, free, shifts, strict=True))
+    def _errors(self, x: Any, present: Any) -> Expr:
+        """NaN marks a blank, so a mean that is undefined must not make one."""
+
+        def error(value: Expr, mean: Expr, seen: Expr) -> Expr:
+            return where(seen, value - (mean if mean.known else where(equal(mean, mean), mean, INF)), NAN)
+
+        return arrays.as_array(mapped(error, self.in_own_form(x), self.mean, self.in_own_form(present)))
+
+    def _measure_natively(self, x: Any, present: Any) -> tuple[Measure, Expr]:
+        (factor, rest), count = arrays.factored(self.cov), arrays.summed(self.in_own_form(present))
+        found = Expr("measured", self.size, arrays.whitener(rest), self._errors(x, present))
+        log_root = channel(found, self.size + 1) - 0.5 * count * log(factor)
+        return Measure(count, channel(found, self.size) / factor, log_root), found
+
+    def _measure(self, x: Any, present: Any) -> Measure:
+        """A tuple's is spelt out, which shows the planner that the distance is quadratic in whatever the mean has."""
+        if all(seen is ZERO for seen in flattened(present)):
+            return Measure(ZERO, ZERO, ZERO)
+        if isinstance(self.mean, Along):
+            return self._measure_natively(x, present)[0]
+        # An absent entry becomes an independent standard normal that is 0.
+        errors = [where(seen, value - mean, 0) for seen, value, mean in zip(present, x, self.mean, strict=True)]
+        cov = [
+            [where(a * b, entry, float(i == j)) for j, (b, entry) in enumerate(zip(present, row, strict=True))]
+            for i, (a, row) in enumerate(zip(present, self.cov, strict=True))
+        ]
+        white = arrays.symmetric(arrays.whitener(tuple(map(tuple, cov))), self.mean)
+        whitened = [total(map(Expr.__mul__, row[: i + 1], errors)) for i, row in enumerate(white)]
+        log_root = total(log(row[i]) for i, row in enumerate(white))
+        return Measure(total(present), total(each**2 for each in whitened), log_root)
 
 
 @dataclass(frozen=True)
-class InvWishart:
-    """Its draws are packed: the lower triangle, row by row."""
+class MvNormal(Elliptical):
+    mean: Any
+    cov: Any
+    name = "MvNormal"
 
+    def _log_density(self, measure: Measure) -> Expr:
+        return measure.log_root - measure.entries * LOG_ROOT_2PI - 0.5 * measure.distance
+
+    def _entry_law(self, centre: Expr, variance: Expr, given: Measure) -> Distribution:
+        return Normal(centre, variance**0.5)
+
+    def weight(self, key: Expr, x: Any, present: Any, copies: Expr = ONE) -> Expr:
+        return ONE
+
+
+@dataclass(frozen=True)
+class MvStudentT(Elliptical):
+    """Its weight is Gamma(df / 2, df / 2), and `cov` is what users call its scale."""
+
+    mean: Any
+    cov: Any
     df: Expr
-    scale: Matrix
-    name = "InvWishart"
+    name = "MvStudentT"
 
     @property
-    def arguments(self) -> Vector:
-        return (self.df, *lower_triangle(self.scale))
+    def finite(self) -> Self:
+        return replace(self, df=finite_shape(saturated(self.df)))
 
-    @property
-    def finite(self) -> InvWishart:
-        limits = saturations([self.df])
-        scale = tuple(tuple(substitute(each, limits) for each in row) for row in self.scale)
-        return InvWishart(substitute(self.df, limits), scale)
+    def _log_density(self, measure: Measure) -> Expr:
+        half = measure.entries / 2
+        peak = log_ways(self.df / 2, half) + lgamma(half + 1) - half * log(math.pi * self.df)
+        return peak + measure.log_root - (self.df / 2 + half) * call("log1p", measure.distance / self.df)
 
-    def log_density(self, packed: Vector) -> Expr:
-        """By Bartlett's factor, whose squared diagonal entries are chi-squared and whose others are normal."""
-        size = len(self.scale)
-        white, root = _triangular(Expr("whitener", *packed), size), cholesky(self.scale)
-        value = (size + 1) * _log_diagonal(white)
-        for i, column in enumerate(zip(*root, strict=True)):
-            diagonal, *below = _times(white, column)[i:]
-            log_half_square = 2 * (log(white[i][i]) + log(root[i][i])) - math.log(2)
-            value += log_gamma_density((self.df - i) / 2, diagonal**2 / 2, log_half_square)
-            value += i / 2 * (log_half_square - math.log(math.pi)) - total(each**2 for each in below) / 2
-        return value
+    def _entry_law(self, centre: Expr, variance: Expr, given: Measure) -> Distribution:
+        df = self.df + given.entries
+        widening = ONE if df is self.df else (self.df + given.distance) / df
+        return StudentT(df, centre, (variance * widening) ** 0.5)
 
-    def draw(self, key: Expr) -> Vector:
-        drawn = Expr("draw_inverse_wishart", key, *self.arguments)
-        return lower_triangle(_triangular(drawn, len(self.scale)))
+    def weight(self, key: Expr, x: Any, present: Any, copies: Expr = ONE) -> Expr:
+        given = self._measure(x, present)
+        log_gamma = call("draw_log_gamma", fold(key, -1), copies * (self.df + given.entries) / 2)
+        return exp(log_gamma) / (copies * (self.df + given.distance) / 2)
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ddplang.diagnostics import model_error
+from ddplang.families.base import Distribution
 from ddplang.families.covariances import CORRELATIONS
-from ddplang.families.multivariate import MvNormal
+from ddplang.families.multivariate import ArrayLaw, MvNormal
 from ddplang.families.symmetric import Normal
 from ddplang.ir.domains import Cells, Knots, Levels, Order, Points, Starts, Steps
 from ddplang.ir.expressions import arguments_of, is_group, lower, numeric, scalar
+from ddplang.ir.forms import spelt_out
 from ddplang.ir.joint import GaussianProcess, OrderedNormal, known_array, links_of
 from ddplang.ir.laws import (
     callee_name,
     check_parents,
+    draw_array,
     draw_scalar,
     lower_law,
     new_variable,
@@ -69,8 +72,15 @@ def _over(process: Process, domain: Levels | Cells | Knots, at_element: Expr) ->
 
 
 def _by_level(process: Process, node: tree.Node, scope: Scope) -> Process:
-    domain = Levels(process.inputs, process.names)
-    return _over(process, domain, draw_scalar(process.name, scalar_law(node, scope), node, scope, domain).value)
+    domain, law = Levels(process.inputs, process.names), lower_law(node, scope)
+    if isinstance(law, Distribution):
+        return _over(process, domain, draw_scalar(process.name, law, node, scope, domain).value)
+    if not isinstance(law, ArrayLaw):
+        note = "the vectors that can be drawn for each level are normal or Student t"
+        raise scope.type_error(f"`{law.name}` cannot be a process", node, note, "take `softmax` of an `MvNormal`")
+    variable = draw_array(process.name, law, node, scope, domain)
+    first = item(variable.leaf, Expr("in_block", ELEMENT, law.length, ZERO))
+    return replace(_over(process, domain, first), variable=variable)
 
 
 def _cells(process: Process, node: tree.Node, scope: Scope) -> Cells:
@@ -110,7 +120,7 @@ def _truncated(process: Process, node: tree.Call, scope: Scope) -> Process:
     given = truncation_arguments(node, scope)
     if "order" not in given:
         return _by_level(process, node, scope)
-    cells, base = _cells(process, given["order"], scope), lower_law(given["dist"], scope)
+    cells, base = _cells(process, given["order"], scope), spelt_out(lower_law(given["dist"], scope))
     if len(given) > 2 or not isinstance(base, Normal | MvNormal):
         mend = "use `Ordered(name, start = ..., step = ...)` for other laws"
         note = "cutting to an order cannot be combined with other laws or with bounds"
@@ -119,8 +129,10 @@ def _truncated(process: Process, node: tree.Call, scope: Scope) -> Process:
         note = "the chance that a free draw obeys the order is unknown, so it must not vary"
         mend = "use numbers, constants and summaries, or use `Ordered`"
         raise scope.type_error("these arguments must be fixed", given["dist"], note, mend)
-    if isinstance(base, MvNormal) and len(base.mean) != len(cells.order.cells):
-        note = f"the order lists {len(cells.order.cells)} cells and the mean has {len(base.mean)} entries"
+    if isinstance(base, MvNormal) and base.size.value != len(cells.order.cells):
+        note = (
+            f"the order lists {len(cells.order.cells)} cells and the mean has {base.size.value or 0:g} written entries"
+        )
         raise scope.type_error("the sizes differ", given["dist"], note, "give one entry for each listed cell")
     variable = new_variable(process.name, OrderedNormal(base, cells), node, scope, domain=cells)
     return replace(_over(process, cells, variable.stored), ordered=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.native.jit import Entry, shifted
-from ddplang.native.matrices import copy, draw_inverse_wishart, inverse_wishart_log_density
 from ddplang.native.random import draw_log_gamma, draw_log_odds
 from ddplang.native.special import LOG_ROOT_2PI, log_beta_density, log_gamma_density, softplus
 from ddplang.sampler.updates.terms import current, statistics_of, sum_terms
@@ -54,22 +53,6 @@ def independent_normals(update: Update, focus: Focus) -> float:
         if focus.mode != SAMPLE:
             log_density -= ((x - mean) / sd) ** 2 / 2 + np.log(sd) + LOG_ROOT_2PI
     return log_density
-
-
-@Entry
-def inverse_wishart(update: Update, focus: Focus) -> float:
-    """The terms give the degrees of freedom, then the packed scale."""
-    count = update.size
-    size = int(np.sqrt(2 * count))
-    focus.chain.memory.key = focus.chain.next_key()  # missing coordinates are drawn on the way
-    statistics, value = statistics_of(update, focus, 1 + count), shifted(current(focus), update.places[0])
-    df, scale = statistics[0], shifted(statistics, 1)
-    if focus.mode == SCORE:
-        copy(shifted(focus.goal, update.places[0]), value, count)
-    else:
-        copy(scale, value, count)
-        draw_inverse_wishart(value, size, focus.chain.next_key(), df)
-    return 0.0 if focus.mode == SAMPLE else inverse_wishart_log_density(value, scale, size, df)
 
 
 @Entry

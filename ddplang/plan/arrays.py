@@ -1,0 +1,200 @@
+"""Rules for a variable that is a vector or a matrix, or one of those for each level.
+
+The levels must be independent given the rest. Each has its own run of statistics, so the cost is linear in them.
+A Student t factor is made normal by a draw of its weight, and a blank is drawn too. Such draws are not kept.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from ddplang.analysis.ranges import variable_read
+from ddplang.families.matrices import Covariance, InvWishart
+from ddplang.families.multivariate import Elliptical, MvNormal
+from ddplang.ir.domains import Axis
+from ddplang.ir.model import Variable
+from ddplang.plan import sites
+from ddplang.plan.factors import Factor, Posterior, as_terms
+from ddplang.plan.linear import Member, member_for, quadratic_parts
+from ddplang.plan.routines import Add
+from ddplang.plan.update import Declined, Update, alone
+from ddplang.symbolic import arrays
+from ddplang.symbolic.algebra import slopes
+from ddplang.symbolic.arrays import entry_of, flattened, place_in, triangle
+from ddplang.symbolic.expr import ELEMENT, KEY, ONE, ZERO, Expr, call, fold, scaled, substitute, walk
+from ddplang.symbolic.loops import Along, index_of, indices_in, sum_over
+
+Statements = Iterator[tuple[Factor, Add]]
+_WEIGHT = Expr("argument", data="weight")
+
+
+def level_read(variable: Variable, *values: Expr) -> Expr | None:
+    """The one level at which these read the variable; 0 if it has no levels, and None if they read several."""
+    nodes = walk(*values, stop=lambda node: variable not in node.sources("variable"))
+    reads = [node for node in nodes if node.op in ("item", "block") and node.args[0] is variable.leaf]
+    levels = {place_in(read.args[1])[0] for read in reads}
+    return levels.pop() if len(levels) == 1 else None
+
+
+def _weight(variable: Variable, factor: Factor, position: int) -> tuple[Expr, Expr]:
+    """A draw of the weight of an elliptical factor, and a key for its blanks."""
+    assert factor.normal
+    law, x, present = factor.normal
+    if not isinstance(law, MvNormal):
+        if variable in law.df.sources("variable"):  # type: ignore[attr-defined]
+            raise Declined(f"the degrees of freedom in {factor} depend on it")
+        if factor.site.where in (sites.ATOMS, sites.STICKS) and variable.mixture is None:
+            raise Declined(f"{factor} would need a weight for each component")
+    by_row = factor.over == "rows"
+    key = fold(fold(KEY, position), Expr("row") if by_row else ELEMENT if factor.over else 0)
+    return law.weight(key, x, present, Expr("copies") if by_row else ONE), key
+
+
+def _add_triangle(factor: Factor, start: Expr, like: Any, entry: Callable[[Expr, Expr], Expr]) -> Statements:
+    """Adds a symmetric matrix, packed."""
+    if isinstance(like, Along):
+        i, j = index_of(like.axis, 0), index_of(like.axis, 1)
+        add = factor.add(start + call("packed", i, j), entry(i, j))
+        yield factor, replace(add, only_if=add.only_if * (j <= i), across=(i, j))
+        return
+    places = arrays.positions_like(like)
+    for k, i in enumerate(places):
+        for j in places[: k + 1]:
+            yield factor, factor.add(start + call("packed", i, j), entry(i, j))
+
+
+# Normal vectors
+
+
+def normal_vectors(variable: Variable, posterior: Posterior) -> Update:
+    law, factors = variable.law, posterior.touching([variable])
+    if isinstance(law, Elliptical):
+        size, member = law.size, Member(alone(variable)[0])
+    elif isinstance(variable.domain, Axis) and any(factor.normal for factor in factors):
+        size, member = variable.domain.length, member_for(variable, posterior.program)
+    else:
+        raise Declined("it is not the mean of a normal vector, nor drawn from one")
+    if member.segment != alone(variable)[0]:
+        raise Declined("it has a spike or bounds")
+    statements: list[tuple[Factor, Add]] = []
+    for position, factor in enumerate(factors):
+        if (level := level_read(variable, factor.value)) is None:
+            raise Declined(f"{factor} involves several of its levels at once")
+        start = level * (size + triangle(size))
+        if not factor.normal:
+            statements += _spelt_out(factor, member, start, size)
+            continue
+        normal, x, present = factor.normal
+        if any(variable in entry.sources("variable") for entry in flattened(normal.cov)):
+            raise Declined(f"the covariance in {factor} depends on it")
+        weight, key = _weight(variable, factor, position)
+        if isinstance(normal.mean, Along):
+            statements += _looped(variable, factor, weight, key, start)
+        else:
+            given = replace(factor, value=_WEIGHT * MvNormal(normal.mean, normal.cov).log_marginal(x, present))
+            for _, add in _spelt_out(given, member, start, size):
+                statements.append((factor, replace(add, value=substitute(add.value, {_WEIGHT: weight}))))
+    purpose = "For each level, the gradient and then the packed precision."
+    reason = "given the rest, it is a normal vector" + " at each level" * bool(variable.levels)
+    terms = as_terms(f"vector_{variable.name}", purpose, statements)
+    is_exact = not any(KEY in add.value.leaves for _, add in statements)
+    return Update("normal_vectors", "normal draw of a vector", reason, alone(variable), terms, exact=is_exact)
+
+
+def _spelt_out(factor: Factor, member: Member, start: Expr, size: Expr) -> Statements:
+    """Of a factor in which algebra can find the squares."""
+    for coefficient, residual, found in quadratic_parts(factor, [member]):
+        reads = [(place_in(index)[1], slope) for (_, index), slope in found.items()]
+        for k, (place, slope) in enumerate(reads):
+            pull = coefficient * slope if residual is None else scaled(2 * coefficient, slope * residual)
+            yield factor, factor.add(start + place, pull)
+            for m, (other, other_slope) in enumerate(reads[: k + 1] if residual is not None else ()):
+                # Two reads that meet at one place give it both of their cross terms.
+                times = ONE if m == k else 1 + call("equal", place, other)
+                weight = scaled(-2 * coefficient * times, slope * other_slope)
+                yield factor, factor.add(start + size + call("packed", place, other), weight)
+
+
+def _looped(variable: Variable, factor: Factor, weight: Expr, key: Expr, start: Expr) -> Statements:
+    """Where error j is s[j] times entry j and the rest: the gradient is -s P errors, and the precision s P s."""
+    assert factor.normal
+    law, x, present = factor.normal
+    i, error = law.mean.index, x.entry - law.mean.entry
+    reads = [node for node in walk(error) if node.op == "item" and variable_read(node) is variable]
+    found = slopes(error, reads) if len(reads) == 1 and place_in(reads[0].args[1])[1] is i else None
+    if found is None or reads[0] not in found:
+        raise Declined(f"the mean in {factor} does not follow it entry by entry")
+    slope, errors = Along(i, found[reads[0]]), law.completed_errors(key, x, present, weight)
+    multiple, rest = arrays.factored(law.cov)
+    precision, weight, j = arrays.inverse(rest), weight / multiple, index_of(law.mean.axis, 1)
+    pulled = sum_over(j, entry_of(precision, i, j) * entry_of(errors, j))
+    yield factor, replace(factor.add(start + i, -weight * found[reads[0]] * pulled), across=(i,))
+    yield from _add_triangle(
+        factor,
+        start + law.size,
+        law.mean,
+        lambda i, j: weight * entry_of(slope, i) * entry_of(slope, j) * entry_of(precision, i, j),
+    )
+
+
+# Wishart and inverse-Wishart matrices
+
+
+def wishart(variable: Variable, posterior: Posterior) -> Update:
+    """With C the matrix, or for a Wishart its inverse, each factor is |C|^(-df / 2) exp(-trace(S C^-1) / 2)."""
+    law = variable.law
+    if not isinstance(law, Covariance):
+        raise Declined("its prior is neither Wishart nor inverse-Wishart")
+    statements: list[tuple[Factor, Add]] = []
+    for position, factor in enumerate(posterior.touching([variable])):
+        level = level_read(variable, factor.value) if variable.levels else ZERO
+        if level is None:
+            raise Declined(f"{factor} involves several of its levels at once")
+        df, sums = _wishart_statistics(variable, law, level, factor, position)
+        start = level * (1 + law.length)
+        statements.append((factor, factor.add(start, df)))
+        statements += _add_triangle(factor, start + 1, sums, lambda i, j, sums=sums: entry_of(sums, i, j))  # type: ignore[misc]
+    name = "inverse-Wishart" if isinstance(law, InvWishart) else "Wishart"
+    terms = as_terms(f"wishart_{variable.name}", "For each level, df and then the packed S.", statements)
+    return Update(law.native, f"{name} draw", f"given the rest, it is {name}", alone(variable), terms)
+
+
+def _wishart_statistics(
+    variable: Variable, law: Covariance, level: Expr, factor: Factor, position: int
+) -> tuple[Expr, Any]:
+    """df and S."""
+    is_inverse, own, child = isinstance(law, InvWishart), variable.value_at(level), factor.prior_of
+    if child is variable:
+        return law.df, law.scale if is_inverse else arrays.inverse(law.scale)
+    if child and isinstance(child.law, Covariance) and child.law.name != law.name:
+        multiple = _multiple(child.law.scale, own, variable, factor)
+        if variable in child.law.df.sources("variable"):
+            raise Declined(f"the degrees of freedom in {factor} depend on it")
+        value = child.value_at(ELEMENT)
+        if is_inverse:
+            return child.law.df, arrays.mapped(lambda entry: entry / multiple, value)
+        return child.law.df, arrays.mapped(lambda entry: entry * multiple, arrays.inverse(value))
+    if not factor.normal:
+        raise Declined(f"{factor} is not that of a normal vector")
+    normal, x, present = factor.normal
+    multiple = _multiple(normal.cov, own if is_inverse else arrays.inverse(own), variable, factor)
+    if any(variable in entry.sources("variable") for entry in flattened(normal.mean)):
+        raise Declined(f"the mean in {factor} depends on it")
+    weight, key = _weight(variable, factor, position)
+    errors = normal.completed_errors(key, x, present, weight)
+    return ONE, arrays.square(errors, lambda i, j: weight / multiple * entry_of(errors, i) * entry_of(errors, j))
+
+
+def _multiple(matrix: Any, base: Any, variable: Variable, factor: Factor) -> Expr:
+    """The number c for which the matrix is c times the base."""
+    base = arrays.along(base, matrix.axis) if isinstance(matrix, Along) else base
+    entries, unknowns, found = flattened(matrix), flattened(base), set()
+    for entry, unknown in zip(entries, unknowns, strict=False):
+        terms = slopes(entry, [unknown]) or {}
+        found.add(terms[unknown] if terms.keys() == {unknown} else None)
+    multiple = found.pop() if len(found) == 1 and len(entries) == len(unknowns) else None
+    if multiple is None or indices_in(multiple) or variable in multiple.sources("variable"):
+        raise Declined(f"the matrix in {factor} is not a multiple of it")
+    return multiple
