@@ -6,13 +6,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ddplang.analysis.matrices import is_covariance, multiple_of
+from ddplang.analysis.matrices import is_covariance, schur_parts
 from ddplang.analysis.ranges import Ranges
 from ddplang.analysis.ratios import Ratio, constant
 from ddplang.analysis.signs import NOUGHT, Effort, SharpRanges, Signs, sign_of
 from ddplang.analysis.tight import tight
-from ddplang.families.multivariate import InvWishart, Matrix, lower_triangle, symmetric
-from ddplang.symbolic.expr import ONE, ZERO, Expr, substitute, summands
+from ddplang.families.matrices import LKJ, Covariance
+from ddplang.ir.forms import written_out
+from ddplang.symbolic.arrays import Matrix, flattened, lower_triangle, place_in
+from ddplang.symbolic.expr import ONE, ZERO, Expr, substitute, summands, walk
 from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE, REAL, Interval
 
 # The entries that are not zero, by row and column, on and below the diagonal.
@@ -49,11 +51,12 @@ def _definiteness(matrix: Matrix, ranges: Ranges, effort: Effort) -> Interval:
     off_diagonal = [matrix[i][j] for i in range(size) for j in range(size) if i != j]
     if set(off_diagonal) <= {ZERO} and all(tight(matrix[i][i], ranges).within(POSITIVE) for i in range(size)):
         return POSITIVE
-    for variable in matrix[0][0].sources("variable"):
-        if isinstance(variable.law, InvWishart) and len(variable.law.scale) == size:
-            split = multiple_of(matrix, symmetric(variable.leaf, size))
-            if split and ranges(split[0]).within(POSITIVE):
-                return sign_of(POSITIVE + _definiteness(split[1], ranges, effort))
+    for base in _drawn_matrices(matrix):
+        # By Schur's theorem, an entrywise product with a semidefinite matrix whose diagonal is positive stays definite.
+        multiples, rest = schur_parts(matrix, base) or ((), ())
+        is_positive = multiples and all(tight(row[i], ranges).within(POSITIVE) for i, row in enumerate(multiples))
+        if is_positive and (len(set(flattened(multiples))) == 1 or _definiteness(multiples, ranges, effort).low >= 0):
+            return sign_of(POSITIVE + _definiteness(rest, ranges, effort))
     if matrix[0][0].op == "where" and any(entry.op == "where" for entry in off_diagonal):
         return REAL  # its sides are simpler
     signs, found = SharpRanges(ranges, effort).signs, REAL
@@ -66,6 +69,14 @@ def _definiteness(matrix: Matrix, ranges: Ranges, effort: Effort) -> Interval:
                 if (found := found & total) == POSITIVE:
                     break
     return found
+
+
+def _drawn_matrices(matrix: Matrix) -> Iterator[Matrix]:
+    """The draws of its own size that a matrix reads."""
+    for read in walk(matrix[-1][0]):
+        variable = read.args[0].data if read.op == "item" and read.args[0].op == "variable" else None
+        if variable and isinstance(variable.law, Covariance | LKJ) and variable.law.size.value == len(matrix):
+            yield written_out(variable.value_at(place_in(read.args[1])[0]))
 
 
 def _splittings(matrix: Matrix, signs: Signs) -> Iterator[list[Lower]]:

@@ -12,9 +12,9 @@ from ddplang.analysis.signs import Effort, SharpRanges
 from ddplang.analysis.tight import tight
 from ddplang.families.base import Distribution, Family
 from ddplang.families.modifiers import Spike, Truncated
-from ddplang.families.multivariate import MvNormal
+from ddplang.families.multivariate import Elliptical
 from ddplang.families.own import OwnFamily
-from ddplang.ir.model import VectorLaw
+from ddplang.ir.model import VectorLaw, flattened
 from ddplang.symbolic.derivatives import derivative_along
 from ddplang.symbolic.expr import ONE, ZERO, Expr, substitute, walk
 from ddplang.symbolic.operators import Direction, sign, times
@@ -104,5 +104,5 @@ def _effects(law: Distribution | VectorLaw, ranges: Ranges, truncated: bool = Fa
     if isinstance(law, Spike):
         towards_spike = sign(ranges(law.at) + -ranges.support(law.slab))
         return [(law.at, 1), (law.p, towards_spike), *_effects(law.slab, ranges)]
-    means = law.mean if isinstance(law, MvNormal) else ()
+    means = flattened(law.mean) if isinstance(law, Elliptical) else []
     return [(value, 1 if i < len(means) else None) for i, value in enumerate(law.arguments)]

@@ -15,10 +15,11 @@ from ddplang.analysis.atoms import Atoms
 from ddplang.analysis.evaluate import Evaluator, NeedsData
 from ddplang.families.base import Distribution
 from ddplang.families.discrete import Bernoulli
+from ddplang.families.matrices import LKJ, Covariance
 from ddplang.families.modifiers import Spike
-from ddplang.families.multivariate import InvWishart
 from ddplang.ir.graph import climb
 from ddplang.ir.model import Variable, spline_coefficients
+from ddplang.symbolic.arrays import is_on_diagonal, place_in
 from ddplang.symbolic.expr import ONE, STICK_INDEX, Expr, summands, walk
 from ddplang.symbolic.interval import (
     COUNT,
@@ -35,7 +36,7 @@ from ddplang.symbolic.interval import (
 from ddplang.symbolic.loops import indices_in
 
 COLUMN_RANGES = {"real": REAL, "positive": POSITIVE, "count": COUNT, "flag": FLAG, "group": COUNT}
-_OF_SUMMARY = {**dict.fromkeys(("sd", "var", "mad", "resolution"), POSITIVE), "knee": NON_NEGATIVE}
+_OF_SUMMARY = {**dict.fromkeys(("sd", "var", "mad", "resolution"), POSITIVE), "knee": NON_NEGATIVE, "cov": REAL}
 
 # Each `if` doubles the cases to look at. Past these, its branches are bounded without using its condition.
 _MAX_ASSUMPTIONS = 16
@@ -177,9 +178,10 @@ class Ranges:
     def _variable(self, variable: Variable, read: Expr) -> Interval:
         if isinstance(variable.law, Distribution):
             return self.support(variable.law) if variable.scale == "identity" else REAL
-        diagonal = [i * (i + 3) // 2 for i in range(variable.size)]
-        on_diagonal = isinstance(variable.law, InvWishart) and read.args and read.args[1].value in diagonal
-        return POSITIVE if on_diagonal else REAL
+        if isinstance(variable.law, LKJ):
+            return Interval(-1.0, 1.0)
+        is_covariance = isinstance(variable.law, Covariance) and read.args
+        return POSITIVE if is_covariance and is_on_diagonal(place_in(read.args[1])[1]) else REAL
 
     def _derived(self, node: Expr) -> Interval:
         op, args = node.op, node.args

@@ -17,12 +17,14 @@ from ddplang.analysis.matrices import is_covariance
 from ddplang.analysis.ranges import variable_read
 from ddplang.analysis.rounding import ROUNDING, Rounded, applied
 from ddplang.families.base import Distribution
+from ddplang.families.matrices import LKJ, Covariance
 from ddplang.families.modifiers import family_of
-from ddplang.families.multivariate import InvWishart
 from ddplang.ir.domains import Axis, Cells, Knots
+from ddplang.ir.forms import MOST_FOLLOWED
 from ddplang.ir.joint import links_of
 from ddplang.ir.model import Program, Variable
 from ddplang.ir.unrolling import at_position
+from ddplang.symbolic.arrays import is_on_diagonal, place_in
 from ddplang.symbolic.expr import ELEMENT, NEG_INF, ZERO, Expr, add, item, maximum, number, substitute, walk, where
 from ddplang.symbolic.loops import at_index, axis_of, indices_in
 
@@ -45,7 +47,7 @@ class Trials:
         self.suggestions, self.size = suggestions, len(rows)
         self._found: dict[Expr, Rounded] = {}
         self._positions: dict[Expr, np.ndarray] = {}
-        self._matrices: dict[Variable, np.ndarray] = {}
+        self._matrices: dict[tuple[Variable, Expr], np.ndarray] = {}
         self.draws: dict[Expr, np.ndarray] = {}  # the stored numbers that have been read
 
     def __call__(self, root: Expr) -> Rounded:
@@ -144,8 +146,8 @@ class Trials:
         law = variable.law
         if isinstance(variable.domain, Axis) and read.args:
             law = at_position(law, variable.domain.index, read.args[1])
-        if isinstance(law, InvWishart):
-            return self._covariances(variable, len(law.scale))[:, int(read.args[1].data)]
+        if isinstance(law, Covariance | LKJ):
+            return self._entry_of_matrix(variable, law, read)
         suggested = self._suggested(variable, read)
         if not isinstance(law, Distribution):
             return np.where(np.isnan(suggested), self._reals(), suggested)
@@ -177,17 +179,25 @@ class Trials:
         one_sided = np.where(has_low, low + gap, np.where(has_high, high - gap, self._reals()))
         return np.where(has_low & has_high, low + (high - low) / (1 + gap), one_sided)
 
-    def _covariances(self, variable: Variable, size: int) -> np.ndarray:
-        if variable not in self._matrices:
-            roots = self.rng.standard_normal((self.size, size, size + 1))
-            roots *= np.sqrt(np.column_stack([self._magnitudes() for _ in range(size)]))[:, :, None]
-            rows, columns = np.tril_indices(size)
-            packed = (roots @ roots.transpose(0, 2, 1))[:, rows, columns]
-            suggested = np.column_stack([self.suggestions(variable, np.full(self.size, k)) for k in range(len(rows))])
-            matrices = np.empty((self.size, size, size))
-            matrices[:, rows, columns] = matrices[:, columns, rows] = suggested
-            self._matrices[variable] = np.where(is_covariance(matrices)[:, None], suggested, packed)
-        return self._matrices[variable]
+    def _entry_of_matrix(self, variable: Variable, law: Covariance | LKJ, read: Expr) -> np.ndarray:
+        """Entries of a large matrix, or at places that are not written, are not tried together."""
+        level, place = place_in(read.args[1])
+        if place.value is None or not 0 < (law.size.value or 0) <= MOST_FOLLOWED:
+            return self._magnitudes() if is_on_diagonal(place) else np.full(self.size, np.nan)
+        if (variable, level) not in self._matrices:
+            self._matrices[variable, level] = self._blocks(variable, int(law.size.data), isinstance(law, LKJ))
+        return self._matrices[variable, level][:, int(place.value)]
+
+    def _blocks(self, variable: Variable, size: int, are_correlations: bool) -> np.ndarray:
+        roots = self.rng.standard_normal((self.size, size, size + 1))
+        roots *= np.sqrt(np.column_stack([self._magnitudes() for _ in range(size)]))[:, :, None]
+        roots /= np.linalg.norm(roots, axis=2, keepdims=True) if are_correlations else 1
+        rows, columns = np.tril_indices(size, -are_correlations)
+        packed = (roots @ roots.transpose(0, 2, 1))[:, rows, columns]
+        suggested = np.column_stack([self.suggestions(variable, np.full(self.size, k)) for k in range(len(rows))])
+        matrices = np.ones((self.size, size, size))
+        matrices[:, rows, columns] = matrices[:, columns, rows] = suggested
+        return np.where(is_covariance(matrices)[:, None], suggested, packed)
 
     # Ordered processes
 

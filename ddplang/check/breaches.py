@@ -11,8 +11,9 @@ from ddplang.analysis.evaluate import Evaluator, NeedsData
 from ddplang.analysis.ranges import variable_read
 from ddplang.analysis.rounding import Rounded
 from ddplang.analysis.trials import Trials, value_of
-from ddplang.families.multivariate import Matrix
+from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.model import Requirement, flattened
+from ddplang.symbolic.arrays import Matrix
 from ddplang.symbolic.expr import Expr, walk
 from ddplang.symbolic.interval import Interval
 from ddplang.symbolic.loops import axis_of
@@ -107,7 +108,7 @@ class Search:
         named = {}
         for node in walk(*parts(self.requirement), stop=lambda node: node in self.trials.draws):
             variable = variable_read(node) if node in self.trials.draws else None
-            if variable and variable.size == 1 and not variable.name.endswith("]"):
+            if variable and not isinstance(variable.law, ArrayLaw) and not variable.name.endswith("]"):
                 named[variable.name] = value_of(variable, self.trials.draws[node])
         return named
 

@@ -9,22 +9,24 @@ from functools import reduce
 from itertools import groupby
 from typing import TypeVar
 
+from ddplang.codegen.arrays import EXTRA_CHANNELS, ArrayWriter
 from ddplang.codegen.layout import COPIES, numbered
 from ddplang.codegen.tiled import by_tiles
-from ddplang.codegen.writer import REDUCTIONS, Writer
+from ddplang.codegen.writer import REDUCTIONS
 from ddplang.families.base import Distribution
+from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.domains import Axis
 from ddplang.ir.model import element_of
 from ddplang.plan.routines import Add, Draw, Put, Scope
 from ddplang.plan.sites import TILE
-from ddplang.symbolic.expr import ELEMENT, ONE, PROBE, ZERO, Expr, factors, mul, substitute, total, walk, where
+from ddplang.symbolic.expr import ELEMENT, ONE, PROBE, ZERO, Expr, factors, mul, number, substitute, total, walk, where
 from ddplang.symbolic.loops import indices_in
 
 SIGNATURE = "m: Memory, at: int, table: list[Floats], start: int, stop: int, out: Floats"
 Row = TypeVar("Row", Add, Put)
 
 
-class Emitter(Writer):
+class Emitter(ArrayWriter):
     def function(self, name: str) -> str:
         statements = self.routine.statements
         for statement in statements:
@@ -42,7 +44,7 @@ class Emitter(Writer):
             self._all_adds([add for add in own if not add.across])
             self._across(own, scope, self._all_adds)
         head = ["@Entry", f"def {name}({SIGNATURE}) -> float:", f'    """{self.routine.purpose}"""']
-        return "\n".join([*head, *self.prologue, *self.lines, "    return 0.0"])
+        return "\n".join([*head, *self.prologue, *self.lines, *self.epilogue, "    return 0.0"])
 
     # Staging
 
@@ -53,7 +55,9 @@ class Emitter(Writer):
         return all(node.operator.vectorises or is_apart(node) for node in walk(*roots, stop=is_apart))
 
     def _is_staged(self, node: Expr) -> bool:
-        """Whether it is a reduction that is worked out for a whole tile at once."""
+        """Whether it is a reduction, or a call on a vector's errors, that is worked out for a whole tile at once."""
+        if node.operator.on_errors:
+            return self._varies(node) and PROBE not in node.leaves
         by_row = node.op in REDUCTIONS and self._varies(node) and not self._is_input(node)
         return by_row and PROBE not in node.leaves and not any(map(self._varies, node.args[1:]))
 
@@ -101,6 +105,9 @@ class Emitter(Writer):
         for node in self._frontier(roots, self._is_staged):
             if node in self.names:  # as a part of an earlier one
                 continue
+            if node.operator.on_errors:
+                self._stage_errors(node)
+                continue
             (body, *bounds), (start, step), room = node.args, REDUCTIONS[node.op], self._room(TILE, node.op)
             self._line(f"fill({room}, {self._count('rows')}, {start})")
             with self._rows_along(node.data[0], [body], ONE, bounds):
@@ -113,6 +120,41 @@ class Emitter(Writer):
                         self._line(step.format(f"{room}[i]", self.value(body)))
             self.names[node] = f"{room}[i]"
 
+    def _stage_errors(self, node: Expr) -> None:
+        """Lays the rows' vectors out entry by entry. One call takes them all, unless each has its own matrix."""
+        size, white, vector, *others = node.args
+        room = self._large_room(self._length((size + EXTRA_CHANNELS) * TILE), "errors")
+
+        def put(channels: dict[Expr, Expr]) -> None:
+            self._stage_gathers(values := list(channels.values()))
+            starts = [self._assign(f"shifted({room}, {self._index(each)} * {TILE})", "channel") for each in channels]
+            with self._loop("rows", values):
+                for start, value in zip(starts, values, strict=True):
+                    self._line(f"{start}[i] = {self.value(value)}")
+
+        if vector.op == "tabulate":
+            with self._rows_along(vector.data[0], vector.args, ONE):
+                put({vector.data[0]: vector.args[0]})
+        else:
+            put({number(k): entry for k, entry in enumerate(vector.args)})
+        if others:
+            put({size + k: other for k, other in enumerate(others)})
+        if self._varies(white):
+            with self._loop("rows", [white]):
+                self._call_on_errors(node, f"shifted({room}, i)", TILE, "1")
+        else:
+            self._call_on_errors(node, room, TILE, self._count("rows"))
+        self.names[node] = f"{room}[{{}} * {TILE} + i]"
+
+    def _stage_array(self, node: Expr) -> None:
+        """Keeps each row's array, which would otherwise be filled again at every position of a loop around the rows."""
+        assert node.operator.fills
+        length = self._length(node.operator.fills(node))
+        room = self._large_room(f"{length} * {TILE}", "arrays")
+        with self._loop("rows", [node]):
+            self._line(f"copy({self.value(node)}, shifted({room}, i * {length}), {length})")
+        self.names[node] = f"shifted({room}, i * {length})"
+
     @contextmanager
     def _rows_along(
         self, index: Expr, roots: Sequence[Expr], wanted: Expr, bounds: Sequence[Expr] = ()
@@ -120,6 +162,9 @@ class Emitter(Writer):
         """A loop over an axis. What changes only from row to row is staged before it, for the `wanted` rows."""
         parts = self._invariants(roots, index)
         self._stage_reductions(parts)
+        for node in (node for node in parts if node.operator.fills and self._varies(node)):
+            self._stage_array(node)
+        parts = [node for node in parts if node not in self.names]
         while held := [node for node in parts if self._varies(node) and _is_not_a_number(node)]:
             rest = [arg for node in held if not node.operator.binds for arg in node.args]
             parts = [node for node in parts if node not in held] + rest
@@ -145,7 +190,7 @@ class Emitter(Writer):
         with self._loop("rows", node.args):
             for channel, argument in enumerate(node.args):
                 self._line(f"{arguments}[{_place(channel)}] = {self.value(argument)}")
-        address = f"m.tiled[{numbered(self.inputs.tiled, node.data)}]"
+        address = f"m.tiled[{numbered(self.inputs.tiled, 'tails.' + node.data)}]"
         self._line(f"invoke({address}, {arguments}, {self._count('rows')}, {found})")
         self.names[node] = f"{found}[i]"
         self.names.update({Expr("channel", node, data=k): f"{found}[{_place(k)}]" for k in range(len(node.args))})
@@ -283,15 +328,19 @@ class Emitter(Writer):
                 with self._block(f"if np.isnan({place}):"):
                     self._line(f"{place} = {self.value(values[0])}")
             return
-        exists = f"{self._count(variable.domain)} and " if variable.domain else ""
-        last = f"{self._count(variable.domain)} - 1" if variable.domain else 0
-        with self._block(f"if {exists}np.isnan({target}[{last}]):"):
-            if values[0].op == "draw_field":  # in place, as it keeps the values that are there
-                self._line(f"draw_field({', '.join([target, *map(self.value, values[0].args)])})")
-            elif variable.domain:
-                self._line(f"copy({self.value(values[0])}, {target}, {self._count(variable.domain)})")
-            for position, value in enumerate(() if variable.domain else values):
-                self._line(f"{target}[{position}] = {self.value(value)}")
+        law, [array] = variable.law, values
+        if not variable.is_array:
+            with self._block(f"if np.isnan({target}[0]):"):
+                self._line(f"{target}[0] = {self.value(array)}")
+            return
+        length = self._length(law.length) if isinstance(law, ArrayLaw) else self._count(variable.domain)
+        with self._loop(variable.levels, values) if variable.levels else nullcontext():
+            block = f"shifted({target}, i * {length})" if variable.levels else target
+            with self._block(f"if {length} and np.isnan({block}[{length} - 1]):"):
+                if array.op == "draw_field":  # in place, as it keeps the values that are there
+                    self._line(f"draw_field({', '.join([block, *map(self.value, array.args)])})")
+                else:
+                    self._line(f"copy({self.value(array)}, {block}, {length})")
 
 
 def _axis_as_loop(add: Add) -> Add:
@@ -308,8 +357,8 @@ def _parts(statements: Sequence[Add | Put]) -> list[Expr]:
 
 def _is_not_a_number(node: Expr) -> bool:
     """Whether it is an array or a key, which a tile of floats cannot hold."""
-    is_array = node.operator.matrix_from is not None or (node.op == "variable" and node.data.is_array)
-    return is_array or node.op in ("climb", "ties", "tabulate", "fold")
+    is_array = node.operator.fills is not None or (node.op == "variable" and node.data.is_array)
+    return is_array or node.op in ("climb", "ties", "tabulate", "lower_triangle", "filled", "block", "fold")
 
 
 def _place(channel: int) -> str:

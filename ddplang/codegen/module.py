@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 
 # What the writer itself calls. The table of operators says where their functions are.
 _RUNTIME = {
-    "jit": "Entry choose invoke larger shifted stack",
+    "heap": "borrow release",
+    "jit": "Entry choose from_bits invoke larger shifted stack",
     "matrices": "all_equal copy fill sum_of",
     "special": "INF NAN midpoint",
     "memory": "Memory",

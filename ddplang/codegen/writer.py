@@ -26,6 +26,7 @@ from ddplang.symbolic.structure import INTEGRAL_NODES
 
 # What a reduction starts from, and how it takes in one more value.
 REDUCTIONS = {"sum": ("0.0", "{0} += {1}"), "largest": ("-INF", "{0} = larger({0}, {1})")}
+_MOST_ON_STACK = 4096
 
 
 class Writer:
@@ -33,6 +34,7 @@ class Writer:
         self.routine, self.inputs = routine, inputs
         self.lines: list[str] = []
         self.prologue: list[str] = []
+        self.epilogue: list[str] = []
         self.depth = 1
         self.names: ChainMap[Expr, str] = ChainMap()
         self.pointers: dict[str, str] = {}
@@ -59,6 +61,15 @@ class Writer:
     def _room(self, size: object, hint: str) -> str:
         name = self._fresh(hint)
         self.prologue.append(f"    {name} = stack({size})")
+        return name
+
+    def _large_room(self, size: str, hint: str) -> str:
+        """On the heap, unless its size is written out and small."""
+        if size.isdigit() and int(size) <= _MOST_ON_STACK:
+            return self._room(size, hint)
+        name = self._fresh(hint)
+        self.prologue.append(f"    {name} = borrow({size})")
+        self.epilogue.append(f"    release({name})")
         return name
 
     @contextmanager
@@ -256,26 +267,12 @@ class Writer:
                 return self._reduce(node)
             case "tabulate":
                 return self._tabulate(node)
-        operands = [self.names[arg] for arg in args]
-        if node.operator.matrix_from is not None:
-            return self._array_op(node, operands, node.operator.matrix_from)
-        return self._assign(spell(node, operands, in_loop=self.scope == "rows"))
+        return self._assign(spell(node, [self.names[arg] for arg in args], in_loop=self.scope == "rows"))
 
     def _filled(self, entries: list[str], hint: str) -> str:
         room = self._room(len(entries), hint)
         for position, entry in enumerate(entries):
             self._line(f"{room}[{position}] = {entry}")
-        return room
-
-    def _array_op(self, node: Expr, operands: list[str], leading: int) -> str:
-        """Its operands after the leading ones are the packed matrix that it works on in place."""
-        if node.data is not None:
-            room = self._room(self._count(node.data), "drawn")
-            self._line(f"{node.op}({', '.join([room, *operands])})")
-            return room
-        entries = operands[leading:]
-        room = self._filled(entries, "matrix")
-        self._line(f"{node.op}({', '.join([room, str(math.isqrt(2 * len(entries))), *operands[:leading]])})")
         return room
 
     def _reduce(self, node: Expr) -> str:
@@ -286,8 +283,8 @@ class Writer:
         return result
 
     def _tabulate(self, node: Expr) -> str:
-        lengths = [self._count(index.data[0]) for index in node.data]
-        room, place = self._room(" * ".join(lengths), "array"), ""
+        lengths = [self._index(index.data[0].length) for index in node.data]
+        room, place = self._large_room(" * ".join(lengths), "array"), ""
         with ExitStack() as loops:
             for index, length in zip(node.data, lengths, strict=True):
                 position = loops.enter_context(self._along(index, node.args))

@@ -16,7 +16,7 @@ from ddplang.design.categories import labelled_runs
 from ddplang.design.columns import Columns
 from ddplang.diagnostics import DataError, suggestion
 from ddplang.ir.categories import Runs
-from ddplang.ir.domains import Axis, Entries
+from ddplang.ir.domains import Axis, Entries, Positions
 from ddplang.ir.units import ROW
 from ddplang.symbolic.expr import Expr, number, substitute
 from ddplang.symbolic.loops import indices_in, picked
@@ -85,6 +85,8 @@ class Axes(Evaluator):
                 labels, what = columns.labels.get(column.name, column.levels), "levels"
             case Runs():
                 return [label for run in labelled_runs(columns, axis) for label in run]
+            case Positions(count):
+                return [str(k + 1) for k in range(count)]
             case _:
                 raise AssertionError(axis)
         if not labels:

@@ -20,13 +20,15 @@ from ddplang.design.reading import read_columns
 from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike, family_of
-from ddplang.families.multivariate import Dirichlet, MvNormal, symmetric
+from ddplang.families.multivariate import Dirichlet, Elliptical
 from ddplang.ir.dependence import mixtures_in, unit_columns, with_ancestors
 from ddplang.ir.domains import Cells, Entries
+from ddplang.ir.forms import written_out
 from ddplang.ir.likelihood import presence, record
 from ddplang.ir.model import Column, Kernel, Latent, Mixture, Process, Program, Requirement, flattened
 from ddplang.ir.orders import cell_name
 from ddplang.ir.units import ROW
+from ddplang.symbolic.arrays import symmetric
 from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, factors, maximum, number, substitute, total, walk
 from ddplang.symbolic.loops import indices_in
 
@@ -242,14 +244,14 @@ def _check_responses(design: Design, kernel: Kernel) -> None:
     present = np.array([design.by_row(each) > 0 for each in presence(kernel)])
     if isinstance(law, Distribution):
         _check_scalar_responses(design, kernel, law, present[0])
-    elif not isinstance(law, MvNormal):
+    elif not isinstance(law, Elliptical):
         complete = present.all(axis=0)
         _refuse(design, present.any(axis=0) & ~complete, leaves, f"`{law.name}` needs all of its responses or none")
         values = np.stack([design.by_row(leaf) for leaf in leaves], axis=-1)
         if isinstance(law, Dirichlet):
             valid, problem = (values > 0).all(axis=1) & (abs(values.sum(axis=1) - 1) < 1e-6), "be positive and sum to 1"
         else:
-            packing = [[int(entry.args[1].data) for entry in row] for row in symmetric(ZERO, len(law.scale))]
+            packing = [[int(entry.args[1].data) for entry in row] for row in written_out(symmetric(ZERO, law.form))]
             valid, problem = is_covariance(values[:, packing]), "form a positive definite matrix"
         _refuse(design, complete & ~valid, leaves, f"the responses of `{law.name}` must {problem}")
 

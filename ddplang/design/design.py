@@ -19,22 +19,36 @@ from ddplang.design.columns import Columns
 from ddplang.design.fields import Basis, choose_basis
 from ddplang.design.groups import equal_groups
 from ddplang.design.lookups import cells_by_level, drawn_input, positions_by_level
+from ddplang.design.matrices import block_labels, covariances, least_eigenvalue
 from ddplang.design.sets import listed_members
 from ddplang.design.splines import basis_rows, observed_knots, place_knots
 from ddplang.design.summaries import SUMMARIES, ranks, runs_of
 from ddplang.diagnostics import DataError
-from ddplang.families.multivariate import MvNormal
+from ddplang.families.multivariate import ArrayLaw, MvNormal
 from ddplang.ir import graph
-from ddplang.ir.domains import Axis, Cell, Cells, Domain, Indexed, Knots, Levels, Points, Starts, Steps
+from ddplang.ir.domains import (
+    Axis,
+    Blocks,
+    Cell,
+    Cells,
+    Domain,
+    Indexed,
+    Knots,
+    Levels,
+    Points,
+    Positions,
+    Starts,
+    Steps,
+)
 from ddplang.ir.expressions import SPREADS, is_group
 from ddplang.ir.joint import OrderedNormal
 from ddplang.ir.likelihood import responses_present
-from ddplang.ir.model import Column, Program
+from ddplang.ir.model import Column, Program, Quantity, shape_of
 from ddplang.ir.orders import MAX_CELLS, cell_name
 from ddplang.ir.units import ROW
 from ddplang.ir.unrolling import unrolled
 from ddplang.symbolic.expr import ONE, Expr, call, total
-from ddplang.symbolic.loops import indices_in
+from ddplang.symbolic.loops import Along, indices_in
 
 
 @dataclass(frozen=True)
@@ -130,6 +144,13 @@ class Design(Axes):
                 return self.knots(node.data[0])[self._basis(node.data[0])[0] + node.data[1]]
             case "item":
                 return self.evaluate(node.args[0])[int(self.evaluate(node.args[1]))]
+            case "listed":
+                parts = [
+                    self.by_row(arg) if node.sources("column") else np.ravel(self.evaluate(arg)) for arg in node.args
+                ]
+                return np.array(parts) if node.sources("column") else np.concatenate(parts)
+            case "least_eigenvalue":
+                return least_eigenvalue(self.evaluate(node.args[0]))
             case "rank":
                 return ranks(self.by_row(node.args[0]), self.fitted.by_row(node.args[0]))
             case "level_key" if self.has(node):
@@ -143,11 +164,13 @@ class Design(Axes):
                 return self._array(*node.data)
         raise NeedsData
 
-    def _summary(self, node: Expr) -> np.float64:
+    def _summary(self, node: Expr) -> Any:
         name, (operand, wanted, *extra) = node.data, node.args
         what = f"`{name}(...)` of {', '.join(f'`{each}`' for each in self.names_in(*node.args))}"
         if not self.has(*node.args):
             raise DataError(f"{what} needs recorded values", "give `reference`, a table that has them")
+        if name == "cov":
+            return self._covariances(operand.args[0], wanted, extra, what)
         used = self.recorded(*node.args) & (self.by_row(wanted) > 0)
         values, copies = self.by_row(operand), self.copies[used]
         if (wrong := used & ~np.isfinite(values)).any():
@@ -165,6 +188,17 @@ class Design(Axes):
         if np.bincount(groups, copies).max() < 2:
             raise DataError(f"{what} needs a group of two or more rows", "write a number in its place")
         return np.float64(SUMMARIES[name](values[used], copies, groups))
+
+    def _covariances(self, column: Expr, wanted: Expr, within: list[Expr], what: str) -> np.ndarray:
+        used = self.recorded(wanted, *within) & (self.by_row(wanted) > 0)
+        values, copies = self.by_row(column)[:, used], self.copies[used]
+        groups = (
+            runs_of(self.by_row(within[0])[used], copies, is_group(within[0])) if within else 0 * copies.astype(int)
+        )
+        found = covariances(values, copies, groups) if used.any() else np.nan
+        if not np.isfinite(found).all() or np.isinf(values).any():
+            raise DataError(f"{what} needs two finite values in each column", "write `diag(...)` in its place")
+        return found
 
     def distinct(self, inputs: tuple[Expr, ...]) -> Distinct:
         if inputs not in self._distinct:
@@ -203,7 +237,7 @@ class Design(Axes):
             return Distinct(cells, seen.positions, np.pad(seen.examples, (0, len(cells) - len(seen.cells))))
         if others or self.fitted is not self or not (is_group(column) and column.data.levels and self.has(column)):
             return seen
-        laws = [variable.law for variable in self.program.variables if variable.domain == domain]
+        laws = [variable.law for variable in self.program.variables if domain in (variable.domain, variable.levels)]
         if any(column.data in each.sources("column") for law in laws for each in law.arguments):
             return seen
         codes, examples = self.by_row(column).astype(int), np.zeros(len(column.data.levels), int)
@@ -214,8 +248,13 @@ class Design(Axes):
         labels = self.columns.labels.get(self.name_of(node)) if node.op == "column" else None
         return ["" if np.isnan(x) else level_label(x) if labels is None else labels[int(x)] for x in values]
 
-    def cells(self, domain: Indexed | Axis) -> list[Cell]:
+    def cells(self, domain: Indexed | Axis | Blocks) -> list[Cell]:
         """The labels of a domain's elements."""
+        if isinstance(domain, Blocks):
+            labels = self.block_labels(domain.law)
+            return [
+                (*cell, label) for cell in (self.cells(domain.levels) if domain.levels else [()]) for label in labels
+            ]
         if isinstance(domain, Axis):
             return [(label,) for label in self.entries(domain)]
         if isinstance(domain, Knots):
@@ -233,6 +272,15 @@ class Design(Axes):
                 f"`{order.names[0]}` has {len(cells)} levels, and an order takes {MAX_CELLS}", "use `Monotone`"
             )
         return cells
+
+    def block_labels(self, law: ArrayLaw) -> list[str]:
+        return block_labels(
+            law, self.entries(law.form.axis if isinstance(law.form, Along) else Positions(len(law.form)))
+        )
+
+    def shape_of(self, quantity: Quantity) -> tuple[int, ...]:
+        parts = [*filter(None, [quantity.domain]), *shape_of(quantity.value)]
+        return tuple(part if isinstance(part, int) else self.size_of(part) for part in parts)
 
     def edges(self, domain: Cells | Knots) -> tuple[graph.Edge, ...]:
         trend = domain.direction if isinstance(domain, Knots) else domain.order.trend
@@ -257,6 +305,8 @@ class Design(Axes):
     def size_of(self, domain: Domain) -> int:
         if isinstance(domain, Axis):
             return self.length(domain)
+        if isinstance(domain, Blocks):
+            return int(self.evaluate(domain.law.length)) * (self.size_of(domain.levels) if domain.levels else 1)
         if isinstance(domain, Starts):
             return len(self.climb(domain.of).first_cells)
         if isinstance(domain, Steps):

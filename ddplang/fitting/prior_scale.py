@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from ddplang.analysis.evaluate import Evaluator, NeedsData
+from ddplang.design.design import Design
 from ddplang.families.base import Distribution
-from ddplang.families.multivariate import InvWishart, MvNormal
-from ddplang.ir.likelihood import marginal
-from ddplang.ir.model import Kernel, Program, Variable
+from ddplang.families.matrices import Covariance
+from ddplang.families.multivariate import Elliptical
+from ddplang.ir.model import Program, Variable
 from ddplang.sampler.probing import log_likelihoods, slots_of_rows
 from ddplang.sampler.sampler import Sampler
-from ddplang.symbolic.expr import Expr
+from ddplang.symbolic.arrays import entry_of
+from ddplang.symbolic.expr import ZERO, Expr, number
 
 PRIOR_OF = "the prior of"
 
@@ -65,15 +67,17 @@ def _behind_the_kernels(program: Program) -> list[Variable]:
     return [variable for variable in program.variables if variable in found and not variable.is_whole]
 
 
-def _margins(variable: Variable) -> Iterator[tuple[Distribution, Expr]]:
+def _margins(variable: Variable, design: Design) -> Iterator[tuple[Distribution, Expr]]:
     law = variable.law
     if isinstance(law, Distribution):
         yield law, variable.from_stored(variable.stored)
-    elif isinstance(law, MvNormal | InvWishart):
-        vector = Kernel(tuple(map(str, range(variable.size))), (), law, None, variable.span, ())
-        for name, entry in zip(vector.names, variable.entries, strict=True):
-            if (margin := marginal(vector, name)) is not None:
-                yield margin, entry
+    elif isinstance(law, Elliptical | Covariance) and not variable.levels:
+        value = variable.value_at(ZERO)
+        for k in map(number, range(int(design.evaluate(law.size)))):
+            if isinstance(law, Elliptical):
+                yield law.marginal(k), entry_of(value, k)
+            else:
+                yield law.diagonal(k), entry_of(value, k, k)
 
 
 def _is_too_wide(state: _State, variable: Variable, law: Distribution, value: Expr) -> bool:
@@ -92,7 +96,7 @@ def _is_too_wide(state: _State, variable: Variable, law: Distribution, value: Ex
 
 
 def _finding(variable: Variable, states: Sequence[_State]) -> str | None:
-    for law, value in _margins(variable):
+    for law, value in _margins(variable, states[0].sampler.design):
         for side, tail in (("below", law.log_cdf(value)), ("above", law.log_survival(value))):
             if all(state.typical(tail) < np.log(_FAR_TAIL) for state in states):
                 return f"the data put it near {states[0].typical(value):.3g}, {side} nearly all that the prior allows"

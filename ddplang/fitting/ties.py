@@ -14,9 +14,9 @@ import numpy as np
 from ddplang.diagnostics import SamplingError
 from ddplang.families.base import Distribution, Family
 from ddplang.families.modifiers import Spike, Truncated
-from ddplang.families.multivariate import MvNormal, lower_triangle
+from ddplang.families.multivariate import Elliptical
 from ddplang.ir.likelihood import record
-from ddplang.ir.model import Kernel, VectorLaw
+from ddplang.ir.model import Kernel, VectorLaw, flattened
 from ddplang.sampler.engine import table_of
 from ddplang.sampler.probing import log_likelihoods, slots_of_rows
 from ddplang.sampler.problem import Problem
@@ -74,7 +74,7 @@ def _can_narrow(law: Distribution | VectorLaw) -> bool:
     if isinstance(law, Family):
         learnt = [each for each, value in zip(law.parameters().values(), law.arguments, strict=True) if not value.known]
         return not law.discrete and (len(learnt) > 1 or any(each.direction == 0 for each in learnt))
-    return isinstance(law, MvNormal) and not all(entry.known for entry in lower_triangle(law.cov))
+    return isinstance(law, Elliptical) and any(entry.sources("variable") for entry in flattened(law.cov))
 
 
 def _exact_values(problem: Problem, kernel: Kernel, position: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from ddplang.diagnostics import model_error
 from ddplang.families.bounded import Beta
 from ddplang.families.multivariate import Dirichlet
 from ddplang.ir.columns import column_in
-from ddplang.ir.domains import Order
+from ddplang.ir.domains import Order, Positions
 from ddplang.ir.entries import lower_entries
 from ddplang.ir.expressions import arguments_of, lower, settled
 from ddplang.ir.finite import finite_tail
@@ -19,7 +19,7 @@ from ddplang.ir.library import Defs
 from ddplang.ir.model import MAX_COMPONENTS, Along, Column, HeadComponent, Mixture, Process, Quantity, Tail, flattened
 from ddplang.ir.processes import lower_process
 from ddplang.ir.scope import Choice, Entry, Scope, duplicate, unknown
-from ddplang.symbolic.expr import ONE, STICK_INDEX, Expr, exp, total
+from ddplang.symbolic.expr import ELEMENT, ONE, STICK_INDEX, Expr, exp, total
 from ddplang.symbolic.interval import PROBABILITY, Interval
 from ddplang.syntax import tree
 
@@ -32,16 +32,16 @@ def _lower_declaration(declaration: tree.Declaration, scope: Scope) -> Any:
     name, node = declaration.name.text, declaration.value
     if declaration.inputs:
         binding: Any = lower_process(declaration, scope)
-        value, domain = binding.at_element, binding.domain
+        value, domain = binding.variable.value_at(ELEMENT) if binding.variable else binding.at_element, binding.domain
     elif declaration.entries:
         binding = value = lower_entries(declaration, scope)
         domain = None
     else:
         binding = draw(name, lower_law(node, scope), node, scope) if declaration.random else lower(node, scope)
         value, domain = binding, None
-    if isinstance(value, Along):
+    if isinstance(value, Along) and isinstance(value.entry, Expr) and not (domain or isinstance(value.axis, Positions)):
         value, domain = value.entry, value.axis
-    if scope.mixture is None and isinstance(value, Expr | tuple):
+    if scope.mixture is None and isinstance(value, Expr | Along | tuple):
         leaves = {leaf for entry in flattened(value) for leaf in entry.leaves if not leaf.known or leaf.op == "column"}
         only_shared = all(leaf.op == "variable" and leaf.data.mixture is None for leaf in leaves)
         if declaration.random or (leaves and only_shared):

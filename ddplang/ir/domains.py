@@ -7,10 +7,13 @@ from typing import Any
 
 from ddplang.diagnostics import Span
 from ddplang.families.covariances import Correlation
-from ddplang.symbolic.expr import Expr
+from ddplang.families.multivariate import ArrayLaw
+from ddplang.symbolic.expr import Expr, number
 from ddplang.symbolic.loops import index_of, length_of
 
 Cell = tuple[str, ...]
+
+MAX_ROWS = 2_000  # of a matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,8 +137,31 @@ class Entries(Axis):
         return not any(map(is_pattern, column.patterns)) if column.patterns else bool(column.levels)
 
 
+@dataclass(frozen=True)
+class Positions(Axis):
+    """The entries of a long vector that is written out."""
+
+    count: int
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return ("i",)
+
+    @property
+    def length(self) -> Expr:
+        return number(self.count)
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """The numbers that hold a vector or a matrix, where the data settle its size or there is one for each level."""
+
+    law: ArrayLaw
+    levels: Levels | None
+
+
 def is_pattern(header: str) -> bool:
     return "*" in header or "?" in header
 
 
-Domain = Indexed | Starts | Steps | Axis
+Domain = Indexed | Starts | Steps | Axis | Blocks

@@ -7,13 +7,14 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
-from ddplang.diagnostics import model_error, suggestion
+from ddplang.diagnostics import suggestion
 from ddplang.families import SCALAR_FAMILIES
-from ddplang.families.multivariate import Matrix, Vector
 from ddplang.families.transformed import bend
 from ddplang.ir.columns import column_in, named_level
 from ddplang.ir.domains import Knots
+from ddplang.ir.forms import MOST_FOLLOWED, looped, written_out
 from ddplang.ir.joint import known_array
+from ddplang.ir.matrices import covariance_summary, diagonal, from_correlation
 from ddplang.ir.model import Along, Process, Value, flattened, shape_of
 from ddplang.ir.scope import Choice, Scope, unknown
 from ddplang.ir.vectors import broadcast, dot, entry_at, labelled_entry, length, numbered_entry, select, softmax, summed
@@ -21,8 +22,6 @@ from ddplang.symbolic import expr as sym
 from ddplang.symbolic.expr import ONE, Expr, call, equal, number, where
 from ddplang.symbolic.interval import FLAG, NON_NEGATIVE, OPEN_UNIT, POSITIVE, PROBABILITY, Interval
 from ddplang.syntax import tree
-
-MAX_ENTRIES = 400
 
 _NUMBERS = {"pi": math.pi, "inf": math.inf}
 _ELEMENTWISE: dict[str, tuple[Callable[[Expr], Expr], Interval | None]] = {
@@ -36,7 +35,7 @@ _ELEMENTWISE: dict[str, tuple[Callable[[Expr], Expr], Interval | None]] = {
 SPREADS = ("sd", "var", "mad", "knee")  # the summaries that may be taken `within` groups
 _SUMMARIES = ("mean", "median", "min", "max", "quantile", "resolution", *SPREADS)
 _OF_VECTORS = ("size", "sum", "dot", "softmax")
-FUNCTIONS = [*_ELEMENTWISE, *_SUMMARIES, *_OF_VECTORS, "rank", "bend", "diag", "even_odds"]
+FUNCTIONS = [*_ELEMENTWISE, *_SUMMARIES, *_OF_VECTORS, "rank", "bend", "diag", "cov", "covariance", "even_odds"]
 _ARITHMETIC = {"+": sym.add, "-": sym.sub, "*": sym.mul, "/": sym.div, "^": sym.power}
 _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": Expr.__lt__,
@@ -48,6 +47,7 @@ _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
 }
 LAW_NAMES = [*SCALAR_FAMILIES, "MvNormal", "InvWishart", "Dirichlet", "Truncated", "Spike"]
 LAW_NAMES += ["Sorted", "Categorical", "Multinomial", "OrderedLogistic", "OrderedProbit"]
+LAW_NAMES += ["MvStudentT", "Wishart", "LKJ"]
 
 
 def is_group(value: object) -> bool:
@@ -127,17 +127,12 @@ def scalar(node: tree.Node, scope: Scope) -> Expr:
     return _shaped(lower(node, scope), node, scope, 0)
 
 
-def vector(node: tree.Node, scope: Scope) -> Vector:
-    """One that is written out."""
-    value = _shaped(lower(node, scope), node, scope, 1)
-    if isinstance(value, Along):
-        note, mend = "its length is data", "list its entries, as in `[a, b]`"
-        raise scope.type_error(f"a vector over `{value.axis.names[0]}` cannot stand here", node, note, mend)
+def square_matrix(node: tree.Node, scope: Scope, what: str) -> Any:
+    value = _shaped(lower(node, scope), node, scope, 2)
+    rows, columns = shape_of(value)
+    if isinstance(rows, int) and rows != columns:
+        raise scope.type_error(f"{what} must be square", node, f"it is {rows} by {columns}", "make the sizes agree")
     return value
-
-
-def matrix(node: tree.Node, scope: Scope) -> Matrix:
-    return _shaped(lower(node, scope), node, scope, 2)
 
 
 def condition(node: tree.Node, scope: Scope) -> Expr:
@@ -207,19 +202,11 @@ def arguments_of(
 
 
 def _vector(node: tree.Vector, scope: Scope) -> Value:
-    items = tuple(numeric(each, scope) for each in node.items)
+    items = tuple(written_out(numeric(each, scope)) for each in node.items)
     if len({shape_of(each) for each in items}) > 1 or len(shape_of(items)) > 2 or isinstance(items[0], Along):
         mend = "write a vector as `[1, 2]` and a matrix as `[[1, 0], [0, 1]]`"
         raise scope.type_error("this is neither a vector nor a matrix", node, "its rows must match", mend)
-    _check_entries(math.prod(shape_of(items)), node, scope)
     return items
-
-
-def _check_entries(count: int, node: tree.Node, scope: Scope) -> None:
-    if count > MAX_ENTRIES:
-        message, note = f"this has more than {MAX_ENTRIES} entries", "each entry becomes its own compiled code"
-        mend = "put the values in a column of the data, or use a process"
-        raise model_error("limit", message, scope.blame(node.span), note, mend)
 
 
 def _pick(value: Value, position: tree.Node, scope: Scope) -> Value:
@@ -298,6 +285,8 @@ def _read(binding: Any, arguments: list[Any] | None, node: tree.Node, scope: Sco
             note = "a process is read at exactly the columns that it was declared with"
             mend = f"write `{name}({', '.join(binding.names)})`"
             raise scope.type_error(f"`{name}` is a process of {', '.join(binding.names)}", node, note, mend)
+        if binding.variable and binding.domain:
+            return written_out(binding.variable.value_at(binding.domain.position), MOST_FOLLOWED)
         return binding.value
     if not isinstance(binding, Expr | Along | tuple | str):
         note = "orders, mixtures and head components have no value of their own"
@@ -340,14 +329,13 @@ def _call(node: tree.Call, scope: Scope) -> Value:
         for value in values[1:]:
             result = broadcast(sym.minimum if name == "min" else sym.maximum, [result, value], node, scope)
         return result
-    if name in _SUMMARIES:
+    if name == "covariance":
+        return _covariance(node, scope)
+    if name in (*_SUMMARIES, "cov"):
         return _summary(name, node, scope)
     operand = arguments_of(node, scope, ["x"])["x"]
     if name == "diag":
-        entries = vector(operand, scope)
-        _check_entries(len(entries) ** 2, node, scope)
-        scope.collector.count(node.span, operations=len(entries) ** 2)
-        return tuple(tuple(entry * (i == j) for j in range(len(entries))) for i, entry in enumerate(entries))
+        return diagonal(_shaped(lower(operand, scope), operand, scope, 1))
     if name == "rank":
         return broadcast(partial(Expr, "rank"), [_in_columns(operand, scope, name)], node, scope)
     function, domain = _ELEMENTWISE[name]
@@ -370,7 +358,7 @@ def _of_vectors(name: str, node: tree.Call, scope: Scope) -> Value:
 
 
 def _in_columns(node: tree.Node, scope: Scope, name: str) -> Value:
-    value = numeric(node, scope)
+    value = looped(numeric(node, scope)) if name == "cov" else numeric(node, scope)
     if not isinstance(entry := _entry(value), Expr) or not entry.known or not entry.sources("column"):
         note = "a summary is worked out once, from the fitted rows"
         usual = "quantile(y, 0.9)" if name == "quantile" else f"{name}(y)"
@@ -381,7 +369,7 @@ def _in_columns(node: tree.Node, scope: Scope, name: str) -> Value:
 
 def _summary(name: str, node: tree.Call, scope: Scope) -> Value:
     """Its operands are the values, which rows count, and then any level or grouping. A set has one for each column."""
-    named = ["where", *["within"] * (name in SPREADS)]
+    named = ["where", *["within"] * (name in (*SPREADS, "cov"))]
     required = ["x", *["q"] * (name == "quantile")]
     given = arguments_of(node, scope, [*required, *named], named)
     for argument in node.arguments[len(required) :]:
@@ -400,7 +388,23 @@ def _summary(name: str, node: tree.Call, scope: Scope) -> Value:
         grouping = lower(given["within"], scope)
         extra.append(grouping if is_group(grouping) else _in_columns(given["within"], scope, name))
     operand = _in_columns(given["x"], scope.assuming(_entry(wanted)), name)
+    if name == "cov":
+        for each in (wanted, *extra):
+            _shaped(ONE if is_group(each) else each, node, scope, 0)
+        return covariance_summary(_shaped(operand, given["x"], scope, 1), _entry(wanted), *extra)
     return broadcast(partial(Expr, "summary", data=name), [operand, wanted, *extra], node, scope)
+
+
+def _covariance(node: tree.Call, scope: Scope) -> Value:
+    given = arguments_of(node, scope, ["sd", "correlation"])
+    sds = _shaped(lower(given["sd"], scope), given["sd"], scope, 1)
+    correlation = square_matrix(given["correlation"], scope, "`correlation` of `covariance`")
+    if isinstance(sds, tuple) and isinstance(correlation, tuple) and len(sds) != len(correlation):
+        note = f"there are {len(sds)} sds, and the matrix has {len(correlation)} rows"
+        raise scope.type_error("the sizes differ", node, note, "give one sd for each row")
+    for sd in flattened(sds):
+        scope.require(sd, POSITIVE, "`sd` of `covariance`", given["sd"].span)
+    return from_correlation(sds, correlation, node, scope)
 
 
 def _even_odds(node: tree.Call, scope: Scope) -> Expr:

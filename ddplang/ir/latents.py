@@ -9,6 +9,7 @@ from ddplang.families.multivariate import Dirichlet, MvNormal, shares
 from ddplang.families.positive import Gamma
 from ddplang.families.symmetric import Normal
 from ddplang.ir.blocks import plain_column
+from ddplang.ir.forms import MOST_FOLLOWED, spelt_out
 from ddplang.ir.laws import lower_law
 from ddplang.ir.model import Latent, Unobserved, Value, Variable
 from ddplang.ir.scope import Scope
@@ -19,7 +20,7 @@ from ddplang.syntax import tree
 
 def lower_latent(node: tree.Latent, scope: Scope) -> Value:
     name, per = node.name.text, plain_column(node.per, scope) if node.per else ROW
-    law, parts = lower_law(node.distribution, scope), list[Unobserved]()
+    law, parts = spelt_out(lower_law(node.distribution, scope), MOST_FOLLOWED), list[Unobserved]()
 
     def add(joint: Distribution | MvNormal, margins: dict[str, Distribution]) -> Unobserved:
         scope.collector.count(node.span, operations=10 * len(margins))

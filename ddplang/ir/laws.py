@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 from typing import Any, NoReturn, cast
 
@@ -12,15 +13,17 @@ from ddplang.families.base import Distribution, Family
 from ddplang.families.bounded import Uniform
 from ddplang.families.discrete import Bernoulli
 from ddplang.families.modifiers import Spike, Truncated, truncate
-from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal, shares, symmetric
+from ddplang.families.multivariate import ArrayLaw, Dirichlet, shares
 from ddplang.families.own import OwnFamily
 from ddplang.families.positive import Gamma
-from ddplang.ir.domains import Domain, Levels
-from ddplang.ir.expressions import LAW_NAMES, arguments_of, matrix, numeric, scalar, vector
+from ddplang.ir.array_laws import ARRAY_LAWS, lower_array_law
+from ddplang.ir.domains import Blocks, Domain, Levels
+from ddplang.ir.expressions import LAW_NAMES, arguments_of, numeric, scalar
+from ddplang.ir.forms import MOST_FOLLOWED, written_out
 from ddplang.ir.joint import JointLaw
 from ddplang.ir.model import Drawn, Value, Variable, VectorLaw, flattened
 from ddplang.ir.scope import Scope, unknown
-from ddplang.symbolic.expr import INF, NEG_INF, ONE, Expr, call, walk, where
+from ddplang.symbolic.expr import INF, NEG_INF, ONE, ZERO, Expr, call, walk, where
 from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Interval
 from ddplang.syntax import tree
 
@@ -55,7 +58,7 @@ def scalar_law(node: tree.Node, scope: Scope) -> Distribution:
     law = lower_law(node, scope)
     if not isinstance(law, Distribution):
         mend = "use a scalar distribution, such as `Normal(0, 1)`"
-        note = "steps, slabs, coefficients and the draws for each level are single numbers"
+        note = "steps, slabs and coefficients are single numbers"
         raise scope.type_error(f"`{law.name}` does not draw a single number", node, note, mend)
     return law
 
@@ -113,33 +116,10 @@ def _spike(node: tree.Call, scope: Scope) -> Distribution:
     return law
 
 
-def _covariance(node: tree.Node, scope: Scope, what: str, size: int | None = None) -> Matrix:
-    value = matrix(node, scope)
-    size = size or len(value)
-    if (len(value), len(value[0])) != (size, size):
-        note = f"it is {len(value)} by {len(value[0])}"
-        raise scope.type_error(f"{what} must be {size} by {size}", node, note, "make the sizes agree")
-    scope.require(value, None, what, node.span)
-    return value
-
-
-def _multivariate_normal(node: tree.Call, scope: Scope) -> MvNormal:
-    given = arguments_of(node, scope, ["mean", "cov"])
-    mean = vector(given["mean"], scope)
-    for entry in mean:
-        scope.require(entry, REAL, "`mean` of `MvNormal`", given["mean"].span)
-    return MvNormal(mean, _covariance(given["cov"], scope, "`cov` of `MvNormal`", len(mean)))
-
-
-def _inverse_wishart(node: tree.Call, scope: Scope) -> InvWishart:
-    given = arguments_of(node, scope, ["df", "scale"])
-    law = InvWishart(scalar(given["df"], scope), _covariance(given["scale"], scope, "`scale` of `InvWishart`"))
-    scope.require(law.df, Interval(len(law.scale) - 1.0), "`df` of `InvWishart`", given["df"].span)
-    return law
-
-
 def _dirichlet(node: tree.Call, scope: Scope) -> Dirichlet:
-    entries = [(each, argument) for argument in node.arguments for each in flattened(numeric(argument, scope))]
+    entries = [
+        (each, argument) for argument in node.arguments for each in flattened(written_out(numeric(argument, scope)))
+    ]
     if len(entries) < 2:
         note = "it shares 1 among several parts"
         raise scope.type_error(
@@ -162,15 +142,14 @@ def _misplaced(node: tree.Call, scope: Scope) -> NoReturn:
 _BUILDERS: dict[str, Callable[[tree.Call, Scope], Distribution | VectorLaw]] = {
     "Truncated": _truncated,
     "Spike": _spike,
-    "MvNormal": _multivariate_normal,
-    "InvWishart": _inverse_wishart,
+    **{name: partial(lower_array_law, name) for name in ARRAY_LAWS},
     "Dirichlet": _dirichlet,
     **dict.fromkeys(("Sorted", "Categorical", "Multinomial", "OrderedLogistic", "OrderedProbit"), _misplaced),
 }
 
 
 def new_variable(
-    name: str, law: Distribution | MvNormal | InvWishart | JointLaw, node: tree.Node, scope: Scope, **rest: Any
+    name: str, law: Distribution | ArrayLaw | JointLaw, node: tree.Node, scope: Scope, **rest: Any
 ) -> Variable:
     check_parents(name, law.arguments, node, scope, rest.get("domain"))
     variable = Variable(scope.prefix + name, law, scope.blame(node.span), scope.mixture, scope.in_masses, **rest)
@@ -204,13 +183,17 @@ def draw(name: str, law: Distribution | VectorLaw, node: tree.Node, scope: Scope
     if isinstance(law, Dirichlet):
         parts = enumerate(law.concentrations, 1)
         return shares(tuple(draw_scalar(f"{name}[{i}]", Gamma(a, ONE), node, scope).variable.leaf for i, a in parts))
-    if isinstance(law, MvNormal):
-        return new_variable(name, law, node, scope, size=len(law.mean)).entries
-    size = len(law.scale)
-    return symmetric(new_variable(name, law, node, scope, size=size * (size + 1) // 2).leaf, size)
+    return written_out(draw_array(name, law, node, scope).value_at(ZERO), MOST_FOLLOWED)
+
+
+def draw_array(name: str, law: ArrayLaw, node: tree.Node, scope: Scope, levels: Levels | None = None) -> Variable:
+    if levels or law.length.value is None:
+        return new_variable(name, law, node, scope, domain=Blocks(law, levels))
+    return new_variable(name, law, node, scope, size=int(law.length.value))
 
 
 def check_parents(name: str, arguments: Sequence[Expr], node: tree.Node, scope: Scope, domain: Domain | None) -> None:
+    domain = domain.levels if isinstance(domain, Blocks) else domain
     inputs = domain.inputs if isinstance(domain, Levels) else ()
     for part in walk(*arguments, stop=lambda part: part in inputs or part.op == "summary"):
         if part.op == "column" and part not in inputs:

@@ -3,17 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ddplang.families.base import Distribution, Family
 from ddplang.families.bounded import Beta
-from ddplang.families.multivariate import Dirichlet, MvNormal, Vector
-from ddplang.families.positive import InvGamma
-from ddplang.families.symmetric import Normal
+from ddplang.families.matrices import Covariance
+from ddplang.families.multivariate import Dirichlet, Elliptical
 from ddplang.ir.model import Kernel, Mixture, Program, Unobserved, Variable, VectorLaw
 from ddplang.ir.units import counts_once
-from ddplang.symbolic.expr import INF, NEG_INF, ONE, ZERO, Expr, call, equal, log, log1m, maximum, total, where
-from ddplang.symbolic.loops import sum_over
+from ddplang.ir.unrolling import position_in_set
+from ddplang.symbolic.arrays import Vector, along, mapped, summed
+from ddplang.symbolic.expr import (
+    INF,
+    NEG_INF,
+    ONE,
+    ZERO,
+    Expr,
+    call,
+    equal,
+    item,
+    log,
+    log1m,
+    maximum,
+    number,
+    total,
+    where,
+)
+from ddplang.symbolic.loops import Along, indices_in, sum_over
 
 
 @dataclass(frozen=True)
@@ -22,7 +39,7 @@ class Piece:
 
     value: Expr
     only_if: Expr = ONE
-    normal: tuple[MvNormal, Vector, Vector] | None = None  # the law, the values, and which are present
+    normal: tuple[Elliptical, Any, Any] | None = None  # the law, the values, and which are present
     across: tuple[Expr, ...] = ()  # indices; there is such a term at each of their positions
 
 
@@ -47,17 +64,17 @@ class Filled(Kernel):
 def presence(kernel: Kernel) -> Vector:
     """For each response, whether a row has it."""
     # For a set, a test in the loop is quicker than a second run of columns.
-    present = tuple(equal(leaf, leaf) if kernel.across else 1 - call("missing", leaf) for leaf in kernel.leaves)
+    present = tuple(equal(leaf, leaf) if leaf.args else 1 - call("missing", leaf) for leaf in kernel.leaves)
     return (maximum(*present),) if kernel.how == "between" else present
 
 
 def responses_present(kernel: Kernel) -> Expr:
     """How many a row has."""
-    return summed_across(total(presence(kernel)), kernel.across)
+    return summed_across(total(presence(kernel)), list(indices_in(*kernel.leaves)))
 
 
 def responses_absent(kernel: Kernel) -> Expr:
-    return summed_across(total(1 - each for each in presence(kernel)), kernel.across)
+    return summed_across(total(1 - each for each in presence(kernel)), list(indices_in(*kernel.leaves)))
 
 
 def summed_across(value: Expr, indices: Sequence[Expr]) -> Expr:
@@ -86,20 +103,45 @@ def record(kernel: Kernel) -> Record:
     return Record(value, ONE, value, value)
 
 
+def vector_response(kernel: Kernel) -> tuple[Any, Any]:
+    """Under an elliptical law, a row's values and whether each is present, in the form of the law's mean."""
+    law, kernel = kernel.law, kernel.written or kernel
+    assert isinstance(law, Elliptical)
+    if not isinstance(law.mean, Along):
+        return kernel.leaves, presence(kernel)
+    first = kernel.leaves[0]
+    values = Along(first.args[0], first) if first.args else along(kernel.leaves, law.mean.axis)
+    return values, mapped(equal, values, values)
+
+
+def _elliptical_pieces(law: Elliptical, values: Any, present: Any) -> list[Piece]:
+    """Native code finds the blanks itself. Where the law is spelt out, complete rows have a quicker piece."""
+    count, all_present = summed(present), law.filled_with(ONE)
+    whole = Piece(law.log_marginal(values, present), count > 0, (law, values, present))
+    if isinstance(values, Along):
+        return [whole]
+    complete = equal(count, len(values))
+    return [
+        Piece(law.log_density(values), complete, (law, values, all_present)),
+        replace(whole, only_if=(1 - complete) * whole.only_if),
+    ]
+
+
+def joint_log_density(law: VectorLaw, values: Vector) -> Expr:
+    """Of one value for each of a kernel's responses. Those of a matrix are its lower triangle."""
+    if isinstance(law, Covariance):
+        return law.log_density(law.value(lambda place: item(Expr("filled", *values), place)))
+    return law.log_density(values)
+
+
 def pieces(kernel: Kernel, may_be_missing: bool = True) -> list[Piece]:
     law, present = kernel.law.finite, presence(kernel)
     if isinstance(kernel, Filled):
         return [_density(law, kernel.values, ONE)]
+    if isinstance(law, Elliptical):
+        return _elliptical_pieces(law, *vector_response(kernel))
     if not isinstance(law, Distribution):
-        values = tuple(column.leaf for column in kernel.columns)
-        complete = equal(total(present), len(present))
-        if not isinstance(law, MvNormal):
-            return [Piece(law.log_density(values), complete)]
-        partial = (1 - complete) * (total(present) > 0)
-        return [
-            Piece(law.log_density(values), complete, (law, values, (ONE,) * len(values))),
-            Piece(law.log_marginal(values, present), partial, (law, values, present)),
-        ]
+        return [_density(law, kernel.leaves, equal(total(present), len(present)))]
     seen = record(kernel)
     inside = law.contains(seen.value)
     # Bounds that are known beforehand have been checked against the data.
@@ -122,8 +164,8 @@ def pieces(kernel: Kernel, may_be_missing: bool = True) -> list[Piece]:
 def _density(law: Distribution | VectorLaw, values: Vector, only_if: Expr) -> Piece:
     if isinstance(law, Distribution):
         return Piece(law.log_density(values[0]), only_if)
-    normal = (law, values, (ONE,) * len(values)) if isinstance(law, MvNormal) else None
-    return Piece(law.log_density(values), only_if, normal)
+    normal = (law, law.in_own_form(values), law.filled_with(ONE)) if isinstance(law, Elliptical) else None
+    return Piece(joint_log_density(law, values), only_if, normal)
 
 
 def log_stored_density(law: Distribution, variable: Variable, stored: Expr) -> Expr:
@@ -177,15 +219,20 @@ def label_pieces(mixture: Mixture, kind: int) -> list[Piece]:
     return [Piece(where(maximum(call("missing", labels), named), 0, NEG_INF))]
 
 
+def entry_position(law: Elliptical, place: int) -> Expr:
+    """In a looped law it is a constant, so that the code for one entry is the code for all."""
+    return position_in_set(place) if isinstance(law.mean, Along) else number(place)
+
+
 def marginal(kernel: Kernel, name: str) -> Distribution | None:
     """The law of one response, where it has a closed form."""
     law, index = kernel.law, kernel.names.index(name)
     if isinstance(law, Distribution):
         return law
-    if isinstance(law, MvNormal):
-        return Normal(law.mean[index], law.cov[index][index] ** 0.5)
+    if isinstance(law, Elliptical):
+        return law.marginal(entry_position(law, index))
     if isinstance(law, Dirichlet):
         return Beta(law.concentrations[index], total(law.concentrations) - law.concentrations[index])
-    size = len(law.scale)
-    diagonal = {i * (i + 3) // 2: law.scale[i][i] for i in range(size)}
-    return InvGamma((law.df - size + 1) / 2, diagonal[index] / 2) if index in diagonal else None
+    assert isinstance(law, Covariance)
+    rows = {row * (row + 3) // 2: row for row in range(len(kernel.names))}
+    return law.diagonal(number(rows[index])) if index in rows else None

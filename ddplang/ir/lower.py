@@ -10,7 +10,8 @@ from typing import Any
 from ddplang.diagnostics import ModelError, Source, model_error
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike
-from ddplang.families.multivariate import InvWishart, MvNormal
+from ddplang.families.multivariate import ArrayLaw
+from ddplang.ir.array_laws import as_kernel
 from ddplang.ir.blocks import MixtureBuilder, declare, plain_column
 from ddplang.ir.columns import lower_column
 from ddplang.ir.domains import Order
@@ -153,7 +154,7 @@ def _readable(top: Scope) -> dict[str, tuple[Process | Expr, ...]]:
     for name, entry in entries.items():
         with suppress(ModelError):  # an ambiguous or partial location is a fault only where it is used
             options = _options(entry.resolve())
-            if all(isinstance(option, Process | Expr) for option in options):
+            if all(isinstance(each, Expr) or (isinstance(each, Process) and not each.variable) for each in options):
                 readable[name] = options
             elif all(isinstance(each, tuple) and isinstance(each[0], Expr) for each in options):
                 readable |= {f"{name}[{k}]": entries for k, entries in enumerate(zip(*options, strict=False), 1)}
@@ -188,10 +189,10 @@ def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
     law = slab = lower_kernel_law(node, columns, scope)
     written = scope.collector.requirements[first_requirement:]
     spans = tuple((each.subject, each.span) for each in written if isinstance(each.subject, Expr))
-    if isinstance(law, InvWishart):
-        size = len(law.arguments) - 1
+    if isinstance(law, ArrayLaw):
+        law, size = as_kernel(law, len(node.responses), node.distribution, scope)
     else:
-        size = 1 if isinstance(law, Distribution) else len(law.mean if isinstance(law, MvNormal) else law.arguments)
+        size = 1 if isinstance(law, Distribution) else len(law.arguments)
     if size != len(node.responses):
         message = f"`{law.name}` draws {size} number{'s' * (size > 1)} here, not {len(node.responses)}"
         mend = "match the responses to the distribution, or write one kernel for each"

@@ -5,21 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from ddplang.data.options import Missing
 from ddplang.diagnostics import Source, Span
 from ddplang.families.base import Distribution, Scale
-from ddplang.families.multivariate import Dirichlet, InvWishart, Matrix, MvNormal
+from ddplang.families.multivariate import ArrayLaw, Dirichlet, MvNormal
 from ddplang.families.own import OwnFamily
-from ddplang.ir.domains import Axis, Domain, Entries, Indexed, Levels, Order
+from ddplang.ir.domains import Axis, Blocks, Domain, Entries, Indexed, Levels, Order
 from ddplang.ir.joint import JointLaw
+from ddplang.symbolic.arrays import Matrix
+from ddplang.symbolic.arrays import flattened as flattened
 from ddplang.symbolic.expr import ELEMENT, ONE, Expr, call, exp, item, log, log1m, maximum, minimum, summands, total
 from ddplang.symbolic.interval import Interval
 from ddplang.symbolic.loops import Along, Value
 
 MAX_COMPONENTS = 20_000
 
-VectorLaw = MvNormal | InvWishart | Dirichlet
+VectorLaw = ArrayLaw | Dirichlet
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,7 @@ class Variable:
     """
 
     name: str
-    law: Distribution | MvNormal | InvWishart | JointLaw
+    law: Distribution | ArrayLaw | JointLaw
     span: Span
     mixture: int | None = None
     in_masses: bool = False
@@ -87,8 +90,16 @@ class Variable:
         return item(self.leaf, element_of(self.domain)) if self.domain else self.leaf
 
     @property
-    def entries(self) -> tuple[Expr, ...]:
-        return tuple(item(self.leaf, i) for i in range(self.size))
+    def levels(self) -> Levels | None:
+        """Those for each of which it has a number, a vector or a matrix."""
+        domain = self.domain.levels if isinstance(self.domain, Blocks) else self.domain
+        return domain if isinstance(domain, Levels) else None
+
+    def value_at(self, level: Expr) -> Any:
+        """Of a vector or a matrix. The level counts only if it has levels."""
+        law = self.law
+        assert isinstance(law, ArrayLaw)
+        return law.value(lambda k: item(self.leaf, call("in_block", level, law.length, k) if self.levels else k))
 
     def from_stored(self, stored: Expr) -> Expr:
         return {"identity": stored, "log": exp(stored), "logit": call("logistic", stored)}[self.scale]
@@ -125,6 +136,7 @@ class Process:
     step: Drawn | None = None
     of_mean: bool = False  # it orders only the mean of the response
     along: Expr | None = None  # the curve that a monotone process follows between its knots
+    variable: Variable | None = None  # where it is a vector or a matrix at each level; `value` is then one entry
 
 
 @dataclass(frozen=True)
@@ -344,12 +356,6 @@ class Program:
 def element_of(domain: Domain) -> Expr:
     """The position in a loop over a domain."""
     return domain.index if isinstance(domain, Axis) else ELEMENT
-
-
-def flattened(value: Value) -> list[Expr]:
-    if isinstance(value, Along):
-        return flattened(value.entry)
-    return [value] if isinstance(value, Expr) else [entry for part in value for entry in flattened(part)]
 
 
 def shape_of(value: Value) -> tuple[int | Axis, ...]:

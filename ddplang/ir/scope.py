@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ddplang.diagnostics import Diagnostic, ModelError, Span, model_error, suggestion
-from ddplang.families.multivariate import Matrix
 from ddplang.families.own import OwnFamily
 from ddplang.ir.model import Drawn, Latent, Process, Quantity, Requirement, Variable
+from ddplang.symbolic.arrays import Matrix
 from ddplang.symbolic.expr import ONE, Expr
 from ddplang.symbolic.interval import Interval
 from ddplang.syntax import tree

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from ddplang.families.base import Distribution, Family
 from ddplang.families.modifiers import family_of
-from ddplang.families.multivariate import Matrix, Vector, cholesky
 from ddplang.ir.dependence import in_order, parents
 from ddplang.ir.likelihood import pieces, unobserved_piece
 from ddplang.ir.model import Kernel, Program, Unobserved
+from ddplang.symbolic.arrays import Matrix, Vector, cholesky
 from ddplang.symbolic.derivatives import NoDerivative, derivative
 from ddplang.symbolic.expr import (
     INF,

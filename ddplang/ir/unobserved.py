@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from ddplang.diagnostics import DataError
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike
-from ddplang.families.multivariate import MvNormal
+from ddplang.families.multivariate import Elliptical
 from ddplang.ir.dependence import in_order
 from ddplang.ir.domains import Cells, Levels
 from ddplang.ir.joint import known_array
@@ -130,7 +130,7 @@ def completed(program: Program, drawn: Collection[Kernel]) -> Program:
 def _blanks(kernel: Kernel) -> list[Unobserved]:
     law, is_plain = kernel.law, not kernel.columns[0].patterns
     is_scalar = isinstance(law, Distribution) and (law.discrete or not isinstance(law, Spike))
-    if not (is_plain and (is_scalar or isinstance(law, MvNormal))):
+    if not (is_plain and (is_scalar or isinstance(law, Elliptical))):
         raise DataError(
             f"another kernel reads `{kernel.names[0]}`, which some rows do not record exactly, and drawing such values "
             f"is not built for this `{law.name}`",

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 from typing import Any, TypeVar
 
 from ddplang.families.base import Distribution
@@ -44,8 +45,13 @@ def at_position(part: Part, index: Expr, position: Expr) -> Part:
     return _changed(part, lambda value: at_index(value, index, position))
 
 
+@cache
+def position_in_set(place: int) -> Expr:
+    return Expr("constant", data=Constant("[position]", number(place)))
+
+
 def _entry_kernel(kernel: Kernel, place: int, members: Mapping[Column, Sequence[Column]]) -> Kernel:
-    [index], position = kernel.across, Expr("constant", data=Constant("[position]", number(place)))
+    [index], position = kernel.across, position_in_set(place)
 
     def at_entry(value: Expr) -> Expr:
         read = [leaf for leaf in value.leaves if leaf.op == "column" and leaf.args == (index,) and leaf.data in members]

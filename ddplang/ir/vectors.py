@@ -7,6 +7,7 @@ from typing import cast
 
 from ddplang.families.multivariate import shares
 from ddplang.ir.domains import Entries
+from ddplang.ir.forms import MOST_FOLLOWED, MOST_UNROLLED, looped
 from ddplang.ir.model import Along, Value, shape_of
 from ddplang.ir.scope import Scope
 from ddplang.symbolic.expr import Expr, equal, exp, maximum, minimum, mul, number, total, where
@@ -30,7 +31,7 @@ def entry_at(value: Value, index: Expr, node: tree.Node, scope: Scope) -> Value:
     """Reads a vector along an axis, which must be as long. A single number is the same in each entry."""
     if isinstance(value, Expr):
         return value
-    axis = axis_of(index)
+    axis, value = axis_of(index), looped(value, MOST_UNROLLED)
     if not isinstance(value, Along) or value.axis != axis:
         lengths = Expr("same_length", axis.length, length(value), data=(axis, scope.blame(node.span).line))
         scope.require(lengths, NON_NEGATIVE, "the length of this vector", node.span)
@@ -101,6 +102,7 @@ def summed(vector: Vector, node: tree.Node, scope: Scope) -> Value:
 
 def dot(left: Vector, right: Vector, node: tree.Node, scope: Scope) -> Value:
     """Of two vectors, or of each row of a matrix with a vector."""
+    left = looped(left, MOST_FOLLOWED)
     if len(shape_of(left)) == 1:
         return summed(cast(Vector, broadcast(mul, [left, right], node, scope)), node, scope)
     if isinstance(left, Along):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ddplang.analysis.ranges import Ranges
 from ddplang.analysis.sticks import pitman_yor
 from ddplang.families.base import Distribution
-from ddplang.families.multivariate import InvWishart, MvNormal, Vector
+from ddplang.families.multivariate import ArrayLaw, Elliptical
 from ddplang.families.positive import LogNormal
 from ddplang.ir.categories import Cuts
 from ddplang.ir.likelihood import Piece, first_in_unit, head_pieces, log_stored_density, row_pieces
@@ -16,7 +17,7 @@ from ddplang.ir.model import HeadComponent, Mixture, Program, Unobserved, Variab
 from ddplang.ir.units import is_sampled
 from ddplang.plan import sites
 from ddplang.plan.routines import Add, Routine, Scope
-from ddplang.symbolic.expr import ONE, ZERO, Expr, call, exp, log, log1m, number, substitute, where
+from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, call, exp, log, log1m, number, substitute, where
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Factor:
     over: Scope = None
     only_if: Expr = ONE
     prior_of: Variable | None = None
-    normal: tuple[MvNormal, Vector, Vector] | None = None
+    normal: tuple[Elliptical, Any, Any] | None = None
     is_kernel: bool = False
     across: tuple[Expr, ...] = ()
 
@@ -67,13 +68,7 @@ def of_kind(value: Expr, mixture: Mixture, kind: int) -> Expr:
 
 
 def piece_of_kind(piece: Piece, mixture: Mixture, kind: int) -> Piece:
-    def fixed(values: Vector) -> Vector:
-        return tuple(of_kind(value, mixture, kind) for value in values)
-
-    normal = piece.normal and (
-        MvNormal(fixed(piece.normal[0].mean), tuple(map(fixed, piece.normal[0].cov))),
-        *piece.normal[1:],
-    )
+    normal = piece.normal and (piece.normal[0].mapped(lambda entry: of_kind(entry, mixture, kind)), *piece.normal[1:])
     return replace(piece, value=of_kind(piece.value, mixture, kind), normal=normal)
 
 
@@ -84,9 +79,9 @@ def prior_factor(variable: Variable, mixtures: Sequence[Mixture]) -> Factor:
         value, over = log_stored_density(law.finite, variable, variable.stored), variable.domain
         if isinstance(over, Cuts):
             value += over.log_sorted(variable.stored)
-    elif isinstance(law, MvNormal | InvWishart):
-        value = law.finite.log_density(variable.entries)
-        normal = (law, variable.entries, (ONE,) * variable.size) if isinstance(law, MvNormal) else None
+    elif isinstance(law, ArrayLaw):
+        law, x, over = law.finite, variable.value_at(ELEMENT), variable.levels
+        value, normal = law.log_density(x), (law, x, law.filled_with(ONE)) if isinstance(law, Elliptical) else None
     else:
         value = law.log_density(variable.leaf)
     site = Site(sites.SHARED)

@@ -9,6 +9,7 @@ from operator import attrgetter
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.growth import changes_with_index
 from ddplang.analysis.ranges import Ranges
+from ddplang.ir.forms import MOST_UNROLLED, looped
 from ddplang.ir.likelihood import Piece, head_pieces, label_pieces, row_pieces
 from ddplang.ir.model import Column, Kernel, Mixture, Program, Variable, flattened
 from ddplang.ir.unobserved import completed
@@ -21,6 +22,7 @@ from ddplang.plan.summed_out import counter_of, log_priors, stick_slopes, walker
 from ddplang.plan.unobserved import UnobservedPlan, plan_unobserved, with_normal_latents, with_stand_ins
 from ddplang.plan.update import Update
 from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, walk, where
+from ddplang.symbolic.loops import Along
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class MixturePlan:
         nodes = walk(*(put.value for put in puts), stop=lambda node: node.known or not node.sources("column"))
         scalar = (node for node in nodes if not (node.operator.vectorises or node.operator.on_tile))
         slow = {node.op for node in scalar if not node.known and node.sources("column")}
-        return slow <= {"whitener"}
+        return slow <= {"whitener", "filled", "tabulate"}
 
     @property
     def has_null(self) -> bool:
@@ -212,10 +214,16 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
 
 
 def _report(program: Program) -> Routine:
+    """Each quantity by element, then row, then column."""
     statements, position = [], ZERO
     for quantity in program.quantities:
-        for entry in flattened(quantity.value):
-            domain = quantity.domain
-            statements.append(Add(position + (ELEMENT if domain else 0), entry, domain))
-            position += size_of(domain) if domain else 1
+        value, domain = looped(quantity.value, MOST_UNROLLED), quantity.domain
+        place, width, indices = ZERO, ONE, []
+        while isinstance(value, Along):
+            place, width = place * value.axis.length + value.index, width * value.axis.length
+            indices, value = [*indices, value.index], value.entry
+        entries = flattened(value)
+        place = (place + width * (ELEMENT if domain else 0)) * len(entries)
+        statements += [Add(position + place + k, each, domain, ONE, tuple(indices)) for k, each in enumerate(entries)]
+        position += len(entries) * width * (size_of(domain) if domain else 1)
     return Routine("report", "The shared parameters, as users read them.", None, tuple(statements))

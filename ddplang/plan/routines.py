@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ddplang.families.base import Distribution
-from ddplang.families.multivariate import InvWishart, MvNormal
+from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.categories import Cuts
-from ddplang.ir.domains import Domain, Levels
+from ddplang.ir.domains import Domain
 from ddplang.ir.likelihood import Piece
 from ddplang.ir.model import Variable, element_of
 from ddplang.symbolic.expr import KEY, ONE, Expr, fold
@@ -72,13 +72,13 @@ def prior_draws(name: str, mixture: int | None, variables: Sequence[Variable]) -
     statements = []
     for tag, variable in enumerate(variables):
         law, key, domain = variable.law, fold(KEY, tag), variable.domain
+        if variable.levels:
+            key = fold(key, Expr("level_key", *variable.levels.inputs))
         if isinstance(law, Distribution):
-            if domain:
-                label = Expr("level_key", *domain.inputs) if isinstance(domain, Levels) else element_of(domain)
-                key = fold(key, label)
+            key = fold(key, element_of(domain)) if domain and not variable.levels else key
             drawn = variable.to_stored(law.finite.draw(key))
             values: tuple[Expr, ...] = (domain.in_order(drawn) if isinstance(domain, Cuts) else drawn,)
         else:
-            values = law.finite.draw(key) if isinstance(law, MvNormal | InvWishart) else (law.draw(key),)
+            values = (law.finite.draw_block(key) if isinstance(law, ArrayLaw) else law.draw(key),)
         statements.append(Draw(variable, values))
     return Routine(name, "Draws from the prior whatever is NaN.", mixture, tuple(statements))

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ddplang.analysis.matrices import multiple_of
 from ddplang.analysis.ranges import variable_read
 from ddplang.families.discrete import Bernoulli
-from ddplang.families.multivariate import InvWishart, lower_triangle, symmetric
-from ddplang.ir.model import Variable, flattened
+from ddplang.families.multivariate import ArrayLaw
+from ddplang.ir.model import Variable
+from ddplang.plan.arrays import level_read, normal_vectors, wishart
 from ddplang.plan.factors import Factor, Posterior, as_terms
 from ddplang.plan.linear import independent_normals
 from ddplang.plan.routines import Add
 from ddplang.plan.shares import dirichlet
 from ddplang.plan.update import Declined, Update, alone
 from ddplang.symbolic.algebra import expand
-from ddplang.symbolic.expr import KEY, ONE, ZERO, Expr, call, fold, summands, total, unrefined, walk
+from ddplang.symbolic.expr import ONE, ZERO, Expr, call, summands, total, unrefined, walk
 
 Statements = list[tuple[Factor, Add]]
 
@@ -93,40 +93,18 @@ def beta(variable: Variable, posterior: Posterior) -> Update:
     return Update("beta", "beta draw", "given the rest, it is beta", alone(variable), terms)
 
 
-def inverse_wishart(variable: Variable, posterior: Posterior) -> Update:
-    law = variable.law
-    if not isinstance(law, InvWishart):
-        raise Declined("its prior is not inverse-Wishart")
-    statements = []
-    for position, factor in enumerate(posterior.touching([variable])):
-        if factor.prior_of is variable:
-            statistics = law.arguments
-        else:
-            split = factor.normal and multiple_of(factor.normal[0].cov, symmetric(variable.leaf, len(law.scale)))
-            if not factor.normal or not split or any(entry is not ZERO for entry in flattened(split[1])):
-                raise Declined(f"{factor} is not normal with a multiple of it as covariance")
-            normal, values, present = factor.normal
-            if any(variable in each.sources("variable") for each in normal.mean):
-                raise Declined(f"the mean in {factor} depends on it")
-            if any(seen is not ONE for seen in present):
-                values = normal.draw_given(fold(fold(KEY, position), Expr("row")), values, present)
-            errors = [value - mean for value, mean in zip(values, normal.mean, strict=True)]
-            statistics = (ONE, *lower_triangle(tuple(tuple(a * b / split[0] for b in errors) for a in errors)))
-        statements += [(factor, factor.add(k, value)) for k, value in enumerate(statistics)]
-    terms = as_terms(f"wishart_{variable.name}", "The degrees of freedom and the scale of its conditional.", statements)
-    return Update(
-        "inverse_wishart", "inverse-Wishart draw", "given the rest, it is inverse-Wishart", alone(variable), terms
-    )
-
-
 def _log_density(factors: Sequence[Factor], variable: Variable) -> tuple[Statements, bool]:
     """Statements for the log density, and whether they give each element its own."""
     parts = []
     for factor in factors:
         value = total(term for term in summands(factor.value) if variable in term.sources("variable"))
         parts.append((factor, factor.floored(value), _reads(value, variable)))
-    together = all(reads is not None and len(reads) <= 1 for _, _, reads in parts) and variable.size == 1
-    indices = [_index(reads[0]) if together and reads else ZERO for _, _, reads in parts]
+    if isinstance(variable.law, ArrayLaw):
+        places = [level_read(variable, value) if variable.levels else None for _, value, _ in parts]
+    else:
+        places = [None if reads is None or reads[1:] else total(map(_index, reads)) for _, _, reads in parts]
+    together = None not in places
+    indices = [place if together and place else ZERO for place in places]
     return [
         (factor, factor.add(index, value)) for (factor, value, _), index in zip(parts, indices, strict=True)
     ], together
@@ -172,10 +150,11 @@ def slice_sample(variable: Variable, posterior: Posterior) -> Update:
 # Best first. The last one takes any variable.
 RULES: dict[str, Callable[[Variable, Posterior], Update]] = {
     "normal": independent_normals,
+    "normal vector": normal_vectors,
     "gamma": gamma,
     "Dirichlet": dirichlet,
     "beta": beta,
-    "inverse-Wishart": inverse_wishart,
+    "inverse-Wishart": wishart,
     "two-point": flip,
     "summarised slice": summarised_slice,
     "slice": slice_sample,

@@ -9,6 +9,7 @@ import numpy as np
 
 from ddplang.design.design import Design
 from ddplang.families.base import Distribution
+from ddplang.families.multivariate import Elliptical
 from ddplang.ir.dependence import Giver, in_order
 from ddplang.ir.model import Kernel, Program
 from ddplang.ir.units import is_by_row, is_sampled
@@ -18,6 +19,7 @@ from ddplang.posterior.conditional import reads_of, require_whole_sets
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.reader import Reader, routine_of
 from ddplang.sampler.limits import require_memory
+from ddplang.symbolic.arrays import first_entries
 from ddplang.symbolic.expr import KEY, ZERO, Expr, fold, where
 
 # For some responses and latent draws: the rows in which each is not to be drawn, and its value there.
@@ -70,9 +72,9 @@ class Ancestral:
             return [
                 where(marks[0], values[0], drawn if isinstance(giver, Kernel) else giver.variables[0].to_stored(drawn))
             ]
-        if isinstance(giver, Kernel) and hasattr(law, "draw_given") and set(marks) != {ZERO}:
-            return list(law.draw_given(key, values, marks))
-        return list(map(where, marks, values, law.draw(key)))
+        if isinstance(giver, Kernel) and isinstance(law, Elliptical) and set(marks) != {ZERO}:
+            return list(first_entries(law.draw_given(key, values, marks), count))
+        return list(map(where, marks, values, first_entries(law.draw(key), count)))
 
 
 def in_components(

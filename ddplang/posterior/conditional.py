@@ -10,22 +10,24 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike
-from ddplang.families.multivariate import MvNormal, cholesky
+from ddplang.families.multivariate import Elliptical, MvNormal
 from ddplang.families.positive import LogNormal
 from ddplang.families.symmetric import Normal
 from ddplang.ir.dependence import Giver, ancestors, in_order, mixtures_in, modelled_covariates, with_ancestors
-from ddplang.ir.likelihood import marginal
+from ddplang.ir.likelihood import entry_position, joint_log_density, marginal
 from ddplang.ir.model import Column, Kernel, Program, Unobserved
 from ddplang.ir.transport import Spanning, off_scale
 from ddplang.ir.units import ROW, is_by_row, is_sampled
 from ddplang.ir.unobserved import filled_values, mapped, with_values
 from ddplang.posterior.quadrature import LINE, NORMAL, WHOLE, Integral, kind_of, node_column
 from ddplang.symbolic.algebra import slopes
+from ddplang.symbolic.arrays import Vector, cholesky
 from ddplang.symbolic.expr import NEG_INF, ONE, ZERO, Expr, equal, exp, log, substitute, total, walk, where
 
 
@@ -66,6 +68,15 @@ class PointMass(Distribution):
 
 def reads_of(giver: Giver) -> tuple[Expr, ...]:
     return giver.reads if isinstance(giver, Unobserved) else tuple(column.leaf for column in giver.columns)
+
+
+def _is_short_normal(law: object) -> TypeGuard[MvNormal]:
+    return isinstance(law, MvNormal) and isinstance(law.mean, tuple)
+
+
+def _known_entries(reads: Sequence[Expr], values: Mapping[Expr, Expr]) -> tuple[Vector, Vector]:
+    """A vector's values, and whether each is known."""
+    return tuple(values.get(read, ZERO) for read in reads), tuple(ONE if read in values else ZERO for read in reads)
 
 
 def given_in(design: Design, completed: Program, asked: Collection[str]) -> dict[Expr, Expr]:
@@ -137,11 +148,13 @@ class Conditional:
         is_fitted = self._is_fitted(giver)
         if is_fitted is ONE:
             return
-        if isinstance(law, Normal | LogNormal) or (isinstance(law, MvNormal) and isinstance(law.mean, tuple)):
+        if isinstance(law, Normal | LogNormal) or _is_short_normal(law):
             self._take_normal(giver, law, entries, number)
+        elif isinstance(law, Elliptical):
+            self._take_vector(giver, law, entries, number)
         elif not isinstance(law, Distribution) and all(read in self.given for read in reads):
             self.values |= {read: self.given[read] for read in reads}
-            self.log_weights.append(law.log_density(tuple(self.given[read] for read in reads)))
+            self.log_weights.append(joint_log_density(law, tuple(self.given[read] for read in reads)))
         else:
             for k in entries:
                 self._take_scalar(
@@ -166,7 +179,7 @@ class Conditional:
             raise UsageError(f"the law of {names} apart from the rest of this `{giver.law.name}` is not built")
         return mapped(law.finite, self.resolved)
 
-    def _take_scalar(self, giver: Giver, read: Expr, law: Distribution, number: int) -> None:
+    def _take_scalar(self, giver: Giver, read: Expr, law: Distribution, number: object) -> None:
         is_latent = isinstance(giver, Unobserved)
         if read in self.given:
             stored = self.given[read]
@@ -187,6 +200,15 @@ class Conditional:
             [stored], log_jacobian = spanning.stored(node), spanning.log_jacobian(node)
             self.values[read] = stored if is_latent else off_scale(law, stored)
             self.log_weights.append(law.log_on_scale(off_scale(law, stored)) + log_jacobian)
+
+    def _take_vector(self, giver: Giver, law: Elliptical, entries: list[int], number: int) -> None:
+        """Those of its entries that are given weigh the component. Each other follows from those before it."""
+        reads = reads_of(giver)
+        self.values |= {read: self.given[read] for read in reads if read in self.given}
+        self.log_weights.append(law.log_marginal(*_known_entries(reads, self.values)))
+        for k in (k for k in entries if reads[k] not in self.given):
+            own = law.entry_given(entry_position(law, k), *_known_entries(reads, self.values))
+            self._take_scalar(giver, reads[k], own, (number, k))
 
     def _take_normal(self, giver: Giver, law: Normal | LogNormal | MvNormal, entries: list[int], number: int) -> None:
         reads, noises = reads_of(giver), [self._node(NORMAL, (number, k)) for k in range(len(entries))]
@@ -261,10 +283,13 @@ def conditional_law(
     Gives the law at each node, the same with as few nodes as will do, and the integral over them.
     """
     program = design.program
-    reads = [read for giver in ancestors(program, [own] if own else [])[-1:] for read in reads_of(giver)]
-    behind = {read for giver in ancestors(program, given) for read in reads_of(giver)}
-    if own and not behind.isdisjoint(reads):  # something that is given tells of it
-        law = PointMass(own, law.discrete)
+    for giver in ancestors(program, [own] if own else [])[-1:]:
+        reads, whole = reads_of(giver), giver.law.finite
+        if own and giver in ancestors(program, given):  # something that is given tells of it
+            law, is_told_by_others = PointMass(own, law.discrete), giver in ancestors(program, given.keys() - reads)
+            if isinstance(whole, Elliptical) and not (is_told_by_others or _is_short_normal(whole)):
+                known = _known_entries(reads, {read: read for read in given})
+                law = whole.entry_given(entry_position(whole, reads.index(own)), *known)
     is_latent = bool(own and own.sources("variable"))
     conditional = Conditional(design, given, law.arguments, of_new_unit=is_latent and isinstance(law, PointMass))
     law = mapped(law, conditional.resolved)

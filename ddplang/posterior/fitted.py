@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ddplang.design.design import Design
+from ddplang.ir.domains import Positions
 from ddplang.ir.likelihood import presence
-from ddplang.ir.model import Program, shape_of
-from ddplang.posterior.results import Axis, Draws
+from ddplang.ir.model import Program, Quantity, shape_of
+from ddplang.posterior.results import Axis, Draws, unused
 from ddplang.sampler.limits import core_count
 from ddplang.sampler.problem import Problem
 from ddplang.sampler.sampler import Sampler
@@ -64,18 +65,28 @@ class Fitted:
         problem = replace(self.problem, rows="none")
         return Fitted(problem, Sampler(problem, np.random.SeedSequence(0)).draw(draws, 1), 1, self.cores)
 
+    def _axes(self, quantity: Quantity) -> list[Axis]:
+        """Its levels, if it has any, and then its rows and columns."""
+        axes: list[Axis] = []
+        if domain := quantity.domain:
+            cells = self.design.cells(domain)
+            axes.append({name: [cell[j] for cell in cells] for j, name in enumerate(domain.names)})
+        for letter, part in zip("ij", shape_of(quantity.value), strict=False):
+            part = Positions(part) if isinstance(part, int) else part
+            name, labels = (
+                (letter, range(1, part.count + 1))
+                if isinstance(part, Positions)
+                else (part.names[0], self.design.entries(part))
+            )
+            axes.append({unused(name, [taken for axis in axes for taken in axis]): labels})
+        return axes
+
     def quantities(self, declared_only: bool = False) -> dict[str, Draws]:
         layout, trace, found = self.samples.layout, self.by_chain(self.samples.trace), {}
         for quantity in self.program.quantities:
             if quantity.declared or not declared_only:
-                values, shape = trace[:, :, layout.quantities[quantity.name]], shape_of(quantity.value)
-                axes: list[Axis] = [{name: range(1, size + 1)} for name, size in zip("ij", shape, strict=False)]
-                if domain := quantity.domain:
-                    cells = self.design.cells(domain)
-                    axes, shape = (
-                        [{name: [cell[j] for cell in cells] for j, name in enumerate(domain.names)}],
-                        (len(cells),),
-                    )
+                values, shape = trace[:, :, layout.quantities[quantity.name]], self.design.shape_of(quantity)
+                axes = self._axes(quantity)
                 found[quantity.name] = Draws.of(values.reshape(*values.shape[:2], *shape).copy(), axes)
         for mixture in self.program.mixtures:
             found[f"{mixture.name}.clusters"] = Draws.of(

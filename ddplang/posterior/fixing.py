@@ -12,9 +12,10 @@ from ddplang.analysis.ranges import Ranges, variable_read
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.base import Distribution
-from ddplang.families.multivariate import InvWishart
+from ddplang.families.matrices import LKJ, Covariance
+from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.categories import Cuts, Runs, is_share
-from ddplang.ir.model import Quantity, Variable, flattened, shape_of
+from ddplang.ir.model import Quantity, Variable, flattened
 from ddplang.plan.planner import Plan
 from ddplang.posterior.functionals import numbers
 from ddplang.posterior.results import as_cell, cell_labels
@@ -37,17 +38,29 @@ def fixed_shared(plan: Plan, design: Design, fix: Mapping[str, Any]) -> np.ndarr
 
 def _fix_values(quantity: Quantity, given: Any, design: Design) -> np.ndarray:
     """With a mapping of levels, NaN for those that it leaves to the prior."""
+    shape = design.shape_of(quantity)
     if quantity.domain and isinstance(given, Mapping):
         cells = design.cells(quantity.domain)
         values = {as_cell(key) if as_cell(key) in cells else cell_labels(key): value for key, value in given.items()}
         for cell in values.keys() - set(cells):
             raise UsageError(f"`fix` gives `{quantity.name}` at {', '.join(cell)}, which the design lacks")
-        return np.array([numbers(values[cell], quantity.name) if cell in values else np.nan for cell in cells])
-    shape = (design.size_of(quantity.domain),) if quantity.domain else shape_of(quantity.value)
-    values_given = numbers(given, quantity.name)
-    if values_given.shape != shape and (values_given.ndim or not quantity.domain):
-        raise UsageError(f"`fix` must give `{quantity.name}` the shape {shape}")
-    return np.broadcast_to(values_given, shape).ravel()
+        blank = np.full(shape[1:], np.nan)
+        return np.ravel([_shaped(quantity, values[cell], shape[1:]) if cell in values else blank for cell in cells])
+    return np.broadcast_to(_shaped(quantity, given, shape, *[shape[1:]] * bool(quantity.domain)), shape).ravel()
+
+
+def _shaped(quantity: Quantity, given: Any, *shapes: tuple[int, ...]) -> np.ndarray:
+    if (values := numbers(given, quantity.name)).shape not in shapes:
+        raise UsageError(f"`fix` must give `{quantity.name}` the shape {shapes[0]}")
+    return values
+
+
+def _packed_matrices(name: str, law: Covariance | LKJ, matrices: np.ndarray) -> np.ndarray:
+    given, are_correlations = matrices[~np.isnan(matrices[:, 0, 0])], isinstance(law, LKJ)
+    if not is_covariance(given).all() or (are_correlations and not np.allclose(np.einsum("kii->ki", given), 1)):
+        ones = " with ones on its diagonal" * are_correlations
+        raise UsageError(f"`fix` must give `{name}` a symmetric positive definite matrix{ones}")
+    return matrices[:, *np.tril_indices(matrices.shape[1], -are_correlations)].ravel()
 
 
 def _stored_values(quantity: Quantity, values: np.ndarray, design: Design) -> list[tuple[Variable, np.ndarray]]:
@@ -58,16 +71,13 @@ def _stored_values(quantity: Quantity, values: np.ndarray, design: Design) -> li
             raise UsageError(f"`fix` must give `{name}` positive values that sum to 1")
         parts = [variable for variable in design.program.variables if variable.name.startswith(f"{name}[")]
         return list(zip(parts, np.log(values)[:, None], strict=True))
-    if not variables or not (isinstance(variables[0].law, Distribution) or variables[0].domain is None):
+    if not variables or not isinstance(variables[0].law, Distribution | ArrayLaw):
         raise UsageError(f"`{name}` is a whole process, which `fix` cannot set; fix its hyperparameters instead")
     [variable] = variables
-    if isinstance(variable.law, InvWishart):
-        matrix = values.reshape(shape_of(quantity.value))
-        if not is_covariance(matrix):
-            raise UsageError(f"`fix` must give `{name}` a symmetric positive definite matrix")
-        return [(variable, matrix[np.tril_indices(len(matrix))])]
+    if isinstance(variable.law, Covariance | LKJ):
+        return [(variable, _packed_matrices(name, variable.law, values.reshape(-1, *design.shape_of(quantity)[-2:])))]
     if not isinstance(variable.law, Distribution):
-        return [(variable, values)]
+        return [(variable, values.ravel())]
     if isinstance(variable.domain, Cuts) or is_share(entries[0]):
         _check_runs(variable, values, design)
     found, value, in_slab = [], entries[0], ~np.isnan(values)

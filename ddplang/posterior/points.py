@@ -152,8 +152,8 @@ def new_design(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> 
     design = fitted.design.at(columns)
     check_design(design, needed)
     watch(fitted.problem.plan, fitted.design, fitted.samples, design)
-    for domain in dict.fromkeys(variable.domain for variable in fitted.program.variables):
-        if isinstance(domain, Levels) and (unseen := set(design.cells(domain)) - set(fitted.design.cells(domain))):
+    for domain in dict.fromkeys(variable.levels for variable in fitted.program.variables):
+        if domain and (unseen := set(design.cells(domain)) - set(fitted.design.cells(domain))):
             listed = ", ".join(f"`{cell_name(cell)}`" for cell in sorted(unseen)[:5]) + ", ..." * (len(unseen) > 5)
             message = f"{cell_name(domain.names)} was never {listed} in the fitted rows"
             warnings.warn(f"{message}, so its effects are drawn from their prior", DdpWarning, stacklevel=2)

@@ -14,7 +14,7 @@ import numpy as np
 from ddplang.codegen.layout import Places
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError
-from ddplang.ir.domains import Levels
+from ddplang.ir.domains import Blocks, Levels
 from ddplang.ir.model import MAX_COMPONENTS
 from ddplang.native.jit import Entry
 from ddplang.plan.routines import Put, Routine
@@ -91,7 +91,7 @@ class Reader:
         sources = np.full(places.width[owner], -1)
         sources[: 0 if owner is None else SLOT_HEADER] = np.arange(0 if owner is None else SLOT_HEADER)
         for variable in fitted.problem.plan.variables:
-            if variable.mixture == owner and isinstance(variable.domain, Levels):
+            if variable.mixture == owner and variable.levels and isinstance(variable.domain, Levels | Blocks):
                 known = dict(zip(fitted.design.cells(variable.domain), stored.of(variable), strict=True))
                 sources[places.of(variable)] = [known.get(cell, -1) for cell in self.design.cells(variable.domain)]
             elif variable.mixture == owner:  # a Gaussian process has its new points last, or no points at all

@@ -9,8 +9,9 @@ from typing import Any
 from ddplang.codegen.module import Module
 from ddplang.design.design import Design
 from ddplang.families.base import Family
+from ddplang.families.matrices import LKJ, Covariance, InvWishart
 from ddplang.families.modifiers import Truncated
-from ddplang.families.multivariate import InvWishart, MvNormal
+from ddplang.families.multivariate import Elliptical
 from ddplang.families.own import OwnFamily
 from ddplang.ir.joint import GaussianProcess, OrderedNormal
 from ddplang.ir.model import Constant, Variable
@@ -18,6 +19,7 @@ from ddplang.native.jit import Entry
 from ddplang.plan.planner import MixturePlan, Plan
 from ddplang.plan.routines import Add, Draw, Routine, prior_draws
 from ddplang.posterior.fitted import Fitted
+from ddplang.symbolic.arrays import mapped
 from ddplang.symbolic.expr import ONE, ZERO, Expr
 
 # For each family, the power of the power by which its parameters are multiplied.
@@ -40,12 +42,14 @@ def scaled_law(law: Any, power: Expr, is_stick: bool = False) -> Any:
         return base and replace(law, base=base)
     if isinstance(law, GaussianProcess):
         return replace(law, sd=law.sd * power**-0.5)
-    if isinstance(law, MvNormal):
-        return replace(law, cov=tuple(tuple(entry / power for entry in row) for row in law.cov))
-    if isinstance(law, InvWishart):
-        least = len(law.scale) - 1
-        df = least + power * (law.df - least)
-        return InvWishart(df, tuple(tuple(entry * df / law.df for entry in row) for row in law.scale))
+    if isinstance(law, Elliptical):
+        return replace(law, cov=mapped(lambda entry: entry / power, law.cov))  # type: ignore[call-arg]
+    if isinstance(law, Covariance):
+        df = law.size - 1 + power * (law.df - (law.size - 1))
+        change = df / law.df if isinstance(law, InvWishart) else law.df / df
+        return replace(law, df=df, scale=mapped(lambda entry: entry * change, law.scale))
+    if isinstance(law, LKJ):
+        return replace(law, shape=law.shape * power)
     if isinstance(law, OwnFamily):
         return law.with_odds_raised(power**0.5)
     # A power would leave an even chance and a uniform stick as they are, so their odds are scaled instead.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +13,6 @@ from ddplang.codegen.module import Module
 from ddplang.design.design import Design
 from ddplang.diagnostics import SamplingError
 from ddplang.ir.model import MAX_COMPONENTS
-from ddplang.native import tails
 from ddplang.native.memory import Memory
 from ddplang.plan.planner import MixturePlan, Plan
 from ddplang.plan.routines import Routine
@@ -65,7 +65,7 @@ def _memory(inputs: Inputs, design: Design, places: Places) -> Memory:
         fields = [field_for(design, domain) for domain in inputs.fields]
     return Memory(
         fields=fields,
-        tiled=np.array([getattr(tails, name).address for name in inputs.tiled], np.int64),
+        tiled=np.array([resolve_name(f"ddplang.native.{name}").address for name in inputs.tiled], np.int64),
         values=np.zeros(max(places.width[None], 1)),
         fixed=np.array([known_value(design, node) for node in inputs.fixed], float),
         offsets=np.array([places.offset[variable] for variable in inputs.variables], np.int64),

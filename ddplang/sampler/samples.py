@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,6 @@ from functools import cached_property
 import numpy as np
 
 from ddplang.design.design import Design
-from ddplang.ir.model import flattened
 from ddplang.plan.planner import Plan
 from ddplang.sampler.engine import places_for
 from ddplang.sampler.units import Units
@@ -32,7 +32,7 @@ class TraceLayout:
     def of(plan: Plan, design: Design, units: Sequence[Units]) -> TraceLayout:
         quantities, position = {}, 1
         for quantity in plan.program.quantities:
-            size = design.size_of(quantity.domain) if quantity.domain else len(flattened(quantity.value))
+            size = math.prod(design.shape_of(quantity))
             quantities[quantity.name] = slice(position, position := position + size)
         shared = slice(position, position + places_for(plan, design).width[None])
         *summaries, width = np.cumsum([shared.stop, *(SUMMARY + len(each.tracked) for each in units)]).tolist()

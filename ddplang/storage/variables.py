@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from ddplang.design.design import Design
 from ddplang.design.fields import Basis
-from ddplang.families.multivariate import InvWishart
+from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.domains import Cell, Domain, Knots, Points, Starts, Steps
 from ddplang.ir.model import Variable
 from ddplang.posterior.results import unused
@@ -33,10 +33,9 @@ def _cell_label(cell: Cell) -> str:
 
 def _element_labels(variable: Variable, design: Design) -> list[str]:
     domain = variable.domain
-    if isinstance(variable.law, InvWishart):
-        return [f"{i + 1},{j + 1}" for i, j in zip(*np.tril_indices(len(variable.law.scale)), strict=True)]
     if domain is None:
-        return [str(i + 1) for i in range(variable.size)]
+        assert isinstance(variable.law, ArrayLaw)
+        return design.block_labels(variable.law)
     if not isinstance(domain, Starts | Steps):
         return list(map(_cell_label, design.cells(domain)))
     # A start or a step is named after the cell that it leads to, of which each has its own.

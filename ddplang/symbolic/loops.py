@@ -59,7 +59,7 @@ def indices_in(*nodes: Expr) -> set[Expr]:
     return {leaf for node in nodes for leaf in node.leaves if leaf.op == "index"}
 
 
-def _bound(op: str, body: Expr, indices: tuple[Expr, ...], *others: Expr) -> Expr:
+def bound(op: str, body: Expr, indices: tuple[Expr, ...], *others: Expr) -> Expr:
     inner = [index for node in walk(body) if node.operator.binds == "index" for index in node.data]
     lowest = min([0, *(index.data[1] for index in [*inner, *indices_in(*others), *indices_in(body) - set(indices)])])
     renamed = {index: index_of(axis_of(index), lowest - 1 - k) for k, index in enumerate(indices)}
@@ -67,7 +67,7 @@ def _bound(op: str, body: Expr, indices: tuple[Expr, ...], *others: Expr) -> Exp
 
 
 def _reduced(op: str, index: Expr, body: Expr, start: Operand, stop: Operand | None) -> Expr:
-    return _bound(op, body, (index,), number(start), length_of(axis_of(index)) if stop is None else number(stop))
+    return bound(op, body, (index,), number(start), length_of(axis_of(index)) if stop is None else number(stop))
 
 
 def sum_over(index: Expr, body: Expr, start: Operand = 0, stop: Operand | None = None) -> Expr:
@@ -86,12 +86,12 @@ def log_sum_exp(index: Expr, body: Expr, start: Operand = 0, stop: Operand | Non
 
 def tabulated(body: Expr, *indices: Expr) -> Expr:
     """An array of the body's values, along which the last index runs fastest."""
-    return _bound("tabulate", body, indices)
+    return bound("tabulate", body, indices)
 
 
 def picked(vector: Expr, index: Expr, position: Operand) -> Expr:
     """One entry of a vector that the data settle. The whole vector is worked out beforehand."""
-    return _bound("pick", vector, (index,), number(position))
+    return bound("pick", vector, (index,), number(position))
 
 
 def at_index(root: Expr, index: Expr, position: Operand) -> Expr:

@@ -41,7 +41,9 @@ class Operator:
     vectorises: bool = True
     on_tile: Callable[..., Any] | None = None  # a form that does, given the rows wanted and the operands
     cheap: bool = False  # cheaper to redo in a loop than to carry as one more column
-    matrix_from: int | None = None  # it fills an array, which starts as its operands from this one on
+    fills: Callable[[Any], Any] | None = None  # the length of the array that its function gets first, and fills
+    has_size: bool = False  # its first operand is the size of a vector or matrix, which is passed as an integer
+    on_errors: bool = False  # it is an entry of `ddplang.native.errors`, which takes a tile of vectors
 
     def range_given(self, operands: Sequence[Interval]) -> Interval:
         return self.range if isinstance(self.range, Interval) else self.range(*operands)

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from ddplang.symbolic.expr import Expr
 from ddplang.symbolic.interval import FLAG, PROBABILITY
 from ddplang.symbolic.operators import declare
 
@@ -43,8 +44,6 @@ declare("ties", binds="element", native="processes", vectorises=False)
 declare("spline_at", range=lambda coefficients, *_: coefficients, native="processes", vectorises=False)
 for _name in ("tune", "interpolate", "field_distance", "field_log_determinant", "ordered_normal_log_density"):
     declare(_name, native="processes")
-for _name in ("cholesky", "whitener"):  # only generated code can factor a matrix, even one of plain numbers
-    declare(_name, known=False, native="matrices", vectorises=False, matrix_from=0)
 declare("tiled")  # a function of `ddplang.native.tails`, called on a whole tile of rows
 declare("channel")  # one of its further results, where it has several
 declare("invert", binds="probe", vectorises=False)  # the least value between two bounds at which a condition holds
@@ -55,6 +54,5 @@ declare("fold", native="random", code="fold({}, int({}))")
 declare("draw_uniform", native="random")
 for _name in ("normal", "normal_between", "log_gamma", "binomial", "poisson"):
     declare(f"draw_{_name}", native="random", vectorises=False)
-declare("draw_inverse_wishart", native="matrices", vectorises=False, matrix_from=2)
-declare("draw_ordered_normal", native="processes", vectorises=False, matrix_from=2)
+declare("draw_ordered_normal", native="processes", vectorises=False, fills=lambda node: Expr("size", data=node.data))
 declare("draw_field", native="processes")

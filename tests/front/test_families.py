@@ -9,7 +9,7 @@ from scipy import integrate, special, stats
 
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.modifiers import Spike, truncate
-from ddplang.families.multivariate import Dirichlet, InvWishart, MvNormal, lower_triangle
+from ddplang.families.multivariate import Dirichlet
 from ddplang.symbolic.expr import INF, NEG_INF, Expr, number
 
 
@@ -69,13 +69,7 @@ class Given(Probing):
             return np.array(node.data, float)
         if node.op == "item":
             return self.evaluate(node.args[0])[int(node.args[1].data)]
-        if node.operator.binds == "probe":
-            return super().from_data(node)
-        size = math.isqrt(2 * len(node.args))
-        matrix = np.zeros((size, size))
-        matrix[np.tril_indices(size)] = [self.evaluate(entry) for entry in node.args]
-        root = np.linalg.cholesky(matrix)
-        return (root if node.op == "cholesky" else np.linalg.inv(root))[np.tril_indices(size)]
+        return super().from_data(node)
 
 
 def given(value):
@@ -277,25 +271,8 @@ def test_a_law_with_one_value(case, x):
     close(value_of(law.restricted_mean, 10), x)
 
 
-COV = np.array([[2, 0.5, -0.3], [0.5, 1, 0.2], [-0.3, 0.2, 1.5]])
-
-
 def entries(array):
     return tuple(entries(row) for row in array) if np.ndim(array) else given(float(array))
-
-
-def test_multivariate_normal_and_its_margins():
-    mean, x = np.array([1, 2, 3]), np.array([0.5, 1, 4])
-    law = MvNormal(entries(mean), entries(COV))
-    close(Given().evaluate(law.log_density(entries(x))), stats.multivariate_normal(mean, COV).logpdf(x))
-    margin = stats.multivariate_normal(mean[::2], COV[::2, ::2]).logpdf(x[::2])
-    close(Given().evaluate(law.log_marginal(entries([0.5, math.nan, 4]), entries([1, 0, 1]))), margin)
-
-
-def test_inverse_wishart():
-    x = COV @ COV
-    density = InvWishart(given(5.5), entries(COV)).log_density(lower_triangle(entries(x)))
-    close(Given().evaluate(density), stats.invwishart(5.5, COV).logpdf(x))
 
 
 def test_dirichlet():

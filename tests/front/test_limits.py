@@ -30,7 +30,7 @@ BEYOND = {
     "150 operations deep": "a = " + "(" * 5000 + "1" + ")" * 5000,
     "2,000 names": "\n".join(f"a{i} = 1" for i in range(2001)),
     "50,000 operations": chained(f"[{listed(400)}]", "D + 1", 200),
-    "400 entries": f"a = diag([{listed(300)}])",
+    "2,000 rows": f"a ~ InvWishart(3000, diag([{listed(2001)}]))",
     "300 cells": f"order o on (g, site, k) {{ (_, _, _) <= (0, 0, 0); {listed(90, '({0}, {0}, {0})')} }}".replace(
         "), (", "); ("
     ),

@@ -17,6 +17,7 @@ from scipy.stats import rankdata
 from ddplang import Data
 from ddplang.design.bind import bind, columns_in
 from ddplang.design.columns import Columns
+from ddplang.families.multivariate import Elliptical
 from ddplang.ir.dependence import modelled_covariates
 from ddplang.ir.units import ROW
 from ddplang.posterior.ancestral import Ancestral, in_components
@@ -156,8 +157,8 @@ def _recorded(design, responses):
     for column in modelled_covariates(design.program):
         recorded[column.name][:, ::3] = np.nan
     for kernel in kernels:
-        for k, name in enumerate(kernel.names if type(kernel.law).__name__ == "MvNormal" else ()):
-            recorded[name][:, 2 + k :: 4] = np.nan
+        for k, name in enumerate(kernel.names if isinstance(kernel.law, Elliptical) else ()):
+            recorded[name][:, 2 + k % 5 :: 4] = np.nan
     return recorded
 
 
@@ -181,7 +182,7 @@ def _coarsened(design, kernel, y):
 
 def _tables(problem, recorded):
     """For each mixture, every replicate's table, with shape (column, replicate, row)."""
-    design, nodes = problem.design, problem.module.inputs.columns["rows"]
+    design, nodes = problem.design, problem.design.spread(problem.module.inputs.columns["rows"])
     count = len(next(iter(recorded.values())))
     values = {name: np.tile(each, count) for name, each in design.columns.values.items()}
     values |= {name: each.ravel() for name, each in recorded.items()}

@@ -11,7 +11,7 @@ from scipy.special import ndtr, rel_entr
 
 from ddplang.design.generator import row_generator
 from ddplang.families.modifiers import Spike
-from ddplang.families.multivariate import MvNormal
+from ddplang.families.multivariate import Elliptical
 from ddplang.posterior.checks.finding import FALSE_ALARM, Finding
 from ddplang.posterior.checks.grouping import Grouping, groupings_by, paired_groupings, single_groupings
 from ddplang.posterior.checks.placing import Recorded, View
@@ -125,8 +125,8 @@ def _sheets(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -> 
     labels = [each.labels for each in mixtures if each.labels and design.has(each.labels.leaf)]
     columns = {column.name: column for column in fitted.program.columns}
     for position, response in ((k, each) for k, each in enumerate(responses) if each.can_be_checked):
-        # Of one kernel's entries, only a normal vector's have a known law given each other.
-        is_normal = isinstance(response.kernel.law, MvNormal)
+        # Of one kernel's entries, only a normal or Student t vector's have a known law given each other.
+        is_normal = isinstance(response.kernel.law, Elliptical)
         earlier = [
             e for e in responses[:position] if not e.is_censored and (is_normal or e.kernel is not response.kernel)
         ]

@@ -11,8 +11,7 @@ import numpy as np
 from ddplang.design.design import Design
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike
-from ddplang.families.multivariate import MvNormal, whitener
-from ddplang.families.symmetric import Normal
+from ddplang.families.multivariate import Elliptical
 from ddplang.ir.dependence import Giver, ancestors, modelled_covariates
 from ddplang.ir.likelihood import marginal, presence, record
 from ddplang.ir.model import Column, Kernel, Mixture, Program
@@ -111,28 +110,17 @@ class Recorded:
         return np.ceil(values) - 1 if self.law.discrete else np.nextafter(values - 1e-300, -np.inf)
 
 
-def _given_other_entries(kernel: Kernel, law: MvNormal) -> Normal:
+def _given_other_entries(kernel: Kernel, law: Elliptical) -> Distribution:
     """The target entry's law, given those that are flagged."""
-    targets, given = ([flag(name) for name in kernel.names] for flag in (_is_target, _is_given))
-
-    def picked(vector: Sequence[Expr]) -> Expr:
-        return total(target * entry for target, entry in zip(targets, vector, strict=True))
-
-    def whitened(vector: Sequence[Expr]) -> list[Expr]:
-        kept = [where(flag, entry, 0) for flag, entry in zip(given, vector, strict=True)]
-        return [total(a * b for a, b in zip(row, kept, strict=True)) for row in whitener(law.restricted(tuple(given)))]
-
-    slopes = whitened([picked(row) for row in law.cov])
-    errors = whitened([column.leaf - mean for column, mean in zip(kernel.columns, law.mean, strict=True)])
-    variance = picked([row[i] for i, row in enumerate(law.cov)]) - total(each**2 for each in slopes)
-    return Normal(picked(law.mean) + total(a * b for a, b in zip(slopes, errors, strict=True)), variance**0.5)
+    position = total(place * _is_target(name) for place, name in enumerate(kernel.names))
+    return law.entry_given(position, kernel.leaves, tuple(map(_is_given, kernel.names)))
 
 
 def _cdf(program: Program, conditional: bool) -> Expr:
     """One routine serves every response. For a lone one it is that of `fit.cdf`, so neither is compiled twice."""
     options: list[tuple[Expr, Distribution]] = []
     for kernel in program.kernels:
-        if conditional and isinstance(kernel.law, MvNormal):
+        if conditional and isinstance(kernel.law, Elliptical):
             options.append((total(map(_is_target, kernel.names)), _given_other_entries(kernel, kernel.law)))
         else:
             options += [(_is_target(name), law) for name in kernel.names if (law := marginal(kernel, name))]

@@ -7,6 +7,7 @@ from importlib import import_module
 
 import numpy as np
 
+from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.domains import Points
 from ddplang.ir.graph import Climb
 from ddplang.ir.model import Variable
@@ -32,6 +33,7 @@ _MODULES = {
     "collapsed": "carried",
     "shift_together": "carried",
     "whitened": "whitened",
+    **dict.fromkeys(("normal_vectors", "inverse_wishart", "wishart"), "arrays"),
 }
 _KNOTS_A_SWEEP = 170
 
@@ -123,6 +125,16 @@ def _build(engine: Engine, update: planned.Update, size: int) -> Update:
     if isinstance(domain := parts[0].variable.domain, Points) and not update.shift:
         field = engine.chain.memory.fields[engine.module.inputs.fields.index(domain)]
         work = module.work_size(field.point_count, size)
+    coordinates, law = (
+        np.array([each for part in parts for each in places.of(part.variable)], np.int64),
+        parts[0].variable.law,
+    )
+    width = int(engine.design.evaluate(law.length)) if isinstance(law, ArrayLaw) else 1
+    if _MODULES.get(update.kernel) == "arrays":
+        width = width if isinstance(law, ArrayLaw) else size
+        work = module.work_size(update.kernel, size, width)
+    elif update.kernel == "slice_sample":
+        coordinates = coordinates.reshape(-1, width).T.ravel()
     return Update(
         apply=getattr(module, update.kernel).address,
         exact=update.exact,
@@ -133,7 +145,8 @@ def _build(engine: Engine, update: planned.Update, size: int) -> Update:
         extras=terms_of(engine, update.extras),
         extra_count=len(update.extras),
         size=size,
-        places=np.array([each for part in parts for each in places.of(part.variable)], np.int64),
+        width=width,
+        places=coordinates,
         switches=np.array([each for part in switches for each in part], np.int64),
         together=update.together,
         whole=parts[0].variable.is_whole,

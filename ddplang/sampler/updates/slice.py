@@ -1,7 +1,8 @@
 """Neal's slice sampler with stepping out: the update that any variable can fall back on.
 
 Coordinates that are independent given the rest advance together, so all the levels of a process cost
-one pass over the rows for each trial. A whole number x is sampled as x plus a uniform fraction.
+one pass over the rows for each trial; where each level has a vector, they do so entry by entry.
+A whole number x is sampled as x plus a uniform fraction.
 """
 
 from __future__ import annotations
@@ -128,7 +129,7 @@ def _propose(update: Update, focus: Focus, first: int, group: int) -> float:
 @Entry
 def slice_sample(update: Update, focus: Focus) -> float:
     """The terms give the log density. Any extras give A and B of a further A x - B exp(exponent x)."""
-    group, log_density = update.size if update.together else 1, 0.0
+    group, log_density = update.size // update.width if update.together else 1, 0.0
     sum_terms(update.extras, update.extra_count, focus, update.work, 2 * update.size)
     for first in range(0, update.size, max(group, 1)):
         if focus.mode == SAMPLE:

@@ -29,6 +29,7 @@ class Update(Struct):
     extras: list[Term]  # terms of a second sort, which each rule describes
     extra_count: int
     size: int
+    width: int  # how many of the coordinates make up a vector or a matrix, and so one level; otherwise 1
     places: Ints  # of each coordinate, from the start of its block
     switches: Ints  # of each coordinate's indicator, or -1
     together: int  # whether coordinates are independent given the rest
