@@ -193,7 +193,7 @@ class Emitter(ArrayWriter):
         address = f"m.tiled[{numbered(self.inputs.tiled, 'tails.' + node.data)}]"
         self._line(f"invoke({address}, {arguments}, {self._count('rows')}, {found})")
         self.names[node] = f"{found}[i]"
-        self.names.update({Expr("channel", node, data=k): f"{found}[{_place(k)}]" for k in range(len(node.args))})
+        self.names.update({Expr("further", node, data=k): f"{found}[{_place(k)}]" for k in range(len(node.args))})
 
     # Statements
 

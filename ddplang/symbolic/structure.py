@@ -45,7 +45,7 @@ declare("spline_at", range=lambda coefficients, *_: coefficients, native="proces
 for _name in ("tune", "interpolate", "field_distance", "field_log_determinant", "ordered_normal_log_density"):
     declare(_name, native="processes")
 declare("tiled")  # a function of `ddplang.native.tails`, called on a whole tile of rows
-declare("channel")  # one of its further results, where it has several
+declare("further")  # one of its further results, where it has several
 declare("invert", binds="probe", vectorises=False)  # the least value between two bounds at which a condition holds
 declare("integral", binds="probe", vectorises=False)  # of its operand as the probe runs from -1 to 1
 

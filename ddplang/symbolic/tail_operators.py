@@ -76,7 +76,7 @@ def _second_slopes(node: Expr, a: Expr, b: Expr, x: Expr, y: Expr, which: Expr) 
 
 def _slopes_on_tile(wanted: Expr, a: Expr, b: Expr, x: Expr, y: Expr, which: Expr) -> Expr:
     slopes = Expr("tiled", wanted, a, b, x, y, _log_beta(a, b), *_log_beta_slopes(a, b), data="log_odds_slopes")
-    return Expr("channel", slopes, data=int(which.data))
+    return Expr("further", slopes, data=int(which.data))
 
 
 declare(
@@ -156,6 +156,6 @@ declare(
     known=False,
     vectorises=False,
     on_tile=lambda *args: Expr(
-        "channel", Expr("tiled", *args[:6], data="beta_binomial_slopes"), data=int(args[6].data)
+        "further", Expr("tiled", *args[:6], data="beta_binomial_slopes"), data=int(args[6].data)
     ),
 )
