@@ -1,15 +1,19 @@
 """What Windows and macOS do differently, as far as it can be staged on any system."""
 
+from __future__ import annotations
+
 import os
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numba
 import pytest
 
 import ddplang
 from ddplang import threads, writing
+from ddplang.native import jit
 
 WAIT = "import sys; sys.stdin.read()"
 
@@ -76,6 +80,18 @@ def test_a_file_that_stays_open_loses_neither_version(held_open, tmp_path):
     with pytest.raises(ddplang.FileError, match=r"open in another program; the new version is .*table\.unsaved"):
         writing.write_atomically(held_open(99), "new")
     assert [path.read_text() for path in sorted(tmp_path.iterdir())] == ["old", "new"]
+
+
+def as_long_a_name_as_any_compiled_function(x: float) -> float:
+    return x + 1
+
+
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is cached")
+def test_paths_in_the_cache_fit_the_limit_of_windows(tmp_path, monkeypatch):
+    monkeypatch.setattr(jit, "cache_folder", lambda: tmp_path / ("f" * 16))
+    assert jit.Entry(as_long_a_name_as_any_compiled_function)(1.0) == 2
+    longest = max(len(str(path.relative_to(tmp_path))) for path in tmp_path.rglob("*.nbc"))
+    assert 80 + 1 + longest + len(".tmp.0123456789abcdef") < 260  # the cache's own folder, and Numba's draft
 
 
 def test_accelerate_gets_one_thread_and_then_its_own_setting_back(monkeypatch):

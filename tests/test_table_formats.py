@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow
 import pyreadstat
 import pytest
 from xopen import xopen
@@ -237,6 +238,23 @@ def test_any_format_may_be_compressed_but_an_archive_has_one_file(tmp_path):
 def test_arrow(tmp_path, name, writer):
     getattr(pl.DataFrame({"x": ["high", "placebo"]}, {"x": pl.Enum(ARMS)}), writer)(tmp_path / name)
     assert cells_and_levels(tmp_path / name, ranked=True) == (["high", "placebo"], ARMS)
+
+
+@pytest.mark.parametrize("writer", ["to_parquet", "to_feather", None])
+def test_what_pandas_writes_through_arrow_keeps_its_categories(tmp_path, writer):
+    frame = pd.DataFrame({"x": pd.Categorical(["high", None], ARMS, ordered=True), "id": pd.array([2**60 + 1, None])})
+    frame["day"] = [datetime.date(2020, 3, 1), None]
+    source = tmp_path / f"t.{writer[3:]}" if writer else pyarrow.table(frame)
+    if writer:
+        getattr(frame, writer)(source)
+    assert cells_and_levels(source, ranked=True) == (["high", None], ARMS)
+    assert cells_and_levels(source, "id")[0] == [str(2**60 + 1), None]
+    np.testing.assert_array_equal(numbers(source, "day"), [MARCH_2020, NAN])
+
+
+def test_a_polars_categorical_in_a_file_is_sorted(tmp_path):
+    pl.DataFrame({"x": ["z", "a"]}, {"x": pl.Categorical}).write_parquet(tmp_path / "t.parquet")
+    assert cells_and_levels(tmp_path / "t.parquet") == (["z", "a"], ["a", "z"])
 
 
 @pytest.mark.parametrize("suffix", ["sas7bdat", "xpt", "dta", "sav", "rds", "arrow"])

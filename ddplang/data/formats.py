@@ -7,6 +7,7 @@ import sys
 import zipfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -22,20 +23,20 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
-def _by_polars(reader: str) -> Callable[[File, str | None], Any]:
+def _by_pyarrow(module: str, reader: str) -> Callable[[File, str | None], Any]:
     def read(file: File, _encoding: str | None) -> Any:
-        import polars
+        import pyarrow
 
-        return getattr(polars, reader)(file.content)
+        return pyarrow.table(getattr(import_module(f"pyarrow.{module}"), reader)(pyarrow.BufferReader(file.content)))
 
     return read
 
 
 # Formats that name and type their own columns: what each is called, and its reader.
 _TYPED: dict[str, tuple[str, Callable[[File, str | None], Any]]] = {
-    **dict.fromkeys((".parquet", ".pq"), ("Parquet", _by_polars("read_parquet"))),
-    **dict.fromkeys((".arrow", ".feather", ".ipc"), ("Arrow", _by_polars("read_ipc"))),
-    ".arrows": ("an Arrow stream", _by_polars("read_ipc_stream")),
+    **dict.fromkeys((".parquet", ".pq"), ("Parquet", _by_pyarrow("parquet", "read_table"))),
+    **dict.fromkeys((".arrow", ".feather", ".ipc"), ("Arrow", _by_pyarrow("feather", "read_table"))),
+    ".arrows": ("an Arrow stream", _by_pyarrow("ipc", "open_stream")),
     **{suffix: (program, statistical.read_labelled) for suffix, (program, _) in statistical.READERS.items()},
     ".rds": ("an R data frame", read_rds),
 }
@@ -43,12 +44,12 @@ _TYPED: dict[str, tuple[str, Callable[[File, str | None], Any]]] = {
 
 @contextmanager
 def _read_as(path: Path, kind: str) -> Iterator[None]:
-    """A damaged file fails in as many ways as there are libraries, and a panic of polars is no `Exception`."""
+    """A damaged file fails in as many ways as there are libraries."""
     try:
         yield
-    except (DdpError, KeyboardInterrupt):
+    except (DdpError, MemoryError, ImportError):
         raise
-    except BaseException as error:
+    except Exception as error:
         raise DataError(f"cannot read {path} as {kind}: {error or type(error).__name__}", "export it again") from None
 
 

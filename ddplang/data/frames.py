@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ddplang.data.categories import Categories, Categorised
 from ddplang.data.cells import cell_text
 from ddplang.data.files import Grid, Origin
 from ddplang.diagnostics import DataError
@@ -43,12 +44,33 @@ def _named_columns(source: Any) -> Iterable[tuple[object, Any]]:
             return zip(source.columns, source.get_columns(), strict=True)
         if hasattr(source, "items"):
             return source.items()
-    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
-        import polars
-
-        return _named_columns(polars.DataFrame(source))
+    if hasattr(source, "column_names") and hasattr(source, "schema"):
+        return [
+            (field.name, _from_arrow(field, column))
+            for field, column in zip(source.schema, source.columns, strict=True)
+        ]
     given = type(source).__name__
     raise DataError(f"data must be a path, a mapping of columns, or a pandas, polars or Arrow table, not {given}")
+
+
+def _from_arrow(field: Any, column: Any) -> Any:
+    from pyarrow import types
+
+    if types.is_dictionary(field.type):
+        chunks = getattr(column, "chunks", [column])
+        levels = [chunk.dictionary.to_pylist() for chunk in chunks]
+        cells = [
+            None if i is None else own[i]
+            for chunk, own in zip(chunks, levels, strict=True)
+            for i in chunk.indices.to_pylist()
+        ]
+        # Only a dictionary that all chunks share has an order. polars lists its categories as they occur.
+        has_order = all(own == levels[0] for own in levels) and b"_PL_CATEGORICAL" not in b"".join(field.metadata or ())
+        return (
+            Categorised(cells, Categories.of_levels(levels[0], field.type.ordered)) if levels and has_order else cells
+        )
+    is_exact = types.is_floating(field.type) or (types.is_primitive(field.type) and not column.null_count)
+    return np.asarray(column) if is_exact else column.to_pylist()
 
 
 def as_column(values: Any) -> Column:
