@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from calibration_peers import bmds_lower_bound, kaplan_meier_intervals
-from calibration_truths import TRUTHS, Study
+from calibration_truths import LEVELS, TRUTHS, Study
 
 import ddplang
 from ddplang.shell.templates import starter
@@ -48,7 +48,8 @@ def ours(model: ddplang.Model, study: Study, seed: int, settings: dict[str, int]
 def peer(study: Study, seed: int) -> Outcome:
     if "time" in study.table:
         return _covered(kaplan_meier_intervals(study.table), study)
-    return {"bmdl": bmds_lower_bound(study.table)} if np.isfinite(study.true_dose) else {}
+    has_peer = np.isfinite(study.true_dose) and "grade" not in study.table
+    return {"bmdl": bmds_lower_bound(study.table)} if has_peer else {}
 
 
 def outcomes(
@@ -72,7 +73,7 @@ def _figures(found: list[Outcome]) -> list[str]:
     parts = [
         f"{kind} {column(kind).mean():.1%} "
         f"(least {column(kind).mean(0).min():.1%}, width {column(kind + ' width').mean():.3g})"
-        for kind in ("means", "risks")
+        for kind in ("means", "risks", "patterns")
         if column(kind).size
     ]
     if (bounds := column("bmdl")).size and np.isfinite(true := found[0]["true dose"]):
@@ -98,7 +99,7 @@ def main() -> None:
     warnings.simplefilter("ignore", ddplang.DdpWarning)
     settings = {} if options.converged else SHORT_RUN
     for name in options.starters or TRUTHS:
-        model = ddplang.compile(starter(name, {}))
+        model = ddplang.compile(starter(name, {}, LEVELS.get(name)))
         for truth in (each for each in TRUTHS[name] if each.startswith(tuple(options.truths or [""]))):
             files = [options.keep and options.keep / f"{who} {name} {truth}.jsonl" for who in ("ddplang", "peer")]
             own = outcomes(name, truth, options.studies, lambda s, k, m=model: ours(m, s, k, settings), files[0])

@@ -215,6 +215,62 @@ def fields(errors: str, rng: Rng) -> Study:
     return Study(table, {"means": ("mean", {"at": at}, np.full(3, 20.0))})
 
 
+_BACKGROUND = np.array([0.2, 0.06, 0.015])  # among the controls, the share over each of the three lower grades
+
+
+def _shifted_probit(curve: str, doses: np.ndarray) -> np.ndarray:
+    return stats.norm.cdf(stats.norm.ppf(_BACKGROUND) + 2 * CURVES[curve](doses)[:, None])
+
+
+def _hits(curve: str, rates: list[float], doses: np.ndarray) -> np.ndarray:
+    """Each grade is passed at a rate of its own, so the odds are far from proportional."""
+    return 1 - (1 - _BACKGROUND) * np.exp(-CURVES[curve](doses)[:, None] * rates)
+
+
+# The chance of passing each of the three lower grades at each dose, and the cutoff of the benchmark dose.
+GRADES: dict[str, tuple[Curve, int]] = {
+    "hill, probit": (partial(_shifted_probit, "hill"), 1),
+    "step, probit": (partial(_shifted_probit, "step"), 1),
+    "linear, by grade": (partial(_hits, "linear", [2, 1, 0.4]), 1),
+    "hill, only mild": (partial(_hits, "hill", [1.5, 0, 0]), 0),
+    "supralinear, only severe": (partial(_hits, "supralinear", [0.6, 0.6, 0.6]), 2),
+    "flat": (partial(_shifted_probit, "flat"), 1),
+}
+
+
+def graded(truth: str, rng: Rng) -> Study:
+    """Fifty subjects at each dose."""
+    (over, cutoff), doses = GRADES[truth], np.array([0, 10, 30, 100.0])
+    dose = np.repeat(doses, 50)
+    table = {"dose": dose, "grade": (rng.random((len(dose), 1)) < over(dose)).sum(axis=1)}
+    targets = {"risks": ("survival", {"y": [0, 1, 2], "at": {"dose": doses}}, over(doses))}
+    reached = first_reaching(lambda d: over(d)[:, cutoff], 0.1 + 0.9 * _BACKGROUND[cutoff])
+    return Study(table, targets, dict(zip(doses, over(doses)[:, 0], strict=True)), {"cutoff": cutoff}, reached)
+
+
+# A trait on which people differ, at equally likely values.
+TRAITS = {
+    "three classes": np.repeat([-1.5, 0, 2], [5, 4, 1]),
+    "a normal trait": 1.2 * stats.norm.ppf(_SHARES),
+    "no classes": np.zeros(1),
+}
+
+
+def questionnaire(truth: str, rng: Rng) -> Study:
+    """Three hundred people answer six items of three levels, and leave one answer in twenty blank."""
+    odds = TRAITS[truth][:, None, None] * np.linspace(0.6, 1.6, 6)[:, None] + np.linspace(-1, 1, 6)[:, None] + [1, -1]
+    over = expit(odds)
+    chances = -np.diff(over, axis=2, prepend=1, append=0)
+    answers = (rng.random((300, 6, 1)) < over[rng.integers(len(over), size=300)]).sum(axis=2)
+    answers = np.where(rng.random(answers.shape) < 0.05, np.nan, answers)
+    patterns = np.array([[0] * 6, [1] * 6, [2] * 6, [0, 0, 1, 1, 2, 2]])
+    targets = {
+        "risks": ("density", {"y": [0, 1, 2], "response": "items1"}, chances[:, 0].mean(axis=0)),
+        "patterns": ("density", {"y": patterns}, chances[:, range(6), patterns].prod(axis=2).mean(axis=0)),
+    }
+    return Study({f"items{k}": each for k, each in enumerate(answers.T, 1)}, targets)
+
+
 _MEASURED = {
     "hill": ("hill", "normal", 0),
     "linear, widening": ("linear", "normal", 1),
@@ -232,9 +288,12 @@ TRUTHS: dict[str, dict[str, Callable[[Rng], Study]]] = {
     "dose-response": {name: partial(measured, *parts) for name, parts in _MEASURED.items()},
     "summaries": {name: partial(summarised, *parts) for name, parts in _MEASURED.items()},
     "ordered-groups": {name: partial(groups, name) for name in GROUPS},
+    "ordinal": {name: partial(graded, name) for name in GRADES},
+    "latent-classes": {name: partial(questionnaire, name) for name in TRAITS},
     "survival": {name: partial(trial, name) for name in TRIALS},
     "density": {name: partial(sample, name) for name in SAMPLES},
     "head-tail": {name: partial(sample, name) for name in ("skewed", "contaminated", "two peaks")},
     "regression": {name: partial(scatter, *_MEASURED[name]) for name in _SCATTERED},
     "spatial": {name: partial(fields, name) for name in ("skewed", "contaminated")},
 }
+LEVELS = {"ordinal": "0,1,2,3"}  # a study may lack a grade

@@ -9,7 +9,7 @@ from ddplang.data.options import Missing
 from ddplang.diagnostics import suggestion
 from ddplang.ir.model import Along, Column, Value
 from ddplang.ir.scope import Scope
-from ddplang.symbolic.expr import Expr
+from ddplang.symbolic.expr import Expr, number
 from ddplang.syntax import tree
 
 
@@ -78,3 +78,11 @@ def named_level(column: Expr, level: object, node: tree.Node, scope: Scope) -> s
         note = f"its levels are {', '.join(listed[:30])}"
         raise scope.type_error(f"`{column.data.name}` has no level `{label}`", node, note, mend)
     return label
+
+
+def named_rank(column: Expr, level: object, node: tree.Node, scope: Scope) -> Expr:
+    """The position of a level of an ordinal, which is what its column holds."""
+    if not column.data.levels:
+        note, mend = "a comparison by rank needs the ranks before any table is read", "list them: `ordinal [1, 2, 3]`"
+        raise scope.type_error(f"`{column.data.name}` does not list its levels", node, note, mend)
+    return number(column.data.levels.index(named_level(column, level, node, scope)))

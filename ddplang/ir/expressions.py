@@ -10,7 +10,7 @@ from typing import Any
 from ddplang.diagnostics import suggestion
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.transformed import bend
-from ddplang.ir.columns import column_in, named_level
+from ddplang.ir.columns import column_in, named_level, named_rank
 from ddplang.ir.domains import Knots
 from ddplang.ir.forms import MOST_FOLLOWED, looped, written_out
 from ddplang.ir.joint import known_array
@@ -261,6 +261,9 @@ def _comparison(node: tree.Operation, scope: Scope) -> Value:
             named = named_level(_entry(group), label, node, scope)
             same = broadcast(partial(Expr, "is_level", data=named), [group], node, scope)
             return same if node.operator == "==" else broadcast(ONE.__sub__, [same], node, scope)
+        if is_group(_entry(group)) and _entry(group).data.ranked and label is not None:
+            ranks = [group if side is group else named_rank(_entry(group), label, node, scope) for side in sides]
+            return broadcast(_COMPARISONS[node.operator], ranks, node, scope)
     values = [_per_entry(side, operand, scope) for side, operand in zip(sides, node.operands, strict=True)]
     return broadcast(_COMPARISONS[node.operator], values, node, scope)
 

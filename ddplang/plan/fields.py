@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ddplang.families.base import Distribution
-from ddplang.ir.domains import Levels, Points
+from ddplang.families.categorical import Cumulative
+from ddplang.ir.domains import Axis, Levels, Points
 from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.model import Program, Variable
 from ddplang.plan.factors import Factor, Posterior, as_terms, joint_terms
@@ -13,6 +14,7 @@ from ddplang.plan.linear import Member, normal_statistics
 from ddplang.plan.update import Declined, Update, alone
 from ddplang.symbolic.algebra import slopes
 from ddplang.symbolic.expr import Expr, substitute, walk
+from ddplang.symbolic.loops import indices_in
 
 
 def gaussian_field(variable: Variable, posterior: Posterior, exactly: bool) -> Update:
@@ -65,6 +67,8 @@ def _level_of(variable: Variable, program: Program) -> Expr | None:
     """What rises by 1 when all of the variable's numbers do."""
     if not variable.is_array:
         return variable.leaf
+    if isinstance(variable.domain, Axis):
+        return variable.stored
     for process in program.processes if variable.scale == "identity" else ():
         is_start = process.start and process.start.variable is variable
         if is_start or (not process.start and _own_variables(process.value, variable) == {variable}):
@@ -86,7 +90,9 @@ def _shifted(variable: Variable, partner: Update, posterior: Posterior) -> Updat
     level = _level_of(variable, program)
     if variable.mixture is not None or level is None or not (in_mixture or (is_field and not variable.is_array)):
         return None
-    nodes = list(walk(*(each for kernel in program.kernels for each in kernel.law.arguments)))
+    laws = [kernel.law for kernel in program.kernels]
+    gaps = [law.cuts - law.eta for law in laws if isinstance(law, Cumulative)]
+    nodes = list(walk(*(each for law in laws for each in law.arguments), *gaps))
     for other in (part.variable for part in partner.parts if not (part.restricted or part.variable.is_whole)):
         read = _level_of(other, program)
         sums = [node for node in nodes if {variable, other} <= node.sources("variable")]
@@ -98,7 +104,7 @@ def _shifted(variable: Variable, partner: Update, posterior: Posterior) -> Updat
             other.domain.inputs if isinstance(other.domain, Levels | Points) else (),
         )
         outside = any(node.op == "column" and node not in inputs for node in walk(ratio, stop=inputs.__contains__))
-        if ratio.known and not outside:
+        if ratio.known and not outside and not indices_in(ratio):
             terms = joint_terms(variable, _with_partner(variable, [other], posterior))
             title, reason = f"random walk that {other} makes up for", "the data see only their sum"
             return Update(

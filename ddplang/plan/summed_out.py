@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ddplang.analysis.ranges import variable_read
+from ddplang.ir.categories import Cuts
 from ddplang.ir.model import Mixture, Variable
 from ddplang.plan import sites
 from ddplang.plan.factors import Posterior
@@ -15,13 +16,13 @@ from ddplang.symbolic.expr import ONE, ZERO, log, log1m, walk
 
 
 def walkers_of(posterior: Posterior) -> list[Variable]:
-    """The shared numbers that enter the rows, and otherwise only the priors of other shared numbers."""
+    """The shared numbers that and cuts that enter the rows, and otherwise only the priors of others of those."""
 
     def can_walk(variable: Variable) -> bool:
         factors = posterior.touching([variable])
         others = [factor.prior_of for factor in factors if factor.site.where != sites.ROWS]
         return len(others) < len(factors) and all(
-            each and each.mixture is None and not each.is_array for each in others
+            each and each.mixture is None and (not each.is_array or isinstance(each.domain, Cuts)) for each in others
         )
 
     return [each for each in posterior.variables if not each.is_whole and can_walk(each)]

@@ -66,7 +66,9 @@ def make_parser() -> ArgumentParser:
 
     new = command("new", "print a starter model, or list them", "--column", output="write it to this new file")
     new.add_argument("template", nargs="?", metavar="TEMPLATE")
-    new.add_argument("--levels", metavar="A,B,C", help="the groups, in the order in which the response rises")
+    new.add_argument(
+        "--levels", metavar="A,B,C", help="the groups in the order in which the response rises, or the grades"
+    )
     new.add_argument("--decreasing", **_switch("the response falls instead"))
 
     check = command("check", "check a model, and its data if given", "model", "--set", "--column", "--json")

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.resources import resource_folder
 
-_COLUMN = re.compile(r"^data (\w+): \w+", re.MULTILINE)
+_COLUMN = re.compile(r"^data (\w+)(\[\])?: \w+", re.MULTILINE)
 # In a template, a line that opens with `#<` takes the place of the one before it where the response falls.
 _IF_FALLING = re.compile(r"^(.*)\n#<(.*)$", re.MULTILINE)
-_TREND = "{ increasing }"
+_TREND, _ORDINAL = "{ increasing }", ": ordinal\n"
 
 
 def _sources() -> dict[str, str]:
@@ -37,10 +37,10 @@ def starter(name: str, headers: Mapping[str, str], levels: str | None = None, de
             f"there is no template `{name}`; {suggestion(name, sources) or 'choose from ' + ', '.join(sources)}"
         )
     text = _IF_FALLING.sub(r"\2" if decreasing else r"\1", sources[name])
-    columns = _COLUMN.findall(text)
+    columns = [column for column, _ in _COLUMN.findall(text)]
     for column in headers.keys() - set(columns):
         raise UsageError(f"`{name}` has no column `{column}`; it has {', '.join(columns)}")
-    if levels is not None and _TREND not in text:
+    if levels is not None and _TREND not in text and _ORDINAL not in text:
         raise UsageError(f"`{name}` has no ordered groups for `--levels` to name")
     if decreasing and "increasing" not in text:
         raise UsageError(f"`{name}` has no direction for `--decreasing` to reverse")
@@ -49,8 +49,14 @@ def starter(name: str, headers: Mapping[str, str], levels: str | None = None, de
         if len(listed) < 2 or not all(listed) or len(set(listed)) < len(listed):
             raise UsageError("`--levels` lists two or more different groups, as in control,low,high")
         text = text.replace(_TREND, "{ " + (" >= " if decreasing else " <= ").join(map(_quoted, listed)) + " }")
-    elif decreasing:
+        text = text.replace(_ORDINAL, f": ordinal [{', '.join(map(_quoted, listed))}]\n")
+    if decreasing:
         text = text.replace("increasing", "decreasing")
-    return _COLUMN.sub(
-        lambda line: line[0] + (f" from {_quoted(headers[line[1]])}" if line[1] in headers else ""), text
-    )
+    return _COLUMN.sub(lambda line: line[0] + _source(headers.get(line[1]), is_set=bool(line[2])), text)
+
+
+def _source(header: str | None, is_set: bool) -> str:
+    """A set takes several headers or patterns, with commas between them."""
+    if header is None:
+        return ""
+    return " from " + ", ".join(map(_quoted, map(str.strip, header.split(",")) if is_set else [header]))
