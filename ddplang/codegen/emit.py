@@ -34,7 +34,8 @@ class Emitter(ArrayWriter):
                 self._draw(statement)
         if puts := [statement for statement in statements if isinstance(statement, Put)]:
             # Each channel is set before any loop over an axis adds to it.
-            self._puts([put if not put.across else Put(put.channel, ZERO) for put in puts], first=True)
+            summed = [put for put in puts if isinstance(put.channel, int)]
+            self._puts([put if not put.across else Put(put.channel, ZERO) for put in summed], first=True)
             self._across(puts, "rows", self._puts)
         elif not statements:
             self._line("fill(out, stop - start, 0.0)")
@@ -189,13 +190,18 @@ class Emitter(ArrayWriter):
         arguments, found = (self._room(len(node.args) * TILE, hint) for hint in ("arguments", "found"))
         with self._loop("rows", node.args):
             for channel, argument in enumerate(node.args):
-                self._line(f"{arguments}[{_place(channel)}] = {self.value(argument)}")
+                self._line(f"{arguments}[{self._place(channel)}] = {self.value(argument)}")
         address = f"m.tiled[{numbered(self.inputs.tiled, 'tails.' + node.data)}]"
         self._line(f"invoke({address}, {arguments}, {self._count('rows')}, {found})")
         self.names[node] = f"{found}[i]"
-        self.names.update({Expr("further", node, data=k): f"{found}[{_place(k)}]" for k in range(len(node.args))})
+        self.names.update({Expr("further", node, data=k): f"{found}[{self._place(k)}]" for k in range(len(node.args))})
 
     # Statements
+
+    def _place(self, channel: int | Expr) -> str:
+        if isinstance(channel, Expr):
+            return f"{self._index(channel)} * {TILE} + i"
+        return f"{channel * TILE} + i" if channel else "i"
 
     def _split_masks(self, statements: Sequence[Add | Put], scope: Scope) -> tuple[list, list]:
         """Masking lets a loop vectorise; where it cannot anyway, a branch saves the work."""
@@ -215,7 +221,7 @@ class Emitter(ArrayWriter):
             self._stage_reductions(roots if scope == "rows" else ())
             with self._loop(scope, roots), self._block(f"if {self.value(condition)}:"):
                 for each in chosen:
-                    place = self._index(each.index) if isinstance(each, Add) else _place(each.channel)
+                    place = self._index(each.index) if isinstance(each, Add) else self._place(each.channel)
                     self._line(f"out[{place}] += {self.value(each.value)}")
 
     def _across(self, statements: Sequence[Row], scope: Scope, write: Callable[[list[Row]], None]) -> None:
@@ -272,7 +278,8 @@ class Emitter(ArrayWriter):
             if sums:
                 with self._loop("rows", sums):
                     for channel, value in zip(channels, sums, strict=True):
-                        self._line(f"out[{_place(channel)}] {'+=' if position else '='} {self.value(value)}")
+                        operator = "+=" if position and isinstance(channel, int) else "="
+                        self._line(f"out[{self._place(channel)}] {operator} {self.value(value)}")
             self._branches(branched, "rows")
 
     def _all_adds(self, adds: Sequence[Add]) -> None:
@@ -359,7 +366,3 @@ def _is_not_a_number(node: Expr) -> bool:
     """Whether it is an array or a key, which a tile of floats cannot hold."""
     is_array = node.operator.fills is not None or (node.op == "variable" and node.data.is_array)
     return is_array or node.op in ("climb", "ties", "tabulate", "lower_triangle", "filled", "block", "fold")
-
-
-def _place(channel: int) -> str:
-    return f"{channel * TILE} + i" if channel else "i"

@@ -23,6 +23,7 @@ from ddplang.plan.sites import INDEX, KIND
 from ddplang.symbolic.expr import ELEMENT, PROBE, Expr, substitute, walk
 from ddplang.symbolic.loops import index_of, indices_in
 from ddplang.symbolic.structure import INTEGRAL_NODES
+from ddplang.symbolic.loops import at_index, index_of, indices_in
 
 # What a reduction starts from, and how it takes in one more value.
 REDUCTIONS = {"sum": ("0.0", "{0} += {1}"), "largest": ("-INF", "{0} = larger({0}, {1})")}
@@ -261,8 +262,10 @@ class Writer:
                 return self._integrate(args[0])
             case "index":
                 raise AssertionError(f"nothing loops over {node}")
-            case "pick":
+            case "pick" if args[0].known:
                 return self._entry(*args)
+            case "pick":
+                return self.value(at_index(args[0], node.data[0], args[1]))
             case "sum" | "largest":
                 return self._reduce(node)
             case "tabulate":

@@ -19,7 +19,7 @@ from ddplang.ir.categories import Runs
 from ddplang.ir.domains import Axis, Entries, Positions
 from ddplang.ir.units import ROW
 from ddplang.symbolic.expr import Expr, number, substitute
-from ddplang.symbolic.loops import indices_in, picked
+from ddplang.symbolic.loops import every_entry, indices_in
 
 ALONG_AXES = ("length", "sum", "largest", "pick", "same_length", "place_of_label", "place_of_level")
 
@@ -98,8 +98,7 @@ class Axes(Evaluator):
         if not (indices := indices_in(node)):
             return [node]
         [index] = indices
-        first = picked(node, index, 0)
-        return [Expr("pick", first.args[0], number(k), data=first.data) for k in range(self.length(index.data[0]))]
+        return every_entry(node, index, self.length(index.data[0]))
 
     def along_axis(self, node: Expr) -> Any:
         if node.op == "length":

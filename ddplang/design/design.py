@@ -73,7 +73,9 @@ class Design(Axes):
     ) -> None:
         if not fitted and not program.unrolled_from:
             columns = replace(columns, members=listed_members(program) | columns.members)
-            program = unrolled(program, {each: columns.members.get(each.name, ()) for each in program.columns})
+            listed = {each.name: each.levels for each in program.columns if not each.patterns}
+            known = listed | columns.labels | columns.members
+            program = unrolled(program, {each: known.get(each.name, ()) for each in program.columns})
         super().__init__(columns, constants, fitted)
         self.program = program
         self._distinct: dict[tuple[Expr, ...], Distinct] = {}

@@ -48,7 +48,7 @@ def _located(
     needed, optional = program.plain(needed), program.plain(optional)
     columns = [column for column in program.columns if column in needed or column in optional]
     sets, plain = [each for each in columns if each.patterns], [each for each in columns if not each.patterns]
-    data, given = with_arrays_split(data, {*sets, *(each.owner for each in plain if each.owner)})
+    data, given = with_arrays_split(data, [each for each in program.written.columns if each.patterns])
     renamed = {**renamed, **_by_position(program, given)}
     given |= {each.name: list(map(str.strip, renamed[each.name].split(","))) for each in sets if each.name in renamed}
     patterns = {each: given.get(each.name, each.patterns) for each in sets}

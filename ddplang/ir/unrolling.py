@@ -5,21 +5,20 @@ The position of a column in its set is a constant, so the code for one column is
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-from ddplang.families.base import Distribution
-from ddplang.ir.model import Column, Constant, Kernel, Observation, Program
+from ddplang.ir.domains import Entries
+from ddplang.ir.model import Column, Constant, Kernel, Program
+from ddplang.ir.unobserved import mapped
 from ddplang.symbolic.expr import Expr, number, substitute
-from ddplang.symbolic.loops import at_index, indices_in
-
-Part = TypeVar("Part")
+from ddplang.symbolic.loops import indices_in
 
 
 def qualified(owner: str, header: str) -> str:
-    """The name of a set's column whose header is another column's name."""
+    """Also the name of a set's column whose header is another column's name."""
     return f"{owner}[{header}]"
 
 
@@ -27,22 +26,6 @@ def member(owner: Column, name: str) -> Column:
     is_qualified = name.startswith(f"{owner.name}[") and name.endswith("]")
     header = name[len(owner.name) + 1 : -1] if is_qualified else name
     return replace(owner, name=name, header=header, patterns=(), owner=owner)
-
-
-def _changed(part: Any, change: Callable[[Expr], Expr]) -> Any:
-    """A law or an observation, with each of its expressions changed."""
-    if isinstance(part, Expr):
-        return change(part)
-    if isinstance(part, tuple):
-        return tuple(_changed(each, change) for each in part)
-    if not (is_dataclass(type(part)) and isinstance(part, Distribution | Observation)):
-        return part
-    return replace(part, **{each.name: _changed(getattr(part, each.name), change) for each in fields(part)})
-
-
-def at_position(part: Part, index: Expr, position: Expr) -> Part:
-    """Of a law along a set."""
-    return _changed(part, lambda value: at_index(value, index, position))
 
 
 @cache
@@ -60,7 +43,8 @@ def _entry_kernel(kernel: Kernel, place: int, members: Mapping[Column, Sequence[
 
     columns = tuple(members[column][place] if column.patterns else column for column in kernel.columns)
     name = qualified(kernel.names[0], columns[0].name) if kernel.how == "between" else columns[0].name
-    law, observation = _changed((kernel.law, kernel.observation), at_entry)
+    law, recorded = mapped(kernel.law, at_entry), kernel.observation
+    observation = recorded and replace(recorded, arguments=tuple(map(at_entry, recorded.arguments)))
     return replace(kernel, names=(name,), columns=columns, law=law, observation=observation, written=kernel)
 
 
@@ -76,17 +60,36 @@ def _kernels(kernel: Kernel, members: Mapping[Column, Sequence[Column]]) -> list
     return [_entry_kernel(kernel, place, members) for place in range(min(map(len, sets)))]
 
 
-def unrolled(program: Program, names: Mapping[Column, Sequence[str]]) -> Program:
-    """`names` are those of each set's columns, where they are known."""
-    members = {owner: [member(owner, name) for name in listed] for owner, listed in names.items() if listed}
-    if not members:
+def _named_entries(program: Program, labels: Mapping[Column, Sequence[str]]) -> dict[str, tuple[Any, ...]]:
+    """Under names such as `mu[CD4]`."""
+    return {
+        qualified(name, label): tuple(option.at(position_in_set(place)) for option in options)
+        for name, options in program.vectors.items()
+        if isinstance(axis := options[0].axis, Entries)
+        for place, label in enumerate(labels.get(axis.column, ()))
+    }
+
+
+def unrolled(program: Program, labels: Mapping[Column, Sequence[str]]) -> Program:
+    """`labels` are the names of each set's columns and each group's levels, where they are known."""
+    members = {owner: [member(owner, name) for name in own] for owner, own in labels.items() if own and owner.patterns}
+    if not members and not program.vectors:
         return program
     return replace(
         program,
         columns=tuple(each for column in program.columns for each in members.get(column, [column])),
         kernels=tuple(each for kernel in program.kernels for each in _kernels(kernel, members)),
+        readable=program.readable | _named_entries(program, labels),
         unrolled_from=program,
     )
+
+
+def as_one_loop(program: Program, kernel: Kernel) -> Kernel | None:
+    """The kernel on a set that this is one column of, unless it must stay apart as it reads another set's responses."""
+    if not (written := kernel.written) or not written.across:
+        return None
+    read = {column for argument in written.law.arguments for column in argument.sources("column") if column.patterns}
+    return written if read.isdisjoint(program.responses) else None
 
 
 def some_responses(program: Program, most: int) -> list[tuple[Kernel, str]]:

@@ -30,9 +30,12 @@ class Add:
 
 @dataclass(frozen=True)
 class Put:
-    """For each row, its place in one channel of `out` gets the sum of these values, and of each `across` axes."""
+    """For each row, its place in one channel of `out` gets the sum of these values, and of each `across` axes.
 
-    channel: int
+    A channel that is an expression in those indices is another at each position, and has no other value.
+    """
+
+    channel: int | Expr
     value: Expr
     only_if: Expr = ONE
     across: tuple[Expr, ...] = ()

@@ -90,8 +90,13 @@ def tabulated(body: Expr, *indices: Expr) -> Expr:
 
 
 def picked(vector: Expr, index: Expr, position: Operand) -> Expr:
-    """One entry of a vector that the data settle. The whole vector is worked out beforehand."""
+    """One entry of a vector, which stays whole. If the data settle it, it is worked out beforehand."""
     return bound("pick", vector, (index,), number(position))
+
+
+def every_entry(vector: Expr, index: Expr, count: int) -> list[Expr]:
+    first = picked(vector, index, 0)
+    return [Expr("pick", first.args[0], number(place), data=first.data) for place in range(count)]
 
 
 def at_index(root: Expr, index: Expr, position: Operand) -> Expr:
