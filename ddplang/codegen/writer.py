@@ -21,9 +21,8 @@ from ddplang.ir.model import Variable
 from ddplang.plan.routines import Routine, Scope
 from ddplang.plan.sites import INDEX, KIND
 from ddplang.symbolic.expr import ELEMENT, PROBE, Expr, substitute, walk
-from ddplang.symbolic.loops import index_of, indices_in
-from ddplang.symbolic.structure import INTEGRAL_NODES
 from ddplang.symbolic.loops import at_index, index_of, indices_in
+from ddplang.symbolic.structure import INTEGRAL_NODES
 
 # What a reduction starts from, and how it takes in one more value.
 REDUCTIONS = {"sum": ("0.0", "{0} += {1}"), "largest": ("-INF", "{0} = larger({0}, {1})")}

@@ -12,9 +12,9 @@ from typing import Any
 
 from ddplang.ir.domains import Entries
 from ddplang.ir.model import Column, Constant, Kernel, Program
-from ddplang.ir.unobserved import mapped
+from ddplang.ir.unobserved import Law, mapped
 from ddplang.symbolic.expr import Expr, number, substitute
-from ddplang.symbolic.loops import indices_in
+from ddplang.symbolic.loops import at_index, indices_in
 
 
 def qualified(owner: str, header: str) -> str:
@@ -31,6 +31,11 @@ def member(owner: Column, name: str) -> Column:
 @cache
 def position_in_set(place: int) -> Expr:
     return Expr("constant", data=Constant("[position]", number(place)))
+
+
+def at_position(law: Law, index: Expr, position: Expr) -> Law:
+    """Of a law along an axis."""
+    return mapped(law, lambda value: at_index(value, index, position))
 
 
 def _entry_kernel(kernel: Kernel, place: int, members: Mapping[Column, Sequence[Column]]) -> Kernel:
