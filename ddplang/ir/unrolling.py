@@ -7,13 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from ddplang.ir.domains import Entries
-from ddplang.ir.model import Column, Constant, Kernel, Program
+from ddplang.ir.model import Column, Kernel, Program, position_in_set
 from ddplang.ir.unobserved import Law, mapped
-from ddplang.symbolic.expr import Expr, number, substitute
+from ddplang.symbolic.expr import Expr, substitute
 from ddplang.symbolic.loops import at_index, indices_in
 
 
@@ -26,11 +25,6 @@ def member(owner: Column, name: str) -> Column:
     is_qualified = name.startswith(f"{owner.name}[") and name.endswith("]")
     header = name[len(owner.name) + 1 : -1] if is_qualified else name
     return replace(owner, name=name, header=header, patterns=(), owner=owner)
-
-
-@cache
-def position_in_set(place: int) -> Expr:
-    return Expr("constant", data=Constant("[position]", number(place)))
 
 
 def at_position(law: Law, index: Expr, position: Expr) -> Law:

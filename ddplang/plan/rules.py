@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from ddplang.analysis.ranges import variable_read
 from ddplang.families.discrete import Bernoulli
 from ddplang.families.multivariate import ArrayLaw
+from ddplang.families.symmetric import Normal
+from ddplang.ir.domains import Axis
 from ddplang.ir.model import Variable
 from ddplang.plan.arrays import level_read, normal_vectors, wishart
 from ddplang.plan.factors import Factor, Posterior, as_terms
@@ -14,8 +16,9 @@ from ddplang.plan.linear import independent_normals
 from ddplang.plan.routines import Add
 from ddplang.plan.shares import dirichlet
 from ddplang.plan.update import Declined, Update, alone
-from ddplang.symbolic.algebra import expand
-from ddplang.symbolic.expr import ONE, ZERO, Expr, call, summands, total, unrefined, walk
+from ddplang.symbolic.algebra import expand, slopes
+from ddplang.symbolic.expr import ONE, ZERO, Expr, call, exp, substitute, summands, total, unrefined, walk
+from ddplang.symbolic.loops import at_index
 
 Statements = list[tuple[Factor, Add]]
 
@@ -54,6 +57,11 @@ def _cores(factors: Sequence[Factor], variable: Variable) -> Iterator[tuple[Fact
                     yield factor, read, core, coefficient
 
 
+def _exponent(core: Expr, value: Expr) -> float | None:
+    """The power of the value that the core is."""
+    return 1 if core is value else core.args[1].value if core.op == "power" and core.args[0] is value else None
+
+
 def _gamma_statistics(factors: Sequence[Factor], variable: Variable) -> tuple[Statements, float]:
     """A and B of a log density A log(v) - B v^exponent."""
     if variable.scale != "log":
@@ -64,8 +72,7 @@ def _gamma_statistics(factors: Sequence[Factor], variable: Variable) -> tuple[St
         if core is read:
             statements.append((factor, factor.add(2 * _index(read), coefficient)))
             continue
-        exponent = 1 if core is value else core.args[1].value if core.op == "power" and core.args[0] is value else None
-        exponents.add(exponent)
+        exponents.add(exponent := _exponent(core, value))
         if exponent is None or len(exponents) > 1:
             raise Declined(f"{factor} does not keep the gamma form")
         statements.append((factor, factor.add(2 * _index(read) + 1, -coefficient)))
@@ -78,6 +85,52 @@ def gamma(variable: Variable, posterior: Posterior) -> Update:
     terms = as_terms(f"gamma_{variable.name}", "A and B of a log density A log(v) - B v^exponent.", statements)
     title = "inverse-gamma draw" if exponent == -1 else "gamma draw"
     return Update("gamma", title, f"given the rest, {power} is gamma", alone(variable), terms, exponent=exponent)
+
+
+def _about(value: Expr, read: Expr, centre: Expr) -> list[Expr]:
+    """The k, b and c for which the value is k + b d - c d^2 / 2, where d is the read less the centre."""
+    k, b, c = ZERO, ZERO, ZERO
+    for core, coefficient in expand(value, [read]).items():
+        is_square = core.op == "power" and core.args[1].value == 2
+        inner = core.args[0] if is_square else core
+        if (line := slopes(inner, [read])) is None:
+            raise Declined("the log posterior is not quadratic in the mean")
+        level, slope = substitute(inner, {read: centre}), line.get(read, ZERO)
+        k += coefficient * (level**2 if is_square else level)
+        b += coefficient * slope * (2 * level if is_square else ONE)
+        c -= 2 * coefficient * slope**2 * is_square
+    return [k, b, c]
+
+
+def normal_gamma(mean: Variable, scale: Variable, posterior: Posterior) -> Update:
+    """For two vectors, of which a power of one is the precision of the other in its prior and in the rows alike."""
+    law, axis = mean.law, mean.domain
+    if not (isinstance(law, Normal) and isinstance(axis, Axis) and scale.domain == axis and scale.scale == "log"):
+        raise Declined("they are not a normal mean and a positive variable along one axis")
+    if scale not in law.sd.sources("variable") or scale in law.mean_.sources("variable"):
+        raise Declined("the prior of the mean is not scaled by the other")
+    statements, powers = [], set()
+    for factor in posterior.touching([mean, scale]):
+        means, scales = _reads(factor.value, mean), _reads(factor.value, scale)
+        if means is None or not scales or len({_index(read) for read in means + scales}) > 1:
+            raise Declined(f"{factor} does not involve one entry of the scale")
+        [read], value = scales, unrefined(factor.value)
+        centre = at_index(law.mean_, axis.index, place := _index(read))
+        # In the order of `ddplang.sampler.updates.normal_gamma`, after a.
+        for k, part in enumerate(_about(value, means[0], centre) if means else [value], 1):
+            for core, coefficient in expand(part, [read, exp(read)], positive=True).items():
+                if k > 1 or core not in (ONE, read):
+                    powers.add(_exponent(core, exp(read)))
+                    statements.append((factor, factor.add(5 * place + k, -coefficient if k == 1 else coefficient)))
+                elif core is read:
+                    statements.append((factor, factor.add(5 * place, coefficient)))
+        if factor.prior_of is mean:
+            statements.append((factor, factor.add(5 * place + 4, centre)))
+    if len(powers) != 1 or (exponent := powers.pop()) is None:
+        raise Declined("their conditional is not normal-gamma")
+    terms = as_terms(f"normal_gamma_{mean.name}", "The a, r, b and c of each entry, and its prior mean.", statements)
+    reason = "given the rest, each entry's precision is gamma with its mean integrated out"
+    return Update("normal_gamma", "normal-gamma draw", reason, alone(mean) + alone(scale), terms, exponent=exponent)
 
 
 def beta(variable: Variable, posterior: Posterior) -> Update:

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from ddplang.design.design import Design
-from ddplang.ir.model import Kernel, Program
-from ddplang.ir.unrolling import as_one_loop, position_in_set
+from ddplang.ir.model import Kernel, Program, position_in_set
+from ddplang.ir.unrolling import as_one_loop
 from ddplang.plan.routines import Put, Routine
 from ddplang.posterior.fitted import Fitted
 from ddplang.symbolic.expr import Expr, number

@@ -1,0 +1,62 @@
+"""Finds the locations that can be integrated out of a cluster through sums over its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import permutations
+
+from ddplang.ir.domains import Axis
+from ddplang.ir.model import Variable
+from ddplang.plan.factors import Posterior
+from ddplang.plan.routines import Add
+from ddplang.plan.rules import RULES, normal_gamma
+from ddplang.plan.update import Declined, Update
+
+NORMAL_GAMMA = "normal-gamma"
+# The rules that draw exactly, from statistics that are sums. Means come first, as they tell clusters apart the best.
+_CONJUGATE = ("normal", "Dirichlet", "beta", "gamma")
+
+
+@dataclass(frozen=True)
+class Collapsible:
+    """Given any other locations, the variables of these exact updates are independent of each other."""
+
+    updates: tuple[Update, ...]
+    others: tuple[Variable, ...]
+
+
+def normal_gamma_updates(locations: Sequence[Variable], posterior: Posterior, without: Collection[str]) -> list[Update]:
+    """For vectors of means whose priors are scaled by a vector of variances."""
+    found: list[Update] = []
+    vectors = [each for each in locations if isinstance(each.domain, Axis) and NORMAL_GAMMA not in without]
+    for mean, scale in permutations(vectors, 2):
+        if all({mean, scale}.isdisjoint(update.variables) for update in found):
+            with suppress(Declined):
+                found.append(normal_gamma(mean, scale, posterior))
+    return found
+
+
+def _reads(update: Update) -> set[Variable]:
+    statements = (each for term in update.terms if term.routine for each in term.routine.statements)
+    parts = (part for each in statements if isinstance(each, Add) for part in (each.value, each.index, each.only_if))
+    return {variable for part in parts for variable in part.sources("variable")} | set(update.variables)
+
+
+def collapsible(locations: Sequence[Variable], pairs: Sequence[Update], posterior: Posterior) -> Collapsible | None:
+    """None unless a vector is among them. With few locations, draws from the prior start clusters well enough."""
+    vectors = [each for each in locations if isinstance(each.domain, Axis)]
+    candidates = list(pairs)
+    for group in (vectors, [each for each in locations if vectors and each not in vectors]):
+        for name, variable in ((name, variable) for name in _CONJUGATE for variable in group):
+            with suppress(Declined):
+                candidates.append(RULES[name](variable, posterior))
+    chosen: list[Update] = []
+    for update in candidates:
+        if all(_reads(update).isdisjoint(e.variables) and _reads(e).isdisjoint(update.variables) for e in chosen):
+            chosen.append(update)
+    covered = {variable for update in chosen for variable in update.variables}
+    if covered.isdisjoint(vectors):
+        return None
+    return Collapsible(tuple(chosen), tuple(each for each in locations if each not in covered))
