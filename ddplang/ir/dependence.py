@@ -17,6 +17,8 @@ def parents(program: Program, nodes: Iterable[Expr]) -> list[Giver]:
     """Those whose values the expressions read directly."""
     read = {leaf.data for node in nodes for leaf in node.leaves if leaf.op in ("column", "variable")}
     latents = (each for each in program.unobserved if not read.isdisjoint(each.variables))
+    if read.isdisjoint(program.responses):  # as is usual; a set may have thousands of kernels to look through
+        return [*latents]
     kernels = (each for each in program.kernels if any(c in read or c.owner in read for c in each.columns))
     return [*latents, *kernels]
 

@@ -10,9 +10,8 @@ from ddplang.families.base import Distribution, Family
 from ddplang.families.bounded import Beta
 from ddplang.families.matrices import Covariance
 from ddplang.families.multivariate import Dirichlet, Elliptical
-from ddplang.ir.model import Kernel, Mixture, Program, Unobserved, Variable, VectorLaw
+from ddplang.ir.model import Kernel, Mixture, Program, Unobserved, Variable, VectorLaw, position_in_set
 from ddplang.ir.units import counts_once
-from ddplang.ir.unrolling import position_in_set
 from ddplang.symbolic.arrays import Vector, along, mapped, summed
 from ddplang.symbolic.expr import (
     INF,

@@ -13,7 +13,7 @@ from ddplang.families.modifiers import Spike
 from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.array_laws import as_kernel
 from ddplang.ir.blocks import MixtureBuilder, declare, plain_column
-from ddplang.ir.columns import lower_column
+from ddplang.ir.columns import column_in, lower_column
 from ddplang.ir.domains import Order
 from ddplang.ir.expressions import condition, scalar, settled
 from ddplang.ir.families import declare_families
@@ -94,6 +94,7 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
         drawn=tuple(collector.drawn),
         processes=tuple(collector.processes),
         readable=_readable(top),
+        vectors={name: options for name, options in _public(top).items() if all(map(_is_vector, options))},
         mixtures=mixtures,
         orders=tuple(binding for binding in bindings if isinstance(binding, Order)),
         kernels=kernels,
@@ -146,18 +147,28 @@ def _options(binding: Any) -> tuple[Any, ...]:
     return binding.options if isinstance(binding, Choice) else (binding,)
 
 
-def _readable(top: Scope) -> dict[str, tuple[Process | Expr, ...]]:
-    entries = dict(top.entries)
+def _public(top: Scope) -> dict[str, tuple[Any, ...]]:
+    """What each name is, in each kind of component."""
+    entries, found = dict(top.entries), {}
     for owner, members in top.collector.namespaces.items():
         entries |= {f"{owner}.{name}": entry for name, entry in members.items()}
-    readable = {}
     for name, entry in entries.items():
         with suppress(ModelError):  # an ambiguous or partial location is a fault only where it is used
-            options = _options(entry.resolve())
-            if all(isinstance(each, Expr) or (isinstance(each, Process) and not each.variable) for each in options):
-                readable[name] = options
-            elif all(isinstance(each, tuple) and isinstance(each[0], Expr) for each in options):
-                readable |= {f"{name}[{k}]": entries for k, entries in enumerate(zip(*options, strict=False), 1)}
+            found[name] = _options(entry.resolve())
+    return found
+
+
+def _is_vector(value: object) -> bool:
+    return isinstance(value, Along) and isinstance(value.entry, Expr) and not column_in(value)
+
+
+def _readable(top: Scope) -> dict[str, tuple[Process | Expr, ...]]:
+    readable = {}
+    for name, options in _public(top).items():
+        if all(isinstance(each, Expr) or (isinstance(each, Process) and not each.variable) for each in options):
+            readable[name] = options
+        elif all(isinstance(each, tuple) and isinstance(each[0], Expr) for each in options):
+            readable |= {f"{name}[{k}]": entries for k, entries in enumerate(zip(*options, strict=False), 1)}
     return readable
 
 

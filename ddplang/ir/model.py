@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from ddplang.data.options import Missing
@@ -16,7 +16,21 @@ from ddplang.ir.domains import Axis, Blocks, Domain, Entries, Indexed, Levels, O
 from ddplang.ir.joint import JointLaw
 from ddplang.symbolic.arrays import Matrix
 from ddplang.symbolic.arrays import flattened as flattened
-from ddplang.symbolic.expr import ELEMENT, ONE, Expr, call, exp, item, log, log1m, maximum, minimum, summands, total
+from ddplang.symbolic.expr import (
+    ELEMENT,
+    ONE,
+    Expr,
+    call,
+    exp,
+    item,
+    log,
+    log1m,
+    maximum,
+    minimum,
+    number,
+    summands,
+    total,
+)
 from ddplang.symbolic.interval import Interval
 from ddplang.symbolic.loops import Along, Value
 
@@ -51,6 +65,12 @@ class Column:
 class Constant:
     name: str
     default: Expr
+
+
+@cache
+def position_in_set(place: int) -> Expr:
+    """As a constant, so that the code for one column is the code for all."""
+    return Expr("constant", data=Constant("[position]", number(place)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -332,6 +352,7 @@ class Program:
     frequency: Column | None  # it says how many equal rows each row stands for
     latents: tuple[Latent, ...]
     unobserved: tuple[Unobserved, ...]
+    vectors: dict[str, tuple[Along, ...]] = field(default_factory=dict, kw_only=True)  # as `readable`, for these
     unrolled_from: Program | None = field(default=None, kw_only=True)  # see `ddplang.ir.unrolling`
 
     @property

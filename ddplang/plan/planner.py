@@ -15,6 +15,7 @@ from ddplang.ir.model import Column, Kernel, Mixture, Program, Variable, flatten
 from ddplang.ir.unobserved import completed
 from ddplang.plan import sites
 from ddplang.plan.choosing import CARRIED, plan_updates
+from ddplang.plan.collapsing import Collapsible, collapsible, normal_gamma_updates
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Factor, Posterior, piece_of_kind
 from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, size_of
@@ -41,6 +42,7 @@ class MixturePlan:
     counter: Variable | None  # the whole number that the number of components rises with
     has_lone_field: bool  # its only location is a Gaussian process that can be integrated out
     crossed: Crossed | None
+    collapsible: Collapsible | None
     indicators: dict[Variable, Variable]  # of the continuous slabs among its locations
     walkers: tuple[Variable, ...]  # the shared variables that take part in the summed-out moves
     covariates: frozenset[Column]  # that its locations are processes over
@@ -103,7 +105,7 @@ class Plan:
         for each in self.mixtures:
             yield from (*each.log_likelihoods, *each.log_shares, *each.labelled_log_shares, *each.routines.values())
             yield from [each.crossed.routine] if each.crossed else ()
-            updates += each.updates + each.stick_updates
+            updates += each.updates + each.stick_updates + (each.collapsible.updates if each.collapsible else ())
         if self.unobserved:
             yield from self.unobserved.routines()
             updates += self.unobserved.updates
@@ -185,10 +187,11 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
         routines["log_stick_prior"] = summed("log_stick_prior", "Of a stick's variables.", sites.STICKS)
         routines["log_won"] = summed("log_won", "Of rows that a stick took.", sites.WON)
         routines["log_lost"] = summed("log_lost", "Of rows that passed a stick by.", sites.LOST)
-    atoms, sticks = (
-        plan_updates([variable for variable in variables if variable.in_masses == side], posterior, without)
-        for side in (False, True)
-    )
+    locations = [variable for variable in variables if not variable.in_masses]
+    pairs = normal_gamma_updates(locations, posterior, without)
+    unpaired = [each for each in locations if not any(each in pair.variables for pair in pairs)]
+    atoms = (*plan_updates(unpaired, posterior, without), *pairs)
+    sticks = plan_updates([variable for variable in variables if variable.in_masses], posterior, without)
     lone = CARRIED not in without and is_lone_field(mixture, posterior) and atoms[0].exact
     processes = [each for each in posterior.program.processes if each.mixture == index]
     of_locations = [each for each in processes if not any(v.in_masses for v in each.value.sources("variable"))]
@@ -205,6 +208,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
         counter=counter,
         has_lone_field=lone,
         crossed=crossed_fields(mixture, posterior) if lone else None,
+        collapsible=collapsible(locations, pairs, posterior),
         indicators=indicators,
         walkers=tuple(walkers),
         covariates=frozenset(

@@ -11,16 +11,21 @@ from ddplang.design.design import Design
 from ddplang.families.base import Distribution
 from ddplang.families.multivariate import Elliptical
 from ddplang.ir.dependence import Giver, in_order
+from ddplang.ir.likelihood import presence
 from ddplang.ir.model import Kernel, Program
 from ddplang.ir.units import is_by_row, is_sampled
 from ddplang.ir.unobserved import mapped, with_values
+from ddplang.ir.unrolling import as_one_loop
+from ddplang.plan.sites import TILE
+from ddplang.posterior.channels import channel_routine
 from ddplang.posterior.compiled.reading import predict_draws
 from ddplang.posterior.conditional import reads_of, require_whole_sets
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.reader import Reader, routine_of
+from ddplang.posterior.reader import Reader
 from ddplang.sampler.limits import require_memory
 from ddplang.symbolic.arrays import first_entries
 from ddplang.symbolic.expr import KEY, ZERO, Expr, fold, where
+from ddplang.symbolic.loops import every_entry
 
 # For some responses and latent draws: the rows in which each is not to be drawn, and its value there.
 Kept = Mapping[Expr, tuple[Expr, Expr]]
@@ -42,8 +47,13 @@ class Ancestral:
         self.values: dict[Expr, Expr] = {}
         self.responses: dict[str, Expr] = {}
         require_whole_sets(program, (each for kernel in program.kernels for each in kernel.law.arguments), self.kept)
+        numbers = {giver: number for number, giver in enumerate([*program.kernels, *program.unobserved])}
+        entries: dict[Giver, Expr] = {}
         for giver in in_order(program):
-            drawn = self._drawn(giver, [*program.kernels, *program.unobserved].index(giver))
+            if giver not in entries and isinstance(giver, Kernel) and (whole := as_one_loop(program, giver)):
+                members = [each for each in program.kernels if each.written is whole]
+                entries |= zip(members, self._drawn_along(whole, members, numbers[members[0]]), strict=True)
+            drawn = [entries[giver]] if giver in entries else self._drawn(giver, numbers[giver])
             if isinstance(giver, Kernel):
                 self.responses |= dict(zip(giver.names, drawn, strict=True))
             if not (isinstance(giver, Kernel) and giver.how == "between"):
@@ -61,6 +71,15 @@ class Ancestral:
             fold(KEY, number),
             ZERO if self.design and not self.design.has(giver.domain.position) else giver.domain.position,
         )
+
+    def _drawn_along(self, whole: Kernel, members: Sequence[Kernel], number: int) -> list[Expr]:
+        """The columns of a set, in one loop. If any is kept, so is all that a row has recorded of them."""
+        [index], law = whole.across, mapped(whole.law.finite, partial(with_values, values=self.values))
+        assert isinstance(law, Distribution)
+        drawn = law.draw(fold(self._key(whole, number), index))
+        if any(each.columns[0].leaf in self.kept for each in (whole, *members)):
+            drawn = where(presence(whole)[0], whole.leaves[0], drawn)
+        return every_entry(drawn, index, len(members))
 
     def _drawn(self, giver: Giver, number: int) -> list[Expr]:
         law = mapped(giver.law.finite, partial(with_values, values=self.values))
@@ -91,7 +110,8 @@ def in_components(
     require_memory(draws * width, f"{draws:,} draws of {len(rows):,} rows", "predict fewer rows at a time")
     results = np.empty((draws, width))
     if width:
-        fields = {"channels": len(values), "salt": salt}
-        reader = Reader(fitted, design, routine_of(fitted, *values), rows, pinned, fields, given or {})
-        reader.run(predict_draws, width, results.__setitem__)
+        routine, channels, count = channel_routine(fitted, design, values)
+        reader = Reader(fitted, design, routine, rows, pinned, {"channels": count, "salt": salt}, given or {})
+        reader.work, places = count * TILE, (count * np.arange(len(rows))[:, None] + channels).ravel()
+        reader.run(predict_draws, len(rows) * count, lambda draws, found: results.__setitem__(draws, found[:, places]))
     return results.reshape(draws, len(rows), len(values))

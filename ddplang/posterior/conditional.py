@@ -30,6 +30,8 @@ from ddplang.symbolic.algebra import slopes
 from ddplang.symbolic.arrays import Vector, cholesky
 from ddplang.symbolic.expr import NEG_INF, ONE, ZERO, Expr, equal, exp, log, substitute, total, walk, where
 
+_MOST_OF_SETS = 50  # each is compiled code of its own
+
 
 @dataclass(frozen=True)
 class PointMass(Distribution):
@@ -116,6 +118,11 @@ class Conditional:
         self.log_weights: list[Expr] = []
         self.nodes: dict[Column, int | None] = {}
         givers = ancestors(program, [*wanted, *given])
+        if sum(isinstance(each, Kernel) and each.written is not None for each in givers) > _MOST_OF_SETS:
+            raise UsageError(
+                f"a density or a condition can take {_MOST_OF_SETS} columns of a set; for whole rows, use "
+                "`log_likelihood`, `assign` or `predict`"
+            )
         require_whole_sets(program, with_ancestors(program, [*wanted, *given]), given)
         self.needed = set(walk(*wanted, *given, *(each for giver in givers for each in giver.law.arguments)))
         for number, giver in enumerate(in_order(program)):

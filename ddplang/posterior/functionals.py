@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from ddplang.ir.domains import Knots
 from ddplang.ir.joint import known_array
 from ddplang.ir.model import Kernel, Process, Program
 from ddplang.posterior.averages import over_grid
+from ddplang.posterior.channels import sets_of
 from ddplang.posterior.compiled.loading import LOG_MEAN, MEAN, UNMIXED
 from ddplang.posterior.compiled.quantiles import solve_quantiles
 from ddplang.posterior.conditional import PointMass, conditional_law, given_in
@@ -31,6 +33,7 @@ from ddplang.posterior.reader import over_points
 from ddplang.posterior.results import Axis, Draws
 from ddplang.posterior.targets import target_named
 from ddplang.symbolic.expr import ARGUMENT, INF, NEG_INF, Expr, call, equal, exp, where
+from ddplang.symbolic.loops import at_index
 
 _UNDERFLOW = 1e-100  # below this, a ratio is worked out in logs
 
@@ -254,13 +257,32 @@ def shaped(fitted: Fitted, points: Points, values: np.ndarray, axis: Axis | None
     return Draws.of(fitted.by_chain(values), axes, points.axis is not None)
 
 
+def _means_along_sets(fitted: Fitted, names: Collection[str], at: object, average: bool) -> dict[str, Draws]:
+    """A set's columns in one pass over the draws, where `at` gives no response and the kernel reads none."""
+    found = {}
+    for whole, own in sets_of(fitted.program).items():
+        if set(own) <= set(names) and not parents(fitted.program, whole.law.arguments):
+            first = Response.of(fitted, own[0], at, average)
+            points = points_at(fitted, at, columns_behind(fitted.program, whole.law.arguments), average)
+            if first.points.integral is None:
+                first.mean()  # which refuses a mean that the prior makes infinite
+                mean = at_index(cast(Distribution, whole.law).finite.mean(), whole.across[0], ARGUMENT)
+                means = over_points(fitted, points, mean, MEAN, np.arange(float(len(own)))[None, None])
+                defined = np.flatnonzero(~np.isnan(means).any(axis=(0, 1)))
+                found |= {own[k]: shaped(fitted, points, means[:, :, [k]], None) for k in defined}
+    return found
+
+
 def means(fitted: Fitted, response: str | None, at: object, average: bool, upper: object) -> Draws:
     """Of one response, or of each along a last axis."""
     names = unnamed_responses(fitted.program, at)
     if response is not None or len(names) == 1:
         return Response.asked(fitted, response, at, average).mean(upper)
     require_effect_on(fitted, at, names)
-    found = [Response.of(fitted, name, at, average).mean(upper) for name in names]
+    together = _means_along_sets(fitted, names, at, average) if upper is None else {}
+    found = [
+        together[name] if name in together else Response.of(fitted, name, at, average).mean(upper) for name in names
+    ]
     return Draws.of(np.stack(found, axis=-1), [*found[0].axes, {"response": names}], found[0].by_row)
 
 

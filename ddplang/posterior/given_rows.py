@@ -17,6 +17,7 @@ from ddplang.ir.likelihood import presence
 from ddplang.ir.model import Column, Kernel, Program, Unobserved
 from ddplang.ir.units import ROW, is_by_row, is_sampled
 from ddplang.ir.unobserved import completed, filled_values, not_recorded
+from ddplang.ir.unrolling import as_one_loop
 from ddplang.plan.routines import Routine
 from ddplang.posterior.ancestral import Ancestral, fitted_latents, in_components
 from ddplang.posterior.compiled.loading import ALLOCATION
@@ -56,6 +57,8 @@ def _weighing(design: Design, given: Collection[Column]) -> tuple[Program, list[
     """The part of the program that says how likely the given responses are, completed; and their kernels."""
     program = design.program
     kernels = [each for each in program.kernels if not set(each.columns).isdisjoint(given)]
+    if not modelled_covariates(program):  # the other columns of a set are blank, so one loop can take them all
+        kernels = list(dict.fromkeys(as_one_loop(program, each) or each for each in kernels))
     behind = ancestors(program, (argument for each in kernels for argument in each.law.arguments))
     coarse = (each for each in kernels if each.observation and modelled_covariates(program) & set(each.columns))
     needed = [*(each for each in behind if isinstance(each, Kernel)), *coarse]
@@ -64,7 +67,7 @@ def _weighing(design: Design, given: Collection[Column]) -> tuple[Program, list[
         each: each
         if not each.observation or design.has(*each.observation.arguments)
         else replace(each, observation=None)
-        for each in program.kernels
+        for each in dict.fromkeys([*program.kernels, *program.written.kernels])
         if each in kernels or each in behind
     }
     drawn = [held[each] for each in needed if design.by_row(total(not_recorded(held[each]))).any()]

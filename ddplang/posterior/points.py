@@ -43,8 +43,21 @@ def _is_scalar(value: object) -> bool:
     return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
+def by_member(program: Program, at: Mapping[str, object]) -> dict[str, object]:
+    """With each set that is named split into its columns. It has one value for all, one for each, or rows of those."""
+    found = dict(at)
+    for owner in (each for each in program.written.columns if each.patterns and each.name in at):
+        names, given = [each.name for each in program.columns if each.owner is owner], found.pop(owner.name)
+        values = np.asarray(given, object)
+        if values.ndim > 2 or values.shape[-1:] not in ((), (len(names),)):
+            raise UsageError(f"`at` must give `{owner.name}` 1 value, {len(names)} values, or rows of {len(names)}")
+        columns = np.broadcast_to(values, (*values.shape[:-1], len(names))).T.tolist()
+        found = dict(zip(names, columns, strict=True)) | found
+    return found
+
+
 def named_columns(program: Program, at: Mapping[str, object]) -> list[Column]:
-    names = {column.name: column for column in program.columns}
+    names, at = {column.name: column for column in program.columns}, by_member(program, at)
     for name in at.keys() - names.keys():
         hint = suggestion(str(name), names) or f"its columns are {', '.join(names)}"
         raise UsageError(f"`at` names `{name}`, which is not a column of the model; {hint}")
@@ -58,6 +71,7 @@ def given_columns(fitted: Fitted, at: object) -> tuple[Columns, bool]:
     if not isinstance(at, Mapping):
         columns = set(program.columns) - (program.responses - modelled_covariates(program))
         return read_columns(program, at, (), columns, fitted.headers, fitted=fitted.design.columns), False
+    at = by_member(program, at)
     size = max((len(value) for value in at.values() if not _is_scalar(value)), default=None)
     table = {
         name: [np.asarray(value).item()] * (size or 1) if _is_scalar(value) else value for name, value in at.items()
@@ -97,7 +111,7 @@ def points_at(
     needed = _with_responses(fitted.program, fitted.program.plain(needed), given, as_recorded)
     others = [column for column in fitted.program.columns if column in needed and column.name not in given.values]
     if others and not average:
-        example = ", ".join(f'"{column.name}": ...' for column in others)
+        example = ", ".join(f'"{column.name}": ...' for column in dict.fromkeys(each.owner or each for each in others))
         raise UsageError(f"this depends on columns that are not given: pass `at={{{example}}}`, or `average=True`")
     columns, weights = given, np.ones(1)
     if others:

@@ -19,6 +19,7 @@ from ddplang.ir.model import Column, Program
 from ddplang.ir.units import ROW, is_sampled, units_of
 from ddplang.ir.unobserved import filled_values
 from ddplang.posterior.ancestral import Ancestral, fitted_latents, in_components
+from ddplang.posterior.channels import along_sets
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import kernel_of, name_of, response_names
 from ddplang.posterior.given_rows import draws_given
@@ -34,10 +35,12 @@ def response_draws(program: Program) -> list[Expr]:
 
 
 def _predicted(program: Program, names: Sequence[str], noise: bool, drawn: Ancestral) -> list[Expr]:
-    values = []
+    values, means = [], {} if noise else along_sets(program, lambda kernel: drawn.resolved(kernel.law.finite.mean()))
     for name in names:
         if noise and name in drawn.responses:
             values.append(drawn.responses[name])
+        elif name in means:
+            values.append(means[name])
         elif (target := target_named(program, name)) is None:
             raise UsageError(f"the mean of `{name}` is not available; predict it with noise")
         else:

@@ -31,7 +31,7 @@ from ddplang.symbolic.expr import ARGUMENT, NEG_INF, ZERO, Expr, equal, exp, sca
 
 PREDICTOR = Expr("argument", data="predictor")
 
-_ROWS_A_CALL = 1 << 16
+_ROWS_A_CALL, _NUMBERS_A_CALL = 1 << 16, 1 << 22
 _ROW_DRAWS_A_CHUNK = 1 << 17
 _TRIAL_DRAWS = 12  # in which the nodes of an integral are refined
 _LEAST_DRAWS = 8  # a chunk's first search for a quantile starts from nothing
@@ -242,7 +242,7 @@ def _over_rows(
     routine, pinned, step = (
         routine_of(fitted, value),
         pinned_units(fitted, points.design),
-        max(1, _ROWS_A_CALL // group),
+        max(1, min(_ROWS_A_CALL, _NUMBERS_A_CALL // (1 + len(fitted.design.columns.values))) // group),
     )
     for first in range(0, outputs, step):
         chosen = slice(first, min(first + step, outputs))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from ddplang.design.columns import Columns
 from ddplang.design.design import Design
 from ddplang.design.frequency import counted_rows, written_out
 from ddplang.diagnostics import UsageError
-from ddplang.ir.model import Program
+from ddplang.ir.model import Program, flattened
 from ddplang.plan.planner import Plan
 from ddplang.posterior.ancestral import Ancestral, in_components
 from ddplang.posterior.fitted import Fitted
@@ -28,6 +30,7 @@ from ddplang.sampler.problem import Problem
 from ddplang.sampler.sampler import Sampler
 from ddplang.sampler.samples import SUMMARY
 from ddplang.symbolic.expr import Expr
+from ddplang.symbolic.loops import every_entry
 
 
 class Simulation(NamedTuple):
@@ -68,25 +71,31 @@ def prior_design(
         copies = columns.values.setdefault(name := program.frequency.name, np.ones(columns.size))
         require_memory(10 * int(copies.sum()), f"{copies.sum():,.0f} rows", f"use smaller values of `{name}`")
         columns, _ = written_out(columns, name, copies)
-    design = _Referenced(program, columns, values)
+    sets, referred = {column for column in program.columns if column.patterns}, None
     if reference is not None:
-        read = {*summarised(program), *filter(None, [program.frequency])}
-        design.reference = Design(
-            program, counted_rows(program, read_columns(program, reference, (), read, renamed)), values
-        )
+        read = {*summarised(program), *sets, *filter(None, [program.frequency])}
+        referred = counted_rows(program, read_columns(program, reference, (), read, renamed))
+    # The headers of a set of responses are those of the reference, or else of the table.
+    named = referred or (
+        read_columns(program, table, (), sets, renamed) if sets and not isinstance(table, int) else None
+    )
+    columns = replace(columns, members=(named.members if named else {}) | columns.members)
+    design = _Referenced(program, columns, values)
+    design.reference = referred and Design(design.program, referred, values)
     check_design(design, needed)
     return design
 
 
 def simulate(plan: Plan, module: Module, design: Design, seed: int | None, fix: Mapping[str, Any]) -> Simulation:
-    program, problem = plan.program, Problem(plan, module, design, "tracked")
+    program, problem = design.program, Problem(plan, module, design, "tracked")
     sampler = Sampler(problem, np.random.SeedSequence(seed))
     sampler.restart.fixed = fixed_shared(plan, design, fix)
     fitted = Fitted(problem, sampler.draw(1, 1), 1, 1)
     names, locations = response_names(program), _by_row(program)
     pinned = [units.tracked_of_rows(design.size) for units in problem.units]
     drawn = Ancestral(program)
-    wanted = [*drawn.responses.values(), *map(drawn.resolved, locations.values())]
+    vectors = _vectors_by_row(design, drawn)
+    wanted = [*drawn.responses.values(), *map(drawn.resolved, locations.values()), *chain(*vectors.values())]
     [values] = in_components(fitted, design, np.arange(design.size), pinned, wanted)
 
     require_defined(values[None], names)
@@ -100,7 +109,9 @@ def simulate(plan: Plan, module: Module, design: Design, seed: int | None, fix: 
     for mixture in program.mixtures:
         positions = fitted.samples.trace[0, problem.layout.summaries[mixture.index] + SUMMARY :]
         parameters[f"{mixture.name}.component"] = positions[pinned[mixture.index]].astype(int) + 1
-    parameters |= dict(zip(locations, values[:, len(names) :].T, strict=True))
+    parameters |= dict(zip(locations, values[:, len(names) :].T, strict=False))
+    ends = np.cumsum([len(names) + len(locations), *map(len, vectors.values())])
+    parameters |= dict(zip(vectors, np.split(values, ends, axis=1)[1:], strict=False))
     return Simulation(_recorded(design, dict(zip(names, values.T, strict=False))), parameters)
 
 
@@ -112,6 +123,18 @@ def _by_row(program: Program) -> dict[str, Expr]:
         short, kinds = name.partition(".")[2], next(m.kind for m in program.mixtures if name.startswith(f"{m.name}."))
         found[short if short in program.readable else name] = in_any_kind(kinds, program.readable[name])
     return found | {name: target.value for name, target in targets.items() if target.value}
+
+
+def _vectors_by_row(design: Design, drawn: Ancestral) -> dict[str, list[Expr]]:
+    """The same for the entries of each location whose length is data."""
+    program, found = design.program, {}
+    for name, options in program.vectors.items():
+        owner, _, short = name.partition(".")
+        for mixture in (each for each in program.mixtures if each.name == owner):
+            index, count = options[0].index, design.length(options[0].axis)
+            value = in_any_kind(mixture.kind, tuple(flattened(option.at(index))[0] for option in options))
+            found[short if short in program.vectors else name] = every_entry(drawn.resolved(value), index, count)
+    return found
 
 
 def _recorded(design: Design, responses: dict[str, np.ndarray]) -> dict[str, Any]:

@@ -13,12 +13,14 @@ from typing import NamedTuple
 from ddplang.plan.explain import Explanation, Step, process_steps
 from ddplang.plan.planner import Plan
 from ddplang.sampler.moves.allocation import Allocation
+from ddplang.sampler.moves.collapsed_allocation import CollapsedAllocation
 from ddplang.sampler.moves.exchange import Exchange
 from ddplang.sampler.moves.gibbs import RedrawMasses, UpdateLocations, UpdateShared, UpdateSticks
 from ddplang.sampler.moves.jumps import Jumps
 from ddplang.sampler.moves.labels import Reorder, SwapLabels
 from ddplang.sampler.moves.look_ahead import LookAhead
 from ddplang.sampler.moves.move import Move, Setting, Value
+from ddplang.sampler.moves.sequential_split import SequentialSplit
 from ddplang.sampler.moves.split_merge import SplitMerge
 from ddplang.sampler.moves.standard import (
     Restore,
@@ -51,6 +53,7 @@ def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
     first, last = ((), (LookAhead, Allocation)) if plan.unobserved else ((LookAhead, Allocation), ())
     for setting in settings:
         yield from (Turn(kind, setting) for kind in (*first, SplitMerge, Transfer, Exchange))
+        yield from (Turn(kind, setting) for kind in (SequentialSplit, CollapsedAllocation))
         if setting.mixture.has_lone_field:
             from ddplang.sampler.moves.crossed import RegroupCrossed  # these bring in LAPACK
             from ddplang.sampler.moves.regroup import Regroup

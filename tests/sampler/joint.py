@@ -62,7 +62,9 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None, for
     candidates = source.draw(max(3 * replicates, 40) if labels else replicates, 1)
     before = _agreeing_with_labels(prior, candidates, table).select(slice(replicates))
     truth = _responses(prior, before, salt=0)
-    recorded = _recorded(prior.design, dict(zip(response_names(program), np.moveaxis(truth, 2, 0), strict=True)))
+    recorded = _recorded(
+        prior.design, dict(zip(response_names(prior.design.program), np.moveaxis(truth, 2, 0), strict=True))
+    )
 
     design = bind(program, Data(table | {name: values[0] for name, values in recorded.items()}, as_is=True))
     sampler = _sampler(replace(model.problem(design), rows="tracked"), seeds[1], forced)
@@ -187,7 +189,8 @@ def _tables(problem, recorded):
     values = {name: np.tile(each, count) for name, each in design.columns.values.items()}
     values |= {name: each.ravel() for name, each in recorded.items()}
     stacked = design.at(Columns(count * design.size, values, design.columns.labels, str))
-    changing = [k for k, node in enumerate(nodes) if any(each.name in recorded for each in node.sources("column"))]
+    read = [design.program.plain(node.sources("column")) for node in nodes]
+    changing = [k for k, columns in enumerate(read) if any(each.name in recorded for each in columns)]
     changing = [k for k in changing if ROW not in nodes[k].sources("column")]  # the blanks stay where they are
     found = table_of(stacked, [nodes[k] for k in changing], np.arange(stacked.size)).reshape(-1, count, design.size)
     tables = [np.repeat(each[:, None], count, axis=1) for each in problem.tables]
@@ -328,7 +331,7 @@ def _statistics(problem, samples, recorded):
             # The values that a head's slot has for the tail's variables are never used.
             numbers[name] = np.where(z < len(mixture.head), 0, own[:, :, 1 + place])
         found |= {f"{mixture.name}.{name}": values for name, values in numbers.items()}
-    replicas, program = _responses(problem, samples, salt=1), problem.plan.program
+    replicas, program = _responses(problem, samples, salt=1), problem.design.program
     for kernel in program.kernels:
         for name, column in zip(itertools.cycle(kernel.names), kernel.columns):
             errors = np.nan_to_num(replicas[:, :, response_names(program).index(name)] - recorded[column.name])

@@ -225,7 +225,7 @@ def _findings(fitted: Fitted, sheet: _Sheet, logs: np.ndarray, grouping: Groupin
 def misfits(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -> list[Finding]:
     """The chance of a false alarm is shared equally among the groupings, and then among the checks of each."""
     sheets = list(_sheets(fitted, responses, rows)) if responses else []
-    weight, found = sum(sheet.weight for sheet in sheets), []
+    weight, found = sum(sheet.weight * sheet.response.stands_for for sheet in sheets), []
     for sheet in sheets:
         logs = _tilts(sheet.atom is not None).logs(sheet.placed)
         for groupings, part in ((sheet.singles, 1), (sheet.pairs, len(sheet.pairs))):

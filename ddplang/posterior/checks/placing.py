@@ -47,6 +47,7 @@ class Recorded:
     kernel: Kernel
     name: str
     law: Distribution
+    stands_for: float = 1  # how many columns of a wide set it was chosen from
 
     @staticmethod
     def all_of(design: Design) -> list[Recorded]:
@@ -116,14 +117,16 @@ def _given_other_entries(kernel: Kernel, law: Elliptical) -> Distribution:
     return law.entry_given(position, kernel.leaves, tuple(map(_is_given, kernel.names)))
 
 
-def _cdf(program: Program, conditional: bool) -> Expr:
-    """One routine serves every response. For a lone one it is that of `fit.cdf`, so neither is compiled twice."""
+def _cdf(program: Program, response: Recorded, conditional: bool) -> Expr:
+    """One routine serves a set, and one every other response. For a lone one it is that of `fit.cdf` too."""
     options: list[tuple[Expr, Distribution]] = []
-    for kernel in program.kernels:
+    plain = [each for each in program.kernels if not each.written]
+    for kernel in [response.kernel] if response.kernel.written else plain:
         if conditional and isinstance(kernel.law, Elliptical):
             options.append((total(map(_is_target, kernel.names)), _given_other_entries(kernel, kernel.law)))
         else:
-            options += [(_is_target(name), law) for name in kernel.names if (law := marginal(kernel, name))]
+            names = [response.name] if kernel.written else kernel.names
+            options += [(_is_target(name), law) for name in names if (law := marginal(kernel, name))]
     cdfs = [(target, probability(law.log_cdf(ARGUMENT))) for target, law in options]
     return cdfs[0][1] if len(cdfs) == 1 else total(where(target, cdf, 0) for target, cdf in cdfs)
 
@@ -144,7 +147,7 @@ class View:
     @staticmethod
     def of(fitted: Fitted, rows: int) -> View:
         """With as many draws as that many rows can afford."""
-        affordable = min(_ROW_DRAWS, _TERMS / fitted.samples.terms / len(fitted.program.kernels)) / rows
+        affordable = min(_ROW_DRAWS, _TERMS / fitted.samples.terms / len(fitted.program.written.kernels)) / rows
         count, size = int(np.clip(affordable, _LEAST_DRAWS, _MOST_DRAWS)), fitted.design.size
         few = fitted.select(((np.arange(count) + 0.5) / count * len(fitted.samples)).astype(int))
         pairs = zip(fitted.problem.plan.mixtures, fitted.problem.units, strict=True)
@@ -174,7 +177,7 @@ class View:
         """With shape (draw, row)."""
         found = np.tile(1.0 * (at > 0), (len(self.fitted.samples), 1))
         if (finite := np.isfinite(at)).any():
-            value = _cdf(self.fitted.program, bool(self.given))
+            value = _cdf(self.fitted.program, response, bool(self.given))
             value = with_values(value, filled_values(self.fitted.problem.plan.completed))
             found[:, finite] = self._read(value, response, rows, at, finite)
             if np.isnan(found).any():  # an empty component has overflowed

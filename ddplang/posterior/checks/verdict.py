@@ -14,6 +14,7 @@ from ddplang.posterior.checks.grouping import checked_copies
 from ddplang.posterior.checks.misfit import misfits
 from ddplang.posterior.checks.orders import Conflict, conflicts
 from ddplang.posterior.checks.placing import Recorded
+from ddplang.posterior.checks.screening import screened
 from ddplang.posterior.copies import singled_out
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.hypotheses import Hypotheses
@@ -39,7 +40,7 @@ class Adequacy:
         priors = [Finding("prior", message=each) for each in cautions if each.startswith(PRIOR_OF)]
         try:
             fitted, rows = singled_out(fitted, checked_copies(fitted.design, len(Recorded.all_of(fitted.design))))
-            responses = Recorded.all_of(fitted.design)
+            responses = screened(fitted, Recorded.all_of(fitted.design), rows)
             orders, others = conflicts(fitted, responses, rows), misfits(fitted, responses, rows)
         except Exception as error:  # nothing that goes wrong here may cost the run its draws, or pass for a good fit
             message = f"the fit could not be checked against its data ({type(error).__name__}: {error})"

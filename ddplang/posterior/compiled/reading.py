@@ -197,7 +197,7 @@ def _pick(mix: Mixture, stored: Stored, first: int, size: int, key: int, slots: 
 @Entry
 def predict_draws(request: Request, first: int, last: int, out: Floats) -> float:
     """Picks a component for each unit, and runs the routine there."""
-    chain, values, chosen = request.chain, stack(request.channels * TILE), stack(TILE)
+    chain, values, chosen = request.chain, request.work, stack(TILE)
     table = chain.mixtures[0].data.table
     for draw in range(first, last):
         load_draw(request, draw)

@@ -29,6 +29,7 @@ _MODULES = {
     "newton_block": "newton",
     "slice_sample": "slice",
     "dirichlet": "dirichlet",
+    "normal_gamma": "normal_gamma",
     "gaussian_field": "field",
     "collapsed": "carried",
     "shift_together": "carried",

@@ -19,7 +19,7 @@ from ddplang.native.structs import Floats
 from ddplang.sampler.updates.terms import current, statistics_of
 from ddplang.sampler.updates.update import SAMPLE, SCORE, Focus, Update
 
-_COUNT, _CONCENTRATION, _RUN, _WIDTH = range(4)  # the terms give these for each entry
+COUNT, CONCENTRATION, RUN, WIDTH = range(4)  # the terms give these for each entry
 
 
 @helper
@@ -36,8 +36,8 @@ def _log_sum(logs: Floats, size: int) -> float:
 def _update_run(logs: Floats, statistics: Floats, size: int, focus: Focus) -> float:
     prior, posterior, log_density = 0.0, 0.0, 0.0
     for j in range(size):
-        shape = statistics[_WIDTH * j + _CONCENTRATION] + statistics[_WIDTH * j + _COUNT]
-        prior, posterior = prior + statistics[_WIDTH * j + _CONCENTRATION], posterior + shape
+        shape = statistics[WIDTH * j + CONCENTRATION] + statistics[WIDTH * j + COUNT]
+        prior, posterior = prior + statistics[WIDTH * j + CONCENTRATION], posterior + shape
         if focus.mode != SCORE:
             logs[j] = draw_log_gamma(focus.chain.next_key(), shape)
     log_sum = _log_sum(logs, size)
@@ -51,19 +51,19 @@ def _update_run(logs: Floats, statistics: Floats, size: int, focus: Focus) -> fl
     # The shares have the same density at any sum. At this one its terms do not cancel.
     log_typical = np.log(posterior)
     for j in range(size):
-        shape = statistics[_WIDTH * j + _CONCENTRATION] + statistics[_WIDTH * j + _COUNT]
+        shape = statistics[WIDTH * j + CONCENTRATION] + statistics[WIDTH * j + COUNT]
         log_density += log_gamma_density(shape, logs[j] - log_sum + log_typical)
     return log_density - log_gamma_density(posterior, log_typical) + log_gamma_density(prior, log_sum)
 
 
 @Entry
 def dirichlet(update: Update, focus: Focus) -> float:
-    statistics, first = statistics_of(update, focus, _WIDTH * update.size), update.places[0]
+    statistics, first = statistics_of(update, focus, WIDTH * update.size), update.places[0]
     logs, start, log_density = shifted(current(focus), first), 0, 0.0
     for j in range(update.size):
         if focus.mode == SCORE:
             logs[j] = focus.goal[first + j]
-        if j + 1 == update.size or statistics[_WIDTH * (j + 1) + _RUN] != statistics[_WIDTH * j + _RUN]:
-            log_density += _update_run(shifted(logs, start), shifted(statistics, _WIDTH * start), j + 1 - start, focus)
+        if j + 1 == update.size or statistics[WIDTH * (j + 1) + RUN] != statistics[WIDTH * j + RUN]:
+            log_density += _update_run(shifted(logs, start), shifted(statistics, WIDTH * start), j + 1 - start, focus)
             start = j + 1
     return log_density
