@@ -11,6 +11,7 @@ from ddplang.diagnostics import Diagnostic
 from ddplang.families.base import Distribution, Family
 from ddplang.families.categorical import Cumulative
 from ddplang.families.modifiers import Spike, Truncated
+from ddplang.families.multinomial import Multinomial
 from ddplang.ir.categories import WRITTEN_OUT, Cuts
 from ddplang.ir.model import Kernel, Program
 from ddplang.symbolic.expr import walk
@@ -26,7 +27,7 @@ def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic]:
 
 def _check_kernel(kernel: Kernel, program: Program) -> Iterator[Diagnostic]:
     law = kernel.law
-    discrete = isinstance(law, Distribution) and law.discrete
+    discrete = law.discrete if isinstance(law, Distribution) else isinstance(law, Multinomial)
     for column in kernel.columns:
         whole = column.type in ("count", "flag", "group")
         if discrete and not whole and kernel.how != "between":

@@ -6,6 +6,7 @@ from ddplang.diagnostics import model_error
 from ddplang.families.base import Distribution
 from ddplang.families.categorical import Categorical, OnLevels, OrderedLogistic, OrderedProbit
 from ddplang.families.modifiers import Spike
+from ddplang.families.multinomial import Multinomial
 from ddplang.families.positive import Gamma
 from ddplang.ir.categories import WRITTEN_OUT, Cuts, Runs, SetLevels, is_share, levels_axis, own_levels, share_of
 from ddplang.ir.domains import Axis
@@ -74,12 +75,26 @@ def lower_kernel_law(node: tree.Kernel, columns: tuple[Column, ...], scope: Scop
     """`columns` are the responses, or the two bounds of one."""
     if callee_name(node.distribution) in LEVEL_KERNELS:
         return _on_levels(node, columns, scope)
-    law = lower_law(node.distribution, scope)
+    is_multinomial = callee_name(node.distribution) == "Multinomial"
+    law = _multinomial(node, columns[0], scope) if is_multinomial else lower_law(node.distribution, scope)
     for column in (each for each in columns if each.type == "group"):
         kind, kernel = ("an ordinal", "OrderedLogistic") if column.ranked else ("a group", "Categorical")
         note, mend = f"`{law.name}` draws numbers, not levels", f"use `{kernel}`, or declare it as `real` or `count`"
         raise scope.type_error(f"`{column.name}` is {kind}", node.responses[0], note, mend)
     return law
+
+
+def _multinomial(node: tree.Kernel, counts: Column, scope: Scope) -> Multinomial:
+    call = node.distribution
+    assert isinstance(call, tree.Call)
+    if len(node.responses) > 1 or not counts.patterns:
+        note, mend = "each row shares its total among several columns", 'write `data counts[]: count from "a", "b"`'
+        raise scope.type_error("the response of `Multinomial` is a set of counts", node.responses[0], note, mend)
+    written, index, name = arguments_of(call, scope, ["p"])["p"], counts.axis.index, f"total.{counts.name}"
+    _refuse_runs(vector := probabilities(written, "Multinomial", scope), written, scope)
+    p = entry_at(vector, index, written, scope)
+    assert isinstance(p, Expr)
+    return Multinomial(Column(name, "count", name, counts.span).leaf, index, p)
 
 
 def _on_levels(node: tree.Kernel, columns: tuple[Column, ...], scope: Scope) -> OnLevels:
