@@ -20,6 +20,7 @@ from ddplang.design.reading import read_columns
 from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike, family_of
+from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import Dirichlet, Elliptical
 from ddplang.ir.dependence import mixtures_in, unit_columns, with_ancestors
 from ddplang.ir.domains import Cells, Entries
@@ -244,7 +245,7 @@ def _check_responses(design: Design, kernel: Kernel) -> None:
     present = np.array([design.by_row(each) > 0 for each in presence(kernel)])
     if isinstance(law, Distribution):
         _check_scalar_responses(design, kernel, law, present[0])
-    elif not isinstance(law, Elliptical):
+    elif not isinstance(law, Elliptical | Multinomial):
         complete = present.all(axis=0)
         _refuse(design, present.any(axis=0) & ~complete, leaves, f"`{law.name}` needs all of its responses or none")
         values = np.stack([design.by_row(leaf) for leaf in leaves], axis=-1)

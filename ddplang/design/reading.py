@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ddplang.data.table import Table, read_table
 from ddplang.design.columns import Columns
 from ddplang.design.frequency import counted_rows
 from ddplang.design.sets import headers_of, member_names, refuse_overlaps, with_arrays_split
+from ddplang.design.totals import totals_in, with_total
 from ddplang.diagnostics import DataError, DataFaults, UsageError, suggestion
 from ddplang.ir.domains import is_pattern
 from ddplang.ir.model import Column, Program
@@ -87,7 +89,9 @@ def read_columns(
     renamed = renamed or {}
     check_names(program, [*renamed, *Data.of(data).codes])
     has_codes = fitting or isinstance(data, Data | str | os.PathLike)
-    table, headers = _located(program, data, needed, optional, renamed, trusted=not has_codes)
+    totals = {total: counts for total, counts in totals_in(program).items() if total in {*needed, *optional}}
+    wanted = set(needed) - totals.keys(), {*optional, *totals, *totals.values()}
+    table, headers = _located(program, data, *wanted, renamed, trusted=not has_codes)
     refuse_overlaps(program, table, headers)
     owners = {column: column.owner or column for column in headers}
 
@@ -126,6 +130,11 @@ def read_columns(
     sets = dict.fromkeys(column.owner for column in headers if column.owner)
     members = {owner.name: [column.name for column in headers if column.owner is owner] for owner in sets}
     read = Columns(table.size, values, labels, table.describe_rows, blanks, members=members)
+    for total, counts in totals.items():
+        names = [each.name for each in program.columns if each.owner is counts] or members.get(counts.name, [])
+        read = with_total(read, total, names, total in needed)
+        unasked = set() if counts in {*needed, *optional} else set(names) - {each.name for each in (*needed, *optional)}
+        read = replace(read, values={name: each for name, each in read.values.items() if name not in unasked})
     return counted_rows(program, read) if fitting else read
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ddplang.families.base import Distribution, Family
 from ddplang.families.bounded import Beta
 from ddplang.families.matrices import Covariance
+from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import Dirichlet, Elliptical
 from ddplang.ir.model import Kernel, Mixture, Program, Unobserved, Variable, VectorLaw, position_in_set
 from ddplang.ir.units import counts_once
@@ -139,6 +140,10 @@ def pieces(kernel: Kernel, may_be_missing: bool = True) -> list[Piece]:
         return [_density(law, kernel.values, ONE)]
     if isinstance(law, Elliptical):
         return _elliptical_pieces(law, *vector_response(kernel))
+    if isinstance(law, Multinomial):  # a row has all of its counts or none
+        [counts] = (kernel.written or kernel).leaves
+        ways, has_count = law.log_ways(counts), equal(counts, counts)
+        return [Piece(law.log_chances(counts), has_count, across=(law.index,)), Piece(ways, equal(ways, ways))]
     if not isinstance(law, Distribution):
         return [_density(law, kernel.leaves, equal(total(present), len(present)))]
     seen = record(kernel)
@@ -230,6 +235,8 @@ def marginal(kernel: Kernel, name: str) -> Distribution | None:
         return law
     if isinstance(law, Elliptical):
         return law.marginal(entry_position(law, index))
+    if isinstance(law, Multinomial):
+        return law.marginal(position_in_set(index))
     if isinstance(law, Dirichlet):
         return Beta(law.concentrations[index], total(law.concentrations) - law.concentrations[index])
     assert isinstance(law, Covariance)

@@ -10,6 +10,7 @@ from typing import Any
 from ddplang.diagnostics import ModelError, Source, model_error
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike
+from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.array_laws import as_kernel
 from ddplang.ir.blocks import MixtureBuilder, declare, plain_column
@@ -88,7 +89,7 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
     return Program(
         source=source,
         imports=imports,
-        columns=leaves("column"),
+        columns=(*leaves("column"), *(each.law.n.data for each in kernels if isinstance(each.law, Multinomial))),
         constants=leaves("constant"),
         variables=tuple(collector.variables),
         drawn=tuple(collector.drawn),
@@ -203,7 +204,7 @@ def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
     if isinstance(law, ArrayLaw):
         law, size = as_kernel(law, len(node.responses), node.distribution, scope)
     else:
-        size = 1 if isinstance(law, Distribution) else len(law.arguments)
+        size = 1 if isinstance(law, Distribution | Multinomial) else len(law.arguments)
     if size != len(node.responses):
         message = f"`{law.name}` draws {size} number{'s' * (size > 1)} here, not {len(node.responses)}"
         mend = "match the responses to the distribution, or write one kernel for each"

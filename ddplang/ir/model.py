@@ -10,6 +10,7 @@ from typing import Any
 from ddplang.data.options import Missing
 from ddplang.diagnostics import Source, Span
 from ddplang.families.base import Distribution, Scale
+from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import ArrayLaw, Dirichlet, MvNormal
 from ddplang.families.own import OwnFamily
 from ddplang.ir.domains import Axis, Blocks, Domain, Entries, Indexed, Levels, Order
@@ -36,7 +37,7 @@ from ddplang.symbolic.loops import Along, Value
 
 MAX_COMPONENTS = 20_000
 
-VectorLaw = ArrayLaw | Dirichlet
+VectorLaw = ArrayLaw | Dirichlet | Multinomial
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from ddplang.data.levels import skeleton
 from ddplang.design.bind import check_design, columns_behind, read_columns
 from ddplang.design.columns import Columns
 from ddplang.design.design import Design
+from ddplang.design.totals import with_one_trial
 from ddplang.diagnostics import DataError, DdpWarning, UsageError, suggestion
 from ddplang.ir.dependence import modelled_covariates, unit_columns
 from ddplang.ir.domains import Cells, Levels
@@ -109,6 +110,8 @@ def points_at(
     """
     given, is_scalar = given_columns(fitted, at)
     needed = _with_responses(fitted.program, fitted.program.plain(needed), given, as_recorded)
+    axis = None if is_scalar else axis_of(given)
+    given = given if average else with_one_trial(given, fitted.program, needed)
     others = [column for column in fitted.program.columns if column in needed and column.name not in given.values]
     if others and not average:
         example = ", ".join(f'"{column.name}": ...' for column in dict.fromkeys(each.owner or each for each in others))
@@ -129,7 +132,7 @@ def points_at(
             column.name: base.labels[column.name] for column in others if column.name in base.labels
         }
         columns = Columns(columns.size, columns.values, labels, columns.describe_rows)
-    return Points(new_design(fitted, columns, needed), given.size, weights, None if is_scalar else axis_of(given))
+    return Points(new_design(fitted, columns, needed), given.size, weights, axis)
 
 
 def check_levels(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> None:
