@@ -371,6 +371,8 @@ class Design(Axes):
             return np.broadcast_to(self.evaluate(subject), (self.size_of(index.data[0]), 1)).astype(float).ravel()
         if kind == "sites":  # each chain has its own
             return np.zeros(1)
+        if kind == "keys":
+            return np.array([_hashed(cell) for cell in self.cells(subject)], float)
         if kind == "code":
             levels, label = self.levels_of(subject[0]), subject[1]
             return np.array([levels.index(label) if label in levels else -1], float)

@@ -10,9 +10,10 @@ from ddplang.families.base import Distribution
 from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.categories import Cuts
 from ddplang.ir.domains import Domain
+from ddplang.ir.joint import known_array
 from ddplang.ir.likelihood import Piece
 from ddplang.ir.model import Variable, element_of
-from ddplang.symbolic.expr import KEY, ONE, Expr, fold
+from ddplang.symbolic.expr import KEY, ONE, Expr, fold, item
 
 Scope = Domain | Literal["rows"] | None
 
@@ -76,7 +77,7 @@ def prior_draws(name: str, mixture: int | None, variables: Sequence[Variable]) -
     for tag, variable in enumerate(variables):
         law, key, domain = variable.law, fold(KEY, tag), variable.domain
         if variable.levels:
-            key = fold(key, Expr("level_key", *variable.levels.inputs))
+            key = fold(key, item(known_array("keys", variable.levels), element_of(variable.levels)))
         if isinstance(law, Distribution):
             key = fold(key, element_of(domain)) if domain and not variable.levels else key
             drawn = variable.to_stored(law.finite.draw(key))

@@ -11,6 +11,7 @@ from ddplang.design.bind import columns_in, covariates
 from ddplang.diagnostics import UsageError
 from ddplang.ir.dependence import ancestors, mixtures_in, parents, with_ancestors
 from ddplang.ir.model import Column, Program
+from ddplang.ir.units import ROW
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import given_columns, named_columns
 from ddplang.posterior.targets import target_named
@@ -44,7 +45,7 @@ def read_by(program: Program, responses: Collection[str], named: Collection[str]
         shared = shared.union(*(others[column][1] for column in found))
     units = {each.per for each in program.mixtures if each.per and each.index in shared}
     sticks = [stick for mixture in program.mixtures for stick in mixture.sticks]
-    return columns_in([*nodes, *sticks]) - {columns.get(name) for name in responses} | units | telling
+    return columns_in([*nodes, *sticks]) - {ROW, *map(columns.get, responses)} | units | telling
 
 
 def require_effect(fitted: Fitted, at: object, read: Collection[Column], what: str, varied: Iterable[str] = ()) -> None:

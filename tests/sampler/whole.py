@@ -28,7 +28,7 @@ def run_and_read(model):
     """Small enough to be interpreted."""
     _, sampler = joint_test(model, TABLE, replicates=2, sweeps=1)
     fit = run_from_scratch(model, sampler.design, warmup=2, draws=1, chains=1)
-    at = {each.name: TABLE[each.name][1] for each in read_by(model.program, ["y"]) if each.name != "u"}
+    at = {name: TABLE[name][1] for name in {each.name for each in read_by(model.program, ["y"])} & TABLE.keys() - {"u"}}
     median = fit.quantile(0.5, at, response="y").item()
     below, reached = fit.cdf([median - 1e-4, median + 1e-4], at, response="y")[0, 0]
     assert below < 0.5 <= reached
