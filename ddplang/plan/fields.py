@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ddplang.families.base import Distribution
 from ddplang.families.categorical import Cumulative
 from ddplang.ir.domains import Axis, Levels, Points
 from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.model import Program, Variable
+from ddplang.plan.expansions import expanded
 from ddplang.plan.factors import Factor, Posterior, as_terms, joint_terms
 from ddplang.plan.linear import Member, normal_statistics
 from ddplang.plan.update import Declined, Update, alone
 from ddplang.symbolic.algebra import slopes
-from ddplang.symbolic.expr import Expr, substitute, walk
+from ddplang.symbolic.expr import ONE, ZERO, Expr, walk
 from ddplang.symbolic.loops import indices_in
 
 
@@ -35,14 +37,18 @@ def gaussian_field(variable: Variable, posterior: Posterior, exactly: bool) -> U
         )
     except Declined as why:
         declined = (("exact draw", str(why)),)
-    statements = []
+    reads, by_point = [], []
     for factor in factors:
         [read] = [node for node in walk(factor.value) if node.op == "interpolate" and node.args[0] is variable.leaf]
-        value = substitute(factor.value, {read: read + Expr("nudge")})
-        statements.append((factor, factor.add(read.args[2], factor.floored(value))))
-    terms = as_terms(f"likelihood_{variable.name}", "The log likelihood at each point of the process.", statements)
+        reads.append(read)
+        by_point.append((factor, factor.add(read.args[2] + 1, factor.floored(factor.value))))
+    whole = [(factor, factor.add(ZERO, add.value)) for factor, add in by_point]
+    terms = as_terms(f"likelihood_{variable.name}", "The log likelihood.", whole)
+    purpose = "The log likelihood, and its slope and curvature at each point of the process."
+    statements = whole + expanded(by_point, lambda _: dict.fromkeys(reads, ONE))
     title, reason = "elliptical slice and Newton proposals", "its prior is Gaussian"
-    return Update("gaussian_field", title, reason, alone(variable), terms, extras, declined=declined)
+    update = Update("gaussian_field", title, reason, alone(variable), terms, extras, declined=declined)
+    return replace(update, slopes=as_terms(f"slopes_{variable.name}", purpose, statements))
 
 
 def carried_updates(own: Sequence[Update], partners: Sequence[Update], posterior: Posterior) -> Iterator[Update]:

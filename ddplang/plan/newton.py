@@ -9,7 +9,7 @@ from ddplang.plan.linear import Member, Part, linear_block, quadratic_parts, rea
 from ddplang.plan.update import Declined, Update
 from ddplang.symbolic.algebra import slopes
 from ddplang.symbolic.derivatives import NoDerivative, slope_and_curvature
-from ddplang.symbolic.expr import INF, PROBE, ZERO, Expr, call, substitute, walk, where
+from ddplang.symbolic.expr import INF, ONE, PROBE, ZERO, Expr, call, substitute, walk, where
 
 
 def _predictor(factor: Factor, reads: dict[Expr, tuple[int, Expr]]) -> tuple[Expr, dict[tuple[int, Expr], Expr]]:
@@ -30,7 +30,7 @@ def expanded_parts(factor: Factor, members: Sequence[Member]) -> list[Part]:
             raise
     predictor, found = _predictor(factor, reads_in(factor, members))
     try:
-        slope, curvature = slope_and_curvature(factor.value, predictor)
+        slope, curvature = slope_and_curvature(factor.value, {predictor: ONE})
     except NoDerivative as why:
         raise Declined(f"in {factor}, {why}") from None
     is_finite = call("abs", slope) + call("abs", curvature) < INF

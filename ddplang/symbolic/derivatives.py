@@ -45,10 +45,10 @@ def derivative_along(root: Expr, rates: Mapping[Expr, Expr]) -> Expr:
     return found[root]
 
 
-def slope_and_curvature(log_density: Expr, wrt: Expr) -> tuple[Expr, Expr]:
-    """The first derivative and minus the second. They only shape proposals, so the plain forms will do."""
-    slope = derivative(unrefined(log_density), wrt)
-    return slope, -derivative(slope, wrt)
+def slope_and_curvature(log_density: Expr, rates: Mapping[Expr, Expr]) -> tuple[Expr, Expr]:
+    """The first derivative along a line, and minus the second. They only shape proposals, so plain forms will do."""
+    slope = derivative_along(unrefined(log_density), rates)
+    return slope, -derivative_along(slope, rates)
 
 
 def partials(slopes: Callable[..., Sequence[Operand | None]]) -> Rule:

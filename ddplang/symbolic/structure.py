@@ -5,11 +5,27 @@
 
 from __future__ import annotations
 
-from ddplang.symbolic.expr import Expr
+from collections.abc import Sequence
+
+from ddplang.symbolic.derivatives import NoDerivative
+from ddplang.symbolic.expr import ZERO, Expr, item
 from ddplang.symbolic.interval import FLAG, PROBABILITY
 from ddplang.symbolic.operators import declare
 
 INTEGRAL_NODES = 80
+
+
+def _of_item(node: Expr, changes: Sequence[Expr]) -> Expr:
+    """The derivative of an array is an array. An index only jumps."""
+    if changes[0] is not ZERO and not node.args[0].args:  # a variable's numbers are moved one read at a time
+        raise NoDerivative(node)
+    return ZERO if changes[0] is ZERO else item(changes[0], node.args[1])
+
+
+def _of_climb(node: Expr, changes: Sequence[Expr]) -> Expr:
+    """The cells are piecewise linear in the starts and the steps, whose rates `climb_along` takes after them."""
+    return Expr("climb_along", *node.args[:2], *changes[-3:-1], node.args[-1], data=node.data)
+
 
 # Leaves. Those that stand for one thing only are declared in `expr`.
 declare("column", by_row=True)
@@ -23,7 +39,7 @@ declare("slot", known=False)  # where the row's component of another mixture is 
 declare("size", known=False)  # of a domain
 declare("field", known=False)  # the points and factor of a Gaussian process
 declare("draw_key", known=False)
-declare("nudge", known=False)
+declare("coordinate", known=False)  # which of a variable's numbers a derivative is in
 declare("slack", known=False)  # in a proof, an unknown that stands for its operand
 declare("partition")  # the log chance of an urn's partition, which the sampler works out
 
@@ -38,8 +54,9 @@ declare("basis", range=PROBABILITY)  # the weight of one of a spline's coefficie
 declare("knot")
 
 # Arrays and processes
-declare("item", range=lambda array, _: array)
-declare("climb", binds="element", native="processes", vectorises=False)
+declare("item", range=lambda array, _: array, derivative=_of_item)
+declare("climb", binds="element", native="processes", vectorises=False, derivative=_of_climb)
+declare("climb_along", binds="element", native="climbing", vectorises=False, derivative=_of_climb)
 declare("ties", binds="element", native="processes", vectorises=False)
 declare("spline_at", range=lambda coefficients, *_: coefficients, native="processes", vectorises=False)
 for _name in ("tune", "interpolate", "field_distance", "field_log_determinant", "ordered_normal_log_density"):

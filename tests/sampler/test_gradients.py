@@ -1,36 +1,78 @@
-"""Derivatives in generated code, and the proposals that are made of them."""
+"""The slopes and curvatures from which updates make their proposals."""
 
 import numpy as np
-import pytest
-from test_extremes import END, GIVEN, X, by_generated_code, by_numpy, law_of
+from fitting import finished, python
+from programs import TABLE
 
-from ddplang.symbolic.derivatives import slope_and_curvature
-from ddplang.symbolic.expr import exp, substitute
+import ddplang
+from ddplang.api.model import Model
+from ddplang.design.bind import bind
+from ddplang.sampler.sampler import PosteriorSampler
+from ddplang.sampler.updates import field, slice
+from ddplang.sampler.updates.terms import log_target, sum_terms
+from ddplang.sampler.updates.update import Focus
 
-SHIFT = GIVEN[3]
+# Every way in which a slice update reads its variable: alone, by level, as a vector, through an order, and in sums.
+SLICED = """
+data y, x: real; data t: positive; data g, w: group
+order o on g { a <= b <= d; a <= c <= d }
+mixture G {
+  locations {
+    mu(g) ~ Ordered(o, start = Logistic(0, 1), step = Gamma(2, 2))
+    e(w) ~ StudentT(4, 0, 1); b ~ MvNormal([0, 0], [[1, 0.5], [0.5, 1]]); r ~ LogNormal(0, 1)
+    v(w) ~ MvNormal([0, 0], [[1, 0], [0, 1]]); f(x) ~ GP(Matern32(1, range = 1))
+  }
+  masses dirichlet(1)
+}
+kernel y ~ Logistic(mu(g) + e(w) + b[1] * b[2] + v[1] * exp(v[2]) + f(x), 1)
+kernel t ~ Exponential(r)
+"""
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("tiled", [True, False])
-@pytest.mark.parametrize(
-    ("name", "value", "width", "arguments"),
-    [
-        ("Gamma", (0.1, 9), 0.5, [(0.2, 40), (0.5, 4)]),
-        ("Beta", (0.05, 0.9), 0.05, [(0.2, 40), (0.2, 40)]),
-        ("StudentT", (-5, 5), 1, [(1, 50), (-1, 1), (0.5, 2)]),
-        ("BetaBinomial", (0, 9), 3, [(12, 12), (0.2, 9), (0.2, 9)]),
-    ],
-)
-def test_slopes_of_an_interval_in_every_argument(name, value, width, arguments, tiled):
-    generator, law, step = np.random.default_rng(0), law_of(name), 1e-3
-    columns = {
-        leaf: generator.uniform(*ends, 300) for leaf, ends in zip([X, *GIVEN], [value, *arguments], strict=False)
-    }
-    columns |= {END: columns[X] + width, SHIFT: np.zeros(300)}
-    moved = {leaf: leaf * exp(SHIFT / (1 + k)) for k, leaf in enumerate(GIVEN[law.discrete : 3])}
-    mass = substitute(law.log_mass(X, END), moved)
-    below, here, above = (by_numpy([mass], columns | {SHIFT: np.full(300, s * step)})[0] for s in (-1, 0, 1))
-    expected = [(above - below) / (2 * step), (2 * here - above - below) / step**2]
+def compare_slopes_with_differences():
+    """It is interpreted, so that it can call the updates' own helpers."""
+    model = Model(ddplang.compile(SLICED).program, ["Newton block"])
+    table = TABLE | {"y": TABLE["x"], "t": np.exp(TABLE["t"])}
+    sampler = PosteriorSampler(model.problem(bind(model.program, ddplang.Data(table))), 1)
+    sampler.start(0)
+    mix, compared = sampler.mixtures[0], []
+    slot = mix.count.argmax()
+    focus = Focus(chain=sampler.chain, mixture=mix, at=mix.offset[slot], table=mix.data.table, stop=10, rows=10)
+    for planned, update in sampler.updates.items():
+        if planned.kernel == "gaussian_field":
+            field._expand(update, focus, 1.0)
+            slope, curvature = update.work[: 2 * update.size].reshape(-1, 2).sum(axis=0)
+            values = mix.values(slot)[update.places[0] :][: update.size]
+            found = []
+            for step in (-1e-4, 1e-4, 1e-4):
+                values += step
+                found.append(log_target(update, focus))
+            assert_expands(found, slope, curvature)
+        elif planned.kernel == "slice_sample":
+            sum_terms(update.extras, update.extra_count, focus, update.work, 2 * update.size)
+            group = update.size // update.width if update.together else 1
+            for first in range(0, update.size, group):
+                origin, found, expansion = (
+                    mix.values(slot)[update.places[first:][:group]],
+                    np.zeros((3, group)),
+                    np.zeros(2 * group),
+                )
+                slice._expand(update, focus, first, group, expansion)
+                for step, out in zip((-1e-4, 0, 1e-4), found, strict=True):
+                    slice._log_target(update, focus, first, group, origin + step, out)
+                assert_expands(found, *expansion.reshape(-1, 2).T)
+        compared += planned.variables * bool(planned.slopes)
+    print(*sorted(each.name for each in compared))
+
+
+def assert_expands(log_densities, slope, curvature):
+    below, here, above = log_densities
     np.testing.assert_allclose(
-        by_generated_code(slope_and_curvature(mass, SHIFT), columns, tiled), expected, 1e-4, 1e-4
+        [slope, curvature], [(above - below) / 2e-4, (2 * here - above - below) / 1e-8], 1e-4, 1e-4
     )
+
+
+def test_proposals_use_the_true_slope_and_curvature():
+    code = "import test_gradients; test_gradients.compare_slopes_with_differences()"
+    output, _ = finished(python(code, NUMBA_DISABLE_JIT="1"))
+    assert len(output.split()) == 7, output

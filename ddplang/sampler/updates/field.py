@@ -1,8 +1,8 @@
 """Updates of a Gaussian process.
 
 If the update is `exact`, its terms give the slope and negative curvature of the log likelihood in the
-process's value at each point. Otherwise they give the log likelihood at each point, after adding the
-memory's `nudge` to the process. The extras give the sd, the ranges and the period.
+process's value at each point. Otherwise they give the log likelihood, and its `slopes` give that, a spare place, and
+then the same pairs. The extras give the sd, the ranges and the period.
 """
 
 from __future__ import annotations
@@ -12,12 +12,12 @@ import numpy as np
 from ddplang.native.blas import factor_in_place
 from ddplang.native.fields import draw_at_knots, inverse_of
 from ddplang.native.jit import Entry, helper, shifted
-from ddplang.native.matrices import copy, dot, fill, solve_square, solve_transposed, sum_of
+from ddplang.native.matrices import copy, dot, fill, solve_square, solve_transposed
 from ddplang.native.memory import Field
 from ddplang.native.processes import field_distance, interpolate, tune
 from ddplang.native.special import INF, LOG_ROOT_2PI, NAN
 from ddplang.native.structs import Floats
-from ddplang.sampler.updates.terms import current, sum_terms
+from ddplang.sampler.updates.terms import current, log_target, sum_terms
 from ddplang.sampler.updates.update import SAMPLE, SCORE, Focus, Update
 
 _MAX_SHRINKS = 100
@@ -41,33 +41,16 @@ def tuned_sd(update: Update, focus: Focus) -> float:
 
 
 @helper
-def _log_likelihood(update: Update, focus: Focus, nudge: float, out: Floats) -> float:
-    focus.chain.memory.nudge = nudge
-    sum_terms(update.terms, update.term_count, focus, out, update.field.point_count)
-    return sum_of(out, update.field.point_count)
-
-
-@helper
 def _expand(update: Update, focus: Focus, sd: float) -> float:
     """Leaves each point's slope and curvature at the start of `work`. Returns the log likelihood if not exact."""
     points, statistics = update.field.point_count, update.work
     if update.exact:
         sum_terms(update.terms, update.term_count, focus, statistics, 2 * points)
         return 0.0
-    below, here, above = (
-        shifted(statistics, 2 * points),
-        shifted(statistics, 3 * points),
-        shifted(statistics, 4 * points),
-    )
-    step = 1e-3 * sd
-    _log_likelihood(update, focus, -step, below)
-    _log_likelihood(update, focus, step, above)
-    total = _log_likelihood(update, focus, 0.0, here)
+    sum_terms(update.slopes, update.slope_count, focus, statistics, 2 * points + 2)
+    total = statistics[0]
     for point in range(points):
-        slope, curvature = (
-            (above[point] - below[point]) / (2 * step),
-            (2 * here[point] - above[point] - below[point]) / step**2,
-        )
+        slope, curvature = statistics[2 * point + 2], statistics[2 * point + 3]
         statistics[2 * point] = slope if abs(slope) < INF else 0.0
         statistics[2 * point + 1] = curvature if 0 < curvature < INF else 0.0
     return total
@@ -169,14 +152,14 @@ def _elliptical_slice(update: Update, focus: Focus, values: Floats, sd: float) -
     field, chain, before, other = update.field, focus.chain, _part(update, 2), _part(update, 3)
     copy(values, before, field.knots)
     draw_at_knots(field, other, chain.next_key(), sd)
-    level = _log_likelihood(update, focus, 0.0, update.work) + np.log(chain.uniform())
+    level = log_target(update, focus) + np.log(chain.uniform())
     angle = 2 * np.pi * chain.uniform()
     low, high = angle - 2 * np.pi, angle
     for _ in range(_MAX_SHRINKS):
         cosine, sine = np.cos(angle), np.sin(angle)
         for i in range(field.knots):
             values[i] = cosine * before[i] + sine * other[i]
-        if _log_likelihood(update, focus, 0.0, update.work) >= level:
+        if log_target(update, focus) >= level:
             return
         low, high = (angle, high) if angle < 0 else (low, angle)
         angle = low + (high - low) * chain.uniform()

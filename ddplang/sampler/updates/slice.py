@@ -21,6 +21,7 @@ WORK = 11  # floats for each coordinate
 _MAX_STEPS = 16
 _MAX_SHRINKS = 300
 _MANY_ROWS = 100
+_WIDEST = 20  # times the usual scale of a proposal
 _LEFT, _RIGHT, _SHRINKING, _DONE = 0.0, 1.0, 2.0, 3.0
 
 
@@ -99,22 +100,33 @@ def _sample(update: Update, focus: Focus, first: int, group: int) -> None:
 
 
 @helper
+def _expand(update: Update, focus: Focus, first: int, group: int, out: Floats) -> None:
+    """The slope and the negative curvature of the log density in each coordinate."""
+    focus.chain.memory.coordinate = update.places[first] - update.places[0]
+    sum_terms(update.slopes, update.slope_count, focus, out, 2 * group)
+    for j in range(group if update.extra_count else 0):
+        a, b = update.work[2 * (first + j)], update.work[2 * (first + j) + 1]
+        fall = update.exponent * b * np.exp(update.exponent * current(focus)[update.places[first + j]])
+        out[2 * j] += a - fall
+        out[2 * j + 1] += update.exponent * fall
+
+
+@helper
 def _propose(update: Update, focus: Focus, first: int, group: int) -> float:
-    """Draws or scores a logistic law fitted to the conditional by one Newton step."""
-    work, log_density = shifted(update.work, 2 * update.size), 0.0
-    origin, trial, found = work, shifted(work, group), shifted(work, 2 * group)
+    """Draws or scores a logistic law fitted to the conditional by one Newton step.
+
+    Where the log density is not curved, as between kinks, the width that warm-up has tuned gives the scale.
+    """
+    found, log_density = shifted(update.work, 2 * update.size), 0.0
+    _expand(update, focus, first, group, found)
     for j in range(group):
-        origin[j] = current(focus)[update.places[first + j]] + 0.5 * update.whole
-    for side in range(3):
-        for j in range(group):
-            trial[j] = origin[j] + (side - 1) * max(_width(update, focus, first + j) / 4, update.whole)
-        _log_target(update, focus, first, group, trial, shifted(found, side * group))
-    for j in range(group):
-        place, step = update.places[first + j], trial[j] - origin[j]
-        slope = (found[2 * group + j] - found[j]) / (2 * step)
-        curvature = (2 * found[group + j] - found[j] - found[2 * group + j]) / step**2
-        sd = min(1 / np.sqrt(curvature), 30 * step) if 0 < curvature < INF else step
-        centre = origin[j] + (min(max(slope * sd, -2.0), 2.0) * sd if abs(slope) < INF else 0.0)
+        place, slope, curvature = update.places[first + j], found[2 * j], found[2 * j + 1]
+        origin, usual = (
+            current(focus)[place] + 0.5 * update.whole,
+            max(_width(update, focus, first + j) / 3, update.whole),
+        )
+        sd = min(1 / np.sqrt(curvature), _WIDEST * usual) if 0 < curvature < INF else usual
+        centre = origin + (min(max(slope * sd, -2.0), 2.0) * sd if abs(slope) < INF else 0.0)
         scale, u = 0.6 * sd, focus.chain.uniform()
         x = focus.goal[place] if focus.mode == SCORE else centre + scale * np.log(u / (1 - u))
         if update.whole:
