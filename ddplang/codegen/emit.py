@@ -365,4 +365,5 @@ def _parts(statements: Sequence[Add | Put]) -> list[Expr]:
 def _is_not_a_number(node: Expr) -> bool:
     """Whether it is an array or a key, which a tile of floats cannot hold."""
     is_array = node.operator.fills is not None or (node.op == "variable" and node.data.is_array)
-    return is_array or node.op in ("climb", "ties", "tabulate", "lower_triangle", "filled", "block", "fold")
+    is_array |= node.operator.binds == "element"
+    return is_array or node.op in ("tabulate", "lower_triangle", "filled", "block", "fold")

@@ -244,7 +244,7 @@ class Writer:
                 return self._count(node.data)
             case "element" | "row":
                 return "i" if op == "element" else "(start + i)"
-            case "key" | "draw_key" | "nudge":
+            case "key" | "draw_key" | "coordinate":
                 return self._pointer(f"m.{op}", op)
             case "field":
                 return self._pointer(f"m.fields[{numbered(self.inputs.fields, node.data)}]", "field")
@@ -253,7 +253,7 @@ class Writer:
                 return self._assign(f"tune({self.names[args[0]]}, {room})", "tuned")
             case "item":
                 return self._assign(f"{self.names[args[0]]}[{self._index(args[1])}]")
-            case "climb" | "ties":
+            case "climb" | "climb_along" | "ties":
                 return self._climb(node)
             case "invert":
                 return self._invert(node)
@@ -297,11 +297,11 @@ class Writer:
     def _climb(self, node: Expr) -> str:
         domain, rooms = node.data, []
         # Another mixture's slot is found by row, so that must be done before the loops below take over `i`.
-        for leaf in walk(*node.args[:2]):
+        for leaf in walk(*node.args[:-1]):
             if self._foreign(leaf) is not None:
                 self.value(leaf)
         row = self._assign("i", "row") if self.scope else None
-        for over, value in ((Starts(domain), node.args[0]), (Steps(domain), node.args[1])):
+        for over, value in zip([Starts(domain), Steps(domain)] * 2, node.args[:-1], strict=False):
             rooms.append(self._room(self._count(over), type(over).__name__.lower()))
             # Inside, the element is this loop's own, whatever an outer loop made of it.
             outer, self.names = self.names, ChainMap({k: v for k, v in self.names.items() if ELEMENT not in k.leaves})
@@ -311,7 +311,7 @@ class Writer:
         if row:
             self._line(f"i = {row}")
         values = self._room(self._count(domain), "cells")
-        self._line(f"{node.op}({values}, {rooms[0]}, {rooms[1]}, {self.value(node.args[2])})")
+        self._line(f"{node.op}({values}, {', '.join(rooms)}, {self.value(node.args[-1])})")
         return values
 
     def _invert(self, node: Expr) -> str:

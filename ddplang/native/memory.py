@@ -55,6 +55,6 @@ class Memory(Struct):
     merged: int
     key: int
     draw_key: int  # the same throughout a stored draw
-    nudge: float
+    coordinate: int  # which of a variable's numbers its slopes are asked in
     window_start: int  # the coefficients of a long block that are being updated
     window_size: int

@@ -110,7 +110,7 @@ class Plan:
             yield from self.unobserved.routines()
             updates += self.unobserved.updates
         for update in (each for outer in updates for each in outer.nested):
-            yield from (term.routine for term in update.terms + update.extras if term.routine)
+            yield from (term.routine for term in update.terms + update.extras + update.slopes if term.routine)
         yield from (self.draw_shared, self.report)
 
 

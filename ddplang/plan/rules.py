@@ -11,7 +11,8 @@ from ddplang.families.symmetric import Normal
 from ddplang.ir.domains import Axis
 from ddplang.ir.model import Variable
 from ddplang.plan.arrays import level_read, normal_vectors, wishart
-from ddplang.plan.factors import Factor, Posterior, as_terms
+from ddplang.plan.expansions import expansion_terms
+from ddplang.plan.factors import Factor, Posterior, Term, as_terms
 from ddplang.plan.linear import independent_normals
 from ddplang.plan.routines import Add
 from ddplang.plan.shares import dirichlet
@@ -163,6 +164,11 @@ def _log_density(factors: Sequence[Factor], variable: Variable) -> tuple[Stateme
     ], together
 
 
+def _slopes(variable: Variable, density: Statements, together: bool) -> tuple[Term, ...]:
+    """Only the moves of a mixture ask a slice update for proposals."""
+    return () if variable.mixture is None else expansion_terms(variable, density, together)
+
+
 def flip(variable: Variable, posterior: Posterior) -> Update:
     if not isinstance(variable.law, Bernoulli):
         raise Declined("it is not 0 or 1")
@@ -189,6 +195,7 @@ def summarised_slice(variable: Variable, posterior: Posterior) -> Update:
         alone(variable),
         as_terms(f"density_{variable.name}", "Its log density given the rest, without the rows.", statements),
         as_terms(f"gamma_{variable.name}", "A and B of the rows' A log(v) - B v^exponent.", statistics),
+        slopes=_slopes(variable, statements, together),
         exponent=exponent,
     )
 
@@ -197,7 +204,8 @@ def slice_sample(variable: Variable, posterior: Posterior) -> Update:
     statements, together = _log_density(posterior.touching([variable]), variable)
     terms = as_terms(f"density_{variable.name}", "Its log density given the rest.", statements)
     reason = "it needs only the log density" + ("; all levels share each pass" if together and variable.domain else "")
-    return Update("slice_sample", "slice", reason, alone(variable), terms, together=together)
+    slopes = _slopes(variable, statements, together)
+    return Update("slice_sample", "slice", reason, alone(variable), terms, (), slopes, together)
 
 
 # Best first. The last one takes any variable.

@@ -37,6 +37,7 @@ class Update:
     segments: tuple[Segment, ...]
     terms: tuple[Term, ...]
     extras: tuple[Term, ...] = ()
+    slopes: tuple[Term, ...] = ()  # the first two derivatives of the terms, for proposals
     together: bool = True
     exponent: float = 0.0
     exact: bool = False  # whether it draws from a normal conditional, whose density it can give

@@ -174,6 +174,24 @@ KERNELS = {
     "Spike": ("real", "Spike(0, logistic(-2 * {s}), LogNormal({m}, {s}))"),
     "Spike count": ("count", "Spike(0, logistic(-2 * {s}), Poisson(3 * exp({m})))"),
 }
+# Families whose draws or means have no closed form compile slowly, so they have cases of their own.
+FURTHER_KERNELS = {
+    "own survival": ("positive", "OwnLomax(2 + 1 / {s}, 2 * exp({m}))"),
+    "Gumbel": ("real", "Gumbel({m}, {s})"),
+    "own bounds": ("real", "OwnWedge({m} - 1, 1 + {s})"),
+    "SkewNormal": ("real", "SkewNormal({m}, {s}, 2 * {m})"),
+    "LogLogistic": ("positive", "LogLogistic(2 / {s}, exp({m}))"),
+    "own truncated": ("positive", "Truncated(OwnLomax(1 / {s}, exp({m})), lower = 0.2, upper = 4)"),
+    "Gompertz": ("positive", "Gompertz({s}, exp(-{m}))"),
+}
+_FURTHER_PRIORS = {
+    "real": ["Gumbel(-0.3, 0.5)", "OwnWedge(-1, 2)", "SkewNormal(-0.5, 0.8, 3)"],
+    "positive": ["Truncated(OwnLomax(2, 2), upper = 3)", "Gompertz(1, 0.5)", "OwnUnit(2, 3)"],
+}
+_FAMILIES = """family OwnLomax(a, b): positive { survival(y) = (1 + y / b) ^ -a }
+family OwnWedge(m, k): (m, m + 3) { survival(y) = (1 - (y - m) / 3) ^ k }
+family OwnUnit(a, b): (0, 1) { cdf(y) = 1 - (1 - y^a)^b }
+"""
 CENSORING = {
     "none": "",
     "right": "censored right if not seen",
@@ -252,7 +270,9 @@ class Case:
     @property
     def source(self):
         text, rng = _program(**self.choices), random.Random(self.number)
-        for hole, options in _HOLES.items():
+        is_further = self.choices["kernel"] in FURTHER_KERNELS
+        text = _FAMILIES * is_further + text
+        for hole, options in (_HOLES | _FURTHER_PRIORS if is_further else _HOLES).items():
             text = text.replace(f"<{hole}>", rng.choice(options))
         return text
 
@@ -264,7 +284,7 @@ class Case:
 
 def _program(locations, masses, head, scale, kernel, censoring, other, units, unobserved=None):
     top, own, predictor = LOCATIONS[locations]
-    (declared, sd), (kind, law) = SCALES[scale.removeprefix("shared ")], KERNELS[kernel]
+    (declared, sd), (kind, law) = SCALES[scale.removeprefix("shared ")], (KERNELS | FURTHER_KERNELS)[kernel]
     columns, further, further_kernel = OTHERS[other]
     lines, own = [_COLUMNS, columns, top], [own, further]
     if unobserved:
@@ -318,6 +338,15 @@ def unobserved_case(number):
     while (choices := _drawn(rng))["units"] not in units:
         pass
     return Case(number, choices | {"unobserved": kind})
+
+
+def family_case(number):
+    """Consecutive numbers take the further families in turn, with such families as priors too."""
+    rng, kernel = random.Random(number), list(FURTHER_KERNELS)[number % len(FURTHER_KERNELS)]
+    locations = rng.choice(
+        [name for name, parts in LOCATIONS.items() if "<real>" in parts[1] or "<positive>" in parts[1]]
+    )
+    return Case(number, _drawn(rng) | {"kernel": kernel, "locations": locations})
 
 
 @cache

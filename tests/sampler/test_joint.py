@@ -3,7 +3,16 @@
 import pytest
 from fitting import finished, python
 from joint import FORCINGS, failures, joint_test
-from programs import CHOICES, TABLE, UNOBSERVED, pairwise_cases, random_case, unobserved_case
+from programs import (
+    CHOICES,
+    FURTHER_KERNELS,
+    TABLE,
+    UNOBSERVED,
+    family_case,
+    pairwise_cases,
+    random_case,
+    unobserved_case,
+)
 from whole import run_from_scratch
 
 COMPILED, INTERPRETED, BATCHES = 29, 40, 4
@@ -42,6 +51,12 @@ def test_random_program(case, specialised):
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [unobserved_case(seed) for seed in range(6 * len(UNOBSERVED))], ids=str)
 def test_random_program_with_unobserved_values(case):
+    check(case, specialised=case.number % 5 != 3, replicates=2000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [family_case(seed) for seed in range(6 * len(FURTHER_KERNELS))], ids=str)
+def test_random_program_with_further_families(case):
     check(case, specialised=case.number % 5 != 3, replicates=2000)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
@@ -62,7 +63,9 @@ def build_updates(
                 _join(engine, found[-1], update.partner.variables[0], built[update.partner])
             if update.proposal:
                 proposals = build_updates(engine, [update.proposal] if size <= MAX_PROPOSED else [], built)
-                _nest(found[-1], proposals, build_updates(engine, update.singly, built))
+                # The block makes any proposals, so the slopes of its variables singly need no compile.
+                singly = [replace(each, slopes=()) for each in update.singly] if proposals else update.singly
+                _nest(found[-1], proposals, build_updates(engine, singly, built))
             if update.shift:
                 _aim_shift(engine, found[-1], *update.shift)
     return found
@@ -145,6 +148,8 @@ def _build(engine: Engine, update: planned.Update, size: int) -> Update:
         term_count=len(update.terms),
         extras=terms_of(engine, update.extras),
         extra_count=len(update.extras),
+        slopes=terms_of(engine, update.slopes),
+        slope_count=len(update.slopes),
         size=size,
         width=width,
         places=coordinates,

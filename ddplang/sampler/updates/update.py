@@ -28,6 +28,8 @@ class Update(Struct):
     term_count: int
     extras: list[Term]  # terms of a second sort, which each rule describes
     extra_count: int
+    slopes: list[Term]  # the first two derivatives of the terms, for proposals
+    slope_count: int
     size: int
     width: int  # how many of the coordinates make up a vector or a matrix, and so one level; otherwise 1
     places: Ints  # of each coordinate, from the start of its block
