@@ -152,7 +152,8 @@ def _general_entry(entries: Sequence[Expr], indices: Sequence[Expr], size: int) 
     if [entry.value for entry in entries] == list(_packed(*positions) if len(indices) == 2 else positions[0]):
         return call("packed", *indices) if len(indices) == 2 else indices[0]
     place = call("in_block", indices[0], size, indices[1]) if len(indices) == 2 else indices[0]
-    if all(entry.known and (len(indices) == 1 or not entry.sources("column")) for entry in entries):
+    is_known = all(entry.known and (len(indices) == 1 or not entry.sources("column")) for entry in entries)
+    if is_known and not all(entry.op == "in_block" for entry in entries):
         return item(Expr("listed", *entries), place)
     if all(entry.op == first.op and entry.data is first.data for entry in entries):
         operands = list(zip(*(entry.args for entry in entries), strict=False))

@@ -1,0 +1,52 @@
+"""Where a sampler cannot count the copies of a `frequency`, and needs a row for each."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ddplang.design.blanks import drawn_kernels
+from ddplang.design.design import Design
+from ddplang.design.frequency import written_out
+from ddplang.diagnostics import DataError
+from ddplang.families.multivariate import Elliptical
+from ddplang.ir.likelihood import responses_absent, responses_present
+from ddplang.plan.planner import Plan
+from ddplang.sampler.masses.kinds import kind_of
+
+MAX_WRITTEN_OUT = 2_000_000
+
+
+def as_sampled(plan: Plan, design: Design) -> Design:
+    """With a row for each copy that has a state of its own, besides its component in a lone mixture."""
+    if not design.has_copies:
+        return design
+    first, counts = plan.mixtures[0], design.copies
+    if design.program.latents or drawn_kernels(design):
+        _require_few(design, counts, "each copy has unobserved values of its own")
+    elif len(plan.mixtures) > 1 and not all(each.mixture.per for each in plan.mixtures):
+        _require_few(design, counts, "each copy has a component in each of several mixtures")
+    else:
+        if not (first.mixture.per or kind_of(first).can_be_listed(first, design)):
+            _require_few(design, counts, f"the masses of `{first.mixture.name}` may give each a component of its own")
+        counts = counts * _has_drawn_entries(design)
+        _require_few(design, counts, "each copy of a partly blank vector has its own values for the blanks")
+    assert design.program.frequency
+    return design.refitted(written_out(design.columns, design.program.frequency.name, counts)[0])
+
+
+def _has_drawn_entries(design: Design) -> np.ndarray:
+    found = np.zeros(design.size, bool)
+    for kernel in design.program.written.kernels:
+        is_partial = responses_absent(kernel) * responses_present(kernel)
+        if isinstance(kernel.law, Elliptical) and design.has(is_partial):
+            found |= design.by_row(is_partial) > 0
+    return found
+
+
+def _require_few(design: Design, counts: np.ndarray, reason: str) -> None:
+    if design.program.frequency and counts.sum() > MAX_WRITTEN_OUT:
+        raise DataError(
+            f"this model needs a row for each of {counts.sum():,.0f} copies in `{design.program.frequency.name}`, and "
+            f"takes at most {MAX_WRITTEN_OUT:,}: {reason}",
+            "copies cost nothing with no mixture, with one that has `dirichlet` masses, or under `per`",
+        )
