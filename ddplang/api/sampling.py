@@ -19,9 +19,9 @@ from ddplang.fitting.chains import Progress
 from ddplang.fitting.prior_scale import distant_priors
 from ddplang.fitting.run import Position, Run, Settings, run
 from ddplang.ir.library import without_paths
-from ddplang.plan.copies import as_sampled
 from ddplang.posterior import hypotheses, monitors
 from ddplang.posterior.fitted import Fitted
+from ddplang.sampler.copies import as_sampled
 from ddplang.sampler.limits import core_count
 from ddplang.sampler.problem import Problem
 from ddplang.sampler.samples import Samples

@@ -67,17 +67,21 @@ class Emitter(ArrayWriter):
             return self._varies(node)
         return self._foreign(node) is not None and not (node.op == "variable" and node.data.is_array)
 
-    def _distinct_rows(self, nodes: Sequence[Expr]) -> str | None:
-        """A count that is 1 in a tile whose rows all agree in these. Long tables are sorted so that most do."""
+    def _key_columns(self, nodes: Sequence[Expr]) -> list[str]:
+        """The columns that settle these, if any do. Long tables are sorted by them."""
         if not nodes or any(leaf.op != "column" and self._varies(leaf) for node in nodes for leaf in node.leaves):
-            return None
+            return []
         read = [node for node in walk(*nodes, stop=self._is_input) if self._is_input(node) and self._varies(node)]
         if indices_in(*read) or any(node.op == "pick" for node in walk(*nodes, stop=self._is_input)):
-            return None
+            return []
         self.inputs.keys.update(dict.fromkeys(read))
+        return [self._column_pointer(node, "rows") for node in read]
+
+    def _distinct_rows(self, nodes: Sequence[Expr]) -> str | None:
+        """A count that is 1 in a tile whose rows all agree in these."""
         size = self._count("rows")
-        agree = " and ".join(f"all_equal({self._column_pointer(node, 'rows')}, {size})" for node in read)
-        return self._pointer(f"1 if {agree} else {size}", "distinct")
+        agree = " and ".join(f"all_equal({column}, {size})" for column in self._key_columns(nodes))
+        return self._pointer(f"1 if {agree} else {size}", "distinct") if agree else None
 
     def _stage(self, nodes: Sequence[Expr], distinct: str | None = None) -> list[str]:
         """Works these out in a loop of their own, as a gather or a scatter would keep its loop scalar."""
@@ -122,7 +126,7 @@ class Emitter(ArrayWriter):
             self.names[node] = f"{room}[i]"
 
     def _stage_errors(self, node: Expr) -> None:
-        """Lays the rows' vectors out entry by entry. One call takes them all, unless each has its own matrix."""
+        """Lays the rows' vectors out entry by entry. One call takes each run of rows that have one matrix."""
         size, white, vector, *others = node.args
         room = self._large_room(self._length((size + EXTRA_CHANNELS) * TILE), "errors")
 
@@ -141,8 +145,11 @@ class Emitter(ArrayWriter):
         if others:
             put({size + k: other for k, other in enumerate(others)})
         if self._varies(white):
-            with self._loop("rows", [white]):
-                self._call_on_errors(node, f"shifted({room}, i)", TILE, "1")
+            changes = " or ".join(f"{column}[i + 1] != {column}[i]" for column in self._key_columns([white]))
+            first, ends = self._assign("0", "first"), f"i + 1 == {self._count('rows')} or {changes or True}"
+            with self._loop("rows", [white]), self._block(f"if {ends}:"):
+                self._call_on_errors(node, f"shifted({room}, {first})", TILE, f"i + 1 - {first}")
+                self._line(f"{first} = i + 1")
         else:
             self._call_on_errors(node, room, TILE, self._count("rows"))
         self.names[node] = f"{room}[{{}} * {TILE} + i]"

@@ -92,7 +92,7 @@ def run(
 ) -> Run:
     """Goes on from an `earlier` run if there is one; `settings.draws` then includes its draws."""
     began = time.perf_counter()
-    rows = len(problem.design.sampled_rows)
+    rows = problem.design.copies[problem.design.sampled_rows].sum()
     # Sweeps of a short table cost less than keeping their results, so it gets more of them.
     thin = 1 if settings.prior_only else settings.thin or int(np.clip(2000 // rows, 1, 10))
     warmup = int(np.clip(1e6 / rows, 600, 4000)) if settings.warmup is None else settings.warmup

@@ -210,6 +210,11 @@ def first_in_unit(mixture: Mixture) -> Expr:
     return Expr("first_in_unit", mixture.per.leaf) if mixture.per else ONE
 
 
+def copies_in_unit(program: Program) -> Expr:
+    """How often a row counts in its unit's likelihood. Without `per`, each copy is a unit of its own."""
+    return program.frequency.leaf if program.frequency and any(each.per for each in program.mixtures) else ONE
+
+
 def head_pieces(mixture: Mixture, kind: int) -> list[Piece]:
     return [Piece(mixture.log_share(kind), first_in_unit(mixture))] if mixture.head else []
 

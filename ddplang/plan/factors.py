@@ -12,7 +12,7 @@ from ddplang.families.base import Distribution
 from ddplang.families.multivariate import ArrayLaw, Elliptical
 from ddplang.families.positive import LogNormal
 from ddplang.ir.categories import Cuts
-from ddplang.ir.likelihood import Piece, first_in_unit, head_pieces, log_stored_density, row_pieces
+from ddplang.ir.likelihood import Piece, copies_in_unit, first_in_unit, head_pieces, log_stored_density, row_pieces
 from ddplang.ir.model import HeadComponent, Mixture, Program, Unobserved, Variable
 from ddplang.ir.units import is_sampled
 from ddplang.plan import sites
@@ -118,17 +118,21 @@ class Posterior:
             self.factors += self._mixture_factors(mixture, urn)
 
     def _mixture_factors(self, mixture: Mixture, urn: tuple[Expr, Expr] | None) -> list[Factor]:
-        factors, tail = [], len(mixture.head)
+        # A sum over rows counts every copy, but a unit picks its component once.
+        factors, tail, copies = [], len(mixture.head), copies_in_unit(self.program)
         for kind in mixture.kinds:
             site = Site(sites.ROWS, mixture.index, kind)
             for piece in (piece_of_kind(piece, mixture, kind) for piece in self.pieces):
                 factors.append(Factor(site, piece.value, "rows", piece.only_if, None, piece.normal, True, piece.across))
-            factors += [Factor(site, piece.value, "rows", piece.only_if) for piece in head_pieces(mixture, kind)]
+            factors += [
+                Factor(site, piece.value / copies, "rows", piece.only_if) for piece in head_pieces(mixture, kind)
+            ]
         if urn:
             factors.append(Factor(Site(sites.PARTITION, mixture.index, tail), Expr("partition", *urn)))
         elif mixture.tail:
             for site_kind, value in ((sites.WON, log(mixture.tail.stick)), (sites.LOST, log1m(mixture.tail.stick))):
-                factors.append(Factor(Site(site_kind, mixture.index, tail), value, "rows", first_in_unit(mixture)))
+                site = Site(site_kind, mixture.index, tail)
+                factors.append(Factor(site, value / copies, "rows", first_in_unit(mixture)))
         return factors
 
     def touching(self, variables: Collection[Variable]) -> list[Factor]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.growth import changes_with_index
 from ddplang.analysis.ranges import Ranges
 from ddplang.ir.forms import MOST_UNROLLED, looped
-from ddplang.ir.likelihood import Piece, head_pieces, label_pieces, row_pieces
+from ddplang.ir.likelihood import Piece, copies_in_unit, head_pieces, label_pieces, row_pieces
 from ddplang.ir.model import Column, Kernel, Mixture, Program, Variable, flattened
 from ddplang.ir.unobserved import completed
 from ddplang.plan import sites
@@ -144,6 +144,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
     likelihoods, shares, labelled_shares = [], [], []
     for kind, label in enumerate(kinds):
         kernel = [piece_of_kind(piece, mixture, kind) for piece in row_pieces(posterior.program)]
+        kernel = [replace(piece, value=copies_in_unit(posterior.program) * piece.value) for piece in kernel]
         head, labels = head_pieces(mixture, kind), label_pieces(mixture, kind)
         likelihoods.append(
             by_row(f"log_likelihood_{label}", "Each row's, in one component.", index, kernel + head + labels)

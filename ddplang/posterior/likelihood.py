@@ -9,7 +9,7 @@ import numpy as np
 from ddplang.design.design import Design
 from ddplang.design.groups import equal_groups
 from ddplang.diagnostics import UsageError
-from ddplang.ir.likelihood import Piece, head_pieces, label_pieces, pieces, record, unobserved_piece
+from ddplang.ir.likelihood import Piece, copies_in_unit, head_pieces, label_pieces, pieces, record, unobserved_piece
 from ddplang.ir.model import Column, Kernel, Mixture, Program, Unobserved
 from ddplang.ir.units import ROW, is_by_row, is_sampled
 from ddplang.plan.routines import Routine, by_row
@@ -51,8 +51,7 @@ def _kind_pieces(program: Program, with_shares: Mixture | None = None) -> list[P
 def row_likelihood(fitted: Fitted, with_shares: Mixture | None = None) -> Routine:
     """Of what each fitted row recorded or had drawn, its labels included, in one component; and that kind's share."""
     program = fitted.problem.plan.completed
-    # A unit's likelihood is that of all its copies. Any other is that of one copy.
-    copies = program.frequency.leaf if program.frequency and any(each.per for each in program.mixtures) else 1
+    copies = copies_in_unit(program)
     terms = [replace(piece, value=copies * piece.value) for kernel in program.kernels for piece in pieces(kernel)]
     for unobserved in program.unobserved:  # a row that was not sampled has only stand-ins
         piece = unobserved_piece(unobserved)
@@ -185,7 +184,7 @@ def allocations(fitted: Fitted, index: int, draws: np.ndarray, most: int | None 
     Where those must be drawn afresh, `most` limits them to units evenly spread through the table.
     """
     units = fitted.problem.units[index]
-    if len(units.tracked) == units.count:
+    if len(units.tracked) == units.count and (fitted.program.mixtures[index].per or not fitted.program.frequency):
         first = fitted.samples.layout.summaries[index] + SUMMARY
         return fitted.samples.trace[draws, first : first + units.count].astype(int)
     if most and most < units.count:

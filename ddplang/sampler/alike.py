@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ddplang.codegen.layout import Inputs
 from ddplang.design.design import Design
 from ddplang.design.groups import equal_groups
 from ddplang.plan.planner import Plan
+from ddplang.sampler.copies import MAX_WRITTEN_OUT
 from ddplang.sampler.engine import table_of
 from ddplang.sampler.masses.kinds import kind_of
 from ddplang.sampler.units import Units
@@ -29,39 +31,53 @@ class RowGroups:
     table: np.ndarray
     cell_of: np.ndarray
 
-    @property
-    def are_fewer(self) -> bool:
-        return self.table.shape[1] < len(self.cell_of)
+
+@dataclass(frozen=True)
+class Rearranged(RowGroups):
+    """`cell_of` follows one copy of each row."""
+
+    source: np.ndarray  # for each of its rows, an equal one in the other table
+    is_merged: bool = False
 
 
-def rearranged(plan: Plan, design: Design, units: Units, table: np.ndarray, inputs: Inputs) -> RowGroups | None:
-    """A quicker table for chains to work on. None if it is short, or if its rows are tied to others."""
-    if len(plan.mixtures) > 1 or plan.mixtures[0].mixture.per or units.count < LEAST_ROWS:
+def rearranged(plan: Plan, design: Design, units: Units, table: np.ndarray, inputs: Inputs) -> Rearranged | None:
+    """A quicker table for chains to work on. None if there is none, or if its rows are tied to others."""
+    first, copies = plan.mixtures[0], design.copies[units.rows]
+    if len(plan.mixtures) > 1 or first.mixture.per or (copies.sum() < LEAST_ROWS and copies.sum() == units.count):
         return None
-    can_merge = not plan.unobserved and kind_of(plan.mixtures[0]).can_be_listed(plan.mixtures[0], design)
-    merged = _merged(units, table, inputs.copies_column) if can_merge else None
-    return merged or _sorted(table, table_of(design, list(inputs.keys), units.rows))
+    can_merge = copies.sum() >= LEAST_ROWS and not plan.unobserved and kind_of(first).can_be_listed(first, design)
+    merged = _merged(units.tracked, table, copies, inputs.copies_column) if can_merge else None
+    return merged or _sorted(table, table_of(design, list(inputs.keys), units.rows), copies, inputs.copies_column)
 
 
-def _sorted(table: np.ndarray, keys: np.ndarray) -> RowGroups | None:
-    """First by the key with the fewest values, which leaves the longest runs."""
+def _sorted(table: np.ndarray, keys: np.ndarray, copies: np.ndarray, copies_column: int) -> Rearranged | None:
+    """A row for each copy, in order first of the key with the fewest values, which leaves the longest runs."""
     counts = [len(np.unique(key)) for key in keys]
-    if max(counts, default=1) == 1:
+    if max(counts, default=1) == 1 and copies.max() == 1:
         return None
-    order = np.lexsort(keys[np.argsort(counts, kind="stable")[::-1]])
-    return RowGroups(table.take(order, axis=1), np.argsort(order))
+    order = np.lexsort(keys[np.argsort(counts, kind="stable")[::-1]]) if counts else np.arange(len(copies))
+    sizes = copies[order].astype(int)
+    longer = table.take(source := np.repeat(order, sizes), axis=1)
+    longer[copies_column] = 1
+    return Rearranged(longer, (np.cumsum(sizes) - sizes)[np.argsort(order)], source)
 
 
-def _merged(units: Units, table: np.ndarray, copies_column: int) -> RowGroups | None:
-    """None where merging would not pay. Tracked rows stay apart."""
-    tracked, most = np.full(units.count, -1), units.count / LEAST_COPIES
-    tracked[units.tracked] = units.tracked
-    groups = equal_groups([*table, tracked], units.count, most)
+def _merged(tracked: np.ndarray, table: np.ndarray, copies: np.ndarray, copies_column: int) -> Rearranged | None:
+    """None where merging would not pay. One copy of each tracked row stays apart."""
+    size, most = len(copies), copies.sum() / LEAST_COPIES if copies.sum() <= MAX_WRITTEN_OUT else np.inf
+    rests = tracked[copies[tracked] > 1]
+    rows, amounts = np.append(np.arange(size), rests), np.append(copies, copies[rests] - 1)
+    apart = np.full(len(rows), -1)
+    apart[tracked], amounts[tracked] = tracked, 1
+    keys = (column[rows] for k, column in enumerate(table) if k != copies_column)
+    groups = equal_groups(chain(keys, [apart]), len(rows), most)
     if groups.max() + 1 > most:
         return None
-    merged = np.empty((len(table), groups.max() + 1))
-    merged[:, groups], merged[copies_column] = table, np.bincount(groups)
-    return RowGroups(merged, groups)
+    source = np.empty(groups.max() + 1, np.int64)
+    source[groups] = rows
+    merged = table.take(source, axis=1)
+    merged[copies_column] = np.bincount(groups, amounts)
+    return Rearranged(merged, groups[:size], source, is_merged=True)
 
 
 def _grid(node: Expr, values: np.ndarray, is_response: bool, width: float) -> np.ndarray:

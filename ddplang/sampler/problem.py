@@ -12,7 +12,7 @@ from ddplang.codegen.module import Module
 from ddplang.design.design import Design
 from ddplang.ir.joint import OrderedNormal
 from ddplang.plan.planner import MixturePlan, Plan
-from ddplang.sampler.alike import RowGroups, rearranged
+from ddplang.sampler.alike import Rearranged, RowGroups, rearranged
 from ddplang.sampler.engine import Engine, table_of
 from ddplang.sampler.samples import TraceLayout
 from ddplang.sampler.state import COMPANIONS, Mixture
@@ -39,10 +39,13 @@ class Problem:
 
     @cached_property
     def tables(self) -> list[np.ndarray]:
-        return [table_of(self.design, self.module.inputs.columns["rows"], each.rows) for each in self.units]
+        tables = [table_of(self.design, self.module.inputs.columns["rows"], each.rows) for each in self.units]
+        for table, units in zip(tables, self.units, strict=True):
+            table[self.module.inputs.copies_column] = self.design.copies[units.rows]
+        return tables
 
     @cached_property
-    def rearranged(self) -> RowGroups | None:
+    def rearranged(self) -> Rearranged | None:
         return rearranged(self.plan, self.design, self.units[0], self.tables[0], self.module.inputs)
 
     @cached_property
@@ -56,21 +59,24 @@ class Assembly(Engine):
 
     def __init__(self, problem: Problem, has_data: bool) -> None:
         self.problem, self.has_data = problem, has_data
-        self.rearranged = groups = problem.rearranged if has_data else None
-        self.units = [problem.units[0].merged(groups.cell_of)] if groups else problem.units
+        self.rearranged = groups = problem.rearranged if has_data or problem.design.has_copies else None
+        self.units = [problem.units[0].taken(groups.source, groups.cell_of)] if groups else problem.units
         tables = [groups.table] if groups else problem.tables
         if len(tables) > 1:  # then a chain writes its own allocations into them
             tables = [table.copy() for table in tables]
         super().__init__(problem.plan, problem.module, problem.module.inputs, problem.design, tables)
-        self.chain.memory.merged = bool(groups and groups.are_fewer)
+        has_weights = problem.design.has_copies and bool(self.plan.mixtures[0].mixture.per)
+        self.chain.memory.merged = groups.is_merged if groups else has_weights
         self.chain.team = Team(self.chain.memory, len(self.units[0].rows) * has_data)
         self.updates: dict[Any, Any] = {}  # each planned update that has been built
         for mix, plan, units in zip(self.mixtures, self.plan.mixtures, self.units, strict=True):
             self._seat(mix, plan, units)
 
     def _seat(self, mix: Mixture, plan: MixturePlan, units: Units) -> None:
-        mix.assign(units=units.count, entries=units.count, total=self.problem.units[mix.index].count)
-        mix.assign(rows=len(units.rows), grouped=bool(plan.mixture.per), merged=self.chain.memory.merged)
+        mix.assign(rows=len(units.rows), grouped=bool(plan.mixture.per))
+        mix.merged = self.chain.memory.merged and not mix.grouped  # within a unit, copies are plain weights
+        total = mix.data.table[mix.copies_column].sum() if mix.merged else units.count
+        mix.assign(units=units.count, entries=units.count, total=int(total))
         mix.data.starts, mix.most_entries = units.starts, min(mix.total, _MOST_ENTRIES_A_ROW * mix.units)
         room = min(mix.total, 2 * mix.most_entries) + 2  # a proposal may divide every entry
         mix.assign(z=np.zeros(room, int), unit_of=np.zeros(room, int), copies=np.zeros(room))

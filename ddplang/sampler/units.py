@@ -26,9 +26,13 @@ class Units:
 
     def merged(self, cell_of: np.ndarray) -> Units:
         """One row for each cell of single rows."""
-        rows = np.empty(cell_of.max() + 1, np.int64)
-        rows[cell_of] = self.rows
-        return Units(rows, np.arange(len(rows) + 1), cell_of[self.tracked])
+        source = np.empty(cell_of.max() + 1, np.int64)
+        source[cell_of] = np.arange(self.count)
+        return self.taken(source, cell_of)
+
+    def taken(self, source: np.ndarray, cell_of: np.ndarray) -> Units:
+        """These single rows, among which `cell_of` finds each present one."""
+        return Units(self.rows[source], np.arange(len(source) + 1), cell_of[self.tracked])
 
     def some(self, chosen: np.ndarray) -> Units:
         """The chosen units, which must ascend. None of them is tracked."""

@@ -25,7 +25,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import response_names
 from ddplang.posterior.predict import response_draws
 from ddplang.posterior.simulate import prior_design
-from ddplang.sampler.alike import RowGroups
+from ddplang.sampler.alike import Rearranged
 from ddplang.sampler.engine import places_for, table_of
 from ddplang.sampler.masses.kinds import kind_of, masses_of
 from ddplang.sampler.masses.sticks import Sticks
@@ -199,10 +199,6 @@ def _tables(problem, recorded):
     return tables
 
 
-class _Merged(RowGroups):
-    are_fewer = True
-
-
 def _sampler(problem, seed, forced):
     plan, [*others, last] = problem.plan, problem.plan.mixtures
     if (
@@ -210,7 +206,8 @@ def _sampler(problem, seed, forced):
         and not (others or last.mixture.per or plan.unobserved)
         and kind_of(last).can_be_listed(last, problem.design)
     ):
-        vars(problem)["rearranged"] = _Merged(problem.tables[0].copy(), np.arange(problem.units[0].count))
+        rows = np.arange(problem.units[0].count)
+        vars(problem)["rearranged"] = Rearranged(problem.tables[0].copy(), rows, rows, is_merged=True)
     with ExitStack() as patches:
         changes = [{"targets.summed_out.LEAST_UNITS": 1}, *(_THRESHOLDS.get(name, {}) for name in forced)]
         for name, value in ChainMap(*changes).items():

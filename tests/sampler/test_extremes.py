@@ -13,8 +13,9 @@ from scipy import stats
 from ddplang.codegen.layout import COPIES, Inputs
 from ddplang.codegen.module import Module
 from ddplang.families import SCALAR_FAMILIES
+from ddplang.families.matrices import InvWishart
 from ddplang.families.modifiers import truncate
-from ddplang.families.multivariate import Dirichlet, InvWishart
+from ddplang.families.multivariate import Dirichlet
 from ddplang.native import tails
 from ddplang.native.memory import Memory
 from ddplang.plan.routines import Put, Routine
