@@ -20,6 +20,7 @@ from ddplang.highlight import DdpLexer
 from ddplang.ir.library import without_paths
 
 if TYPE_CHECKING:
+    from ddplang.api.answers import Answer
     from ddplang.api.compiled import CompiledModel
     from ddplang.api.results import Results
     from ddplang.plots.marks import Chart
@@ -64,6 +65,15 @@ def _figure(fit: Results, make: Callable[[], Chart], what: str) -> dict[str, Any
     return {"title": chart.title, "caption": chart.caption, "image": image, "width": int(96 * figure.get_figwidth())}
 
 
+def _answered(fit: Results, question: Callable[[], Answer]) -> dict[str, Any]:
+    try:
+        answer = question()
+    except DdpError as error:
+        return {"problem": f"This could not be worked out: {error}."}
+    figures = [_figure(fit, answer.chart, "matching")] if answer.chart else []
+    return {"answer": answer, "figures": figures}
+
+
 def _sensitivity(fit: Results) -> dict[str, Any]:
     try:
         with caught_warnings():  # the page already says if the fit has not converged
@@ -93,6 +103,7 @@ def _commands(fit: Results) -> list[str]:
 def report_page(fit: Results) -> str:
     from ddplang.api import charts
     from ddplang.api.conventional import CONVENTION, conventional_doses
+    from ddplang.api.reported import questions
     from ddplang.api.tables import checks_status, convergence_table, readable_checks, readable_tests
     from ddplang.plots.benchmark import solution_chart
     from ddplang.plots.ordering import by_test, tests_chart
@@ -104,6 +115,8 @@ def report_page(fit: Results) -> str:
             section: [_figure(fit, partial(charts.chart, fit, kind, options), kind) for kind, options in choices]
             for section, choices in charts.suited(fit).items()
         }
+        asked = {} if fit.settings.prior_only else questions(fit.fitted)
+        answers = {section: [_answered(fit, each) for each in own] for section, own in asked.items() if own}
         solutions, reasons = conventional_doses(fit)
         for section, makers in (
             ("tests", [partial(tests_chart, fit.fitted, Table(rows)) for rows in by_test(tests)]),
@@ -117,6 +130,7 @@ def report_page(fit: Results) -> str:
         design=fit.fitted.design,
         tests=list(readable_tests(tests)),
         figures=figures,
+        answers=answers,
         doses=[each.dose for each in solutions],
         dose_asides=[CONVENTION] * bool(solutions) + reasons,
         findings=list(data_findings(fit.fitted.design)),

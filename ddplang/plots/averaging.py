@@ -20,9 +20,11 @@ from ddplang.ir.domains import Cells, Levels
 from ddplang.ir.model import Column
 from ddplang.plots.cases import MAX_CASES, Case
 from ddplang.plots.subject import Subject
+from ddplang.posterior.after import conditioned
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response
 from ddplang.posterior.points import Points, axis_of, points_at
+from ddplang.posterior.results import cell_text
 from ddplang.posterior.spanning import spanning_rows
 
 _FIRST_ROWS, _MORE_ROWS, _MOST_ROWS, _MOST_COSTLY_ROWS = 8, 3, 648, 72
@@ -42,6 +44,13 @@ class Averaging:
     law: Distribution
     cases: Sequence[Case]
     along: Column | None = None
+    after: object = None
+
+    @cached_property
+    def start(self) -> float | None:
+        """The value that every curve is conditioned on passing."""
+        subject, after = self.subject, self.subject.shown_after(self.after)
+        return subject.scale.code(after) if subject.scale and after is not None else after
 
     @cached_property
     def needed(self) -> list[Column]:
@@ -89,7 +98,8 @@ class Averaging:
         at |= {name: [value] * (count * len(weights)) for name, value in case.values.items()}
         at |= {self.along.name: np.repeat(grid, len(weights))} if self.along else {}
         points = Points(points_at(fitted, at, self.needed, False).design, count, weights, {"point": range(count)})
-        found = np.asarray(measure(Response(fitted, self.subject.name, self.law, points), grid))[0]
+        response = conditioned(Response(fitted, self.subject.name, self.law, points), self.start)
+        found = np.asarray(measure(response, grid))[0]
         return found if self.along else found[:, 0]
 
     def _rows(self, population: Design, most: int) -> tuple[Mapping[str, Any], np.ndarray]:
@@ -137,7 +147,10 @@ class Averaging:
         """For the figure itself, as the curves may not follow the data."""
         names = [self.subject.label(column.name) for column in self.columns if column not in self._common[1]]
         compared = bool(names) and (self.along is not None or len(self.cases) > 1)
-        return [f"The model's values are adjusted for {', '.join(names)}; any data are as observed."] * compared
+        notes = [f"The model's values are adjusted for {', '.join(names)}; any data are as observed."] * compared
+        if (after := self.subject.shown_after(self.after)) is not None:
+            notes.append(f"Given that {self.subject.label(self.subject.name)} exceeds {cell_text(after)}.")
+        return notes
 
     @property
     def words(self) -> str:

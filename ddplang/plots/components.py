@@ -9,7 +9,7 @@ from ddplang.plots.subject import Subject
 from ddplang.posterior.classes import classes, mixture_named
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import response_names
-from ddplang.posterior.partitions import clusters, similarity
+from ddplang.posterior.partitions import Partition, similarity
 
 _MOST_BARS = 1000
 
@@ -26,7 +26,7 @@ def clusters_chart(fitted: Fitted, *, mixture: str | None = None) -> Chart:
 
 
 def similarity_chart(fitted: Fitted, *, mixture: str | None = None) -> Chart:
-    together, partition = similarity(fitted, mixture), clusters(fitted, mixture)["cluster"]
+    together, partition = similarity(fitted, mixture), Partition.of(fitted, mixture, "vi").clusters
     within = (together * (partition[:, None] == partition)).sum(axis=1)
     order = np.lexsort((-within, partition))[:: 1 + len(partition) // _MOST_BARS]
     per, places = mixture_named(fitted.program, mixture).per, np.linspace(1, len(partition), len(order))

@@ -34,6 +34,7 @@ def distribution_chart(
     level: float = 0.95,
     draws: int | None = None,
     rows: int | None = None,
+    after: object = None,
 ) -> Chart:
     subject = Subject.of(fitted, response, draws, rows=rows)
     if subject.scale and kind != "density":
@@ -41,7 +42,9 @@ def distribution_chart(
     cases, grid = cases_of(subject, by, at), subject.grid(y, padding=0.1 * (kind in ("density", "cdf")))
     if kind == "hazard" and y is None and subject.design.copies[np.isfinite(subject.recorded[0])].sum() >= 20:
         grid = np.union1d(grid[grid <= subject.quantile(subject.recorded[0], 0.95)], grid[:2])  # few are at risk beyond
-    averaging = Averaging(subject, subject.individual if subject.is_summary else subject.law, cases)
+    averaging = Averaging(subject, subject.individual if subject.is_summary else subject.law, cases, after=after)
+    if (start := averaging.start) is not None and y is None:
+        grid = np.union1d(grid[grid > start], subject.grid_after(start, 1)[: 0 if subject.law.discrete else 1])
     has_data, whole = not (averaging.unlike or subject.is_summary), subject.law.discrete
     if overlay is None:
         has_histograms = kind == "density" and has_data and cases[0].has_data and not subject.recorded[1].any()
@@ -55,9 +58,9 @@ def distribution_chart(
         for position, (label, colour, case) in enumerate(members):
             tint, shown = colour if label else None, case.data_rows[: None if has_data else 0]
             if kind == "density":
-                panel.marks += subject.histogram(shown, grid, tint)
+                panel.marks += subject.histogram(shown, grid, tint) if start is None else []
             elif kind != "hazard":
-                panel.marks += subject.empirical(shown, tint, survival=kind == "survival")
+                panel.marks += subject.empirical(shown, tint, kind == "survival", start)
             x = grid if y is not None else with_crowds(grid, subject.recorded[0][case.rows], whole)
             draws_at = averaging.curve(case, lambda curve, points: getattr(curve, kind)(points), x)
             x, values = (x, draws_at(x)) if y is not None else refined(x, draws_at, None, whole)
@@ -66,7 +69,8 @@ def distribution_chart(
         panel.legend_title = legend
         panels.append(panel)
     shows_data = any(len(panel.marks) > len(cases) / len(panels) for panel in panels)
-    drawn_as = "histograms" if kind == "density" else "Kaplan-Meier steps" if subject.recorded[1].any() else "steps"
+    is_partial = subject.recorded[1].any() or subject.kernel.entry is not None
+    drawn_as = "histograms" if kind == "density" else "Kaplan-Meier steps" if is_partial else "steps"
     caption = subject.band_words(level) + f", over the data as {drawn_as}" * shows_data + "." + averaging.words
     if averaging.unlike and kind != "hazard":
         unlike = ", ".join(subject.label(column.name) for column in averaging.unlike)

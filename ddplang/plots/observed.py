@@ -66,7 +66,7 @@ def observed(
             return []
         sizes = subject.design.by_row(subject.size)
     rows = rows[~np.isnan(values[rows]) & (sizes[rows] > 0)]
-    if not rows.size or limits[rows].any():
+    if not rows.size or limits[rows].any() or subject.kernel.entry is not None:
         return []
     with np.errstate(all="ignore"):
         if beyond or subject.is_proportion:

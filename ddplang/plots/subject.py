@@ -12,6 +12,7 @@ import numpy as np
 
 from ddplang.design.bind import columns_in, covariates
 from ddplang.design.design import Design
+from ddplang.design.entry import earliest_entry, entries
 from ddplang.design.summaries import quantile
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.base import Distribution
@@ -30,7 +31,8 @@ from ddplang.posterior.functionals import Response, kernel_of, numbers, response
 from ddplang.posterior.levels import LevelScale
 from ddplang.posterior.points import Points
 from ddplang.posterior.predict import predict
-from ddplang.posterior.turnbull import kaplan_meier, turnbull_cdf
+from ddplang.posterior.product_limit import aalen_johansen
+from ddplang.posterior.turnbull import turnbull_cdf
 from ddplang.symbolic.expr import ONE, Expr
 
 _GRID, _COARSE_GRID = 150, 60
@@ -233,15 +235,41 @@ class Subject:
         )
         return np.unique(np.round(grid)) if self.law.discrete else grid
 
+    def shown_after(self, after: Any = None) -> Any:
+        """What a chart or a printed result is conditioned on passing: by default the earliest entry, if any."""
+        if after is None:
+            return earliest_entry(self.design, self.kernel)
+        if np.ndim(after):
+            raise UsageError(f"`after` is one value of `{self.name}`")
+        return after if self.scale else numbers(after, "after").item()
+
+    def grid_after(self, after: float | None, count: int) -> np.ndarray:
+        """Of so many even steps at most, from that value or from the least in the data."""
+        grid = self.grid(padding=0)
+        if after is not None and not after < grid[-1]:
+            raise UsageError(f"the data end at {grid[-1]:g}, so give the values of `y` that follow {after:g}")
+        even = np.linspace(grid[0] if after is None else after, grid[-1], count + 1)
+        return np.unique(np.round(even)) if self.law.discrete else even
+
+    def landmarks(self) -> Any:
+        """A few values to report at: its levels, or the quartiles of the data to three digits."""
+        if self.scale:
+            return list(self.scale.labels[: -1 if self.scale.ranked else None])
+        values, limits = self.recorded
+        if not np.isfinite(values).any():
+            raise UsageError("give `y`: the fit has no responses to take its values from")
+        quartiles = self.quantile(values if limits.all() else np.where(limits, np.nan, values), [0.25, 0.5, 0.75])
+        return np.unique([float(f"{each:.3g}") for each in quartiles])
+
     def _seen(self, rows: Sequence[int] | np.ndarray) -> list[np.ndarray]:
         """The values that these rows recorded, whether each is a limit, and its copies."""
         seen = ~np.isnan(self.recorded[0][rows])
         return [each[rows][seen] for each in (*self.recorded, self.design.copies)]
 
     def histogram(self, rows: np.ndarray, grid: np.ndarray, colour: int | None) -> list[Bars]:
-        """None where values are censored, as the limits do not follow the density."""
+        """None where values are censored or entered late, as they then do not follow the density."""
         values, limits, copies = self._seen(rows)
-        if not values.size or limits.any() or len(grid) < 2:
+        if not values.size or limits.any() or self.kernel.entry is not None or len(grid) < 2:
             return []
         count = int(np.clip(3 * copies.sum() ** (1 / 3) + 6, 8, 60))
         edges = np.linspace(grid[0], grid[-1], count + 1)
@@ -254,20 +282,28 @@ class Subject:
         heights = np.histogram(values, edges, weights=copies)[0] / copies.sum() / np.diff(edges)
         return [Bars(edges, heights, "data" if colour is None else "", colour, faint=True)]
 
-    def empirical(self, rows: np.ndarray, colour: int | None, survival: bool = False) -> list[Line]:
-        """The empirical cdf, by Kaplan and Meier's method under censoring on one side, and Turnbull's on both."""
+    def empirical(
+        self, rows: np.ndarray, colour: int | None, survival: bool = False, after: float | None = None
+    ) -> list[Line]:
+        """The empirical cdf, by Kaplan and Meier's method under censoring on one side, and Turnbull's on both.
+
+        Under delayed entry, or `after` a value, there is one only where any censoring is on the right.
+        """
+        entered = np.maximum(entries(self.design, self.kernel), -np.inf if after is None else after)
+        rows = rows[self.recorded[0][rows] > entered[rows]]
         values, limits, copies = self._seen(rows)
-        if not values.size:
+        is_late, sign = np.isfinite(entered[rows]).any(), -1 if self.kernel.how == "left" else 1
+        if not values.size or (is_late and self.kernel.how in ("left", "between")):
             return []
         (x, below), method = step_cdf(values, copies), "data"
         if limits.any() and self.kernel.how == "between":
             bounds = Recorded(self.design, self.kernel, self.name, self.law).bounds(rows)
             (x, below), method = turnbull_cdf(*bounds, self.design.copies[rows]), "Turnbull"
-        elif limits.any():
-            sign = 1 if self.kernel.how == "right" else -1
-            times, survival_after = kaplan_meier(sign * values, limits, copies)
-            x, beyond = (sign * times)[::sign], np.append(1, survival_after)[::sign]
-            x, below = np.append(x[0], x), 1 - beyond if sign > 0 else beyond
+        elif limits.any() or is_late:
+            times, [reached] = aalen_johansen(sign * values, ~limits[None], copies, entered[rows])
+            x, reached = (sign * times)[::sign], np.append(0, reached)[::sign]
+            start = np.nan_to_num(entered[rows].min(), neginf=x[0])
+            x, below = np.append(start, x), reached if sign > 0 else 1 - reached
             method = "Kaplan-Meier"
         label, steps = method if colour is None else "", method != "Turnbull"
         return [Line(x, 1 - below if survival else below, label, colour, faint=colour is not None, steps=steps)]

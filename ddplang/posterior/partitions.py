@@ -2,102 +2,124 @@
 
 from __future__ import annotations
 
-import numpy as np
-from scipy.special import xlogy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
+
+from ddplang.ir.model import Mixture
 from ddplang.posterior.classes import mixture_named
-from ddplang.posterior.compiled.partitions import Search, count_overlaps, move_units
+from ddplang.posterior.copies import singled_out
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.likelihood import allocations, unit_labels
-from ddplang.posterior.results import Table, beside
+from ddplang.posterior.likelihood import allocations, unit_copies, unit_labels
+from ddplang.posterior.partition_search import least_loss, loss_named, numbered_apart, numbered_by_size
+from ddplang.posterior.results import Axis, Table, beside
 from ddplang.sampler.limits import require_memory
 
-_SIMILARITY_DRAWS, _SEARCH_DRAWS = 2000, 500
-_CANDIDATES, _STARTS, _MOST_PASSES = 40, 2, 20
+_DRAWS, _SEARCH_DRAWS, _MOST_ALLOCATIONS = 2000, 500, 10_000_000
+_MOST_COPIES = 2000  # of a table with a `frequency`, that are followed singly
 
 
-def _partitions(fitted: Fitted, index: int, most: int) -> np.ndarray:
-    total = len(fitted.samples)
-    return allocations(fitted, index, np.linspace(0, total - 1, min(most, total)).astype(int))
+def _spaced(total: int, most: int) -> np.ndarray:
+    return np.linspace(0, total - 1, min(most, total)).astype(int)
 
 
-def _numbered_apart(partitions: np.ndarray) -> np.ndarray:
-    """Gives every cluster of every draw a number of its own."""
-    compact = np.array([np.unique(each, return_inverse=True)[1] for each in partitions])
-    sizes = compact.max(axis=1) + 1
-    return compact + (np.cumsum(sizes) - sizes)[:, None]
+def _owners(fitted: Fitted, index: int) -> tuple[np.ndarray, Axis]:
+    """For each unit, its place among the user's rows or units; and their labels. Copies of a row have one place."""
+    [(name, labels)] = unit_labels(fitted, index).items()
+    if fitted.program.mixtures[index].per:
+        return np.arange(len(labels)), {name: labels}
+    numbers, places = np.unique(np.asarray(labels), return_inverse=True)
+    return places, {name: numbers}
 
 
 def similarity(fitted: Fitted, name: str | None) -> np.ndarray:
     index = mixture_named(fitted.program, name).index
-    count = fitted.problem.units[index].count
+    firsts = np.unique(_owners(fitted, index)[0], return_index=True)[1]
+    count = len(firsts)
     require_memory(count**2, f"the similarity of {count:,} rows", "use `clusters`, which needs no such matrix")
-    partitions = _partitions(fitted, index, _SIMILARITY_DRAWS)
+    partitions = allocations(fitted, index, _spaced(len(fitted.samples), _DRAWS))[:, firsts]
     together = np.zeros((count, count))
     for first in range(0, len(partitions), 50):
-        clusters = _numbered_apart(partitions[first : first + 50])
+        clusters = numbered_apart(partitions[first : first + 50])
         members = np.zeros((count, clusters.max() + 1), np.float32)
         members[np.arange(count), clusters] = 1
         together += members @ members.T
     return together / len(partitions)
 
 
-def _n_log_n(counts: np.ndarray) -> np.ndarray:
-    return xlogy(counts, counts)
+@dataclass(frozen=True)
+class Partition:
+    """One estimate of the clusters, with the draws behind it. In a draw, a component belongs to the cluster that has
+    most of its units.
+
+    `slots` has the component of each followed unit in each draw of `fitted`. Such a unit is, or stands for `weights`
+    copies of, the user's row or unit at its place in `owners`. `clusters` counts from 0, and is by owner.
+    """
+
+    fitted: Fitted
+    mixture: Mixture
+    slots: np.ndarray
+    owners: np.ndarray
+    weights: np.ndarray
+    labels: Axis
+    clusters: np.ndarray
+
+    @staticmethod
+    def of(fitted: Fitted, name: str | None, loss: str) -> Partition:
+        mixture, cost = mixture_named(fitted.program, name), loss_named(loss)
+        index, copies = mixture.index, fitted.design.copies
+        sizes = np.bincount(_owners(fitted, index)[0], unit_copies(fitted, index))
+        if not mixture.per:
+            fitted = singled_out(fitted, np.floor(copies * min(_MOST_COPIES / copies.sum(), 1)))[0]
+        owners, labels = _owners(fitted, index)
+        searched = _spaced(len(fitted.samples), _SEARCH_DRAWS)
+        draws = np.union1d(searched, _spaced(len(fitted.samples), min(_DRAWS, _MOST_ALLOCATIONS // len(owners))))
+        slots = allocations(fitted, index, draws)
+        clusters = _commonest(owners, least_loss(slots[np.searchsorted(draws, searched)], cost))
+        weights = (sizes / np.bincount(owners))[owners]
+        return Partition(
+            fitted.select(draws), mixture, slots, owners, weights, labels, numbered_by_size(clusters, sizes)
+        )
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.clusters[self.owners], self.weights).round().astype(int)
+
+    def overlaps(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each draw: its occupied slots, each unit's place among them, and each one's units in each cluster."""
+        count, clusters = len(self.sizes), self.clusters[self.owners]
+        for slots in self.slots:
+            is_occupied = np.bincount(slots) > 0
+            occupied, places = np.flatnonzero(is_occupied), (is_occupied.cumsum() - 1)[slots]
+            shared = np.bincount(places * count + clusters, self.weights, len(occupied) * count)
+            yield occupied, places, shared.reshape(-1, count)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """The share of draws in which most of a unit's fellows are of its own cluster. A tie counts a half.
+
+        A unit does not vote for itself. So being alone counts only for one that is a cluster of its own.
+        """
+        clusters, votes = self.clusters[self.owners], np.zeros(len(self.owners))
+        for _, places, shared in self.overlaps():
+            ranked = np.sort(np.column_stack([np.zeros(len(shared)), shared]))
+            own, most, next_most = shared[places, clusters], ranked[places, -1], ranked[places, -2]
+            fellows, rivals = own - 1, np.where(own == most, next_most, most)
+            is_alone = (fellows <= 0) & (rivals == 0)
+            votes += np.where(is_alone, self.sizes[clusters] == 1, (1 + np.sign(fellows - rivals)) / 2)
+        return np.bincount(self.owners, votes) / np.bincount(self.owners) / len(self.slots)
+
+    @property
+    def table(self) -> Table:
+        return Table.from_columns(
+            beside(self.labels, {"cluster": self.clusters + 1, "probability": self.probabilities})
+        )
 
 
-def _search_from(by_unit: np.ndarray, partition: np.ndarray) -> Search:
-    """With room for one more cluster."""
-    (units, draws), room = by_unit.shape, partition.max() + 2
-    sizes, overlaps = np.bincount(partition, minlength=room), np.zeros((by_unit[:, -1].max() + 1, room), np.int64)
-    search = Search(clusters=by_unit.ravel(), units=units, draws=draws, partition=partition, room=room, sizes=sizes)
-    search.overlaps = overlaps.ravel()
-    count_overlaps(search)
-    return search
-
-
-def _loss(by_unit: np.ndarray, partition: np.ndarray) -> float:
-    """The expected variation of information, times the number of units, less a constant."""
-    search = _search_from(by_unit, partition)
-    return _n_log_n(search.sizes).sum() - 2 * _n_log_n(search.overlaps).sum() / search.draws
-
-
-def _improved(by_unit: np.ndarray, partition: np.ndarray) -> np.ndarray:
-    """Moves single units, and merges clusters, for as long as either lowers the loss."""
-    gain = np.diff(_n_log_n(np.arange(len(by_unit) + 2)))
-    for _ in range(_MOST_PASSES):
-        partition = np.unique(partition, return_inverse=True)[1]
-        search = _search_from(by_unit, partition)
-        search.gain, search.gains = gain, gain[search.overlaps]
-        if not move_units(search):
-            if (pair := _best_merge(search.overlaps.reshape(-1, search.room), search.sizes, search.draws)) is None:
-                break
-            partition[partition == pair[0]] = pair[1]
-    return partition
-
-
-def _best_merge(overlaps: np.ndarray, sizes: np.ndarray, draws: int) -> tuple[int, int] | None:
-    best, pair, apart = -1e-9, None, _n_log_n(sizes) - 2 * _n_log_n(overlaps).sum(axis=0) / draws
-    for a in range(1, len(sizes)):
-        joined = _n_log_n(sizes[a] + sizes[:a]) - 2 * _n_log_n(overlaps[:, [a]] + overlaps[:, :a]).sum(axis=0) / draws
-        change = joined - apart[a] - apart[:a]
-        if change.min() < best:
-            best, pair = change.min(), (a, int(change.argmin()))
-    return pair
-
-
-def least_variation(partitions: np.ndarray) -> np.ndarray:
-    """A greedy search from the best draws, and from one cluster. Clusters count from 1, the largest first."""
-    clusters = _numbered_apart(partitions)
-    by_unit = np.ascontiguousarray(clusters.T)
-    candidates = [each - each.min() for each in clusters[:: max(1, len(clusters) // _CANDIDATES)]]
-    starts = [*sorted(candidates, key=lambda each: _loss(by_unit, each))[:_STARTS], np.zeros_like(clusters[0])]
-    best = min((_improved(by_unit, start) for start in starts), key=lambda each: _loss(by_unit, each))
-    _, firsts, labels, sizes = np.unique(best, return_index=True, return_inverse=True, return_counts=True)
-    return np.argsort(np.lexsort((firsts, -sizes)))[labels] + 1
-
-
-def clusters(fitted: Fitted, name: str | None) -> Table:
-    index = mixture_named(fitted.program, name).index
-    best = least_variation(_partitions(fitted, index, _SEARCH_DRAWS))
-    return Table.from_columns(beside(unit_labels(fitted, index), {"cluster": best}))
+def _commonest(owners: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """The cluster that has most of each owner's units."""
+    pairs, counts = np.unique(np.column_stack([owners, clusters]), axis=0, return_counts=True)
+    pairs = pairs[np.lexsort((-counts, pairs[:, 0]))]
+    return pairs[np.unique(pairs[:, 0], return_index=True)[1], 1]

@@ -9,6 +9,7 @@ from typing import Any
 
 import ddplang
 from ddplang.shell.reading import add_reading_options, with_codes_attached
+from ddplang.shell.result_arguments import add_result_commands
 from ddplang.writing import as_path
 
 
@@ -112,6 +113,8 @@ def make_parser() -> ArgumentParser:
     benchmark.add_argument("--adverse", choices=("high", "low"), help="which side is (the one that it moves towards)")
     benchmark.add_argument("--at", **_repeated("NAME=VALUE", str, "sex=f", "fix another column (averaged)"))
     benchmark.add_argument("--response", help="which response, where several follow the dose")
+
+    add_result_commands(command)
 
     shared: tuple[str, ...] = ("fit", "--column", "--seed", "--json")
     predict = command("predict", "summarise predictions for new rows, as CSV", *shared, output="write to this file")

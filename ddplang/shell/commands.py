@@ -14,6 +14,7 @@ from ddplang.api.model import Model, examine
 from ddplang.diagnostics import UsageError
 from ddplang.shell import templates
 from ddplang.shell.display import Display, json_text, plain
+from ddplang.shell.result_arguments import result_options
 from ddplang.writing import as_path, require_writable, write_atomically
 
 if TYPE_CHECKING:
@@ -195,12 +196,41 @@ def _write_text(text: str, path: Path | None) -> None:
         sys.stdout.write(text)
 
 
+def _answer(options: Namespace, display: Display) -> int:
+    from ddplang.shell.answers import show_answer
+
+    figure, with_plot = getattr(options, "figure", None), not getattr(options, "no_plot", True)
+    _check_outputs(options, [options.fit], *["figure"] * bool(figure))
+    fit, values = _opened(options.fit, display), getattr(options, "values", ())
+    show_answer(fit, options.command, values, result_options(options), figure, display, options.json, with_plot)
+    return DONE
+
+
+effect = auc = roc = incidence = profiles = _answer
+
+
+def clusters(options: Namespace, display: Display) -> int:
+    _check_outputs(options, [options.fit], "output")
+    _write_table(_opened(options.fit, display).clusters(**result_options(options)), options)
+    return DONE
+
+
+def _for_new_rows(options: Namespace, display: Display) -> Fit:
+    """It reads them by the headers of `--column`."""
+    fit = _opened(options.fit, display)
+    headers = fit.fitted.headers | dict(options.column)
+    return ddplang.Fit(fit.model, replace(fit.record, fitted=replace(fit.fitted, headers=headers)))
+
+
+def assign(options: Namespace, display: Display) -> int:
+    _check_outputs(options, [options.fit, options.data], "output")
+    _write_table(_for_new_rows(options, display).assign(options.data, **result_options(options)), options)
+    return DONE
+
+
 def predict(options: Namespace, display: Display) -> int:
     _check_outputs(options, [options.fit, options.data], "output")
-    fit = _opened(options.fit, display)
-    if options.column:
-        headers = fit.fitted.headers | dict(options.column)
-        fit = ddplang.Fit(fit.model, replace(fit.record, fitted=replace(fit.fitted, headers=headers)))
+    fit = _for_new_rows(options, display)
     draws = fit.predict(_table_or_size(options.data), not options.no_noise, options.response, options.seed or 0)
     _write_table(draws.summary(options.level), options)
     return DONE

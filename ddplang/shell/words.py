@@ -10,7 +10,7 @@ from ddplang.diagnostics import UsageError
 _SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
 _NUMBERS: dict[str, type] = {
     **dict.fromkeys(("chains", "draws", "warmup", "thin", "seed", "cores", "max_draws", "rows"), int),
-    **dict.fromkeys(("level", "bmr", "p0", "within", "budget"), float),
+    **dict.fromkeys(("level", "bmr", "p0", "within", "budget", "fpr"), float),
 }
 _SWITCHED = {"as_is", "overlay", "prior_only"}
 
@@ -37,15 +37,16 @@ def options_in(words: Sequence[str]) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for key, text in pairs_in(words).items():
         name, parts = key.replace("-", "_"), text.split(",")
-        if key.startswith("at."):
-            options.setdefault("at", {})[key[3:]] = parts if len(parts) > 1 else text
+        head, dot, column = key.partition(".")
+        if dot and head in ("at", "among") and isinstance(options.setdefault(head, {}), dict):
+            options[head][column] = parts if len(parts) > 1 else text
         elif name == "at":
             raise UsageError("name the column too, as in at.dose=5")
         elif name in _SWITCHED:
             if text.lower() not in _SWITCHES:
                 raise UsageError(f"`{key}` is yes or no, not `{text}`")
             options[name] = _SWITCHES[text.lower()]
-        elif name == "y":
+        elif name in ("y", "q", "upper", "among"):
             options[name] = parts
         elif name in ("by", "names") and ("," in text or not text):
             options[name] = list(filter(None, parts))

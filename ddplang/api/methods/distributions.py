@@ -4,44 +4,69 @@ from __future__ import annotations
 
 from ddplang.api.methods.sampled import Sampled
 from ddplang.posterior import functionals, moments
+from ddplang.posterior.after import conditioned, variance
 from ddplang.posterior.functionals import Response
 from ddplang.posterior.results import Draws
 
 
 class Distributions(Sampled):
-    def density(self, y: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
+    """With `after`, each is of the response given that it exceeds that value."""
+
+    def density(
+        self, y: object, at: object = None, average: bool = False, response: str | None = None, after: object = None
+    ) -> Draws:
         """The random density at `y`; for counts, the probability. With several responses, their joint density."""
-        if response is None and len(functionals.unnamed_responses(self.fitted.program, at)) > 1:
+        if response is None and after is None and len(functionals.unnamed_responses(self.fitted.program, at)) > 1:
             return functionals.joint_density(self.fitted, y, at, average)
-        return Response.asked(self.fitted, response, at, average).density(y)
+        return conditioned(Response.asked(self.fitted, response, at, average), after).density(y)
 
-    def cdf(self, y: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
+    def cdf(
+        self, y: object, at: object = None, average: bool = False, response: str | None = None, after: object = None
+    ) -> Draws:
         """The probability of at most `y`."""
-        return Response.asked(self.fitted, response, at, average).cdf(y)
+        return conditioned(Response.asked(self.fitted, response, at, average), after).cdf(y)
 
-    def survival(self, y: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
+    def survival(
+        self, y: object, at: object = None, average: bool = False, response: str | None = None, after: object = None
+    ) -> Draws:
         """The probability of more than `y`."""
-        return Response.asked(self.fitted, response, at, average).survival(y)
+        return conditioned(Response.asked(self.fitted, response, at, average), after).survival(y)
 
-    def hazard(self, y: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
+    def hazard(
+        self, y: object, at: object = None, average: bool = False, response: str | None = None, after: object = None
+    ) -> Draws:
         """The density at `y` over the probability of reaching it."""
-        return Response.asked(self.fitted, response, at, average).hazard(y)
+        return conditioned(Response.asked(self.fitted, response, at, average), after).hazard(y)
 
-    def quantile(self, q: object, at: object = None, average: bool = False, response: str | None = None) -> Draws:
+    def quantile(
+        self, q: object, at: object = None, average: bool = False, response: str | None = None, after: object = None
+    ) -> Draws:
         """The least value whose cdf reaches `q`."""
-        return Response.asked(self.fitted, response, at, average).quantile(q)
+        return conditioned(Response.asked(self.fitted, response, at, average), after).quantile(q)
 
     def mean(
-        self, at: object = None, average: bool = False, response: str | None = None, upper: object = None
+        self,
+        at: object = None,
+        average: bool = False,
+        response: str | None = None,
+        upper: object = None,
+        after: object = None,
     ) -> Draws:
         """The mean of the response, or of the smaller of it and `upper`. Several responses add a last axis."""
-        return functionals.means(self.fitted, response, at, average, upper)
+        if response is None and after is None and len(functionals.unnamed_responses(self.fitted.program, at)) > 1:
+            return functionals.means(self.fitted, at, average, upper)
+        return conditioned(Response.asked(self.fitted, response, at, average), after).mean(upper)
 
     def variance(
-        self, at: object = None, average: bool = False, response: str | None = None, noise: bool = True
+        self,
+        at: object = None,
+        average: bool = False,
+        response: str | None = None,
+        noise: bool = True,
+        after: object = None,
     ) -> Draws:
         """The variance of the response; without `noise`, of its component's mean alone."""
-        return moments.variance(Response.asked(self.fitted, response, at, average), noise)
+        return variance(conditioned(Response.asked(self.fitted, response, at, average), after), noise)
 
     def covariance(self, at: object, response: str | None = None, noise: bool = True) -> Draws:
         """Between the responses of one new unit at each two points of `at`."""

@@ -15,7 +15,7 @@ class Search(Struct):
     room: int  # for the partition's clusters
     sizes: Ints
     overlaps: Ints  # how many units each cluster of each draw shares with each cluster of the partition
-    gain: Floats  # of n log n, from each n to the next
+    gain: Floats  # of the cost of a cluster, from each size to the next
     gains: Floats  # of each overlap
 
 

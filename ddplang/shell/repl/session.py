@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ from ddplang.writing import as_path, write_atomically
 
 if TYPE_CHECKING:
     from ddplang.api.fit import Fit
+    from ddplang.posterior.results import Table
 
 _LIMITS = ("draws", "cores", "max_draws", "budget")
 _SIMULATED_ROWS = 100
@@ -276,6 +278,57 @@ class Session:
         choices["name"] = " ".join(word for word in named if "." not in word) or None
         files = [word for word in named if "." in word]
         show_benchmark(fit, choices, self._output(_file(files, ""), words) if files else None, self.display)
+
+    def _answer(self, question: str, words: list[str]) -> None:
+        from ddplang.plots.figures import FORMATS
+        from ddplang.shell.answers import options_of, show_answer
+
+        fit, named = self._fit_after_its_failures(), [word for word in words if "=" not in word and word != "!"]
+        options = _options([word for word in words if "=" in word], *options_of(question))
+        files = [word for word in named if Path(word).suffix[1:].lower() in FORMATS]
+        figure = self._output(_file(files, ""), words) if files else None
+        show_answer(fit, question, [word for word in named if word not in files], options, figure, self.display)
+
+    def do_effect(self, words: list[str]) -> None:
+        """COLUMN A B [of=KIND y=Y scale=ratio among.COLUMN=VALUE ...] [FILE.png]: the standardised effect"""
+        self._answer("effect", words)
+
+    def do_auc(self, words: list[str]) -> None:
+        """COLUMN A B [at.COLUMN=VALUE ...]: the area under the ROC curve"""
+        self._answer("auc", words)
+
+    def do_roc(self, words: list[str]) -> None:
+        """COLUMN A B [fpr=P at.COLUMN=VALUE ...] [FILE.png]: the ROC curve and its best threshold"""
+        self._answer("roc", words)
+
+    def do_incidence(self, words: list[str]) -> None:
+        """[y=TIMES response=NAME at.COLUMN=VALUE ...] [FILE.png]: the incidence of competing risks"""
+        self._answer("incidence", words)
+
+    def do_profiles(self, words: list[str]) -> None:
+        """[loss=binder mixture=NAME] [FILE.png]: what each cluster is like"""
+        self._answer("profiles", words)
+
+    def _list_clusters(self, find: Callable[..., Table], words: list[str], usage: str) -> None:
+        named = [word for word in words if "=" not in word]
+        path = self._named_output(named, usage) if named else None
+        table = find(**_options([word for word in words if "=" in word], "mixture", "loss"))
+        self.display.line(repr(table))
+        if path:
+            table.to_csv(path)
+            self.display.line(f"wrote {path}")
+
+    def do_clusters(self, words: list[str]) -> None:
+        """[loss=binder mixture=NAME] [FILE.csv]: each row's cluster and its probability"""
+        self._list_clusters(self._fit_after_its_failures().clusters, words, ":clusters clusters.csv")
+
+    def do_assign(self, words: list[str]) -> None:
+        """NEW_DATA [loss=binder mixture=NAME missing=CODES] [FILE.csv]: the clusters of new rows"""
+        fit, (reading, words) = self._fit_after_its_failures(), parted_reading(words)
+        named = [word for word in words if "=" not in word]
+        data = with_reading(Data(_file(named[:1], ":assign new.csv")), reading)
+        words.remove(named[0])
+        self._list_clusters(partial(fit.assign, data), words, ":assign new.csv clusters.csv")
 
     def do_loo(self, words: list[str]) -> None:
         """: leave-one-out cross-validation"""

@@ -1,0 +1,1 @@
+"""The numbers that studies report: standardised effects, ROC curves and cumulative incidences."""
