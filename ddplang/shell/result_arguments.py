@@ -48,9 +48,7 @@ def add_result_commands(command: Callable[..., ArgumentParser]) -> None:
 
     incidence = command("incidence", "find the cumulative incidence of competing risks", *_SHOWN)
     with_options(incidence, "--y --at --after --response --level")
-    incidence.add_argument(
-        "--among", action="extend", nargs="+", metavar="RESPONSE", help="those that compete (of one header)"
-    )
+    incidence.add_argument("--among", action="extend", nargs="+", metavar="RESPONSE", help="those that compete")
 
     with_options(command("profiles", "describe each cluster", *_SHOWN), "--mixture --loss --level")
     written = {"output": "write to this file"}
