@@ -57,6 +57,11 @@ def covariates(program: Program, kernels: Iterable[Kernel] | None = None) -> set
     return columns_behind(program, (e for kernel in kernels or program.written.kernels for e in kernel.law.arguments))
 
 
+def recording_columns(kernels: Iterable[Kernel]) -> set[Column]:
+    """Those that say how the responses were recorded."""
+    return columns_in(each for kernel in kernels if kernel.observation for each in kernel.observation.arguments)
+
+
 def _model_expressions(program: Program) -> list[Expr]:
     nodes = [each for variable in program.variables for each in variable.law.arguments]
     nodes += [each for giver in (*program.written.kernels, *program.latents) for each in giver.law.arguments]
@@ -99,23 +104,26 @@ def bind(
     needs_responses: bool = True,
 ) -> Design:
     """The design for a fit."""
-    recording = columns_in(each for k in program.kernels if k.observation for each in k.observation.arguments)
     labels = {mixture.labels for mixture in program.mixtures if mixture.labels}
     counts = {program.frequency} if program.frequency else set()
-    observed = program.responses | recording | labels | counts
+    observed = program.responses | recording_columns(program.kernels) | labels | counts
     needed = predictors(program) | summarised(program) | (observed if needs_responses else set())
     columns = read_columns(program, data, needed, labels | counts, renamed, fitting=True)
     design = Design(program, columns, checked_constants(program, constants))
     check_design(design, predictors(program))
     if needs_responses:
-        faults = DataFaults()
-        for kernel in program.kernels:
-            with faults.gathered():
-                _check_responses(design, kernel)
-        faults.raise_any()
+        check_responses(design)
         if not design.sampled_rows.size:
             raise DataError("every response is missing, so there is nothing to fit", "`prior_only` samples the prior")
     return design
+
+
+def check_responses(design: Design) -> None:
+    faults = DataFaults()
+    for kernel in design.program.kernels:
+        with faults.gathered():
+            _check_responses(design, kernel)
+    faults.raise_any()
 
 
 def _refuse(

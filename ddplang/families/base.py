@@ -68,6 +68,11 @@ class Distribution:
         return False
 
     @property
+    def has_atoms(self) -> bool:
+        """Whether some value has a probability of its own."""
+        return self.discrete
+
+    @property
     def scale(self) -> Scale:
         """Where a sampler keeps a draw, so that values next to 0 or 1 lose no digits."""
         return "identity"

@@ -124,6 +124,10 @@ class Spike(Distribution):
         return self.slab.discrete
 
     @property
+    def has_atoms(self) -> bool:
+        return True
+
+    @property
     def arguments(self) -> tuple[Expr, ...]:
         return (self.at, self.p, *self.slab.arguments)
 

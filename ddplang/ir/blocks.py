@@ -16,6 +16,7 @@ from ddplang.ir.expressions import arguments_of, lower, settled
 from ddplang.ir.finite import finite_tail
 from ddplang.ir.laws import draw, draw_scalar, lower_law
 from ddplang.ir.library import Defs
+from ddplang.ir.locations import common_locations
 from ddplang.ir.model import MAX_COMPONENTS, Along, Column, HeadComponent, Mixture, Process, Quantity, Tail, flattened
 from ddplang.ir.processes import lower_process
 from ddplang.ir.scope import Choice, Entry, Scope, duplicate, unknown
@@ -41,10 +42,12 @@ def _lower_declaration(declaration: tree.Declaration, scope: Scope) -> Any:
         value, domain = binding, None
     if isinstance(value, Along) and isinstance(value.entry, Expr) and not (domain or isinstance(value.axis, Positions)):
         value, domain = value.entry, value.axis
-    if scope.mixture is None and isinstance(value, Expr | Along | tuple):
+    if isinstance(value, Expr | Along | tuple):
         leaves = {leaf for entry in flattened(value) for leaf in entry.leaves if not leaf.known or leaf.op == "column"}
+        if declaration.random or all(leaf.op == "variable" for leaf in leaves):
+            scope.quantities.append(Quantity(name, value, domain, declaration.random))
         only_shared = all(leaf.op == "variable" and leaf.data.mixture is None for leaf in leaves)
-        if declaration.random or (leaves and only_shared):
+        if scope.mixture is None and (declaration.random or (leaves and only_shared)):
             scope.collector.quantities.append(Quantity(scope.prefix + name, value, domain, declaration.random))
     return binding
 
@@ -258,6 +261,7 @@ class MixtureBuilder:
             plain_column(head.labels, self.top) if head and head.labels else None,
             self._tail() if self.parts else None,
             node.name.span,
+            common_locations(self.index, [scope.quantities for _, scope in self.kinds]),
         )
         for kind, (component, (_, scope)) in enumerate(zip(mixture.head, self.kinds, strict=False)):
             mass = exp(mixture.log_share(kind))

@@ -214,6 +214,7 @@ class Mixture:
     labels: Column | None
     tail: Tail | None
     span: Span
+    locations: tuple[Quantity, ...] = ()  # what describes a component, whatever its kind
 
     @property
     def kind(self) -> Expr:
@@ -250,6 +251,7 @@ class Kernel:
     span: Span
     argument_spans: tuple[tuple[Expr, Span], ...]
     written: Kernel | None = field(default=None, kw_only=True)  # the kernel on a set that this was unrolled from
+    entry: Expr | None = field(default=None, kw_only=True)  # a row was seen only because its response exceeds this
 
     @property
     def across(self) -> tuple[Expr, ...]:

@@ -129,6 +129,7 @@ class Scope:
 
     collector: Collector
     entries: dict[str, Entry] = field(default_factory=dict)
+    quantities: list[Quantity] = field(default_factory=list)  # those of its declarations that do not vary by row
     parent: Scope | None = None
     mixture: int | None = None
     in_masses: bool = False
@@ -138,7 +139,7 @@ class Scope:
     entry: Expr | None = None  # the index at which a vector is read where a single number is wanted
 
     def child(self, **changes: Any) -> Scope:
-        fresh: dict[str, Any] = {"entries": {}, "parent": self}
+        fresh: dict[str, Any] = {"entries": {}, "quantities": [], "parent": self}
         return replace(self, **fresh | changes)
 
     def assuming(self, condition: Expr) -> Scope:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -11,7 +11,7 @@ from ddplang.analysis.growth import changes_with_index
 from ddplang.analysis.ranges import Ranges
 from ddplang.ir.forms import MOST_UNROLLED, looped
 from ddplang.ir.likelihood import Piece, copies_in_unit, head_pieces, label_pieces, row_pieces
-from ddplang.ir.model import Column, Kernel, Mixture, Program, Variable, flattened
+from ddplang.ir.model import Column, Kernel, Mixture, Program, Quantity, Variable, flattened
 from ddplang.ir.unobserved import completed
 from ddplang.plan import sites
 from ddplang.plan.choosing import CARRIED, plan_updates
@@ -131,7 +131,7 @@ def make_plan(program: Program, without: Collection[str] = (), drawn: Collection
         mixtures,
         with_normal_latents(shared, posterior, without, partners),
         with_stand_ins(prior_draws("draw_shared", None, shared), posterior.program),
-        _report(program),
+        reporting(program.quantities, None),
         posterior.program,
         plan_unobserved(posterior, without) if posterior.program.unobserved else None,
     )
@@ -218,10 +218,10 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
     )
 
 
-def _report(program: Program) -> Routine:
+def reporting(quantities: Iterable[Quantity], mixture: int | None) -> Routine:
     """Each quantity by element, then row, then column."""
     statements, position = [], ZERO
-    for quantity in program.quantities:
+    for quantity in quantities:
         value, domain = looped(quantity.value, MOST_UNROLLED), quantity.domain
         place, width, indices = ZERO, ONE, []
         while isinstance(value, Along):
@@ -231,4 +231,4 @@ def _report(program: Program) -> Routine:
         place = (place + width * (ELEMENT if domain else 0)) * len(entries)
         statements += [Add(position + place + k, each, domain, ONE, tuple(indices)) for k, each in enumerate(entries)]
         position += len(entries) * width * (size_of(domain) if domain else 1)
-    return Routine("report", "The shared parameters, as users read them.", None, tuple(statements))
+    return Routine("report", "Parameters, as users read them.", mixture, tuple(statements))

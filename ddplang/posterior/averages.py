@@ -48,6 +48,7 @@ def over_grid(
         for first in range(0, count, TILE):
             some, found = np.array(grid[first : first + TILE], float), results[:, point, first : first + TILE]
             fields = {"mode": MEAN, "row_weights": points.weights, "arguments": some, "outputs": len(some)}
+            fields["resampling"] = points.bootstrap
             reader = Reader(fitted, points.design, routine, rows, pinned, fields, predictor=inner, work=work)
             reader.run(average_draws, len(some), found.__setitem__)
             draws, places = (np.flatnonzero(np.isnan(found).any(axis=axis)) for axis in (1, 0))

@@ -81,13 +81,15 @@ class Fitted:
             axes.append({unused(name, [taken for axis in axes for taken in axis]): labels})
         return axes
 
+    def labelled(self, quantity: Quantity, values: np.ndarray) -> Draws:
+        """The last of three axes, which runs through the quantity's entries, gets its shape and its labels."""
+        return Draws.of(values.reshape(*values.shape[:2], *self.design.shape_of(quantity)).copy(), self._axes(quantity))
+
     def quantities(self, declared_only: bool = False) -> dict[str, Draws]:
         layout, trace, found = self.samples.layout, self.by_chain(self.samples.trace), {}
         for quantity in self.program.quantities:
             if quantity.declared or not declared_only:
-                values, shape = trace[:, :, layout.quantities[quantity.name]], self.design.shape_of(quantity)
-                axes = self._axes(quantity)
-                found[quantity.name] = Draws.of(values.reshape(*values.shape[:2], *shape).copy(), axes)
+                found[quantity.name] = self.labelled(quantity, trace[:, :, layout.quantities[quantity.name]])
         for mixture in self.program.mixtures:
             found[f"{mixture.name}.clusters"] = Draws.of(
                 trace[:, :, layout.summaries[mixture.index] + CLUSTERS].astype(int)

@@ -97,12 +97,19 @@ class Response:
             vars(self).update(law=law, law_at_nodes=at_nodes, points=replace(self.points, integral=integral))
 
     @staticmethod
-    def of(fitted: Fitted, response: str | None, at: object, average: bool, most: int | None = None) -> Response:
+    def of(
+        fitted: Fitted,
+        response: str | None,
+        at: object,
+        average: bool,
+        most: int | None = None,
+        population: np.ndarray | None = None,
+    ) -> Response:
         name = name_of(fitted.program, response)
         if (target := target_named(fitted.program, name)) is None:
             raise UsageError(f"the law of `{name}` alone has no closed form; use `predict`")
         needed = columns_behind(fitted.program, target.law.arguments)
-        return Response(fitted, name, target.law.finite, points_at(fitted, at, needed, average, most))
+        return Response(fitted, name, target.law.finite, points_at(fitted, at, needed, average, most, population))
 
     @staticmethod
     def asked(fitted: Fitted, response: str | None, at: object, average: bool) -> Response:
@@ -206,13 +213,19 @@ class Response:
         with np.errstate(all="ignore"):
             return np.exp(logs[0] - logs[1])
 
+    def inverse_cdf(self, levels: np.ndarray) -> np.ndarray:
+        return self.probabilities(self.law.log_cdf(ARGUMENT), levels, True)
+
+    def restricted_means(self, upper: np.ndarray) -> np.ndarray:
+        return over_points(self.fitted, self.points, self.law.restricted_mean(ARGUMENT), MEAN, upper)
+
     def quantile(self, q: object) -> Draws:
         self._require_ranks("quantiles")
         arguments, axis = self._arguments(q, "q")
         if not ((arguments > 0) & (arguments < 1)).all():
             raise UsageError("`q` must lie strictly between 0 and 1")
         ascending = np.argsort(arguments[0, 0])  # so that the levels can share a table of the cdf
-        found = self.probabilities(self.law.log_cdf(ARGUMENT), arguments[..., ascending], True)
+        found = self.inverse_cdf(arguments[..., ascending])
         draws = shaped(self.fitted, self.points, found.take(np.argsort(ascending), axis=-1), axis)
         return labelled(self.fitted.design, draws, [self.name]) if self.scale else draws
 
@@ -222,8 +235,7 @@ class Response:
             arguments, axis = self._arguments(upper, "upper")
             if not np.isfinite(arguments).all():
                 raise UsageError("`upper` must be finite; leave it out for the plain mean")
-            found = over_points(self.fitted, self.points, self.law.restricted_mean(ARGUMENT), MEAN, arguments)
-            return shaped(self.fitted, self.points, found, axis)
+            return shaped(self.fitted, self.points, self.restricted_means(arguments), axis)
         return shaped(self.fitted, self.points, self.means(), None)
 
     @property
@@ -273,11 +285,9 @@ def _means_along_sets(fitted: Fitted, names: Collection[str], at: object, averag
     return found
 
 
-def means(fitted: Fitted, response: str | None, at: object, average: bool, upper: object) -> Draws:
-    """Of one response, or of each along a last axis."""
+def means(fitted: Fitted, at: object, average: bool, upper: object) -> Draws:
+    """Of each response, along a last axis."""
     names = unnamed_responses(fitted.program, at)
-    if response is not None or len(names) == 1:
-        return Response.asked(fitted, response, at, average).mean(upper)
     require_effect_on(fitted, at, names)
     together = _means_along_sets(fitted, names, at, average) if upper is None else {}
     found = [

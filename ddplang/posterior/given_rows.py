@@ -89,19 +89,29 @@ def _units(design: Design, columns: Sequence[Column]) -> Units:
     return Units(rows, np.append(np.unique(levels[rows], return_index=True)[1], len(rows)), rows[:0])
 
 
+def _replicas(design: Design, program: Program, columns: list[Column]) -> Replicas:
+    """Of the units of these columns, or of the latent draws that the fit does not have."""
+    free = {each: _is_free(design, each) for each in program.unobserved}
+    freed = (each.per for each in program.latents if each.parts[0].variables[0] in _variables(free))
+    units = _units(design, columns + [each for each in dict.fromkeys(freed) if each not in (*columns, ROW)])
+    return Replicas(design, program, units, free, {})
+
+
+def replicas_given_all(design: Design, per: Column | None) -> Replicas:
+    """Of new rows, with every response that they hold given."""
+    return _replicas(design, _weighing(design, design.program.responses)[0], [per] if per else [])
+
+
 def draws_given(
     fitted: Fitted, design: Design, given: Collection[Column], wanted: Callable[[Ancestral], list[Expr]], seed: int
 ) -> np.ndarray:
     """With shape (draw, row, value). The design holds every response, and all but the `given` ones are blank."""
     (program, kernels), pinned = _weighing(design, given), pinned_units(fitted, design)
-    free = {each: _is_free(design, each) for each in program.unobserved}
     laws = (argument for giver in (*program.kernels, *program.unobserved) for argument in giver.law.arguments)
     involved = [fitted.program.mixtures[index] for index in sorted(mixtures_in(laws)) if (pinned[index] < 0).any()]
     involved.sort(key=lambda mixture: not mixture.per)
     columns = [mixture.per for mixture in involved if mixture.per]
-    freed = (each.per for each in program.latents if each.parts[0].variables[0] in _variables(free))
-    units = _units(design, columns + [each for each in dict.fromkeys(freed) if each not in (*columns, ROW)])
-    replicas = Replicas(design, program, units, free, {})
+    units = (replicas := _replicas(design, program, columns)).units
     reading = fitted, (routine := replicas.routine(fitted)), involved[0].index if involved else 0, pinned
 
     kept = fitted_latents(design)

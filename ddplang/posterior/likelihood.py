@@ -39,7 +39,7 @@ def require_responses(fitted: Fitted) -> None:
         raise UsageError("this fit is from the prior alone, and has no responses")
 
 
-def _kind_pieces(program: Program, with_shares: Mixture | None = None) -> list[Piece]:
+def kind_pieces(program: Program, with_shares: Mixture | None = None) -> list[Piece]:
     return [
         replace(piece, value=where(equal(mixture.kind, kind), piece.value, 0))
         for mixture in program.mixtures
@@ -56,7 +56,7 @@ def row_likelihood(fitted: Fitted, with_shares: Mixture | None = None) -> Routin
     for unobserved in program.unobserved:  # a row that was not sampled has only stand-ins
         piece = unobserved_piece(unobserved)
         terms.append(replace(piece, only_if=piece.only_if * is_sampled(unobserved.domain)))
-    return by_row("likelihood", "A row's.", len(fitted.problem.units) - 1, terms + _kind_pieces(program, with_shares))
+    return by_row("likelihood", "A row's.", len(fitted.problem.units) - 1, terms + kind_pieces(program, with_shares))
 
 
 def summed_mixture(fitted: Fitted) -> int:
@@ -118,7 +118,7 @@ def _terms(fitted: Fitted, units: Units, whole: Fitted) -> np.ndarray:
     pinned[index] = np.full(design.size, -1)
     free = {each: design.by_row(each.rows) > 0 for each in _own_values(whole)}
     replicas = Replicas(design, program, units, free, fitted_sites(whole))
-    reading = fitted, replicas.routine(fitted, _kind_pieces(program)), index, pinned
+    reading = fitted, replicas.routine(fitted, kind_pieces(program)), index, pinned
     return replicas.integrated(*reading, replicas.points_needed(*reading))
 
 

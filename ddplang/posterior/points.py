@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ddplang.ir.model import Column, Program
 from ddplang.ir.orders import cell_name
 from ddplang.ir.units import ROW
 from ddplang.ir.unobserved import filled_values
+from ddplang.posterior.bootstrap import Bootstrap
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.quadrature import Integral
 from ddplang.posterior.results import Axis
@@ -38,6 +39,11 @@ class Points:
     weights: np.ndarray
     axis: Axis | None  # None where every value was a scalar
     integral: Integral | None = None  # over what the points do not give, and weighed by the responses that they do
+    bootstrap: Bootstrap | None = None  # then each draw has weights of its own, whose means are `weights`
+
+    def singly(self) -> Points:
+        """Each row as a point of its own."""
+        return replace(self, count=self.design.size, weights=np.ones(1), axis={}, bootstrap=None)
 
 
 def _is_scalar(value: object) -> bool:
@@ -101,28 +107,29 @@ def points_at(
     needed: Collection[Column],
     average: bool,
     most: int | None = None,
-    as_recorded: bool = False,
+    population: np.ndarray | None = None,
 ) -> Points:
     """With `average`, what `at` leaves out ranges over the fitted rows, or over `most` that span them.
 
-    A response that it leaves out is integrated out; but `as_recorded`, a needed one ranges over the fitted rows too,
-    and has each draw's own value where it is blank.
+    A response that it leaves out is integrated out. But where some fitted rows stand for a `population`, they get
+    bootstrap weights, and a needed response ranges over them too, with each draw's own value where it is blank.
     """
     given, is_scalar = given_columns(fitted, at)
-    needed = _with_responses(fitted.program, fitted.program.plain(needed), given, as_recorded)
+    needed = _with_responses(fitted.program, fitted.program.plain(needed), given, population is not None)
     axis = None if is_scalar else axis_of(given)
     given = given if average else with_one_trial(given, fitted.program, needed)
     others = [column for column in fitted.program.columns if column in needed and column.name not in given.values]
     if others and not average:
         example = ", ".join(f'"{column.name}": ...' for column in dict.fromkeys(each.owner or each for each in others))
         raise UsageError(f"this depends on columns that are not given: pass `at={{{example}}}`, or `average=True`")
-    columns, weights = given, np.ones(1)
+    columns, weights, bootstrap, rows = given, np.ones(1), None, population
     if others:
-        if any(column.leaf in filled_values(fitted.problem.plan.completed) for column in others):
+        if rows is not None and any(column.leaf in filled_values(fitted.problem.plan.completed) for column in others):
             others.append(ROW)
             needed = needed - set(others)
-        rows = fitted.design.sampled_rows if ROW in others else None
+            rows = _with_draws(fitted.design, rows)
         kept, weights = spanning_rows(fitted.design, others, rows, most=None if ROW in others else most)
+        bootstrap = None if rows is None else Bootstrap.of(fitted.design, rows, weights)
         require_memory(given.size * len(kept) * 4 * len(needed), "this average", "ask for fewer points at a time")
         base = fitted.design.numbered()
         columns = given.take(np.repeat(np.arange(given.size), len(kept)))
@@ -132,7 +139,14 @@ def points_at(
             column.name: base.labels[column.name] for column in others if column.name in base.labels
         }
         columns = Columns(columns.size, columns.values, labels, columns.describe_rows)
-    return Points(new_design(fitted, columns, needed), given.size, weights, axis)
+    return Points(new_design(fitted, columns, needed), given.size, weights, axis, bootstrap=bootstrap)
+
+
+def _with_draws(design: Design, rows: np.ndarray) -> np.ndarray:
+    """A row that has no response at all was not sampled, so nothing was drawn for its blanks."""
+    if not (sampled := np.intersect1d(rows, design.sampled_rows)).size:
+        raise UsageError("none of these rows has a response, so their blank covariates were never drawn")
+    return sampled
 
 
 def check_levels(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> None:

@@ -20,6 +20,7 @@ from ddplang.native.jit import Entry
 from ddplang.plan.routines import Put, Routine
 from ddplang.plan.sites import SLOT_HEADER
 from ddplang.posterior.compiled import quantiles, reading
+from ddplang.posterior.compiled.bootstrap import Resampling
 from ddplang.posterior.compiled.loading import LOG_MEAN, Request, Stored
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, pinned_units
@@ -103,6 +104,13 @@ class Reader:
             return self.rows
         return self.design.distinct((per,)).positions[self.rows]
 
+    def _own_fields(self) -> dict[str, Any]:
+        """Each core draws bootstrap weights into an array of its own."""
+        if (bootstrap := self.fields.get("resampling")) is None:
+            return self.fields | {"resampling": Resampling()}
+        weights = self.fields["row_weights"].copy()
+        return self.fields | {"row_weights": weights, "resampling": bootstrap.resampling(len(weights))}
+
     def _request(self) -> tuple[Engine, Request]:
         problem, samples, table = self.fitted.problem, self.fitted.samples, self.table.copy()
         engine = Engine(problem.plan, problem.module, self.module.inputs, self.design, [table] * len(problem.units))
@@ -144,7 +152,7 @@ class Reader:
             results=np.zeros(len(self.rows)),
             work=work,
             work_size=len(work),
-            **self.fields,
+            **self._own_fields(),
         )
 
     def run(self, entry: Entry, width: int, take: Callable[[slice, np.ndarray], None]) -> None:
@@ -256,6 +264,7 @@ def _over_rows(
             "points": point,
             "whole": whole,
             "nodes": nodes,
+            "resampling": points.bootstrap,
         }
         columns = {node: np.repeat(np.broadcast_to(each, shape).ravel()[chosen], group) for node, each in given.items()}
         rows = (point[:, None] * group + np.arange(group)).ravel()

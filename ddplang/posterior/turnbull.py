@@ -34,13 +34,6 @@ def self_consistent(
     return masses
 
 
-def kaplan_meier(times: np.ndarray, censored: np.ndarray, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct times, and the survival just after each."""
-    distinct, places = np.unique(times, return_inverse=True)
-    at_risk = np.bincount(places, copies)[::-1].cumsum()[::-1]
-    return distinct, np.cumprod(1 - np.bincount(places, copies * ~censored) / at_risk)
-
-
 def turnbull_cdf(low: np.ndarray, high: np.ndarray, copies: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The corners of the cdf of values in (low, high], or at both where they are equal.
 

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ddplang.design.design import Design
+from ddplang.ir.model import Quantity
 from ddplang.plan.planner import Plan
 from ddplang.sampler.engine import places_for
 from ddplang.sampler.units import Units
@@ -17,6 +18,15 @@ from ddplang.sampler.units import Units
 # For each mixture a draw keeps these three numbers, then the positions of its tracked units.
 CLUSTERS, SLOTS, LOG_REST, SUMMARY = 0, 1, 2, 3
 _UNSTORED = 15  # components that a functional adds to a stored draw
+
+
+def quantity_places(quantities: Sequence[Quantity], design: Design, position: int) -> dict[str, slice]:
+    """Where the routine that reports them puts each, from this position on."""
+    places = {}
+    for quantity in quantities:
+        size = math.prod(design.shape_of(quantity))
+        places[quantity.name] = slice(position, position := position + size)
+    return places
 
 
 @dataclass(frozen=True)
@@ -30,10 +40,8 @@ class TraceLayout:
 
     @staticmethod
     def of(plan: Plan, design: Design, units: Sequence[Units]) -> TraceLayout:
-        quantities, position = {}, 1
-        for quantity in plan.program.quantities:
-            size = math.prod(design.shape_of(quantity))
-            quantities[quantity.name] = slice(position, position := position + size)
+        quantities = quantity_places(plan.program.quantities, design, 1)
+        position = max((each.stop for each in quantities.values()), default=1)
         shared = slice(position, position + places_for(plan, design).width[None])
         *summaries, width = np.cumsum([shared.stop, *(SUMMARY + len(each.tracked) for each in units)]).tolist()
         return TraceLayout(quantities, shared, tuple(summaries), width)

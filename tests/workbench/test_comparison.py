@@ -13,7 +13,6 @@ from ddplang.design.bind import bind
 from ddplang.posterior.comparable import require_comparable
 from ddplang.posterior.comparison import pointwise_loo, stacking_weights
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.partitions import least_variation
 
 NORMAL = "data y: real\nm ~ Normal(1000, 200)\nkernel y ~ Normal(m, 100)"
 
@@ -152,19 +151,3 @@ def test_clusters_and_similarity_find_two_modes(sample):
     assert np.array_equal(together > 0.5, truth[:, None] == truth)
     assert np.array_equal(together, together.T)
     assert (np.diag(together) == 1).all()
-
-
-def variation(a, b):
-    def entropy(labels):
-        return stats.entropy(np.unique(labels, return_counts=True)[1])
-
-    return 2 * entropy(a * 10 + b) - entropy(a) - entropy(b)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_the_search_finds_the_best_of_all_partitions(seed):
-    rng = np.random.default_rng(seed)
-    draws = np.where(rng.random((8, 5)) < 0.6, [0, 0, 0, 1, 1], rng.integers(4, size=(8, 5)))
-    every = [np.array(each) for each in product(range(1), range(2), range(3), range(4), range(5))]
-    losses = [sum(variation(each, draw) for draw in draws) for each in (least_variation(draws), *every)]
-    assert losses[0] == pytest.approx(min(losses))

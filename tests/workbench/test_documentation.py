@@ -27,7 +27,14 @@ def blocks_of(page):
 
 
 @pytest.mark.parametrize(
-    "page", [*PAGES, *(pytest.param(page, marks=pytest.mark.slow) for page in ("benchmark-doses", "comparing"))]
+    "page",
+    [
+        *PAGES,
+        *(
+            pytest.param(page, marks=pytest.mark.slow)
+            for page in ("benchmark-doses", "comparing", "effects", "clusters")
+        ),
+    ],
 )
 def test_the_code_of_a_page_runs(page, ddp, monkeypatch):
     shutil.copy(DOCS / "liver.csv", ".")

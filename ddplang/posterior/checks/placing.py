@@ -10,7 +10,6 @@ import numpy as np
 
 from ddplang.design.design import Design
 from ddplang.families.base import Distribution
-from ddplang.families.modifiers import Spike
 from ddplang.families.multivariate import Elliptical
 from ddplang.ir.dependence import Giver, ancestors, modelled_covariates
 from ddplang.ir.likelihood import marginal, presence, record
@@ -85,7 +84,7 @@ class Recorded:
 
     @property
     def has_atoms(self) -> bool:
-        return self.law.discrete or isinstance(self.law, Spike)
+        return self.law.has_atoms
 
     @property
     def is_exact(self) -> bool:

@@ -12,11 +12,12 @@ from ddplang.native.random import fold
 from ddplang.native.special import INF, NAN, exp
 from ddplang.native.structs import Floats, Ints, Struct
 from ddplang.plan.sites import KIND, TILE
+from ddplang.posterior.compiled.bootstrap import Resampling, resample
 from ddplang.sampler.masses.interface import UNDRAWN, Masses
 from ddplang.sampler.samples import LOG_REST, SLOTS, SUMMARY
 from ddplang.sampler.state import Chain, Mixture
 
-LOG_MEAN, MEAN, UNMIXED, ALLOCATION = 0, 1, 2, 3
+LOG_MEAN, MEAN, UNMIXED, ALLOCATION, MEMBERSHIP = range(5)
 
 _HAS_BLANKS = 1  # in a slot's count
 
@@ -52,6 +53,7 @@ class Request(Struct):
     columns: int
     group: int
     row_weights: Floats
+    resampling: Resampling  # unless it is empty, each draw has its own `row_weights`
     argument: Floats  # the column of the table that `arguments` are written to
     arguments: Floats  # for each output
     argument_stride: int  # between draws; 0 where all draws have the same
@@ -95,6 +97,7 @@ def draw_lacking(mix: Mixture, stored: Stored, slot: int) -> None:
 def load_draw(request: Request, draw: int) -> None:
     """Here a stored component's slot is its stored position."""
     chain, row = request.chain, shifted(request.trace, draw * request.trace_width)
+    resample(request.resampling, request.keys[draw], request.row_weights)
     chain.memory.draw_key = fold(request.keys[draw], 1 << 20)
     if _unpack(shifted(row, request.shared_start), request.shared_sources, chain.memory.values, chain.shared_size):
         chain.memory.key = fold(request.keys[draw], 0)

@@ -17,6 +17,7 @@ from ddplang.posterior.compiled.loading import (
     ALLOCATION,
     LOG_MEAN,
     MEAN,
+    MEMBERSHIP,
     UNMIXED,
     Request,
     Stored,
@@ -140,9 +141,19 @@ def _finish_unit(sums: Floats, count: int, key: int, mode: int) -> float:
     return slot if mode == ALLOCATION else top + np.log(total)
 
 
+@helper
+def _share_out(request: Request, draw: int, count: int, out: Floats) -> None:
+    """A unit's chance of each group of slots. The draw's arguments give a slot's group; later slots are in the last."""
+    sums, known, groups = request.work, request.argument_stride, request.channels
+    log_total = _finish_unit(sums, count, 0, LOG_MEAN)
+    fill(out, groups, 0.0)
+    for slot in range(count if log_total > -1e308 else 0):
+        out[int(request.arguments[draw * known + slot]) if slot < known else groups - 1] += exp(sums[slot] - log_total)
+
+
 @Entry
 def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
-    """Each unit's log likelihood summed over the target's components, or a draw of its component."""
+    """Each unit's log likelihood summed over the target's components, a draw of its component, or their chances."""
     mix, starts, sums, logs = request.chain.mixtures[request.target], request.unit_starts, request.work, stack(TILE)
     done = 0
     for draw in range(first, last):
@@ -167,7 +178,10 @@ def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
                 count = mix.used if opens else count
                 for slot in range(count):
                     sums[slot] = mix.terms[slot][i] + (0.0 if opens else sums[slot])
-                if start + i + 1 == starts[unit + 1]:
+                if start + i + 1 == starts[unit + 1] and request.mode == MEMBERSHIP:
+                    _share_out(request, draw, count, shifted(out, done * request.channels))
+                    unit, done = unit + 1, done + 1
+                elif start + i + 1 == starts[unit + 1]:
                     out[done] = _finish_unit(sums, count, fold(key, unit), request.mode)
                     unit, done = unit + 1, done + 1
         if request.chain.halted:
