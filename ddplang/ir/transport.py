@@ -36,39 +36,50 @@ from ddplang.symbolic.expr import (
 
 
 class Site(NamedTuple):
-    """What the rows say of a value u, in normal form: their log likelihood is near pull'u - u' precision u / 2."""
+    """What the rows say of a value u, in normal form: their log likelihood is near pull'u - u' precision u / 2.
+
+    The pull may be a linear function of some `coefficients`, so that the value makes way when one of them changes.
+    """
 
     pull: Vector
     precision: Matrix
 
     @staticmethod
-    def width(size: int) -> int:
-        return size + size * (size + 1) // 2
+    def width(size: int, coefficients: int = 0) -> int:
+        return size + size * (size + 1) // 2 + size * coefficients
 
     @staticmethod
-    def of(size: int, number: Callable[[int], Expr]) -> Site:
-        """From its `width` numbers: the pull, and then the lower triangle of the precision."""
+    def of(size: int, number: Callable[[int], Expr], coefficients: Sequence[Expr]) -> Site:
+        """From its `width` numbers: the pull, the lower triangle of the precision, and the pull's slopes."""
         lower = [[number(size + i * (i + 1) // 2 + j) for j in range(i + 1)] for i in range(size)]
         precision = tuple(tuple(lower[max(i, j)][min(i, j)] for j in range(size)) for i in range(size))
-        return Site(tuple(map(number, range(size))), precision)
+        slopes = [[number(Site.width(size, j) + i) for j in range(len(coefficients))] for i in range(size)]
+        return Site(tuple(number(i) + _dot(slopes[i], coefficients) for i in range(size)), precision)
 
 
-def site_numbers(program: Program, unobserved: Unobserved) -> list[Expr]:
-    """One row's part of a site, from the slope and curvature, at the present value, of the laws that read it."""
+def likelihood_of(program: Program, unobserved: Unobserved) -> Expr:
+    """A row's terms in the laws that read it."""
     readers = [each for each in in_order(program) if unobserved in parents(program, each.law.arguments)]
     terms = (
         each
         for giver in readers
         for each in (pieces(giver) if isinstance(giver, Kernel) else [unobserved_piece(giver)])
     )
-    likelihood, reads = total(where(piece.only_if, unrefined(piece.value), 0) for piece in terms), unobserved.reads
+    return total(where(piece.only_if, unrefined(piece.value), 0) for piece in terms)
+
+
+def site_numbers(program: Program, unobserved: Unobserved, coefficients: Sequence[Expr] = ()) -> list[Expr]:
+    """One row's part of a site, from the slope and curvature of its likelihood at the present value."""
+    likelihood, reads = likelihood_of(program, unobserved), unobserved.reads
     try:
         slopes = [derivative(likelihood, read) for read in reads]
         curvature = [[-derivative(slope, read) for read in reads] for slope in slopes]
+        crossed = [[derivative(slope, each) for each in coefficients] for slope in slopes]
     except NoDerivative:
-        return [ZERO] * Site.width(len(reads))
-    pull = [slope + _dot(row, reads) for slope, row in zip(slopes, curvature, strict=True)]
-    return pull + [entry for i, row in enumerate(curvature) for entry in row[: i + 1]]
+        return [ZERO] * Site.width(len(reads), len(coefficients))
+    pull = [slopes[i] + _dot(curvature[i], reads) - _dot(crossed[i], coefficients) for i in range(len(reads))]
+    triangle = [entry for i, row in enumerate(curvature) for entry in row[: i + 1]]
+    return pull + triangle + [entry for column in _transposed(crossed) for entry in column]
 
 
 def centre_and_spread(law: Distribution) -> tuple[Expr, Expr]:
@@ -115,10 +126,12 @@ def is_unbounded(unobserved: Unobserved) -> bool:
     return not law.discrete and stored_bounds(law, unobserved.limits) == (NEG_INF, INF)
 
 
-def transport_of(unobserved: Unobserved, site: Callable[[int], Expr] = lambda _: ZERO) -> Transport | Spanning:
+def transport_of(
+    unobserved: Unobserved, site: Callable[[int], Expr] = lambda _: ZERO, coefficients: Sequence[Expr] = ()
+) -> Transport | Spanning:
     """Of a continuous value. `site` gives the numbers of its site, if it is unbounded."""
     if is_unbounded(unobserved):
-        return Transport(unobserved, Site.of(len(unobserved.variables), site))
+        return Transport(unobserved, Site.of(len(unobserved.variables), site, coefficients))
     assert isinstance(unobserved.law, Distribution)
     return Spanning(unobserved.law.finite, unobserved.limits)
 

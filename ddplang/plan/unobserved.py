@@ -19,7 +19,7 @@ from ddplang.ir.joint import GaussianProcess, known_array
 from ddplang.ir.likelihood import Piece, head_pieces, kernel_pieces, label_pieces, unobserved_piece
 from ddplang.ir.model import Program, Unobserved, Variable
 from ddplang.ir.transport import Site as NormalSite
-from ddplang.ir.transport import is_unbounded, site_numbers, transport_of
+from ddplang.ir.transport import is_unbounded, likelihood_of, site_numbers, transport_of
 from ddplang.ir.units import counts_once
 from ddplang.ir.unobserved import mapped
 from ddplang.plan import sites
@@ -32,6 +32,7 @@ from ddplang.symbolic.operators import declare
 
 declare("tuned", known=False, code="{}")  # an array that each chain fills in during warm-up
 
+_MOST_COEFFICIENTS = 8
 _MOST_LEVELS = 8  # of a whole value that a uniform number stands for
 
 
@@ -41,6 +42,7 @@ class Block:
 
     unobserved: Unobserved
     density: tuple[Term, ...]
+    width: int  # of a site
     sites: Expr  # the array of them,
     site_terms: tuple[Term, ...]  # and what a sweep says of them; none if they are not used
 
@@ -94,7 +96,20 @@ def _counted(unobserved: Unobserved) -> Expr:
     return unobserved.rows * counts_once(unobserved.domain)
 
 
-def _form(unobserved: Unobserved, earlier: dict[Expr, Expr]) -> _Form:
+def _coefficients(posterior: Posterior, unobserved: Unobserved, sliced: Collection[Variable]) -> list[Expr]:
+    """The shared numbers that a latent draw makes way for, where they cannot be drawn together exactly.
+
+    Given its subjects' intercepts, the effect of a treatment is known far too well, and would hardly move.
+    """
+    if unobserved.limits or unobserved.variables[0] not in sliced or not is_unbounded(unobserved):
+        return []
+    read = likelihood_of(posterior.program, unobserved).sources("variable")
+    shared = (each for each in posterior.program.variables if each in read and each.mixture is None)
+    found = [each.leaf for each in shared if not (each.is_array or each.is_whole) and each.scale == "identity"]
+    return found[:_MOST_COEFFICIENTS]
+
+
+def _form(unobserved: Unobserved, earlier: dict[Expr, Expr], coefficients: Sequence[Expr]) -> _Form:
     """`earlier` has the stored numbers of the blocks that it reads."""
     own, reads = (
         replace(unobserved, law=mapped(unobserved.law, partial(substitute, replacements=earlier))),
@@ -102,8 +117,10 @@ def _form(unobserved: Unobserved, earlier: dict[Expr, Expr]) -> _Form:
     )
     piece, law, position = unobserved_piece(unobserved), unobserved.law.finite, unobserved.domain.position
     if not unobserved.variables[0].is_whole:
-        width, array = NormalSite.width(len(reads)), Expr("tuned", _site_array(unobserved))
-        there, back = (transport_of(each, lambda k: item(array, position * width + k)) for each in (unobserved, own))
+        width, array = NormalSite.width(len(reads), len(coefficients)), Expr("tuned", _site_array(unobserved))
+        there, back = (
+            transport_of(each, lambda k: item(array, position * width + k), coefficients) for each in (unobserved, own)
+        )
         value = substitute(piece.value, earlier | dict(zip(reads, stored := back.stored(reads), strict=True)))
         return _Form(stored, there.standard(reads), Piece(value + back.log_jacobian(reads), _counted(own)))
     assert isinstance(law, Distribution) and isinstance(own.law, Distribution)
@@ -140,16 +157,19 @@ def _change_of_form(name: str, posterior: Posterior, numbers: Iterable[Sequence[
     return _over_rows(name, "Each element's number in the other form, and that it has one.", posterior, adds)
 
 
-def _block(unobserved: Unobserved, posterior: Posterior, pieces: Sequence[Piece]) -> Block:
+def _block(
+    unobserved: Unobserved, posterior: Posterior, pieces: Sequence[Piece], coefficients: Sequence[Expr]
+) -> Block:
     name, position, variables = unobserved.variables[0].name, unobserved.domain.position, set(unobserved.variables)
     own = [each for each in pieces if not variables.isdisjoint(each.value.sources("variable"))]
     floored = [replace(each, value=where(unobserved.rows, call("floored", each.value), 0)) for each in own]
     density = _over_rows(f"standard_{name}", "Each element's log density.", posterior, ((position, e) for e in floored))
-    numbers = site_numbers(posterior.program, unobserved) if is_unbounded(unobserved) else []
+    numbers = site_numbers(posterior.program, unobserved, coefficients) if is_unbounded(unobserved) else []
     adds = ((position * len(numbers) + k, Piece(each, unobserved.rows)) for k, each in enumerate(numbers))
     return Block(
         unobserved,
         density,
+        NormalSite.width(len(variables), len(coefficients)),
         _site_array(unobserved),
         _over_rows(f"site_{name}", "Each element's site.", posterior, adds),
     )
@@ -157,8 +177,13 @@ def _block(unobserved: Unobserved, posterior: Posterior, pieces: Sequence[Piece]
 
 def plan_unobserved(posterior: Posterior, without: Collection[str]) -> UnobservedPlan:
     program, stored, forms = posterior.program, dict[Expr, Expr](), []
+    own = [variable for each in program.unobserved for variable in each.variables]
+    singly = [update for each in own for update in plan_updates([each], posterior, {*without, LINEAR, NEWTON, CARRIED})]
+    sliced = [each for each in singly if each.kernel == "slice_sample" and not each.variables[0].is_whole]
+    inexact = {each.variables[0] for each in sliced}
+    coefficients = {each: _coefficients(posterior, each, inexact) for each in program.unobserved}
     for unobserved in program.unobserved:
-        forms.append(_form(unobserved, stored))
+        forms.append(_form(unobserved, stored, coefficients[unobserved]))
         stored |= dict(zip(unobserved.reads, forms[-1].stored, strict=True))
     kernels = kernel_pieces(program)
     pieces = [replace(each, value=substitute(each.value, stored), normal=None) for each in kernels]
@@ -168,7 +193,7 @@ def plan_unobserved(posterior: Posterior, without: Collection[str]) -> Unobserve
 
     laws = (each.law for each in program.unobserved if not (each.limits or each.variables[0].is_whole))
     read = {variable for law in laws for each in law.arguments for variable in each.sources("variable")}
-    own = [variable for each in program.unobserved for variable in each.variables]
+    read |= {leaf.data for each in coefficients.values() for leaf in each}
     moved = [
         each for each in posterior.variables if each in read - {*own} and not isinstance(each.law, GaussianProcess)
     ]
@@ -176,15 +201,14 @@ def plan_unobserved(posterior: Posterior, without: Collection[str]) -> Unobserve
     def updates_of(owner: int | None) -> tuple[Update, ...]:
         return plan_updates([each for each in moved if each.mixture == owner], standard, {*without, CARRIED})
 
-    singly = [update for each in own for update in plan_updates([each], posterior, {*without, LINEAR, NEWTON, CARRIED})]
-    sliced = [each for each in singly if each.kernel == "slice_sample" and not each.variables[0].is_whole]
+    continuous = (each for each in program.unobserved if not each.variables[0].is_whole)
     return UnobservedPlan(
         tuple(each for each in singly if each not in sliced),
         tuple(sliced),
         _change_of_form("standardise", posterior, (form.standard for form in forms)),
         _change_of_form("restore", posterior, (form.stored for form in forms)),
         _over_rows("kernels", "The log likelihood of the responses.", posterior, ((ZERO, each) for each in kernels)),
-        tuple(_block(each, posterior, pieces) for each in program.unobserved if not each.variables[0].is_whole),
+        tuple(_block(each, posterior, pieces, coefficients[each]) for each in continuous),
         tuple(_log_likelihoods(posterior, mixture.index, pieces) for mixture in posterior.mixtures),
         tuple(updates_of(mixture.index) for mixture in posterior.mixtures),
         updates_of(None),

@@ -19,7 +19,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from ddplang.ir.transport import Site
 from ddplang.native.jit import shifted, stack
 from ddplang.native.matrices import cholesky, copy, sum_of
 from ddplang.native.special import INF
@@ -130,13 +129,14 @@ class Units(Struct):
         """A likelihood that bends the wrong way says nothing in that sweep."""
         said, size, width = self.said.found(), self.entries, self.said.size // self.count
         gain, root = max(4 / (3 + self.chain.sweeps), _LEAST_GAIN), stack(width)
+        triangle = size * (size + 1) // 2
         for unit in range(self.count if self.said.count else 0):
             new, site = shifted(said, unit * width), shifted(self.sites, unit * width)
-            copy(shifted(new, size), root, width - size)
+            copy(shifted(new, size), root, triangle)
             for i in range(size):
                 root[i * (i + 3) // 2] = root[i * (i + 3) // 2] * (1 + 1e-9) + 1e-300
             cholesky(root, size)
-            if abs(sum_of(root, width - size) + sum_of(new, width)) < INF:
+            if abs(sum_of(root, triangle) + sum_of(new, width)) < INF:
                 for k in range(width):
                     site[k] += min(gain, 1.0) * (new[k] - site[k])
 
@@ -180,10 +180,7 @@ class Standardise(ChangeOfForm):
     def __init__(self, engine: Assembly, index: int) -> None:
         plan, memory = plan_of(engine), engine.chain.memory
         super().__init__(engine, index, plan.standardise, plan.log_likelihoods)
-        sizes = [
-            Site.width(len(each.unobserved.variables)) * engine.design.size_of(each.unobserved.domain)
-            for each in plan.blocks
-        ]
+        sizes = [each.width * engine.design.size_of(each.unobserved.domain) for each in plan.blocks]
         self.sites = np.zeros(sum(sizes))
         own = dict(zip((each.sites for each in plan.blocks), np.split(self.sites, np.cumsum(sizes)), strict=False))
         memory.arrays = [own.get(*pair) for pair in zip(engine.module.inputs.arrays, memory.arrays, strict=True)]
