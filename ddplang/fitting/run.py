@@ -24,7 +24,8 @@ from ddplang.sampler.samples import Samples
 MAX_DRAWS = 200_000
 MAX_CHAINS = 256
 _FIRST_DRAWS = 1000
-_MOST_KEPT = 4000
+_MOST_KEPT, _FEWEST_KEPT = 4000, 500
+_USUAL_NUMBERS = 2e7  # in the draws of all chains; a wide model keeps fewer draws
 
 Monitor = Callable[[Samples], Mapping[str, np.ndarray]]
 
@@ -99,10 +100,11 @@ def run(
     slots = sum(
         5 * (1 + width) for owner, width in places_for(problem.plan, problem.design).width.items() if owner is not None
     )
-    numbers = settings.chains * (settings.draws or _MOST_KEPT) * (problem.layout.width + slots)
+    numbers = settings.chains * (problem.layout.width + slots)
+    most_kept = _most_kept(numbers)
     require_memory(
-        numbers,
-        f"{settings.chains} chains of {settings.draws or _MOST_KEPT:,} draws",
+        numbers * (settings.draws or most_kept),
+        f"{settings.chains} chains of {settings.draws or most_kept:,} draws",
         "keep fewer `draws`, and raise `thin` instead",
     )
 
@@ -144,7 +146,7 @@ def run(
             chains.sample(settings.draws or _FIRST_DRAWS, rounds.thin)
             stopped_by = "draws"
         else:
-            stopped_by = rounds.until_converged(chains, monitor, settings)
+            stopped_by = rounds.until_converged(chains, monitor, settings, most_kept)
     except (Stopped, KeyboardInterrupt) as stop:
         stopped_by, rounds.convergence = str(stop) or "interrupt", None
         if chains.kept == 0 or rounds.position.warmed is not None:
@@ -157,6 +159,14 @@ def run(
     return so_far(stopped_by)
 
 
+def _most_kept(numbers: int) -> int:
+    """Of each chain's draws, where one draw of all the chains takes so many numbers."""
+    kept = _MOST_KEPT
+    while kept > _FEWEST_KEPT and kept * numbers > _USUAL_NUMBERS:
+        kept //= 2
+    return kept
+
+
 @dataclass
 class _Rounds:
     ties: Sequence[Ties]
@@ -165,27 +175,27 @@ class _Rounds:
     position: Position = Position()
     convergence: Convergence | None = None
 
-    def until_converged(self, chains: Chains, monitor: Monitor, settings: Settings) -> str:
+    def until_converged(self, chains: Chains, monitor: Monitor, settings: Settings, most_kept: int) -> str:
         """Doubles the run each round. Beyond a few thousand draws it thins instead of keeping more."""
         limit, (_, wanted, made, cost) = settings.max_draws or MAX_DRAWS, self.position
         if not wanted:
-            made = wanted = max(min(_FIRST_DRAWS, limit), chains.kept)
+            made = wanted = max(min(_FIRST_DRAWS, most_kept, limit), chains.kept)
         while True:
             self.position = Position(None, wanted, made, cost)
             chains.sample(wanted, self.thin)
-            if self._may_stop(chains, monitor):
+            if self._may_stop(chains, monitor, is_first_look=made <= min(_FIRST_DRAWS, most_kept)):
                 return "converged"
             refuse_collapse(self.ties, [track.sampler for track in chains.tracks])
             if made + cost > limit:
                 return "max_draws"
-            if chains.kept >= _MOST_KEPT and settings.thin is None and made + 2 * cost <= limit:
+            if chains.kept >= most_kept and settings.thin is None and made + 2 * cost <= limit:
                 chains.keep(slice((chains.kept + 1) % 2, None, 2))
                 self.thin, cost = 2 * self.thin, 2 * cost
             more = min(chains.kept, (limit - made) // cost)
             made, wanted = made + more * cost, chains.kept + more
 
-    def _may_stop(self, chains: Chains, monitor: Monitor) -> bool:
-        verdict = Verdict.of(monitor(chains.joined()), is_first_look=chains.kept <= _FIRST_DRAWS)
+    def _may_stop(self, chains: Chains, monitor: Monitor, is_first_look: bool) -> bool:
+        verdict = Verdict.of(monitor(chains.joined()), is_first_look)
         self.convergence, first = verdict.convergence, int(verdict.dropped * chains.kept)
         if first:
             # Judged as whoever opens the fit will judge it, since the monitor may thin what it is given.
