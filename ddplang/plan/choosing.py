@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.model import Variable
-from ddplang.plan.factors import Factor, Posterior
+from ddplang.plan.factors import Posterior
 from ddplang.plan.fields import carried_updates, gaussian_field
-from ddplang.plan.linear import Member, Part, linear_block, member_for, quadratic_parts
+from ddplang.plan.linear import PartsOf, linear_block
 from ddplang.plan.newton import expanded_parts, newton_block
+from ddplang.plan.reads import Member, member_for, quadratic_parts
 from ddplang.plan.rules import RULES
 from ddplang.plan.update import Declined, Update
 
@@ -37,7 +38,7 @@ def plan_updates(
 
 
 def _gathered(
-    variables: Sequence[Variable], posterior: Posterior, parts_of: Callable[[Factor, Sequence[Member]], Iterable[Part]]
+    variables: Sequence[Variable], posterior: Posterior, parts_of: PartsOf
 ) -> tuple[list[list[Member]], dict[Variable, str]]:
     """The blocks whose factors `parts_of` can put in quadratic form, and why each other variable is in none."""
 
@@ -74,17 +75,32 @@ def _with_newton_blocks(singly: dict[Variable, Update], posterior: Posterior) ->
     for members in gathered:
         inside = [each for each in singly if any(each in member.variables for member in members)]
         if len(inside) > 1 or not singly[inside[0]].together:
-            blocks.append(newton_block(members, [rest.pop(each) for each in inside], posterior))
+            blocks.append(_newton_update(members, {each: rest.pop(each) for each in inside}, posterior))
     return [*blocks, *rest.values()]
 
 
+def _newton_update(members: list[Member], singly: Mapping[Variable, Update], posterior: Posterior) -> Update:
+    """Where the whole block's proposals fail, those for a few coefficients at a time are tried before slices."""
+    fallbacks: list[Update] = []
+    for member in members:
+        own = [update for variable, update in singly.items() if variable in member.variables]
+        alone = newton_block([member], own, posterior) if member.axis and len(members) > 1 else None
+        fallbacks += [alone] if alone and alone.has_window else own
+    return newton_block(members, fallbacks, posterior)
+
+
 def _block_update(members: list[Member], posterior: Posterior, without: Collection[str]) -> Update:
+    """With the pieces that take its place where the data make its matrix too large."""
     block = linear_block(members, posterior)
+    dense = [member for member in members if member.segment not in block.segments[: block.has_levels]]
+    long = [member for member in dense if member.segment.parts[0].variable.domain and not member.segment.order]
+    if len(members) > 1:
+        groups = [[member] for member in long] + [[member for member in members if member not in long]] * bool(long)
+        return replace(block, singly=tuple(_block_update(group, posterior, without) for group in groups if group))
     singly = tuple(_best_rule(variable, posterior, without) for variable in block.variables)
     if [update.kernel for update in singly] == ["independent_normals"]:
         return singly[0]
-    unbounded = any(part.variable.domain for segment in block.segments if not segment.order for part in segment.parts)
-    return replace(block, singly=singly if unbounded else ())
+    return replace(block, singly=singly if long and not block.has_window else ())
 
 
 def _best_rule(

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ddplang.families.base import Distribution
 from ddplang.ir.domains import Cells, Knots
 from ddplang.ir.model import Variable
 from ddplang.plan.factors import Term
-from ddplang.symbolic.expr import Expr
+from ddplang.plan.routines import Routine
+from ddplang.symbolic.expr import INF, NEG_INF, Expr
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ class Update:
     proposal: Update | None = None  # a normal block that is only near to the conditional
     singly: tuple[Update, ...] = ()  # for where the data make the block too large, or its proposals poor
     declined: tuple[tuple[str, str], ...] = ()
+    constant: tuple[Term, ...] = ()  # a block's statistics that never change
+    coefficients: frozenset[Variable] = frozenset()  # those of its vectors that are read through sums
+    has_levels: bool = False  # a block opens with a process whose levels are independent given the rest
+    has_window: bool = False  # it is of one vector of coefficients, and can act on any run of them
 
     @property
     def parts(self) -> list[Coordinates]:
@@ -54,7 +60,17 @@ class Update:
 
     @property
     def nested(self) -> list[Update]:
-        return [self, *filter(None, [self.proposal]), *self.singly]
+        return [self, *filter(None, [self.proposal]), *(each for update in self.singly for each in update.nested)]
+
+    @property
+    def routines(self) -> list[Routine]:
+        return [term.routine for term in self.terms + self.extras + self.slopes + self.constant if term.routine]
+
+    @property
+    def selects(self) -> bool:
+        """Whether it has spikes, all beside slabs without bounds."""
+        laws = [part.variable.law for part in self.parts if part.restricted]
+        return bool(laws) and all(isinstance(law, Distribution) and law.bounds == (NEG_INF, INF) for law in laws)
 
     @property
     def variables(self) -> list[Variable]:

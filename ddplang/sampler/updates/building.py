@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
 from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.domains import Points
-from ddplang.ir.graph import Climb
 from ddplang.ir.model import Variable
 from ddplang.plan import factors
 from ddplang.plan import update as planned
@@ -19,11 +19,15 @@ from ddplang.sampler.engine import Engine
 from ddplang.sampler.masses.kinds import masses_of
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.updates import slice as slicing
-from ddplang.sampler.updates.newton import SIZE_CLASSES
-from ddplang.sampler.updates.update import Focus, Scan, Term, Update
+from ddplang.sampler.updates.block_building import block_for
+from ddplang.sampler.updates.newton import SIZE_CLASSES, NewtonBlock
+from ddplang.sampler.updates.update import Focus, Pieces, Scan, Term, Update, in_turn
 from ddplang.symbolic.expr import Expr
 
-MAX_BLOCK, MAX_PROPOSED = 150, 80
+# A normal block factors a matrix with a row for each coordinate. Coefficients gain more than levels from being drawn
+# together, so more of them are. A Newton proposal of more than a few dozen numbers seldom passes.
+MAX_BLOCK, MAX_COEFFICIENTS, MAX_PROPOSED = 150, 300, 80
+_LEAST_PROPOSED = 3
 
 _MODULES = {
     "linear_block": "linear",
@@ -42,42 +46,75 @@ _KNOTS_A_SWEEP = 170
 
 def scan_of(engine: Assembly, planned_updates: Sequence[planned.Update], index: int) -> Scan:
     """Each has a focus of its own. The updates, with what they have tuned, are built once."""
-    updates, mix = build_updates(engine, planned_updates, engine.updates), engine.mixtures[index]
+    updates, mix = build_updates(engine, planned_updates), engine.mixtures[index]
     return Scan(updates=updates, count=len(updates), focus=Focus(chain=engine.chain, mixture=mix, table=mix.data.table))
 
 
-def build_updates(
-    engine: Engine, updates: Sequence[planned.Update], built: dict[planned.Update, Update]
-) -> list[Update]:
-    """`built` gathers those made so far, for later ones to take as partners."""
-    found = []
+def build_updates(engine: Assembly, updates: Sequence[planned.Update], longest: int | None = None) -> list[Update]:
+    """`longest` is the most coefficients that a Newton block may propose at once, where it is a fallback."""
+    found, built = [], engine.updates
     for update in updates:
-        size = sum(engine.places.length[part.variable] for part in update.parts)
+        size = _size(engine, update)
         if update in built:
             found.append(built[update])
-        elif update.singly and not update.proposal and size > MAX_BLOCK:
-            found += build_updates(engine, update.singly, built)
-        elif size and (update.partner is None or update.partner in built):
-            found.append(built.setdefault(update, _build(engine, update, size)))
+        elif update.singly and not update.has_window and _is_too_large(engine, update):
+            found.append(built.setdefault(update, _in_turn(build_updates(engine, update.singly))))
+        elif size and update.has_window:
+            most = longest if longest is not None else MAX_PROPOSED if update.proposal else MAX_COEFFICIENTS
+            found.append(built.setdefault(update, _in_windows(engine, update, range(size), most)))
+        elif size and (update.partner is None or _can_be_partner(update, built.get(update.partner))):
+            found.append(built.setdefault(update, _build(engine, update)))
             if update.partner:
                 _join(engine, found[-1], update.partner.variables[0], built[update.partner])
-            if update.proposal:
-                proposals = build_updates(engine, [update.proposal] if size <= MAX_PROPOSED else [], built)
-                # The block makes any proposals, so the slopes of its variables singly need no compile.
-                singly = [replace(each, slopes=()) for each in update.singly] if proposals else update.singly
-                _nest(found[-1], proposals, build_updates(engine, singly, built))
             if update.shift:
                 _aim_shift(engine, found[-1], *update.shift)
     return found
 
 
-def _nest(update: Update, proposals: list[Update], singly: list[Update]) -> None:
-    update.nested, update.nested_count, update.proposal_count = (
-        [*proposals, *singly],
-        len(proposals) + len(singly),
-        len(proposals),
+def _size(engine: Engine, update: planned.Update) -> int:
+    return sum(engine.places.length[part.variable] for part in update.parts)
+
+
+def _is_too_large(engine: Engine, update: planned.Update) -> bool:
+    if update.proposal:
+        return _size(engine, update) > MAX_PROPOSED
+    lengths = {part.variable: engine.places.length[part.variable] for part in update.parts[update.has_levels :]}
+    coefficients = sum(lengths[each] for each in update.coefficients)
+    return coefficients > MAX_COEFFICIENTS or sum(lengths.values()) - coefficients > MAX_BLOCK
+
+
+def _can_be_partner(update: planned.Update, partner: Update | None) -> bool:
+    """A block that is drawn in pieces cannot be integrated out."""
+    return partner is not None and not (update.kernel == "collapsed" and isinstance(partner, Pieces))
+
+
+def _in_windows(engine: Assembly, update: planned.Update, window: range, longest: int) -> Update:
+    """Of the coefficients in a window of a vector, in runs of at most this many."""
+    if update.proposal and longest < _LEAST_PROPOSED:
+        pieces = [_build(engine, each, window) for each in _fallbacks(update)]
+    elif len(window) <= longest:
+        return _build(engine, update, window)
+    else:
+        runs = np.array_split(window, -(-len(window) // longest))
+        pieces = [_build(engine, update, range(run[0], run[-1] + 1)) for run in runs]
+    engine.updates |= {replace(update): piece for piece in pieces}  # so that what each tunes is kept
+    return _in_turn(pieces)
+
+
+def _fallbacks(update: planned.Update) -> list[planned.Update]:
+    """A Newton block makes any proposals itself, so the slopes of its variables singly need no compile."""
+    return [replace(each, slopes=()) for each in update.singly]
+
+
+def _in_turn(pieces: list[Update]) -> Update:
+    return Pieces(
+        apply=in_turn.address,
+        pieces=pieces,
+        count=len(pieces),
+        size=max((piece.size for piece in pieces), default=0),
+        period=1,
+        widths=np.zeros(0),
     )
-    update.widths = np.full(SIZE_CLASSES, 0.5)
 
 
 def _join(engine: Engine, update: Update, variable: Variable, partner: Update) -> None:
@@ -119,77 +156,57 @@ def terms_of(engine: Engine, terms: Sequence[factors.Term]) -> list[Term]:
     ]
 
 
-def _build(engine: Engine, update: planned.Update, size: int) -> Update:
-    places, parts = engine.places, update.parts
-    switches = [places.of(part.indicator) if part.indicator else [-1] * places.length[part.variable] for part in parts]
-    is_block = update.kernel == "linear_block"
-    basis = _basis(engine, update, size) if is_block else np.zeros(0)
+def _build(engine: Assembly, update: planned.Update, window: range | None = None) -> Update:
     module = import_module(f"ddplang.sampler.updates.{_MODULES.get(update.kernel, 'conjugate')}")
-    field, work = None, module.work_size(size) if is_block else slicing.WORK * size
-    if isinstance(domain := parts[0].variable.domain, Points) and not update.shift:
+    places = np.array([each for part in update.parts for each in engine.places.of(part.variable)], np.int64)
+    places, size = (places[window], len(window)) if window else (places, len(places))
+    common = {
+        "apply": getattr(module, update.kernel).address,
+        "period": _period(engine, update),
+        "terms": terms_of(engine, update.terms),
+        "term_count": len(update.terms),
+        "extras": terms_of(engine, update.extras),
+        "extra_count": len(update.extras),
+        "size": size,
+        "places": places,
+    }
+    if update.proposal:
+        return _newton_block(engine, update, window, common)
+    if update.kernel == "linear_block":
+        return block_for(engine, update, window, terms_of(engine, update.constant), common)
+    field, work = None, slicing.WORK * size
+    if isinstance(domain := update.parts[0].variable.domain, Points) and not update.shift:
         field = engine.chain.memory.fields[engine.module.inputs.fields.index(domain)]
         work = module.work_size(field.point_count, size)
-    coordinates, law = (
-        np.array([each for part in parts for each in places.of(part.variable)], np.int64),
-        parts[0].variable.law,
-    )
+    law = update.parts[0].variable.law
     width = int(engine.design.evaluate(law.length)) if isinstance(law, ArrayLaw) else 1
     if _MODULES.get(update.kernel) == "arrays":
         width = width if isinstance(law, ArrayLaw) else size
         work = module.work_size(update.kernel, size, width)
     elif update.kernel == "slice_sample":
-        coordinates = coordinates.reshape(-1, width).T.ravel()
+        common["places"] = places.reshape(-1, width).T.ravel()
     return Update(
-        apply=getattr(module, update.kernel).address,
+        **common,
         exact=update.exact,
-        period=_period(engine, update),
         field=field,
-        terms=terms_of(engine, update.terms),
-        term_count=len(update.terms),
-        extras=terms_of(engine, update.extras),
-        extra_count=len(update.extras),
         slopes=terms_of(engine, update.slopes),
         slope_count=len(update.slopes),
-        size=size,
         width=width,
-        places=coordinates,
-        switches=np.array([each for part in switches for each in part], np.int64),
         together=update.together,
-        whole=parts[0].variable.is_whole,
+        whole=update.parts[0].variable.is_whole,
         exponent=update.exponent,
-        free=sum(places.length[part.variable] for part in parts if not part.restricted),
-        basis=basis.ravel(),
-        has_basis=is_block and not np.array_equal(basis, np.eye(size)),
         widths=np.ones(size),
         work=np.zeros(work),
     )
 
 
-def _paths(climb: Climb, cells: int) -> np.ndarray:
-    """How each cell of a tree depends on the starts and then the steps."""
-    starts = len(climb.first_cells)
-    paths = np.zeros((cells, starts + climb.step_count))
-    for link in climb.links:
-        if link.source < 0:
-            paths[link.cell, -1 - link.source] = 1
-        else:
-            paths[link.cell] = paths[link.source]
-            paths[link.cell, starts + link.step] = link.sign
-    return paths
-
-
-def _basis(engine: Engine, update: planned.Update, size: int) -> np.ndarray:
-    """Rows are what the terms are written in; columns are the coordinates, free ones first."""
-    lengths = [engine.places.length[part.variable] for part in update.parts]
-    firsts = np.cumsum([0, *lengths])
-    columns = {
-        part: range(first, first + length) for part, first, length in zip(update.parts, firsts, lengths, strict=False)
-    }
-    basis, row = np.zeros((size, size)), 0
-    for segment in update.segments:
-        own = [column for part in segment.parts for column in columns[part]]
-        basis[row : row + len(own), own] = (
-            _paths(engine.design.climb(segment.order), len(own)) if segment.order else np.eye(len(own))
-        )
-        row += len(own)
-    return basis
+def _newton_block(engine: Assembly, update: planned.Update, window: range | None, common: dict[str, Any]) -> Update:
+    """Its fallback proposes a third as many coefficients at a time, until they are so few that slices do as well."""
+    assert update.proposal
+    third = common["size"] // 3
+    if window:
+        fallback = _in_windows(engine, update, window, third)
+    else:
+        fallback = _in_turn(build_updates(engine, _fallbacks(update), third))
+    proposal = _build(engine, update.proposal, window)
+    return NewtonBlock(**common, proposal=proposal, fallback=fallback, pass_rates=np.full(SIZE_CLASSES, 0.5))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from ddplang.native.jit import invoke
+from typing import ClassVar
+
+from ddplang.native.jit import Entry, invoke
 from ddplang.native.memory import Field
 from ddplang.native.structs import Floats, Ints, Struct
 from ddplang.sampler.masses.interface import Masses
@@ -33,13 +35,9 @@ class Update(Struct):
     size: int
     width: int  # how many of the coordinates make up a vector or a matrix, and so one level; otherwise 1
     places: Ints  # of each coordinate, from the start of its block
-    switches: Ints  # of each coordinate's indicator, or -1
     together: int  # whether coordinates are independent given the rest
     whole: int
     exponent: float
-    free: int
-    basis: Floats
-    has_basis: int
     exact: int
     integrated: int  # whether a move integrates the variable out, which leaves its values stale
     field: Field
@@ -47,15 +45,14 @@ class Update(Struct):
     partner_mixture: Mixture
     partner_site: int
     aimed: Focus
-    nested: list[Update]  # a block's proposal, if it has one, and then the updates of its variables singly
-    nested_count: int
-    proposal_count: int
     shift: Floats  # for each of `shift_count` places of the partner, from `shift_start`
     shift_start: int
     shift_count: int
     period: int  # a shared update is made once in this many sweeps
     widths: Floats
     work: Floats
+
+    kept: ClassVar[str] = "widths"  # what warm-up has tuned
 
 
 class Focus(Struct):
@@ -72,6 +69,21 @@ class Focus(Struct):
     mode: int
     goal: Floats  # the values to be scored
     launching: bool  # whether a sample need only be roughly right
+
+
+class Pieces(Update):
+    """Updates of parts of a block, which together take its place."""
+
+    pieces: list[Update]
+    count: int
+
+
+@Entry
+def in_turn(update: Pieces, focus: Focus) -> float:
+    log_density = 0.0
+    for k in range(update.count):
+        log_density += invoke(update.pieces[k].apply, update.pieces[k], focus)
+    return log_density
 
 
 class Scan(Struct):

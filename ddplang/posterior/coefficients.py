@@ -1,0 +1,109 @@
+"""The coefficients of each `Linear`, for one unit of each regressor.
+
+One in locations has a value in every component. Its results are their mean and sd, and the share of components that
+use each, all weighted by mass. Masses that depend on columns are averaged over the fitted rows.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ddplang.design.bind import columns_in
+from ddplang.diagnostics import UsageError, suggestion
+from ddplang.ir.model import MAX_COMPONENTS, Program
+from ddplang.ir.regressors import Coefficients, coefficients_of
+from ddplang.plan.routines import Add, Routine
+from ddplang.posterior.compiled.mass_weighted import sum_by_mass
+from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.reader import Reader, results_for
+from ddplang.posterior.results import Draws, Table
+from ddplang.posterior.spanning import spanning_rows
+from ddplang.symbolic.expr import ONE, ZERO
+
+_MOST_ROWS = 1000
+
+
+def reported_linears(program: Program) -> dict[str, Coefficients]:
+    """By name. The coefficients of a stick say nothing on their own, as components can change places."""
+
+    def name_of(each: Coefficients) -> str:
+        name, owner = each.variable.name, each.variable.mixture
+        return name if owner is None or name in program.readable else f"{program.mixtures[owner].name}.{name}"
+
+    return {name_of(each): each for each in coefficients_of(program) if not each.variable.in_masses}
+
+
+def _mass_weighted(fitted: Fitted, name: str, linear: Coefficients) -> dict[str, Draws]:
+    design, axis, owner, indicator = fitted.design, linear.regressors, linear.variable.mixture, linear.drawn.indicator
+    assert owner is not None
+    values = [linear.per_unit, linear.per_unit**2, *([indicator.stored] if indicator else [])]
+    adds = [Add(1 + len(values) * axis.index + k, value, axis) for k, value in enumerate(values)]
+    routine = Routine("coefficients", "Of one component, after a 1.", owner, (Add(ZERO, ONE), *adds))
+    columns = fitted.program.plain(columns_in(fitted.program.mixtures[owner].sticks))
+    rows, shares = spanning_rows(design, sorted(columns, key=lambda column: column.name), most=_MOST_ROWS)
+    size, unpinned = 1 + len(values) * design.size_of(axis), [np.full(design.size, -1)] * len(fitted.program.mixtures)
+    fields, sums = {"target": owner, "channels": size, "row_weights": shares}, results_for(fitted, size)
+    reader = Reader(fitted, design, routine, rows, unpinned, fields, work=size + 2 * MAX_COMPONENTS + design.size)
+    reader.run(sum_by_mass, size, sums.__setitem__)
+    with np.errstate(all="ignore"):
+        mean, square, *used = (sums[:, 1 + k :: len(values)] / sums[:, :1] for k in range(len(values)))
+        found = {name: mean, f"{name}.sd": np.sqrt(np.maximum(square - mean**2, 0))}
+    found |= {f"{name}.included": np.minimum(share, 1) for share in used}
+    return {key: Draws.of(fitted.by_chain(each), [{"term": design.entries(axis)}]) for key, each in found.items()}
+
+
+def mixed_coefficients(fitted: Fitted) -> dict[str, Draws]:
+    """The results of every `Linear` in locations."""
+    linears = reported_linears(fitted.program).items()
+    parts = (_mass_weighted(fitted, name, each) for name, each in linears if each.variable.mixture is not None)
+    return {key: draws for part in parts for key, draws in part.items()}
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The draws of one `Linear`'s coefficients, as they are to be shown."""
+
+    name: str
+    draws: Draws
+    spread: Draws | None  # between components
+    included: Draws | None
+    per: str
+    ratios: bool
+
+    @staticmethod
+    def asked(fitted: Fitted, quantities: dict[str, Draws], name: str | None, per: str, ratios: bool) -> Forest:
+        linears = reported_linears(fitted.program)
+        if not linears:
+            hint = "one in masses has none to report" if coefficients_of(fitted.program) else "this model has none"
+            raise UsageError(f"coefficients are those of a shared `Linear`, or of one in locations; {hint}")
+        if name is None and len(linears) > 1:
+            raise UsageError(f"the model has more than one `Linear`, so give a `name`: {', '.join(linears)}")
+        if (name := name or next(iter(linears))) not in linears:
+            hint = suggestion(str(name), linears) or f"the model has {', '.join(linears)}"
+            raise UsageError(f"`{name}` is not a `Linear` with coefficients to report; {hint}")
+        if per not in ("unit", "sd"):
+            raise UsageError(f'`per` is "unit" or "sd", not {per!r}')
+        if ratios not in (True, False):
+            raise UsageError(f"`ratios` is True or False, not {ratios!r}")
+        step = fitted.design.evaluate(linears[name].regressors.sd)[:, 0] if per == "sd" else 1.0
+        spread = quantities[f"{name}.sd"] * step if linears[name].variable.mixture is not None else None
+        return Forest(name, quantities[name] * step, spread, quantities.get(f"{name}.included"), per, ratios)
+
+    @property
+    def what(self) -> str:
+        return f"{'ratio' if self.ratios else 'coefficient'} for one {self.per} of the regressor"
+
+    @property
+    def title(self) -> str:
+        return f"{'Coefficients' if self.spread is None else 'Mass-weighted mean coefficients'} of {self.name}"
+
+    def table(self, level: float) -> Table:
+        with np.errstate(over="ignore"):
+            table = (Draws.of(np.exp(self.draws), self.draws.axes) if self.ratios else self.draws).summary(level)
+        further = {"p_positive": self.draws > 0, "included": self.included, "component_sd": self.spread}
+        for column, draws in further.items():
+            for row, mean in zip(table, () if draws is None else np.asarray(draws).mean(axis=(0, 1)), strict=False):
+                row[column] = float(mean)
+        return table
