@@ -9,7 +9,7 @@ from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation
 
 from ddplang.families.covariances import CORRELATIONS
 from ddplang.ir.expressions import FUNCTIONS, LAW_NAMES
-from ddplang.ir.laws import PROCESS_NAMES
+from ddplang.ir.laws import LINEAR, PROCESS_NAMES
 from ddplang.ir.library import standard_defs
 from ddplang.ir.lower import COLUMN_TYPES
 from ddplang.ir.orders import DIRECTIONS
@@ -19,7 +19,7 @@ from ddplang.resources import resource_folder
 _TERMINALS = re.findall(r"^\w+\.\d: /\(?([a-z|]+)", (resource_folder("grammar") / "ddp.lark").read_text("utf-8"), re.M)
 LOGIC = ("and", "or", "not")
 KEYWORDS = tuple(word for each in (*_TERMINALS, *DIRECTIONS) for word in each.split("|") if word not in LOGIC)
-DISTRIBUTIONS = (*LAW_NAMES, *PROCESS_NAMES, *CORRELATIONS)
+DISTRIBUTIONS = (*LAW_NAMES, *PROCESS_NAMES, LINEAR, *CORRELATIONS)
 
 
 def vocabulary() -> dict[str, str]:

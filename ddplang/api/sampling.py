@@ -20,7 +20,9 @@ from ddplang.fitting.prior_scale import distant_priors
 from ddplang.fitting.run import Position, Run, Settings, run
 from ddplang.ir.library import without_paths
 from ddplang.posterior import hypotheses, monitors
+from ddplang.posterior.coefficients import mixed_coefficients
 from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.results import entries_of
 from ddplang.sampler.copies import as_sampled
 from ddplang.sampler.limits import core_count
 from ddplang.sampler.problem import Problem
@@ -39,7 +41,7 @@ def monitored(fitted: Fitted, distances: hypotheses.Distances | None = None) -> 
     for tested in hypotheses.hypotheses(fitted.design):
         for (a, b), draws in zip(tested.labels, distances.posterior(tested).T, strict=True):
             found[f"distance({tested.compared.name}, {a}, {b}) by {tested.by}"] = fitted.by_chain(draws.copy())
-    return found | monitors.functionals(fitted)
+    return found | entries_of(mixed_coefficients(fitted)) | monitors.functionals(fitted)
 
 
 def sampled(

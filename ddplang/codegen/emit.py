@@ -233,14 +233,17 @@ class Emitter(ArrayWriter):
 
     def _across(self, statements: Sequence[Row], scope: Scope, write: Callable[[list[Row]], None]) -> None:
         """Writes those that loop over axes, one loop for all that have the same index and the same rows."""
-        loops: dict[tuple[Expr, Expr], list[Row]] = {}
+        loops: dict[tuple[Expr, Expr, tuple[Expr, ...]], list[Row]] = {}
         for each in statements:
             if each.across:
                 wanted = each.only_if if all(index in self.names for index in indices_in(each.only_if)) else ONE
-                loops.setdefault((each.across[0], wanted), []).append(replace(each, across=each.across[1:]))
-        for (index, wanted), inner in loops.items():
+                bounds = dict(each.ranges).get(each.across[0], ()) if isinstance(each, Add) else ()
+                loops.setdefault((each.across[0], wanted, bounds), []).append(replace(each, across=each.across[1:]))
+        for (index, wanted, bounds), inner in loops.items():
             roots = _parts(inner)
-            with self._rows_along(index, roots, wanted) if scope == "rows" else self._along(index, roots):
+            with (
+                self._rows_along(index, roots, wanted, bounds) if scope == "rows" else self._along(index, roots, bounds)
+            ):
                 for gated in self._by_gate([each for each in inner if not each.across]):
                     write(gated)
                 self._across(inner, scope, write)

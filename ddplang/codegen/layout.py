@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ddplang.ir.domains import Domain, Points
 from ddplang.ir.model import Variable
+from ddplang.plan.rolling import Rolling
 from ddplang.plan.routines import Scope
 from ddplang.plan.sites import SLOT_HEADER
 from ddplang.symbolic.expr import Expr
@@ -27,13 +28,19 @@ class Places:
         return range(self.offset[variable], self.offset[variable] + self.length[variable])
 
 
-def place(variables: Sequence[Variable], mixtures: int, size_of: Callable[[Domain], int]) -> Places:
-    """Variables with no domain come first, so their offsets are the same for any data."""
+def place(variables: Sequence[Variable], mixtures: int, size_of: Callable[[Domain], int], rolling: Rolling) -> Places:
+    """Variables with no domain come first, so their offsets are the same for any data.
+
+    Those that are rolled into a vector lie side by side, and the vector has no room of its own.
+    """
     places = Places({}, {}, {None: 0} | dict.fromkeys(range(mixtures), SLOT_HEADER))
-    for variable in sorted(variables, key=lambda variable: variable.domain is not None):
+    written = [each for variable in rolling.variables(variables) for each in rolling.members.get(variable, [variable])]
+    for variable in sorted(written, key=lambda variable: variable.domain is not None):
         places.offset[variable] = places.width[variable.mixture]
         places.length[variable] = size_of(variable.domain) if variable.domain else variable.size
         places.width[variable.mixture] += places.length[variable]
+    for vector, members in rolling.members.items():
+        places.offset[vector], places.length[vector] = places.offset[members[0]], len(members)
     return places
 
 
@@ -43,6 +50,7 @@ class Inputs:
 
     variables: Sequence[Variable]
     mixtures: int
+    rolling: Rolling = field(default_factory=Rolling)
     fixed: list[Expr] = field(default_factory=list)
     arrays: list[Expr] = field(default_factory=list)
     domains: list[Domain] = field(default_factory=list)
@@ -55,13 +63,14 @@ class Inputs:
         # With several mixtures, a table opens with the offset of each row's slot in each of them.
         self.copies_column = self.mixtures if self.mixtures > 1 else 0
         self.columns.setdefault("rows", [*(Expr("slot", data=index) for index in range(self.copies_column)), COPIES])
-        self.static = place(self.variables, self.mixtures, lambda _: 0).offset
+        self.static = place(self.variables, self.mixtures, lambda _: 0, self.rolling).offset
 
     def copy(self) -> Inputs:
         columns = {scope: list(nodes) for scope, nodes in self.columns.items()}
         return Inputs(
             self.variables,
             self.mixtures,
+            self.rolling,
             list(self.fixed),
             list(self.arrays),
             list(self.domains),

@@ -64,7 +64,7 @@ class Module:
         for routine in routines:
             if routine not in self.names:
                 self.names[routine] = f"{stem(routine.name)}{len(self.names)}"
-                functions.append(tidied(Emitter(routine, self.inputs).function(self.names[routine])))
+                functions.append(tidied(Emitter(inputs.rolling.routine(routine), inputs).function(self.names[routine])))
                 nameless.append(anonymous(functions[-1], f"routine{len(nameless)}"))
         self.source, self.compiled_source = _with_imports(functions), _with_imports(nameless)
 

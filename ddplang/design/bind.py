@@ -28,6 +28,7 @@ from ddplang.ir.forms import written_out
 from ddplang.ir.likelihood import presence, record
 from ddplang.ir.model import Column, Kernel, Latent, Mixture, Process, Program, Requirement, flattened
 from ddplang.ir.orders import cell_name
+from ddplang.ir.regressors import coefficients_of
 from ddplang.ir.units import ROW
 from ddplang.symbolic.arrays import symmetric
 from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, factors, maximum, number, substitute, total, walk
@@ -175,6 +176,9 @@ def check_design(design: Design, needed: Collection[Column]) -> None:
     for process in program.processes:
         with faults.gathered():
             _check_inputs(design, process)
+    for coefficients in coefficients_of(program):
+        with faults.gathered():
+            design.entries(coefficients.regressors)
     faults.raise_any()
     if errors := validate(program, design).errors:
         for breach in decided(program, design).breaches:

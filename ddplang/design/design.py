@@ -12,7 +12,7 @@ import numpy as np
 
 from ddplang.analysis.evaluate import NeedsData
 from ddplang.data.cells import POINT_NUMBER, level_label
-from ddplang.design import ordered
+from ddplang.design import ordered, regressors
 from ddplang.design.axes import ALONG_AXES, Axes
 from ddplang.design.categories import LEVEL_ARRAYS, level_array, with_fitted_levels
 from ddplang.design.columns import Columns
@@ -45,6 +45,7 @@ from ddplang.ir.joint import OrderedNormal
 from ddplang.ir.likelihood import responses_present
 from ddplang.ir.model import Column, Program, Quantity, shape_of
 from ddplang.ir.orders import MAX_CELLS, cell_name
+from ddplang.ir.regressors import Regressors
 from ddplang.ir.units import ROW
 from ddplang.ir.unrolling import unrolled
 from ddplang.symbolic.expr import ONE, Expr, call, total
@@ -118,7 +119,14 @@ class Design(Axes):
         seen += [1 - call("missing", each.labels.leaf) for each in self.program.mixtures if each.labels]
         return np.flatnonzero(self.by_row(total(each for each in seen if self.has(each))))
 
+    def labels_of(self, axis: Axis) -> list[str]:
+        return regressors.labels_of(axis, self) if isinstance(axis, Regressors) else super().labels_of(axis)
+
     def from_data(self, node: Expr) -> Any:
+        if node.op == "regressor":
+            return regressors.evaluate(node, self)
+        if node.op == "chosen":
+            return self._chosen(*node.args)
         if node.op in ALONG_AXES or indices_in(node):
             return self.along_axis(node)
         match node.op:
@@ -165,6 +173,11 @@ class Design(Axes):
             case "array":
                 return self._array(*node.data)
         raise NeedsData
+
+    def _chosen(self, position: Expr, *entries: Expr) -> np.ndarray:
+        if position.op != "index":
+            return self.evaluate(entries[int(self.evaluate(position))])
+        return np.array(np.broadcast_arrays(*(np.atleast_1d(self.evaluate(entry)) for entry in entries)), float)
 
     def _summary(self, node: Expr) -> Any:
         name, (operand, wanted, *extra) = node.data, node.args

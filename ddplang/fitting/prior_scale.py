@@ -55,8 +55,11 @@ class _State(Evaluator):
 
     def typical(self, node: Expr) -> float:
         """The median over units and elements."""
-        values = np.repeat(self.evaluate(node), self.counts, axis=0)
-        return float(np.quantile(values, 0.5, method="higher")) if values.size else np.nan
+        values = self.evaluate(node)
+        if not values.size:
+            return np.nan
+        units = np.broadcast_to(self.counts[:, None], values.shape)
+        return -float(np.quantile(-values, 0.5, weights=units, method="inverted_cdf"))  # the higher of two
 
 
 def _behind_the_kernels(program: Program) -> list[Variable]:

@@ -14,8 +14,9 @@ from ddplang.ir.domains import Order, Positions
 from ddplang.ir.entries import lower_entries
 from ddplang.ir.expressions import arguments_of, lower, settled
 from ddplang.ir.finite import finite_tail
-from ddplang.ir.laws import draw, draw_scalar, lower_law
+from ddplang.ir.laws import LINEAR, callee_name, draw, draw_scalar, lower_law
 from ddplang.ir.library import Defs
+from ddplang.ir.linear import lower_linear
 from ddplang.ir.locations import common_locations
 from ddplang.ir.model import MAX_COMPONENTS, Along, Column, HeadComponent, Mixture, Process, Quantity, Tail, flattened
 from ddplang.ir.processes import lower_process
@@ -31,6 +32,8 @@ def declare(declaration: tree.Declaration, scope: Scope) -> None:
 
 def _lower_declaration(declaration: tree.Declaration, scope: Scope) -> Any:
     name, node = declaration.name.text, declaration.value
+    if declaration.random and callee_name(node) == LINEAR and LINEAR not in scope.collector.families:
+        return lower_linear(declaration, scope)
     if declaration.inputs:
         binding: Any = lower_process(declaration, scope)
         value, domain = binding.variable.value_at(ELEMENT) if binding.variable else binding.at_element, binding.domain

@@ -83,6 +83,9 @@ def lower(node: tree.Node, scope: Scope) -> Any:
             return _operation(node, scope)
         case tree.Call():
             return _call(node, scope)
+        case tree.Interaction():
+            note = "it joins the operands of a term"
+            raise scope.type_error("`:` can stand only in `Linear`", node, note, "write a product with `*`")
     note = "its arguments are given by position"
     raise scope.type_error("this function takes no named arguments", node, note, "remove the name and the `=`")
 

@@ -28,6 +28,7 @@ from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE, PROBABILITY, REAL,
 from ddplang.syntax import tree
 
 PROCESS_NAMES = ["GP", "Spline", "Monotone", "Ordered"]
+LINEAR = "Linear"
 _WHOLE = Interval(whole=True)
 _WIDTH = Interval(0.0, math.inf, has_high=True)  # a constant may make a bound infinite
 
@@ -49,8 +50,11 @@ def lower_law(node: tree.Node, scope: Scope) -> Distribution | VectorLaw:
         law = _family(node, scope, scope.collector.families[name].resolve())
         scope.collector.own_families.append((cast(OwnFamily, law), node.span))
         return law
+    if name == LINEAR:
+        note, mend = "it is a sum of terms", "declare it by a plain name, `eta ~ Linear(...)`, and then use `eta`"
+        raise scope.type_error("`Linear` is not a distribution", node, note, mend)
     if name not in LAW_NAMES:
-        raise unknown(node.callee, "distribution", [*LAW_NAMES, *PROCESS_NAMES, *scope.collector.families])
+        raise unknown(node.callee, "distribution", [*LAW_NAMES, *PROCESS_NAMES, LINEAR, *scope.collector.families])
     return _BUILDERS.get(name, _family)(node, scope)
 
 

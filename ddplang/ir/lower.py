@@ -59,6 +59,7 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
                 built.append(build(item))
         return tuple(built)
 
+    collector.responses = {name.text for node in each(tree.Kernel) for name in node.responses}
     columns = {name.text: name for node in each(tree.Data) for name in node.names}
     for node in statements:
         if isinstance(node, tree.Declaration) and node.random and node.name.text in columns:

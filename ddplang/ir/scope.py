@@ -69,6 +69,7 @@ class Collector:
     namespaces: dict[str, dict[str, Entry]] = field(default_factory=dict)
     families: dict[str, Entry] = field(default_factory=dict)  # the user's own
     own_families: list[tuple[OwnFamily, Span]] = field(default_factory=list)  # each use of one
+    responses: set[str] = field(default_factory=set)  # known before any kernel is lowered
     names: int = 0
     operations: int = 0
 

@@ -17,7 +17,7 @@ from ddplang.ir.domains import Axis
 from ddplang.ir.model import Variable
 from ddplang.plan import sites
 from ddplang.plan.factors import Factor, Posterior, as_terms
-from ddplang.plan.linear import Member, member_for, quadratic_parts
+from ddplang.plan.reads import Member, member_for, quadratic_parts
 from ddplang.plan.routines import Add
 from ddplang.plan.update import Declined, Update, alone
 from ddplang.symbolic import arrays
@@ -106,7 +106,9 @@ def normal_vectors(variable: Variable, posterior: Posterior) -> Update:
 def _spelt_out(factor: Factor, member: Member, start: Expr, size: Expr) -> Statements:
     """Of a factor in which algebra can find the squares."""
     for coefficient, residual, found in quadratic_parts(factor, [member]):
-        reads = [(place_in(index)[1], slope) for (_, index), slope in found.items()]
+        if any(read.summed for read in found):
+            raise Declined(f"{factor} reads it through a sum")
+        reads = [(place_in(read.index)[1], slope) for read, slope in found.items()]
         for k, (place, slope) in enumerate(reads):
             pull = coefficient * slope if residual is None else scaled(2 * coefficient, slope * residual)
             yield factor, factor.add(start + place, pull)

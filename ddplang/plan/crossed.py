@@ -8,7 +8,7 @@ from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.likelihood import copies_in_unit
 from ddplang.ir.model import Mixture, Variable
 from ddplang.plan.factors import Posterior
-from ddplang.plan.linear import Member, quadratic_parts
+from ddplang.plan.reads import Member, quadratic_parts
 from ddplang.plan.routines import Put, Routine
 from ddplang.plan.update import Declined, alone
 from ddplang.symbolic.expr import ONE
@@ -57,12 +57,12 @@ def crossed_fields(mixture: Mixture, posterior: Posterior) -> Crossed | None:
         except Declined:
             continue
         if len(parts) == 1 and (residual := parts[0][1]) and len(parts[0][2]) == 2:
-            reads, slopes = zip(*sorted(parts[0][2].items(), key=lambda item: item[0][0]), strict=True)
+            reads, slopes = zip(*sorted(parts[0][2].items(), key=lambda item: item[0].member), strict=True)
             values = [
                 -2 * parts[0][0] * copies_in_unit(posterior.program),
                 residual,
                 *slopes,
-                *(point for _, point in reads),
+                *(read.index for read in reads),
             ]
             puts = tuple(Put(channel, value) for channel, value in enumerate(values))
             purpose = "The precision, the residual, its slopes in two processes, and its points of them."

@@ -54,7 +54,7 @@ def process_steps(plan: Plan, design: Design | None) -> Iterator[Step]:
 def update_step(update: Update, owner: str) -> Step:
     names = ", ".join(variable.name for variable in update.variables)
     used = update.nested if update.proposal else [update]
-    routines = tuple(term.routine for each in used for term in each.terms + each.extras if term.routine)
+    routines = tuple(routine for each in used for routine in each.routines)
     # Rules for other kinds of variable say nothing of interest.
     declined = tuple(
         (rule, why) for rule, why in update.declined if not why.startswith(("it is not", "its prior is not"))

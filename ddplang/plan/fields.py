@@ -12,7 +12,8 @@ from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.model import Program, Variable
 from ddplang.plan.expansions import expanded
 from ddplang.plan.factors import Factor, Posterior, as_terms, joint_terms
-from ddplang.plan.linear import Member, normal_statistics
+from ddplang.plan.linear import normal_statistics
+from ddplang.plan.reads import Member
 from ddplang.plan.update import Declined, Update, alone
 from ddplang.symbolic.algebra import slopes
 from ddplang.symbolic.expr import ONE, ZERO, Expr, walk

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ddplang.plan.factors import Factor, Posterior, joint_terms
-from ddplang.plan.linear import Member, Part, linear_block, quadratic_parts, reads_in
+from ddplang.plan.linear import linear_block
+from ddplang.plan.reads import Member, Part, Reads, Slopes, quadratic_parts, reads_in
 from ddplang.plan.update import Declined, Update
-from ddplang.symbolic.algebra import slopes
 from ddplang.symbolic.derivatives import NoDerivative, slope_and_curvature
 from ddplang.symbolic.expr import INF, ONE, PROBE, ZERO, Expr, call, substitute, walk, where
 
 
-def _predictor(factor: Factor, reads: dict[Expr, tuple[int, Expr]]) -> tuple[Expr, dict[tuple[int, Expr], Expr]]:
+def _predictor(factor: Factor, reads: Reads) -> tuple[Expr, Slopes]:
     """The smallest sum of the reads through which alone the factor depends on them, and its slopes."""
     for node in walk(factor.value, stop=reads.__contains__):
-        found = slopes(node, reads) if reads.keys() <= set(walk(node, stop=reads.__contains__)) else None
+        found = reads.slopes(node) if reads.keys() <= set(walk(node, stop=reads.__contains__)) else None
         if found and reads.keys().isdisjoint(walk(substitute(factor.value, {node: PROBE}))):
-            return node, {reads[read]: slope for read, slope in found.items() if read in reads}
+            return node, found
     raise Declined(f"{factor} does not depend on them through one sum")
 
 
@@ -52,4 +52,5 @@ def newton_block(members: Sequence[Member], singly: Sequence[Update], posterior:
         proposal=proposal,
         singly=tuple(singly),
         declined=singly[0].declined,
+        has_window=proposal.has_window,
     )

@@ -18,11 +18,12 @@ from ddplang.plan.choosing import CARRIED, plan_updates
 from ddplang.plan.collapsing import Collapsible, collapsible, normal_gamma_updates
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Factor, Posterior, piece_of_kind
+from ddplang.plan.rolling import Rolling
 from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, size_of
 from ddplang.plan.summed_out import counter_of, log_priors, stick_slopes, walkers_of
 from ddplang.plan.unobserved import UnobservedPlan, plan_unobserved, with_normal_latents, with_stand_ins
 from ddplang.plan.update import Update
-from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, walk, where
+from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, number, walk, where
 from ddplang.symbolic.loops import Along
 
 
@@ -99,6 +100,12 @@ class Plan:
     report: Routine
     completed: Program  # with a variable for each value that is drawn
     unobserved: UnobservedPlan | None
+    rolling: Rolling
+
+    @property
+    def placed(self) -> tuple[Variable, ...]:
+        """The variables, and the vectors that runs of them make."""
+        return (*self.variables, *self.rolling.members)
 
     def routines(self) -> Iterator[Routine]:
         updates = list(self.updates)
@@ -110,7 +117,7 @@ class Plan:
             yield from self.unobserved.routines()
             updates += self.unobserved.updates
         for update in (each for outer in updates for each in outer.nested):
-            yield from (term.routine for term in update.terms + update.extras + update.slopes if term.routine)
+            yield from update.routines
         yield from (self.draw_shared, self.report)
 
 
@@ -123,21 +130,23 @@ def make_plan(program: Program, without: Collection[str] = (), drawn: Collection
         completed(program, drawn), Ranges(Evaluator(), by_type=True, hopeful=True), "urn" not in without
     )
     shared = [variable for variable in program.variables if variable.mixture is None]
-    mixtures = tuple(_plan_mixture(mixture, posterior, without) for mixture in posterior.mixtures)
+    rolling = Rolling.of(posterior)
+    mixtures = tuple(_plan_mixture(mixture, posterior, rolling, without) for mixture in posterior.mixtures)
     partners = [update for mixture in mixtures for update in mixture.updates + mixture.stick_updates]
     return Plan(
         program,
         tuple(posterior.variables),
         mixtures,
-        with_normal_latents(shared, posterior, without, partners),
+        with_normal_latents(rolling.variables(shared), rolling.posterior(posterior), without, partners),
         with_stand_ins(prior_draws("draw_shared", None, shared), posterior.program),
         reporting(program.quantities, None),
         posterior.program,
         plan_unobserved(posterior, without) if posterior.program.unobserved else None,
+        rolling,
     )
 
 
-def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[str]) -> MixturePlan:
+def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, without: Collection[str]) -> MixturePlan:
     index, name, urn = mixture.index, mixture.name, posterior.urns[mixture.index]
     variables = [variable for variable in posterior.variables if variable.mixture == index]
     kinds = [*(component.name for component in mixture.head), name][: len(mixture.kinds)]
@@ -188,11 +197,12 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
         routines["log_stick_prior"] = summed("log_stick_prior", "Of a stick's variables.", sites.STICKS)
         routines["log_won"] = summed("log_won", "Of rows that a stick took.", sites.WON)
         routines["log_lost"] = summed("log_lost", "Of rows that passed a stick by.", sites.LOST)
-    locations = [variable for variable in variables if not variable.in_masses]
-    pairs = normal_gamma_updates(locations, posterior, without)
+    rolled = rolling.posterior(posterior)
+    locations = rolling.variables([each for each in variables if not each.in_masses])
+    pairs = normal_gamma_updates(locations, rolled, without)
     unpaired = [each for each in locations if not any(each in pair.variables for pair in pairs)]
-    atoms = (*plan_updates(unpaired, posterior, without), *pairs)
-    sticks = plan_updates([variable for variable in variables if variable.in_masses], posterior, without)
+    atoms = (*plan_updates(unpaired, rolled, without), *pairs)
+    sticks = plan_updates(rolling.variables([each for each in variables if each.in_masses]), rolled, without)
     lone = CARRIED not in without and is_lone_field(mixture, posterior) and atoms[0].exact
     processes = [each for each in posterior.program.processes if each.mixture == index]
     of_locations = [each for each in processes if not any(v.in_masses for v in each.value.sources("variable"))]
@@ -209,7 +219,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
         counter=counter,
         has_lone_field=lone,
         crossed=crossed_fields(mixture, posterior) if lone else None,
-        collapsible=collapsible(locations, pairs, posterior),
+        collapsible=collapsible(locations, pairs, rolled),
         indicators=indicators,
         walkers=tuple(walkers),
         covariates=frozenset(
@@ -220,7 +230,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, without: Collection[st
 
 def reporting(quantities: Iterable[Quantity], mixture: int | None) -> Routine:
     """Each quantity by element, then row, then column."""
-    statements, position = [], ZERO
+    statements, sized, plain = [], ZERO, 0  # the numbers so far, of quantities whose size is data and of the others
     for quantity in quantities:
         value, domain = looped(quantity.value, MOST_UNROLLED), quantity.domain
         place, width, indices = ZERO, ONE, []
@@ -229,6 +239,8 @@ def reporting(quantities: Iterable[Quantity], mixture: int | None) -> Routine:
             indices, value = [*indices, value.index], value.entry
         entries = flattened(value)
         place = (place + width * (ELEMENT if domain else 0)) * len(entries)
+        position = number(plain) if sized is ZERO else Expr("add", sized, number(plain))  # one shape, which can roll
         statements += [Add(position + place + k, each, domain, ONE, tuple(indices)) for k, each in enumerate(entries)]
-        position += len(entries) * width * (size_of(domain) if domain else 1)
+        size = len(entries) * width * (size_of(domain) if domain else 1)
+        sized, plain = (sized + size, plain) if size.value is None else (sized, plain + int(size.value))
     return Routine("report", "Parameters, as users read them.", mixture, tuple(statements))

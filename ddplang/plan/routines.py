@@ -27,6 +27,7 @@ class Add:
     over: Scope = None
     only_if: Expr = ONE
     across: tuple[Expr, ...] = ()
+    ranges: tuple[tuple[Expr, tuple[Expr, Expr]], ...] = ()  # the start and stop of an index that covers only part
 
 
 @dataclass(frozen=True)

@@ -63,12 +63,12 @@ def log_priors(name: str, variables: Sequence[Variable], posterior: Posterior) -
 def stick_slopes(mixture: Mixture) -> tuple[list[Variable], Routine]:
     """For each continuous number that a stick reads, the slope of its log odds and the element that is read.
 
-    They only shape proposals, so one that has no derivative is left out.
+    They only shape proposals, so one that has no derivative, or is read within a loop, is left out.
     """
     assert mixture.tail
     stick, variables, puts = mixture.tail.stick, [], list[Put]()
     log_odds = stick.args[0] if stick.op == "logistic" else log(stick) - log1m(stick)
-    for read in walk(stick, stop=lambda node: variable_read(node) is not None):
+    for read in walk(stick, stop=lambda node: variable_read(node) is not None or node.operator.binds == "index"):
         variable = variable_read(read)
         if variable and variable.in_masses and not variable.is_whole and (read.args or not variable.is_array):
             try:

@@ -10,7 +10,7 @@ from ddplang.design.design import Design
 from ddplang.ir.domains import Positions
 from ddplang.ir.likelihood import presence
 from ddplang.ir.model import Program, Quantity, shape_of
-from ddplang.posterior.results import Axis, Draws, unused
+from ddplang.posterior.results import Axis, Draws, entries_of, unused
 from ddplang.sampler.limits import core_count
 from ddplang.sampler.problem import Problem
 from ddplang.sampler.sampler import Sampler
@@ -98,8 +98,7 @@ class Fitted:
 
     def scalars(self, declared_only: bool = False) -> dict[str, np.ndarray]:
         """Every entry of every quantity, under a name such as `shift[small]`."""
-        named = self.quantities(declared_only).items()
-        return {label: entry for name, draws in named for label, entry in draws.entries(name).items()}
+        return entries_of(self.quantities(declared_only))
 
     @property
     def log_likelihood(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from ddplang.families.matrices import LKJ, Covariance
 from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.categories import Cuts, Runs, is_share
 from ddplang.ir.model import Quantity, Variable, flattened
+from ddplang.ir.regressors import Regressors
 from ddplang.plan.planner import Plan
+from ddplang.posterior.coefficients import reported_linears
 from ddplang.posterior.functionals import numbers
 from ddplang.posterior.results import as_cell, cell_labels
 from ddplang.sampler.engine import places_for
@@ -31,7 +34,11 @@ def fixed_shared(plan: Plan, design: Design, fix: Mapping[str, Any]) -> np.ndarr
         if name not in quantities:
             hint = suggestion(str(name), quantities) or f"the model has {', '.join(quantities) or 'none'}"
             raise UsageError(f"`fix` names `{name}`, which is not a shared parameter; {hint}")
-        for variable, stored in _stored_values(quantities[name], _fix_values(quantities[name], given, design), design):
+        quantity, values = quantities[name], _fix_values(quantities[name], given, design)
+        if isinstance(axis := quantity.domain, Regressors):  # a coefficient is kept for one sd of its regressor
+            quantity = replace(quantity, value=reported_linears(program)[name].drawn.value)
+            values = values * design.evaluate(axis.sd)[:, 0]
+        for variable, stored in _stored_values(quantity, values, design):
             shared[places.of(variable)] = stored
     return shared
 

@@ -190,3 +190,7 @@ class Draws(np.ndarray):
             figures = {"mean": flat.mean(axis=0), "sd": flat.std(axis=0, ddof=len(flat) > 1)}
         figures |= {"lower": lower, "median": median, "upper": upper}
         return Table(beside(*pair) for pair in zip(self.positions(), Table.from_columns(figures), strict=True))
+
+
+def entries_of(named: Mapping[str, Draws]) -> dict[str, np.ndarray]:
+    return {label: entry for name, draws in named.items() for label, entry in draws.entries(name).items()}

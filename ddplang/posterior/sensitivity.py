@@ -9,10 +9,11 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from ddplang.posterior import monitors
+from ddplang.posterior.coefficients import mixed_coefficients
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.hypotheses import CONFLICT, GLOBAL, PRIOR_DRAWS, Hypotheses, hypotheses
 from ddplang.posterior.prior_weights import Weights, prior_weights
-from ddplang.posterior.results import Table
+from ddplang.posterior.results import Table, entries_of
 from ddplang.posterior.scaled_priors import Prior, ScaledDraws, priors_of
 
 Row = dict[str, Any]
@@ -32,7 +33,8 @@ def sensitivity(fitted: Fitted, tests: Table, others: Mapping[str, np.ndarray]) 
     """`tests` are the model's own, and `others` are further numbers by chain and draw."""
     kept, priors = fitted.thinned(_MOST_DRAWS), priors_of(fitted.problem.plan)
     weights = prior_weights(kept, [prior for prior in priors if prior.can_scale])
-    named = {name: draws.ravel() for name, draws in ({**others} | fitted.scalars()).items()}
+    reported = entries_of(fitted.quantities() | mixed_coefficients(fitted))
+    named = {name: draws.ravel() for name, draws in ({**others} | reported).items()}
     numbers = {name: (draws, draws[:: -(-len(draws) // _MOST_DRAWS)]) for name, draws in named.items()}
     numbers |= {name: (draws.ravel(), draws.ravel()) for name, draws in monitors.functionals(kept).items()}
     found = [*_of_tests(kept, tests, priors, weights)]

@@ -36,7 +36,7 @@ Part = TypeVar("Part")
 
 
 def places_for(plan: Plan, design: Design) -> Places:
-    return place(plan.variables, len(plan.mixtures), design.size_of)
+    return place(plan.placed, len(plan.mixtures), design.size_of, plan.rolling)
 
 
 def known_value(design: Design, node: Expr) -> np.ndarray:

@@ -92,7 +92,7 @@ class Sampler(Assembly):
         ]
         parts += [(f"Mixture{mix.index}", mix, mix.kept) for mix in self.mixtures]
         parts += [(f"{kind.__name__}{k}", part, getattr(part, "kept", "")) for (kind, k), part in self.parts.items()]
-        parts += [(f"update{k}", update, "widths") for k, update in enumerate(self.updates.values())]
+        parts += [(f"update{k}", update, update.kept) for k, update in enumerate(self.updates.values())]
         for name, owner, fields in parts:
             yield from ((f"{name}.{field}", owner, field) for field in fields.split())
 

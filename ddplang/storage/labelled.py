@@ -12,6 +12,7 @@ import xarray as xr
 from ddplang.data.files import Origin
 from ddplang.design.columns import Columns
 from ddplang.ir.model import Column
+from ddplang.posterior.coefficients import mixed_coefficients
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import response_names
 from ddplang.posterior.likelihood import log_likelihood
@@ -84,6 +85,7 @@ def arviz_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
 
 def arviz_tree(fitted: Fitted, with_likelihood: bool) -> xr.DataTree:
     groups = arviz_groups(fitted)
+    groups["posterior"] = draws_group(fitted, fitted.quantities() | mixed_coefficients(fitted))
     if with_likelihood:
         groups["log_likelihood"] = draws_group(
             fitted, {"_".join(response_names(fitted.program.written)): log_likelihood(fitted)}

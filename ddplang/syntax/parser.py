@@ -18,6 +18,7 @@ from ddplang.syntax import tree
 
 MAX_CHARACTERS = 200_000
 MAX_NESTING = 150
+_LONG_SUM = 50
 
 _SPOKEN = {
     "_END": "the end of the line",
@@ -158,6 +159,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "parenthesised": lambda span, inner: replace(inner, span=span),
     "vector": _rest(tree.Vector, 0),
     "keyword": tree.Keyword,
+    "interaction": _rest(tree.Interaction, 0),
     "member": tree.Member,
     "name": tree.Name,
     "string": lambda span, quoted: tree.String(span, quoted[1:-1]),
@@ -172,7 +174,24 @@ def _build(parsed: Tree | Token | None, source: Source, depth: int) -> Any:
         message = f"this expression is more than {MAX_NESTING} operations deep"
         note = "each operator and each pair of brackets adds a level"
         raise model_error("limit", message, span, note, "split it into definitions")
-    return _BUILDERS[parsed.data](span, *[_build(child, source, depth + 1) for child in parsed.children])
+    first, later = parsed, []
+    while first.data == "binary" and first.children[1] in ("+", "-"):
+        first, *signed = cast(list[Any], first.children)
+        later.append(signed)
+    if len(later) < _LONG_SUM:
+        return _BUILDERS[parsed.data](span, *[_build(child, source, depth + 1) for child in parsed.children])
+    terms = [
+        (sign, _build(term, source, depth + len(later).bit_length())) for sign, term in [("+", first), *later[::-1]]
+    ]
+    return _balanced([term if sign == "+" else tree.Operation(term.span, "-", (term,)) for sign, term in terms])
+
+
+def _balanced(terms: list[tree.Node]) -> tree.Node:
+    """Their sum, by halves, so that a regression on hundreds of columns is not hundreds of operations deep."""
+    if len(terms) == 1:
+        return terms[0]
+    halves = _balanced(terms[: len(terms) // 2]), _balanced(terms[len(terms) // 2 :])
+    return tree.Operation(replace(terms[0].span, stop=terms[-1].span.stop), "+", halves)
 
 
 def _spoken(terminal: str) -> str:

@@ -45,6 +45,13 @@ class Keyword(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Interaction(Node):
+    """`a:b`, among the terms of a `Linear`."""
+
+    operands: tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Call(Node):
     callee: Name | Member
     arguments: tuple[Node, ...]

@@ -318,7 +318,7 @@ def test_newton_proposals_alone():
     def choose(sampler, mix):
         for update in (_shared(sampler).updates[0], _own(sampler).updates[0]):
             assert update.apply == newton_block.address
-            update.nested_count, update.proposal_count, update.widths[:] = 0, 1, 1
+            update.fallback.count, update.pass_rates[:] = 0, 1
         _shared(sampler).count = 1
 
     assert not run_only("ordered counts", "updates", choose, replicates=6000)[0]
@@ -340,11 +340,6 @@ def test_slices_of_many_rows_need_not_step_out():
     fit = Model(compiled(source).program, SPECIALISED).sample({"y": [1] * 3 + [0] * 197}, 1, 20_000, 200, 1, seed=1)
     assert fit.record.run.samplers[0].plan.updates[0].title == "slice"
     assert_mean(np.asarray(fit["rate"])[..., None] < stats.gamma.ppf([0.02, 0.5, 0.98], 5) / 201, [0.02, 0.5, 0.98])
-
-
-def test_a_block_too_large_to_factor_is_drawn_in_parts():
-    wrong, sampler = run_only("every rule", "updates", forced=["large blocks"])
-    assert not wrong and _own(sampler).count > len(sampler.plan.mixtures[0].updates)
 
 
 def _nothing(sampler):

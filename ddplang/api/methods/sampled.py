@@ -15,8 +15,9 @@ from ddplang.diagnostics import DdpWarning, UnknownQuantity, suggestion
 from ddplang.fitting.convergence import MAX_R_HAT, MIN_ESS, Convergence, Mixing
 from ddplang.plan.explain import Explanation
 from ddplang.posterior import hypotheses
+from ddplang.posterior.coefficients import mixed_coefficients
 from ddplang.posterior.latents import latent_draws
-from ddplang.posterior.results import Draws, Table
+from ddplang.posterior.results import Draws, Table, entries_of
 from ddplang.sampler.schedule import Schedule
 from ddplang.storage.record import Record, data_hash
 
@@ -81,7 +82,7 @@ class Sampled(Checking):
 
     @cached_property
     def _quantities(self) -> dict[str, Draws]:
-        return self.fitted.quantities()
+        return self.fitted.quantities() | mixed_coefficients(self.fitted)
 
     def keys(self) -> list[str]:
         return [*self._quantities, *(latent.name for latent in self.fitted.program.latents)]
@@ -106,7 +107,7 @@ class Sampled(Checking):
     def summary(self, level: float = 0.95) -> Table:
         """A row for each shared number and each cluster count, with its convergence figures."""
         known, table = self.convergence.mixing if not self.settings.prior_only else {}, Table()
-        for name, draws in self.fitted.scalars().items():
+        for name, draws in entries_of(self._quantities).items():
             mixing = known.get(name) or Mixing.of(draws)
             [figures] = Draws.of(draws).summary(level)
             diagnostics = {
