@@ -10,9 +10,9 @@ from ddplang.symbolic.expr import (
     INF,
     NEG_INF,
     PROBE,
-    ZERO,
     Expr,
     call,
+    equal,
     exp,
     log,
     log1m,
@@ -25,6 +25,7 @@ from ddplang.symbolic.expr import (
 _LOG_HALF = math.log(0.5)
 # Moments are integrated up to where the second of these is left of a tail, which rounding still leaves some digits.
 _NEAR_SHARE, _FAR_SHARE = 1e-8, 1e-11
+_INDEX_ERROR = 1e-4  # how well those two give the index of a power law
 _LOG_SPAN = 22  # the integral starts and ends this many powers of e from its ends
 _STRETCH = 3.2
 _FARTHEST = 1e4  # on the line that is mapped onto the support
@@ -114,13 +115,13 @@ class _Moments:
             return self._integral(order, side, width)
         near, far = (side * (self._leaving(share, side) - self.centre) for share in (_NEAR_SHARE, _FAR_SHARE))
         excess = math.log(_NEAR_SHARE / _FAR_SHARE) / log(far / near) - order  # of the tail's index over the order
-        # The index is not known to more digits than this.
-        endless = where(excess > 1e-4, 1 / excess, INF)
         to_end = log(width / far)
         bounded = where(call("abs", excess) > 1e-9, -call("expm1", -excess * to_end) / excess, to_end)
-        rest = _FAR_SHARE * far**order * where(width < INF, order * bounded - exp(-excess * to_end), order * endless)
-        is_cut_off = where(far < MOST / 2, 0, where(width < INF, 0, INF))
-        return self._integral(order, side, maximum(far, 0)) + where((far > near) * (near > 0), rest, ZERO) + is_cut_off
+        rest = where(width < INF, order * bounded - exp(-excess * to_end), order / excess)
+        finite = self._integral(order, side, maximum(far, 0))
+        finite += where((far > near) * (near > 0), _FAR_SHARE * far**order * rest, 0)
+        is_heavy = maximum((far > near) * (excess < _INDEX_ERROR), far > MOST / 2)
+        return where(equal(width, INF) * is_heavy, INF, finite)
 
     def _integral(self, order: int, side: int, width: Expr) -> Expr:
         """PROBE runs from -1 to 1, and d = width / (1 + exp(-u)), where u is a shifted sinh of it."""

@@ -42,8 +42,9 @@ def expanded(density: Statements, rates: Callable[[Add], Mapping[Expr, Expr]]) -
     """A prior that has no derivative is left out. If the likelihood has none, the rest alone would mislead."""
     statements = []
     for factor, add in density:
+        value = add.value.args[0] if add.value.op == "floored" else add.value  # the updates ignore what is not finite
         try:
-            found = slope_and_curvature(add.value, rates(add))
+            found = slope_and_curvature(value, rates(add))
         except NoDerivative:
             if factor.prior_of:
                 continue

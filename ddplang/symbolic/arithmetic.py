@@ -58,13 +58,19 @@ declare(
     code="{} * {}",
     cheap=True,
 )
+
+
+def _of_scaled(node: Expr, changes: Sequence[Expr]) -> Expr:
+    return scaled(changes[0], node.args[1]) + (ZERO if changes[1] is ZERO else scaled(node.args[0], changes[1]))
+
+
 declare(
     "scaled",
     lambda factor, logarithm: np.where(factor == 0, 0.0, factor * logarithm),
     _TWO,
     range=Interval.__mul__,
     direction=lambda a, b: (sign(b), sign(a)),
-    derivative=lambda node, changes: scaled(changes[0], node.args[1]) + scaled(node.args[0], changes[1]),
+    derivative=_of_scaled,
     native="special",
 )
 declare(
@@ -88,8 +94,11 @@ def _power_directions(base: Interval, exponent: Interval) -> tuple[Direction, Di
     return None, None
 
 
-def _power_slopes(value: Expr, base: Expr, exponent: Expr) -> tuple[Expr, Expr]:
-    return exponent * base ** (exponent - 1), scaled(value, log(base))
+def _of_power(node: Expr, changes: Sequence[Expr]) -> Expr:
+    (base, exponent), (change, exponent_change) = node.args, changes
+    if change.op == "where" and ZERO in change.args[1:]:  # where the base stands still at 0, its slope may be infinite
+        return where(change.args[0], *(_of_power(node, (side, exponent_change)) for side in change.args[1:]))
+    return exponent * base ** (exponent - 1) * change + scaled(node, log(base)) * exponent_change
 
 
 declare(
@@ -98,7 +107,7 @@ declare(
     _TWO,
     range=raised,
     direction=_power_directions,
-    derivative=partials(_power_slopes),
+    derivative=_of_power,
     native="special",
 )
 declare(

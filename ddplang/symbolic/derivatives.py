@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from ddplang.symbolic.expr import ONE, ZERO, Expr, Operand, equal, total, unrefined, walk, where
+from ddplang.symbolic.expr import ONE, ZERO, Expr, Operand, equal, total, unrefined, walk
 
 Rule = Callable[[Expr, Sequence[Expr]], Expr]
 
@@ -60,17 +60,10 @@ def partials(slopes: Callable[..., Sequence[Operand | None]]) -> Rule:
             if change is not ZERO:
                 if slope is None:
                     raise NoDerivative(node)
-                terms.append(_product(slope, change))
+                terms.append(slope * change)
         return total(terms)
 
     return rule
-
-
-def _product(slope: Operand, change: Expr) -> Expr:
-    """Where the operand stands still, as max(x, 0) may, so does the node, even if its slope is infinite."""
-    if change.op == "where" and not change.data and ZERO in change.args[1:]:
-        return where(change.args[0], *(_product(slope, side) for side in change.args[1:]))
-    return slope * change
 
 
 def flat(node: Expr, changes: Sequence[Expr]) -> Expr:

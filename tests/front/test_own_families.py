@@ -139,6 +139,13 @@ def test_far_tails_do_not_underflow():
     assert At(2.0).evaluate(nearly_exponential.log_density(ARGUMENT)) == pytest.approx(-2)
 
 
+def test_the_density_is_zero_where_the_formula_is_level():
+    law = law_of("(k): real { survival(y) = exp(-max(y, 0)^k) }", [0.5])
+    assert list(At(np.array([-1.0, 1.0])).evaluate(law.log_density(ARGUMENT))) == pytest.approx(
+        [-np.inf, np.log(0.5) - 1]
+    )
+
+
 def test_a_mixed_cdf_keeps_its_upper_tail():
     law = law_of("(w): real { cdf(y) = w * Phi(y) + (1 - w) * logistic(y) }", [0.3])
     assert At(900.0).evaluate(law.log_survival(ARGUMENT)) == pytest.approx(np.log(0.7) - 900)
