@@ -271,6 +271,29 @@ def questionnaire(truth: str, rng: Rng) -> Study:
     return Study({f"items{k}": each for k, each in enumerate(answers.T, 1)}, targets)
 
 
+def visits(truth: str, rng: Rng) -> Study:
+    """Forty subjects have up to six visits. Their levels and their slopes differ, both by a law of the given kind."""
+    level, slope = (SUBJECTS[truth](rng.random(40)) for _ in range(2))
+    subject, time = np.nonzero(rng.random((40, 6)) < 0.85)
+    y = 50 + 4 * level[subject] + (1 + 0.6 * slope[subject] + 0.3 * level[subject]) * time + rng.normal(0, 2, len(time))
+    at, offset = np.array([0, 5.0]), SUBJECTS[truth](_SHARES).mean()
+    means = 50 + 4 * offset + (1 + 0.9 * offset) * at
+    return Study({"y": y, "time": time, "subject": subject}, {"means": ("mean", {"at": {"time": at}}, means)})
+
+
+SUBJECTS = ERRORS | {"two peaks": lambda shares: (_responding(0.3)(shares) - 11) / 1.7}
+EFFECTS = {"no spread": lambda shares: 0 * shares} | SUBJECTS
+
+
+def studies(truth: str, rng: Rng) -> Study:
+    """Fifteen studies of unequal sizes. The risk is the share of true effects that are harmful."""
+    se, whole = rng.uniform(0.08, 0.4, 15), 0.3 + 0.3 * EFFECTS[truth](_SHARES)
+    targets = {"means": ("mean", {"response": "effect"}, whole.mean(keepdims=True))}
+    if whole.std() > 0.01:
+        targets["risks"] = ("cdf", {"y": 0, "response": "effect"}, np.mean(whole < 0, keepdims=True))
+    return Study({"estimate": rng.normal(rng.choice(whole, 15), se), "se": se}, targets)
+
+
 _MEASURED = {
     "hill": ("hill", "normal", 0),
     "linear, widening": ("linear", "normal", 1),
@@ -294,6 +317,8 @@ TRUTHS: dict[str, dict[str, Callable[[Rng], Study]]] = {
     "density": {name: partial(sample, name) for name in SAMPLES},
     "head-tail": {name: partial(sample, name) for name in ("skewed", "contaminated", "two peaks")},
     "regression": {name: partial(scatter, *_MEASURED[name]) for name in _SCATTERED},
+    "mixed": {name: partial(visits, name) for name in SUBJECTS},
+    "meta-analysis": {name: partial(studies, name) for name in EFFECTS},
     "spatial": {name: partial(fields, name) for name in ("skewed", "contaminated")},
 }
 LEVELS = {"ordinal": "0,1,2,3"}  # a study may lack a grade

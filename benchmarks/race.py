@@ -1,4 +1,4 @@
-"""Race ddplang against AntMAN, BNPmix, NIMBLE, JAGS and NumPyro, one chain at a time on one core."""
+"""Race ddplang against AntMAN, BNPmix, DPpackage, NIMBLE, JAGS and NumPyro, one chain at a time on one core."""
 
 import argparse
 import json
@@ -17,7 +17,14 @@ from scoring import OURS, Race, Run, against_best, disagreements, read_chain, re
 from workloads import WORKLOADS
 
 HERE = Path(__file__).resolve().parent
-PACKAGES = {"antman": "AntMAN", "bnpmix": "BNPmix", "nimble": "nimble", "jags": "rjags", "numpyro": "numpyro"}
+PACKAGES = {
+    "antman": "AntMAN",
+    "bnpmix": "BNPmix",
+    "dppackage": "DPpackage",
+    "nimble": "nimble",
+    "jags": "rjags",
+    "numpyro": "numpyro",
+}
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 
 

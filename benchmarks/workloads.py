@@ -62,4 +62,10 @@ WORKLOADS = {
     "isotonic": Workload("dde.csv", ("nimble_marginal",), parameters("smoking") | preterm(smoker=0)),
     "logit_sticks": Workload("dde.csv", ("nimble_marginal", "numpyro"), preterm()),
     "wind": Workload("wind.csv", ("nimble_crp", "numpyro"), parameters("nugget", "sill", "reach")),
+    "toenail": Workload("toenail.csv", ("dppackage",), parameters("arm", "trend", "gain")),
+    "sleep": Workload(
+        "sleep.csv",
+        ("nimble_crp",),
+        parameters("noise") | {f"mean (day {day})": call("mean", at={"day": day}) for day in (0, 9)},
+    ),
 }

@@ -30,6 +30,7 @@ def blocks_of(page):
     "page",
     [
         *PAGES,
+        "joint-models",
         *(
             pytest.param(page, marks=pytest.mark.slow)
             for page in ("benchmark-doses", "comparing", "effects", "clusters")
