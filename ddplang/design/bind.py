@@ -16,7 +16,7 @@ from ddplang.check.domains import decided
 from ddplang.design.blanks import mend_of_blank
 from ddplang.design.design import Design
 from ddplang.design.entries import check_axes, check_entries
-from ddplang.design.reading import read_columns
+from ddplang.design.reading import read_columns, with_response_axes
 from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike, family_of
@@ -110,6 +110,7 @@ def bind(
     observed = program.responses | recording_columns(program.kernels) | labels | counts
     needed = predictors(program) | summarised(program) | (observed if needs_responses else set())
     columns = read_columns(program, data, needed, labels | counts, renamed, fitting=True)
+    columns = columns if needs_responses else with_response_axes(program, columns, data, renamed)
     design = Design(program, columns, checked_constants(program, constants))
     check_design(design, predictors(program))
     if needs_responses:

@@ -138,6 +138,15 @@ def read_columns(
     return counted_rows(program, read) if fitting else read
 
 
+def with_response_axes(program: Program, columns: Columns, data: object, renamed: Mapping[str, str] | None) -> Columns:
+    """For draws from the prior, which need no value of a response: the headers and levels that a table gives them."""
+    unlisted = [each for each in program.responses if each.patterns or (each.type == "group" and not each.levels)]
+    if not unlisted:
+        return columns
+    read = read_columns(program, data, (), unlisted, renamed, fitting=True)
+    return replace(columns, labels=read.labels | columns.labels, members=read.members | columns.members)
+
+
 def _refuse_coded_levels(
     table: Table, header: str, codes: np.ndarray, labels: list[str], known: Collection[str]
 ) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ddplang.ir.categories import Cuts
 from ddplang.ir.domains import Axis, Levels
 from ddplang.ir.model import Variable, element_of
 from ddplang.plan import sites
@@ -164,6 +165,8 @@ def _summed(members: Sequence[Member], parts: Sequence[tuple[Factor, Part]]) -> 
 def linear_block(members: Sequence[Member], posterior: Posterior, parts_of: PartsOf = quadratic_parts) -> Update:
     """With other `parts_of` it is only a proposal, whose priors need only be near to the true ones."""
     variables = {variable for member in members for variable in member.variables}
+    if parts_of is quadratic_parts and any(isinstance(variable.domain, Cuts) for variable in variables):
+        raise Declined("its entries must stay in order")
     factors = posterior.touching(variables)
     others = _parts(members, [factor for factor in factors if factor.prior_of not in variables], parts_of)
     # The priors of these are handed over as numbers, and not among the statistics.

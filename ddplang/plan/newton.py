@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
+from ddplang.plan.cuts import cuts_among, two_sided, without_order
 from ddplang.plan.factors import Factor, Posterior, joint_terms
 from ddplang.plan.linear import linear_block
 from ddplang.plan.reads import Member, Part, Reads, Slopes, quadratic_parts, reads_in
@@ -12,32 +14,47 @@ from ddplang.symbolic.derivatives import NoDerivative, slope_and_curvature
 from ddplang.symbolic.expr import INF, ONE, PROBE, ZERO, Expr, call, substitute, walk, where
 
 
-def _predictor(factor: Factor, reads: Reads) -> tuple[Expr, Slopes]:
-    """The smallest sum of the reads through which alone the factor depends on them, and its slopes."""
-    for node in walk(factor.value, stop=reads.__contains__):
-        found = reads.slopes(node) if reads.keys() <= set(walk(node, stop=reads.__contains__)) else None
-        if found and reads.keys().isdisjoint(walk(substitute(factor.value, {node: PROBE}))):
-            return node, found
+def _predictors(factor: Factor, reads: Reads) -> list[tuple[Expr, Slopes]]:
+    """The smallest sum of the reads through which alone the factor depends on them, and its slopes.
+
+    A level that lies between two cuts has such a sum for each of them.
+    """
+    cuts, nodes = cuts_among(reads), list(walk(factor.value, stop=reads.__contains__))
+    groups = [reads.keys() - {cut} for cut in cuts] if len(cuts) == 2 else [set(reads)]
+
+    def sums_of(group: set[Expr]) -> Iterator[tuple[Expr, Slopes]]:
+        for node in nodes:
+            if reads.keys() & walk(node, stop=reads.__contains__) == group and (found := reads.slopes(node)):
+                yield node, found
+
+    for sums in product(*map(sums_of, groups)):
+        if reads.keys().isdisjoint(walk(substitute(factor.value, {node: PROBE for node, _ in sums}))):
+            return list(sums)
     raise Declined(f"{factor} does not depend on them through one sum")
 
 
 def expanded_parts(factor: Factor, members: Sequence[Member]) -> list[Part]:
     """To second order. A row whose likelihood bends the wrong way gives only its slope."""
     try:
-        return list(quadratic_parts(factor, members))
+        return list(quadratic_parts(without_order(factor), members))
     except Declined:
         if factor.over != "rows":
             raise
-    predictor, found = _predictor(factor, reads_in(factor, members))
+    (predictor, found), *others = sums = _predictors(factor, reads_in(factor, members))
     try:
-        slope, curvature = slope_and_curvature(factor.value, {predictor: ONE})
+        lines = (
+            two_sided(factor.value, sums) if others else [(*slope_and_curvature(factor.value, {predictor: ONE}), found)]
+        )
     except NoDerivative as why:
         raise Declined(f"in {factor}, {why}") from None
-    is_finite = call("abs", slope) + call("abs", curvature) < INF
-    return [
-        (where(is_finite, slope, 0), None, found),
-        (where(is_finite * (curvature > 0), -curvature / 2, 0), ZERO, found),
-    ]
+    parts: list[Part] = []
+    for slope, curvature, found in lines:
+        is_finite = call("abs", slope) + call("abs", curvature) < INF
+        parts += [
+            (where(is_finite, slope, 0), None, found),
+            (where(is_finite * (curvature > 0), -curvature / 2, 0), ZERO, found),
+        ]
+    return parts
 
 
 def newton_block(members: Sequence[Member], singly: Sequence[Update], posterior: Posterior) -> Update:

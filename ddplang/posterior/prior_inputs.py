@@ -26,9 +26,9 @@ def _of_covariates(design: Design) -> Hashable | None:
     program, columns = design.program, design.columns
     if summarised(program) & program.responses:
         return None
-    digest = hashlib.sha256(design.sampled_rows.tobytes())
+    digest = hashlib.sha256(design.sampled_rows.tobytes() + repr(sorted(columns.labels.items())).encode())
     for name in sorted(columns.values.keys() - {column.name for column in program.responses}):
-        digest.update(repr((name, columns.size, columns.labels.get(name))).encode() + columns.values[name].tobytes())
+        digest.update(repr((name, columns.size)).encode() + columns.values[name].tobytes())
     return digest.digest()
 
 

@@ -14,6 +14,7 @@ from ddplang.design.bind import check_design, checked_constants, predictors, rea
 from ddplang.design.columns import Columns
 from ddplang.design.design import Design
 from ddplang.design.frequency import counted_rows, written_out
+from ddplang.design.reading import with_response_axes
 from ddplang.diagnostics import UsageError
 from ddplang.ir.model import Program, flattened
 from ddplang.plan.planner import Plan
@@ -75,11 +76,10 @@ def prior_design(
     if reference is not None:
         read = {*summarised(program), *sets, *filter(None, [program.frequency])}
         referred = counted_rows(program, read_columns(program, reference, (), read, renamed))
-    # The headers of a set of responses are those of the reference, or else of the table.
-    named = referred or (
-        read_columns(program, table, (), sets, renamed) if sets and not isinstance(table, int) else None
-    )
-    columns = replace(columns, members=(named.members if named else {}) | columns.members)
+        columns = replace(columns, members=referred.members | columns.members)
+    for each in (reference, table):
+        if each is not None and not isinstance(each, int):
+            columns = with_response_axes(program, columns, each, renamed)
     design = _Referenced(program, columns, values)
     design.reference = referred and Design(design.program, referred, values)
     check_design(design, needed)

@@ -71,7 +71,9 @@ def _data_group(fitted: Fitted, responses: bool) -> xr.Dataset:
             if codes := columns.codes.get(column.name):
                 attrs["missing"] = json.dumps(codes, ensure_ascii=False)
             variables[column.name] = xr.Variable(row, values, attrs)
-    return xr.Dataset(variables, coords)
+    # A fit from the prior has no responses, and yet may have their levels and headers.
+    axes = {"levels": columns.labels, "members": columns.members} if responses and not fitted.has_responses else {}
+    return xr.Dataset(variables, coords, {key: json.dumps(each, ensure_ascii=False) for key, each in axes.items()})
 
 
 def arviz_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
@@ -94,9 +96,9 @@ def arviz_tree(fitted: Fitted, with_likelihood: bool) -> xr.DataTree:
 
 
 def read_columns(groups: Mapping[str, xr.Dataset]) -> Columns:
-    values, labels, blanks = {}, {}, {}
+    values, blanks = {}, {}
     [(row, size)] = (pair for pair in groups["constant_data"].sizes.items() if not str(pair[0]).endswith(":column"))
-    members = {}
+    labels, members = (json.loads(groups["observed_data"].attrs.get(key, "{}")) for key in ("levels", "members"))
     for name, column in (by_name(groups["observed_data"]) | by_name(groups["constant_data"])).items():
         if column.ndim == 2:
             names = members[name] = column[column.dims[1]].values.tolist()

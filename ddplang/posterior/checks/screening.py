@@ -49,7 +49,7 @@ def screened(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) ->
     wide = [names for names in sets_of(fitted.program).values() if len(names) > MOST_COLUMNS]
     if not wide:
         return list(responses)
-    rows, probabilities = rows[:: 1 + len(rows) // _MOST_ROWS], along_sets(fitted.program, _probability)
+    rows, probabilities = rows[:: 1 + len(rows) // _MOST_ROWS].copy(), along_sets(fitted.program, _probability)
     view, stands_for = View.of(fitted, len(rows) * sum(map(len, wide))).allocated(rows), dict[str, float]()
     for names in wide:
         found = in_components(view.fitted, fitted.design, rows, view.pinned, [probabilities[name] for name in names])
