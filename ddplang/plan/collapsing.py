@@ -26,6 +26,11 @@ class Collapsible:
     updates: tuple[Update, ...]
     others: tuple[Variable, ...]
 
+    @property
+    def in_scans(self) -> tuple[Update, ...]:
+        """Beside other locations, only normal means have a predictive density that the runtime can work out."""
+        return tuple(each for each in self.updates if not self.others or each.kernel == "independent_normals")
+
 
 def normal_gamma_updates(locations: Sequence[Variable], posterior: Posterior, without: Collection[str]) -> list[Update]:
     """For vectors of means whose priors are scaled by a vector of variances."""
@@ -45,7 +50,7 @@ def _reads(update: Update) -> set[Variable]:
 
 
 def collapsible(locations: Sequence[Variable], pairs: Sequence[Update], posterior: Posterior) -> Collapsible | None:
-    """None unless a vector is among them. With few locations, draws from the prior start clusters well enough."""
+    """None unless they have a vector that is conjugate or serves a set. The plainer moves do well enough then."""
     vectors = [each for each in locations if isinstance(each.domain, Axis)]
     candidates = list(pairs)
     for group in (vectors, [each for each in locations if vectors and each not in vectors]):
@@ -57,6 +62,6 @@ def collapsible(locations: Sequence[Variable], pairs: Sequence[Update], posterio
         if all(_reads(update).isdisjoint(e.variables) and _reads(e).isdisjoint(update.variables) for e in chosen):
             chosen.append(update)
     covered = {variable for update in chosen for variable in update.variables}
-    if covered.isdisjoint(vectors):
+    if covered.isdisjoint(vectors) and not (vectors and any(kernel.across for kernel in posterior.program.kernels)):
         return None
     return Collapsible(tuple(chosen), tuple(each for each in locations if each not in covered))

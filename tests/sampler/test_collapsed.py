@@ -37,7 +37,11 @@ SOURCES = {
         }
         kernel y ~ Normal(mu * (1 + x) + x, 1); kernel k ~ Poisson(rate * exp(x)); kernel f ~ Binomial(1, chance)
         kernel z ~ Poisson(r); kernel items ~ Categorical(p)""",
-    "partly conjugate on sticks": """
+    "partly conjugate": """
+        data y[]: real from "a", "b"
+        mixture G { locations { mu[y] ~ Normal(0, 1.5); s[y] ~ LogNormal(-0.3, 0.5) }; masses pitman_yor(0.2, 1) }
+        kernel y ~ Normal(mu, s)""",
+    "on sticks": """
         data y[]: real from "a", "b"; data t: real
         mixture G {
           locations { mu[y] ~ Normal(0, 1.5); s[y] ~ LogNormal(-0.3, 0.3) }
@@ -49,7 +53,7 @@ CASES = [
     pytest.param(name, move, marks=() if name == "normal-gamma" else pytest.mark.slow)
     for name in SOURCES
     for move in (SequentialSplit, CollapsedAllocation)
-    if "partly" not in name or move is SequentialSplit
+    if "sticks" not in name or move is SequentialSplit
 ]
 
 

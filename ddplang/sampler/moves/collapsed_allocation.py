@@ -1,13 +1,15 @@
-"""A Gibbs scan over the units of an urn's tail, with all the locations integrated out: Neal's (2000) third algorithm.
+"""A Gibbs scan over the units of an urn's tail, with conjugate locations integrated out.
 
 In many dimensions no draw from the prior suits a unit, so none starts a cluster; and a unit shapes a small cluster's
 locations so much that, given them, it never leaves.
 
-Target: the partition of the tail's units, given the shared variables and the units of the head.
+Target: the partition of the tail's units with any other locations, given the shared variables and the head's units.
 
-Each unit in turn leaves its cluster. With the gains g of `targets.predictive`, it then joins a cluster of n others with
-weight (n - d) exp(g), or starts one beside k clusters with weight (M + k d) exp(g). Every such draw is accepted. At the
-end the locations are drawn from their exact conditional.
+Each unit in turn leaves its cluster. With the predictive densities p of `targets.predictive`, it then joins a cluster
+of n others with weight (n - d) p, or starts one beside k clusters with weight (M + k d) p. That is Neal's (2000) third
+algorithm. Where there are other locations, a new cluster has those of one prior draw, which is kept until a unit takes
+it or a cluster that closes replaces it (Favaro and Teh 2013). Every draw is accepted. At the end, the locations that
+were integrated out are drawn from their exact conditional.
 """
 
 from __future__ import annotations
@@ -16,7 +18,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ddplang.native.matrices import copy
+from ddplang.native.jit import stack
 from ddplang.native.special import INF
 from ddplang.native.structs import Floats
 from ddplang.sampler.adapt import Phase
@@ -30,6 +32,7 @@ from ddplang.sampler.updates.update import SAMPLE, Scan
 
 # A scan costs about as much as ten sweeps.
 _USUAL_RATE, _LEAST_RATE = 0.1, 0.01
+_CANCELLING = -1e7  # a log likelihood from which a gain would take too many digits
 
 
 class CollapsedAllocation(Move):
@@ -37,8 +40,9 @@ class CollapsedAllocation(Move):
     predictive: Predictive
     sort: Move
     scan: Scan
-    totals: list[Floats]  # T, by slot
-    prior: Floats  # T_0
+    holds_others: bool  # then each slot has statistics of its own; otherwise all are taken at one
+    reference: int
+    totals: list[Floats]  # T, by slot. The first free slot stands for a new cluster.
     chances: Floats  # by position
 
     title: ClassVar[str] = "Gibbs scan with the locations integrated out"
@@ -47,9 +51,10 @@ class CollapsedAllocation(Move):
 
     def __init__(self, engine: Assembly, index: int) -> None:
         assert (collapsible := engine.plan.mixtures[index].collapsible)
-        super().__init__(engine, index, predictive=engine.part(Predictive, index), sort=engine.part(SortUnits, index))
-        self.scan, self.prior = scan_of(engine, collapsible.updates, index), np.zeros(self.predictive.size)
-        self.mix.provide(self, totals=self.prior[None], chances=0.0)
+        super().__init__(engine, index, sort=engine.part(SortUnits, index), holds_others=bool(collapsible.others))
+        self.predictive = Predictive(engine, index, collapsible.in_scans)
+        self.scan = scan_of(engine, collapsible.in_scans, index)
+        self.mix.provide(self, totals=np.zeros((1, self.predictive.size)), chances=0.0)
 
     @classmethod
     def is_needed(cls, setting: Setting) -> bool:
@@ -58,8 +63,8 @@ class CollapsedAllocation(Move):
     @classmethod
     def declines(cls, setting: Setting) -> str | None:
         assert (collapsible := setting.mixture.collapsible)
-        if collapsible.others:
-            return f"`{collapsible.others[0].name}` is not conjugate together with the other locations"
+        if not collapsible.in_scans:
+            return f"`{collapsible.others[0].name}` cannot be integrated out, and no normal mean can either"
         return Predictive.declines(setting) if issubclass(setting.masses, Exchangeable) else "the masses are no urn"
 
     @classmethod
@@ -70,17 +75,45 @@ class CollapsedAllocation(Move):
         """A success is a scan in which a cluster opened or closed."""
         return max(_USUAL_RATE * (self.share if phase is Phase.SETTLED else 0.5), _LEAST_RATE)
 
-    def draw_position(self) -> int:
-        """Of a cluster, or with `used` of a new one, for the unit that was read. It is -1 if none has any chance."""
-        mix, chances, top, total = self.mix, self.chances, -INF, 0.0
-        for position in range(mix.heads, mix.used):
-            slot = mix.order[position]
-            weight = mix.count[slot] - self.masses.discount
-            chances[position] = np.log(weight) + self.predictive.log_gain(self.totals[slot])
-        clusters = mix.used - mix.heads
-        chances[mix.used] = np.log(self.masses.opening(clusters)) if clusters else 0.0
-        chances[mix.used] += self.predictive.log_gain(self.prior)
+    def read(self, slot: int, unit: int) -> None:
+        self.predictive.read(slot if self.holds_others else self.reference, unit)
+
+    def empty(self, slot: int) -> None:
+        self.predictive.start(slot if self.holds_others else self.reference, self.totals[slot])
+
+    def ready_new_cluster(self) -> None:
+        mix = self.mix
+        if mix.reserve(1):
+            if self.holds_others:
+                mix.draw_slot(mix.order[mix.used], 0, self.chain.next_key())
+            else:
+                mix.copy_slot(self.reference, mix.order[mix.used])
+            mix.count[mix.order[mix.used]] = 0
+            self.empty(mix.order[mix.used])
+
+    def log_predictive(self, position: int, unit: int) -> float:
+        mix, slot, log_h = self.mix, self.mix.order[position], stack(1)
+        if not self.holds_others:
+            return self.predictive.log_gain(self.totals[slot])
+        mix.unit_terms(slot, mix.data, unit, unit + 1, log_h)
+        if position == mix.used and log_h[0] < _CANCELLING:  # the means serve only as an origin, so any will do
+            self.scan.apply(
+                position, mix.data.table, mix.row_at(mix.data, unit), mix.row_at(mix.data, unit + 1), SAMPLE
+            )
+            self.empty(slot)
+            mix.unit_terms(slot, mix.data, unit, unit + 1, log_h)
+        self.read(slot, unit)
+        total = log_h[0] + self.predictive.log_gain(self.totals[slot])
+        return total if total < INF else -INF
+
+    def draw_position(self, unit: int) -> int:
+        """Of a cluster, or with `used` of a new one. It is -1 if none has any chance."""
+        mix, chances, clusters, top, total = self.mix, self.chances, self.mix.used - self.mix.heads, -INF, 0.0
         for position in range(mix.heads, mix.used + 1):
+            weight = mix.count[mix.order[position]] - self.masses.discount
+            if position == mix.used:
+                weight = self.masses.opening(clusters) if clusters else 1.0
+            chances[position] = np.log(weight) + self.log_predictive(position, unit)
             top = max(top, chances[position])
         for position in range(mix.heads, mix.used + 1):
             total += np.exp(chances[position] - top)
@@ -90,42 +123,43 @@ class CollapsedAllocation(Move):
             position += 1
         return position if top > -INF else -1
 
-    def reallocate(self, unit: int, reference: int) -> bool:
+    def reallocate(self, unit: int) -> bool:
         """Says whether the number of clusters changed."""
-        mix, predictive, old, before = self.mix, self.predictive, self.mix.z[unit], self.mix.used
-        predictive.read(reference, unit)
-        predictive.add_to(self.totals[old], -1.0)
+        mix, old, before = self.mix, self.mix.z[unit], self.mix.used
+        self.read(old, unit)
+        self.predictive.add_to(self.totals[old], -1.0)
         mix.count[old] -= 1
         if mix.count[old] == 0:
             mix.vacate(old)
-        position = self.draw_position()
+            self.empty(old)
+        position = self.draw_position(unit)
         mix.z[unit] = new = mix.order[position] if position >= 0 else old
-        if mix.count[new] == 0:
-            mix.occupy(new)
-            mix.copy_slot(reference, new)
-            copy(self.prior, self.totals[new], predictive.size)
+        if self.holds_others:
+            self.read(new, unit)
+        self.predictive.add_to(self.totals[new], 1.0)
         mix.count[new] += 1
-        predictive.add_to(self.totals[new], 1.0)
+        if mix.count[new] == 1:
+            mix.occupy(new)
+            self.ready_new_cluster()
         return mix.used != before
 
     def step(self) -> float:
-        mix, predictive, changed = self.mix, self.predictive, False
+        mix, changed = self.mix, False
         self.masses.tidy()
         if mix.used == mix.heads:
             return 0.0
-        # Normal statistics are taken about the values of one slot, which stay as they are until the scan ends.
-        reference = mix.order[mix.heads]
         self.masses.read()
-        predictive.start(reference, self.prior)
+        self.reference = mix.order[mix.heads]
         for position in range(mix.heads, mix.used):
-            copy(self.prior, self.totals[mix.order[position]], predictive.size)
+            self.empty(mix.order[position])
         for unit in range(mix.units):
             if mix.z[unit] >= mix.heads:
-                predictive.read(reference, unit)
-                predictive.add_to(self.totals[mix.z[unit]], 1.0)
+                self.read(mix.z[unit], unit)
+                self.predictive.add_to(self.totals[mix.z[unit]], 1.0)
+        self.ready_new_cluster()
         for unit in range(mix.units):
-            if mix.z[unit] >= mix.heads and mix.reserve(1):
-                changed |= self.reallocate(unit, reference)
+            if mix.z[unit] >= mix.heads and not self.chain.halted:
+                changed |= self.reallocate(unit)
         self.sort.step()
         for position in range(mix.heads, mix.used):
             self.scan.apply_in_place(position, SAMPLE)

@@ -5,7 +5,9 @@ Target: that of `targets.cluster_pair`.
 Proposal: with even chances, one of the k clusters is picked to be split, or an ordered pair of them to be merged. Two
 of their n units are anchors: any two for a split, and one of each cluster for a merge. Each anchor starts a side. The
 other units follow in a random order, and each joins a side of m units with weight m exp(g), where g is its gain in
-`targets.predictive`. That gives a division with the chance q; for a merge, the present division is only scored.
+`targets.predictive`. But in a share `_BLIND` of the splits the weight is just m, as in Wang and Russell (2015): two
+halves of one true cluster are a division that the gains would never make, and so could never be merged. Over both ways,
+a division has the chance q; for a merge, the present division is only scored.
 Locations that are not conjugate are held meanwhile at values that were fitted to all n units from a prior draw, which
 is the same for a split and for the merge that undoes it. Scans of the usual updates then propose each side's locations.
 
@@ -24,9 +26,10 @@ from typing import ClassVar
 import numpy as np
 
 from ddplang.native.matrices import copy, fill
-from ddplang.native.special import logistic, softplus
+from ddplang.native.special import logaddexp, logistic, softplus
 from ddplang.native.structs import Floats, Ints
-from ddplang.sampler.adapt import Phase
+from ddplang.sampler.adapt import WIDE, Phase
+from ddplang.sampler.moves.jumps import Jumps
 from ddplang.sampler.moves.move import Move, Setting
 from ddplang.sampler.moves.split_merge import SplitMerge
 from ddplang.sampler.problem import Assembly
@@ -36,6 +39,7 @@ from ddplang.sampler.targets.predictive import Predictive
 from ddplang.sampler.updates.update import SAMPLE
 
 _LAUNCH_SCANS = 2
+_BLIND = 0.05
 _SPARE = 2  # the trial slot that is neither side's
 _SEARCH_RATE, _USUAL_RATE = 1.0, 0.2
 
@@ -49,12 +53,13 @@ class SequentialSplit(PairMove):
 
     title: ClassVar[str] = "split-merge by sequential allocation"
     target: ClassVar[str] = "the clusters of {}"
-    reason: ClassVar[str] = "with conjugate locations integrated out, one pass finds a good split"
+    reason: ClassVar[str] = "among many locations, restricted Gibbs scans could seldom undo a merge"
 
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(engine, index)
         assert (collapsible := engine.plan.mixtures[index].collapsible)
-        self.predictive, self.launches = engine.part(Predictive, index), _LAUNCH_SCANS * bool(collapsible.others)
+        self.predictive = Predictive(engine, index, collapsible.updates)
+        self.launches = _LAUNCH_SCANS * bool(collapsible.others)
         self.totals, units = list(np.zeros((2, self.predictive.size))), self.mix.units
         self.turns, self.lefts = np.zeros(units, int), np.zeros(units)
 
@@ -72,7 +77,9 @@ class SequentialSplit(PairMove):
         )
 
     def spares(self, phase: Phase) -> dict[type[Move], float]:
-        return {SplitMerge: 0.01}
+        """With nothing conjugate this move can only merge. Reversible jumps draw their components from the prior."""
+        spared: dict[type[Move], float] = {SplitMerge: 0.01} if self.predictive.count else {}
+        return spared | ({Jumps: 0.05} if self.mix.width > WIDE else {})
 
     def cluster(self, number: int) -> int:
         """The slot of an occupied component of the tail, counting from 0; or past the last, minus their number."""
@@ -114,17 +121,21 @@ class SequentialSplit(PairMove):
         pair, predictive, slot, log_q = self.pair, self.predictive, self.launch(), 0.0
         predictive.start(slot, self.totals[0])
         copy(self.totals[0], self.totals[1], predictive.size)
-        firsts = 0.0
+        firsts, log_blind_q, is_blind = 0.0, 0.0, self.chain.uniform() < _BLIND
         for turn in range(pair.size):
             member, is_first = self.turns[turn], turn == 0
             predictive.read(slot, pair.members[member])
             if turn >= 2:
                 gap = predictive.log_gain(self.totals[0]) - predictive.log_gain(self.totals[1])
-                log_odds = (gap if gap == gap else 0.0) + np.log(firsts / (turn - firsts))
-                is_first = self.chain.uniform() < logistic(log_odds) if splits else pair.shares[RIGHT][member] > 0
+                blind_odds = np.log(firsts / (turn - firsts))
+                log_odds = blind_odds + (gap if gap == gap else 0.0)
+                chance = logistic(blind_odds if is_blind else log_odds)
+                is_first = self.chain.uniform() < chance if splits else pair.shares[RIGHT][member] > 0
                 log_q -= softplus(-log_odds if is_first else log_odds)
+                log_blind_q -= softplus(-blind_odds if is_first else blind_odds)
             predictive.add_to(self.totals[0 if is_first else 1], 1.0)
             self.lefts[member], firsts = 1.0 * is_first, firsts + is_first
+        log_q = logaddexp(np.log(1 - _BLIND) + log_q, np.log(_BLIND) + log_blind_q)
         return np.log(pair.size * (pair.size - 1.0) / (firsts * (pair.size - firsts))) - log_q
 
     def step(self) -> float:

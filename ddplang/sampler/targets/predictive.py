@@ -5,11 +5,13 @@ cluster a t_i. If Z(T) is its normalising constant, a further unit has the predi
 
     h(y) Z(T + t) / Z(T).
 
-The factor h is the same in every cluster, and is left out. What remains, as a log, is the unit's *gain*.
+The log of that ratio is the unit's *gain*. If all the locations are conjugate, h is the same in every cluster. The
+statistics of normal means are taken about a slot's values, and for them h is the unit's likelihood in that slot.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -162,10 +164,9 @@ class Predictive(Struct):
     size: int
     unit: Floats  # the t of the unit that was last read
 
-    def __init__(self, engine: Assembly, index: int) -> None:
-        assert (collapsible := engine.plan.mixtures[index].collapsible)
+    def __init__(self, engine: Assembly, index: int, updates: Sequence[planned.Update]) -> None:
         families, size = [], 0
-        for update in collapsible.updates:
+        for update in updates:
             families.append(family := _FAMILIES[update.kernel](engine, update, size))
             size += family.size
         super().__init__(mix=engine.mixtures[index], families=families, count=len(families), size=size)
@@ -175,7 +176,7 @@ class Predictive(Struct):
     def declines(setting: Setting) -> str | None:
         if not (problem := setting.problem):
             return None
-        if problem.rearranged and problem.rearranged.are_fewer:
+        if problem.rearranged and problem.rearranged.is_merged:
             return "the rows repeat so often that moves which take their copies in bulk are quicker"
         assert (collapsible := setting.mixture.collapsible)
         domains = (update.variables[0].domain for update in collapsible.updates)
