@@ -26,6 +26,7 @@ MAX_CHAINS = 256
 _FIRST_DRAWS = 1000
 _MOST_KEPT, _FEWEST_KEPT = 4000, 500
 _USUAL_NUMBERS = 2e7  # in the draws of all chains; a wide model keeps fewer draws
+_RESPONSES_A_ROW = 8  # so many columns of a set cost a sweep as much as a plain row does
 
 Monitor = Callable[[Samples], Mapping[str, np.ndarray]]
 
@@ -94,6 +95,7 @@ def run(
     """Goes on from an `earlier` run if there is one; `settings.draws` then includes its draws."""
     began = time.perf_counter()
     rows = problem.design.copies[problem.design.sampled_rows].sum()
+    rows *= max(1, sum(bool(each.owner) for each in problem.design.program.responses) // _RESPONSES_A_ROW)
     # Sweeps of a short table cost less than keeping their results, so it gets more of them.
     thin = 1 if settings.prior_only else settings.thin or int(np.clip(2000 // rows, 1, 10))
     warmup = int(np.clip(1e6 / rows, 600, 4000)) if settings.warmup is None else settings.warmup

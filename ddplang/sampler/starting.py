@@ -12,6 +12,7 @@ from ddplang.native.matrices import copy
 from ddplang.native.special import INF
 from ddplang.native.structs import Floats
 from ddplang.plan.sites import TILE
+from ddplang.sampler.adapt import WIDE
 from ddplang.sampler.engine import table_of
 from ddplang.sampler.masses.interface import Masses
 from ddplang.sampler.masses.kinds import masses_of
@@ -26,6 +27,8 @@ from ddplang.sampler.state import Mixture
 _CLUSTERS = (3, 50, 10, 1)
 _SHARED_STARTS, _MAX_SHARED_STARTS = 4, 100
 _CANDIDATES, _MAX_CANDIDATES = 3, 200
+# Among many locations some start far out, and until they have settled no unit would stay in its cluster.
+_SETTLING_SCANS, _FEW = 15, 10
 _IMPOSSIBLE = -1e100
 
 
@@ -81,7 +84,8 @@ def start_chain(engine: Assembly, rng: np.random.Generator, number: int) -> None
     for mix, plan in list(zip(engine.mixtures, engine.plan.mixtures, strict=True)) * 3:
         if plan.mixture.tail:
             sort_afresh(engine, mix.index)
-            engine.part(UpdateLocations, mix.index).step()
+            for _ in range(_SETTLING_SCANS if _is_wide(engine, mix) else 1):
+                engine.part(UpdateLocations, mix.index).step()
             masses_of(engine, mix.index).redraw()
     engine.raise_if_halted()
 
@@ -90,6 +94,18 @@ def sort_afresh(engine: Assembly, index: int) -> None:
     if len(engine.mixtures) > 1:
         engine.part(ReadOthers, index).step()
     engine.part(SortUnits, index).step()
+
+
+def _is_wide(engine: Assembly, mix: Mixture) -> bool:
+    return mix.width > WIDE and engine.plan.mixtures[mix.index].collapsible is not None
+
+
+def _without_small_clusters(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The many locations of a small cluster would fit its units so closely that it might never be lost."""
+    distances, kept = (centres**2).sum(axis=1)[:, None] - 2 * centres @ points, list(range(len(centres)))
+    while len(kept) > 1 and (sizes := np.bincount(distances[kept].argmin(axis=0), None, len(kept))).min() < _FEW:
+        del kept[sizes.argmin()]
+    return centres[kept]
 
 
 def _partition(engine: Assembly, rng: np.random.Generator, mix: Mixture, clusters: int) -> np.ndarray:
@@ -101,10 +117,14 @@ def _partition(engine: Assembly, rng: np.random.Generator, mix: Mixture, cluster
     values = np.nan_to_num(table_of(engine.design, responses, units.rows), posinf=0, neginf=0)
     means = np.add.reduceat(values, units.starts[:-1], axis=1) / np.diff(units.starts)
     means /= np.maximum(np.ptp(means, axis=1, keepdims=True), 1e-300)
+    count = min(clusters, 10 if masses_of(engine, mix.index).is_ordered else units.count)
+    centres = means[:, [rng.integers(units.count) for _ in range(count)]].T
+    if _is_wide(engine, mix):
+        centres = _without_small_clusters(means, centres)
     nearest, labels = np.full(units.count, np.inf), np.zeros(units.count, np.int64)
-    for label in range(min(clusters, 10 if masses_of(engine, mix.index).is_ordered else units.count)):
-        distances = ((means - means[:, [rng.integers(units.count)]]) ** 2).sum(axis=0)
-        labels[distances < nearest], nearest = label, np.minimum(nearest, distances)
+    for label, centre in enumerate(centres):
+        own = ((means - centre[:, None]) ** 2).sum(axis=0)
+        labels[own < nearest], nearest = label, np.minimum(nearest, own)
     return mix.heads + np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
 
 

@@ -91,6 +91,8 @@ class Jumps(SummedOut):
         return int(min(1.6 * self.mix.total**0.38, 60) + min(7 * passes, 1000)) + 2
 
     def wanted_rate(self, phase: Phase, most: float) -> float:
+        if most < 1:
+            return most
         if phase is not Phase.SETTLED:
             return 1 if self.mix.merged else 0.5
         if self.share <= _USEFUL_SHARE:
@@ -100,7 +102,7 @@ class Jumps(SummedOut):
         return 1 if self.mix.units < SHORT_TABLE or self.mix.merged else 0.5
 
     def spares(self, phase: Phase) -> dict[type[Move], float]:
-        if phase is not Phase.SETTLED or self.share <= _USEFUL_SHARE:
+        if phase is not Phase.SETTLED or self.share <= _USEFUL_SHARE or self.rate < 0.5:
             return {}
         is_short, clusters = self.mix.units < SHORT_TABLE, self.mix.used - self.mix.heads
         return {
