@@ -97,6 +97,10 @@ class Elliptical(ArrayLaw):
     def length(self) -> Expr:
         return self.size
 
+    @property
+    def is_looped(self) -> bool:
+        return isinstance(self.mean, Along)
+
     def value(self, read: Callable[[Expr], Expr]) -> Any:
         return mapped(read, arrays.positions_like(self.mean))
 
@@ -162,7 +166,7 @@ class Elliptical(ArrayLaw):
         return mapped(lambda position: channel(filled, position), arrays.positions_like(self.mean))
 
     def in_own_form(self, vector: Any) -> Any:
-        return arrays.along(vector, self.mean.axis) if isinstance(self.mean, Along) else vector
+        return arrays.along(vector, self.mean.axis) if self.is_looped else vector
 
     def _errors(self, x: Any, present: Any) -> Expr:
         """NaN marks a blank, so a mean that is undefined must not make one."""
@@ -182,7 +186,7 @@ class Elliptical(ArrayLaw):
         """A tuple's is spelt out, which shows the planner that the distance is quadratic in whatever the mean has."""
         if all(seen is ZERO for seen in flattened(present)):
             return Measure(ZERO, ZERO, ZERO)
-        if isinstance(self.mean, Along):
+        if self.is_looped:
             return self._measure_natively(x, present)[0]
         # An absent entry becomes an independent standard normal that is 0.
         errors = [where(seen, value - mean, 0) for seen, value, mean in zip(present, x, self.mean, strict=True)]

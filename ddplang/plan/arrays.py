@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ddplang.analysis.ranges import variable_read
@@ -27,6 +28,8 @@ from ddplang.symbolic.expr import ELEMENT, KEY, ONE, ZERO, Expr, call, fold, sca
 from ddplang.symbolic.loops import Along, index_of, indices_in, sum_over
 
 Statements = Iterator[tuple[Factor, Add]]
+NORMAL_INVERSE_WISHART = "normal_inverse_wishart"
+_MOST_APART = 4  # entries of a mean that is not drawn together with its covariance
 _WEIGHT = Expr("argument", data="weight")
 
 
@@ -157,7 +160,7 @@ def wishart(variable: Variable, posterior: Posterior) -> Update:
         df, sums = _wishart_statistics(variable, law, level, factor, position)
         start = level * (1 + law.length)
         statements.append((factor, factor.add(start, df)))
-        statements += _add_triangle(factor, start + 1, sums, lambda i, j, sums=sums: entry_of(sums, i, j))  # type: ignore[misc]
+        statements += _add_triangle(factor, start + 1, sums, partial(entry_of, sums))
     name = "inverse-Wishart" if isinstance(law, InvWishart) else "Wishart"
     terms = as_terms(f"wishart_{variable.name}", "For each level, df and then the packed S.", statements)
     return Update(law.native, f"{name} draw", f"given the rest, it is {name}", alone(variable), terms)
@@ -178,15 +181,20 @@ def _wishart_statistics(
         if is_inverse:
             return child.law.df, arrays.mapped(lambda entry: entry / multiple, value)
         return child.law.df, arrays.mapped(lambda entry: entry * multiple, arrays.inverse(value))
+    weight, errors = _weighted_errors(variable, own if is_inverse else arrays.inverse(own), factor, position)
+    return ONE, arrays.square(errors, lambda i, j: weight * entry_of(errors, i) * entry_of(errors, j))
+
+
+def _weighted_errors(variable: Variable, cov: Any, factor: Factor, position: int) -> tuple[Expr, Any]:
+    """A weight, and errors that are normal with the covariance over that weight."""
     if not factor.normal:
         raise Declined(f"{factor} is not that of a normal vector")
     normal, x, present = factor.normal
-    multiple = _multiple(normal.cov, own if is_inverse else arrays.inverse(own), variable, factor)
+    multiple = _multiple(normal.cov, cov, variable, factor)
     if any(variable in entry.sources("variable") for entry in flattened(normal.mean)):
         raise Declined(f"the mean in {factor} depends on it")
     weight, key = _weight(variable, factor, position)
-    errors = normal.completed_errors(key, x, present, weight)
-    return ONE, arrays.square(errors, lambda i, j: weight / multiple * entry_of(errors, i) * entry_of(errors, j))
+    return weight / multiple, normal.completed_errors(key, x, present, weight)
 
 
 def _multiple(matrix: Any, base: Any, variable: Variable, factor: Factor) -> Expr:
@@ -200,3 +208,59 @@ def _multiple(matrix: Any, base: Any, variable: Variable, factor: Factor) -> Exp
     if multiple is None or indices_in(multiple) or variable in multiple.sources("variable"):
         raise Declined(f"the matrix in {factor} is not a multiple of it")
     return multiple
+
+
+# A mean with the covariance that scales its prior
+
+
+def normal_inverse_wishart(mean: Variable, cov: Variable, posterior: Posterior) -> Update:
+    """The statistics are those of `ddplang.sampler.updates.normal_inverse_wishart`."""
+    law, cov_law = mean.law, cov.law
+    if not (isinstance(law, MvNormal) and isinstance(cov_law, InvWishart)) or mean.levels or cov.levels:
+        raise Declined("they are not one normal vector and one inverse-Wishart matrix")
+    if not law.is_looped and len(law.mean) <= _MOST_APART:
+        raise Declined("so short a vector mixes as well alone")
+    statements: list[tuple[Factor, Add]] = []
+    factors = [part for factor in posterior.touching([mean, cov]) for part in _whole_rows_apart(factor)]
+    for position, factor in enumerate(factors):
+        count, sums = _wishart_statistics(cov, cov_law, ZERO, factor, position)
+        statements += [(factor, factor.add(0, count))]
+        statements += _add_triangle(factor, 2 + law.size, sums, partial(entry_of, sums))
+        if mean in factor.value.sources("variable"):
+            weight, errors = _weighted_errors(cov, cov.value_at(ZERO), factor, position)
+            slope, places = _common_slope(mean, factor), arrays.positions_like(errors)
+            statements += [(factor, factor.add(1, weight * slope**2))]
+            for place in flattened(places):
+                add = factor.add(2 + place, -weight * slope * entry_of(errors, place))
+                statements += [(factor, replace(add, across=tuple(indices_in(place))))]
+    terms = as_terms(f"normal_wishart_{mean.name}", "The n, c and b, and then the packed S.", statements)
+    reason = "given the rest, the covariance is inverse-Wishart with the mean integrated out"
+    is_exact = all(isinstance(factor.normal[0], MvNormal) for factor in factors if factor.normal)
+    parts = alone(mean) + alone(cov)
+    return Update(NORMAL_INVERSE_WISHART, "normal-inverse-Wishart draw", reason, parts, terms, exact=is_exact)
+
+
+def _whole_rows_apart(factor: Factor) -> list[Factor]:
+    """A row without blanks needs no factor of the covariance, which would cost the most where rows are read singly."""
+    if not (factor.normal and factor.normal[0].is_looped and factor.over == "rows"):
+        return [factor]
+    law, x, present = factor.normal
+    is_whole = call("equal", arrays.summed(present), law.size)
+    whole = replace(factor, only_if=factor.only_if * is_whole, normal=(law, x, law.filled_with(ONE)))
+    return [whole] if is_whole is ONE else [whole, replace(factor, only_if=factor.only_if * (1 - is_whole))]
+
+
+def _common_slope(variable: Variable, factor: Factor) -> Expr:
+    """The one rate at which each of a factor's errors changes with the same entry of the variable."""
+    assert factor.normal
+    law, x, _ = factor.normal
+    errors, own = flattened(arrays.mapped(Expr.__sub__, x, law.mean)), law.in_own_form(variable.value_at(ZERO))
+    locations = {each for error in errors for each in error.sources("variable") if each.mixture == variable.mixture}
+    if locations != {variable}:
+        raise Declined(f"the mean in {factor} has other locations, which mix better in one block with it")
+    found = {(slopes(error, [read]) or {}).get(read) for error, read in zip(errors, flattened(own), strict=False)}
+    slope = found.pop() if len(found) == 1 and len(errors) == len(flattened(own)) else None
+    rests = (substitute(error, {read: ZERO}) for error, read in zip(errors, flattened(own), strict=True))
+    if slope is None or indices_in(slope) or any(variable in each.sources("variable") for each in (slope, *rests)):
+        raise Declined(f"the mean in {factor} does not follow it at one rate")
+    return slope

@@ -15,7 +15,7 @@ import numpy as np
 
 from ddplang.symbolic.expr import ONE, ZERO, Expr, Operand, call, equal, item, number, rebuild, substitute, total, where
 from ddplang.symbolic.interval import COUNT, Interval
-from ddplang.symbolic.loops import Along, Value, axis_of, bound, index_of, indices_in, sum_over, tabulated
+from ddplang.symbolic.loops import Along, Value, axis_of, bound, every_entry, index_of, indices_in, sum_over, tabulated
 from ddplang.symbolic.operators import declare
 
 Vector = tuple[Expr, ...]
@@ -115,8 +115,9 @@ def entry_of(value: Any, *positions: Expr) -> Expr:
     return substitute(value, dict(zip(indices, positions, strict=False)))
 
 
-def first_entries(vector: Any, count: int) -> Vector:
-    return tuple(entry_of(vector, number(k)) for k in range(count))
+def entries_of(vector: Any, count: int) -> list[Expr]:
+    """Those of an `Along` can be worked out in one loop."""
+    return every_entry(flattened(vector)[0], vector.index, count) if isinstance(vector, Along) else list(vector)
 
 
 def diagonal_matrix(vector: Any) -> Any:
