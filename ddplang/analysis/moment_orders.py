@@ -7,11 +7,13 @@ from functools import cache
 
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.ranges import Ranges, law_of
-from ddplang.families.multivariate import MvNormal
+from ddplang.families.matrices import Covariance
+from ddplang.families.multivariate import Elliptical, MvNormal, MvStudentT
 from ddplang.families.positive import Exponential, Gamma, HalfNormal, InvGamma, LogNormal
 from ddplang.families.symmetric import Normal, StudentT
 from ddplang.ir.joint import GaussianProcess, OrderedNormal
-from ddplang.symbolic.expr import Expr, walk
+from ddplang.symbolic.arrays import flattened
+from ddplang.symbolic.expr import ONE, ZERO, Expr, walk
 
 _KEEP_TAILS = {"add", "sub", "neg", "abs", "min", "max", "where", "item", "climb", "interpolate", "softplus"}
 _GAUSSIAN = Normal | HalfNormal | MvNormal | OrderedNormal | GaussianProcess
@@ -53,6 +55,12 @@ def moment_order(root: Expr, evaluator: Evaluator) -> float:
     def of_law(law: object, sign: int) -> float:
         if isinstance(law, Normal | HalfNormal) and sign > 0:
             return min(order(each, 1) for each in law.arguments)
+        if isinstance(law, Elliptical) and sign > 0:
+            own = of_law(StudentT(law.df, ZERO, ONE), sign) if isinstance(law, MvStudentT) else math.inf
+            means, variances = ([order(each, 1) for each in flattened(part)] for part in (law.mean, law.cov))
+            return min(own, *means, 2 * min(variances))
+        if isinstance(law, Covariance) and sign > 0 and not any(map(in_components, law.arguments)):
+            return of_law(law.diagonal(ZERO), sign)  # no covariance exceeds both of its variances
         if not isinstance(law, Gamma | InvGamma | Exponential | LogNormal | StudentT):
             return 0.0
         if any(map(in_components, law.arguments)):

@@ -152,6 +152,13 @@ class Positions(Axis):
         return number(self.count)
 
 
+@dataclass(frozen=True)
+class Chosen(Positions):
+    """Some entries of a vector. Their number is data, so one routine serves any choice."""
+
+    length = Axis.length
+
+
 @dataclass(frozen=True, eq=False)
 class Blocks:
     """The numbers that hold a vector or a matrix, where the data settle its size or there is one for each level."""

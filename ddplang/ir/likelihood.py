@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +11,11 @@ from ddplang.families.bounded import Beta
 from ddplang.families.matrices import Covariance
 from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import Dirichlet, Elliptical
+from ddplang.ir.domains import Chosen
 from ddplang.ir.model import Kernel, Mixture, Program, Unobserved, Variable, VectorLaw, position_in_set
 from ddplang.ir.units import counts_once
-from ddplang.symbolic.arrays import Vector, along, mapped, summed
+from ddplang.symbolic import arrays
+from ddplang.symbolic.arrays import Vector, along, entry_of, mapped, summed
 from ddplang.symbolic.expr import (
     INF,
     NEG_INF,
@@ -228,9 +230,21 @@ def label_pieces(mixture: Mixture, kind: int) -> list[Piece]:
     return [Piece(where(maximum(call("missing", labels), named), 0, NEG_INF))]
 
 
-def entry_position(law: Elliptical, place: int) -> Expr:
-    """In a looped law it is a constant, so that the code for one entry is the code for all."""
-    return position_in_set(place) if isinstance(law.mean, Along) else number(place)
+def among(law: Elliptical, places: Sequence[int]) -> Elliptical:
+    """The law of some of a vector's entries. In a looped law, which they are is data."""
+    positions: Any = tuple(map(number, places))
+    if law.is_looped:
+        index = Chosen(len(places)).index
+        positions = Along(index, item(Expr("listed", *positions), index))
+    mean = arrays.mapped(lambda place: entry_of(law.mean, place), positions)
+    cov = arrays.square(positions, lambda i, j: entry_of(law.cov, entry_of(positions, i), entry_of(positions, j)))
+    return replace(law, mean=mean, cov=cov)  # type: ignore[call-arg]
+
+
+def entry_given(law: Elliptical, place: int, known: Mapping[int, Expr], present: Vector = ()) -> Distribution:
+    """The law of one entry, given the values of others; with `present`, only in the rows that have them."""
+    flags = present or (ONE,) * len(known)
+    return among(law, [place, *known]).entry_given(ZERO, (ZERO, *known.values()), (ZERO, *flags))
 
 
 def marginal(kernel: Kernel, name: str) -> Distribution | None:
@@ -239,7 +253,7 @@ def marginal(kernel: Kernel, name: str) -> Distribution | None:
     if isinstance(law, Distribution):
         return law
     if isinstance(law, Elliptical):
-        return law.marginal(entry_position(law, index))
+        return law.marginal(position_in_set(index) if law.is_looped else number(index))
     if isinstance(law, Multinomial):
         return law.marginal(position_in_set(index))
     if isinstance(law, Dirichlet):

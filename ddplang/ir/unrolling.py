@@ -92,12 +92,12 @@ def as_one_loop(program: Program, kernel: Kernel) -> Kernel | None:
 
 
 def some_responses(program: Program, most: int) -> list[tuple[Kernel, str]]:
-    """Every response with its kernel; but of a set with over `most` columns, that many, evenly spread."""
+    """Every response with its kernel; but of a wide set or a long vector, about `most`, evenly spread."""
     by_kernel: dict[Kernel, list[tuple[Kernel, str]]] = {}
     for kernel in program.kernels:
         by_kernel.setdefault(kernel.written or kernel, []).extend((kernel, name) for name in kernel.names)
     return [
         each
         for written, own in by_kernel.items()
-        for each in own[:: -(-len(own) // most) if written.columns[0].patterns else 1]
+        for each in own[:: -(-len(own) // most) if written.columns[0].patterns or len(own) > 2 * most else 1]
     ]

@@ -23,7 +23,7 @@ from ddplang.posterior.conditional import reads_of, require_whole_sets
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.reader import Reader
 from ddplang.sampler.limits import require_memory
-from ddplang.symbolic.arrays import first_entries
+from ddplang.symbolic.arrays import entries_of
 from ddplang.symbolic.expr import KEY, ZERO, Expr, fold, where
 from ddplang.symbolic.loops import every_entry
 
@@ -92,8 +92,8 @@ class Ancestral:
                 where(marks[0], values[0], drawn if isinstance(giver, Kernel) else giver.variables[0].to_stored(drawn))
             ]
         if isinstance(giver, Kernel) and isinstance(law, Elliptical) and set(marks) != {ZERO}:
-            return list(first_entries(law.draw_given(key, values, marks), count))
-        return list(map(where, marks, values, first_entries(law.draw(key), count)))
+            return entries_of(law.draw_given(key, values, marks), count)
+        return list(map(where, marks, values, entries_of(law.draw(key), count)))
 
 
 def in_components(

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ddplang.design.design import Design
+from ddplang.families.multivariate import Elliptical
+from ddplang.ir.dependence import parents
 from ddplang.ir.model import Kernel, Program, position_in_set
 from ddplang.ir.unrolling import as_one_loop
 from ddplang.plan.routines import Put, Routine
@@ -15,11 +18,13 @@ from ddplang.symbolic.loops import at_index, axis_of, every_entry
 
 
 def sets_of(program: Program) -> dict[Kernel, list[str]]:
-    """Each kernel on a set that can be read in one loop, with the names of its responses."""
+    """Each kernel on a set that can be read in one loop, with its responses. A vector's stands for its margins."""
     found: dict[Kernel, list[str]] = {}
     for kernel in program.kernels:
         if whole := as_one_loop(program, kernel):
             found.setdefault(whole, []).extend(kernel.names)
+        elif kernel.written and isinstance(law := kernel.law, Elliptical) and not parents(program, law.arguments):
+            found[replace(kernel.written, law=law.marginal(kernel.written.columns[0].axis.index))] = list(kernel.names)
     return found
 
 

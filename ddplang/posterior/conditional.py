@@ -20,14 +20,14 @@ from ddplang.families.multivariate import Elliptical, MvNormal
 from ddplang.families.positive import LogNormal
 from ddplang.families.symmetric import Normal
 from ddplang.ir.dependence import Giver, ancestors, in_order, mixtures_in, modelled_covariates, with_ancestors
-from ddplang.ir.likelihood import entry_position, joint_log_density, marginal
+from ddplang.ir.likelihood import among, entry_given, joint_log_density, marginal
 from ddplang.ir.model import Column, Kernel, Program, Unobserved
 from ddplang.ir.transport import Spanning, off_scale
 from ddplang.ir.units import ROW, is_by_row, is_sampled
 from ddplang.ir.unobserved import filled_values, mapped, with_values
 from ddplang.posterior.quadrature import LINE, NORMAL, WHOLE, Integral, kind_of, node_column
 from ddplang.symbolic.algebra import slopes
-from ddplang.symbolic.arrays import Vector, cholesky
+from ddplang.symbolic.arrays import cholesky
 from ddplang.symbolic.expr import NEG_INF, ONE, ZERO, Expr, equal, exp, log, substitute, total, walk, where
 
 _MOST_OF_SETS = 50  # each is compiled code of its own
@@ -73,12 +73,11 @@ def reads_of(giver: Giver) -> tuple[Expr, ...]:
 
 
 def _is_short_normal(law: object) -> TypeGuard[MvNormal]:
-    return isinstance(law, MvNormal) and isinstance(law.mean, tuple)
+    return isinstance(law, MvNormal) and not law.is_looped
 
 
-def _known_entries(reads: Sequence[Expr], values: Mapping[Expr, Expr]) -> tuple[Vector, Vector]:
-    """A vector's values, and whether each is known."""
-    return tuple(values.get(read, ZERO) for read in reads), tuple(ONE if read in values else ZERO for read in reads)
+def _known_entries(reads: Sequence[Expr], values: Mapping[Expr, Expr]) -> dict[int, Expr]:
+    return {place: values[read] for place, read in enumerate(reads) if read in values}
 
 
 def given_in(design: Design, completed: Program, asked: Collection[str]) -> dict[Expr, Expr]:
@@ -212,9 +211,10 @@ class Conditional:
         """Those of its entries that are given weigh the component. Each other follows from those before it."""
         reads = reads_of(giver)
         self.values |= {read: self.given[read] for read in reads if read in self.given}
-        self.log_weights.append(law.log_marginal(*_known_entries(reads, self.values)))
+        if known := _known_entries(reads, self.values):
+            self.log_weights.append(among(law, list(known)).log_density(tuple(known.values())))
         for k in (k for k in entries if reads[k] not in self.given):
-            own = law.entry_given(entry_position(law, k), *_known_entries(reads, self.values))
+            own = entry_given(law, k, _known_entries(reads, self.values))
             self._take_scalar(giver, reads[k], own, (number, k))
 
     def _take_normal(self, giver: Giver, law: Normal | LogNormal | MvNormal, entries: list[int], number: int) -> None:
@@ -295,8 +295,7 @@ def conditional_law(
         if own and giver in ancestors(program, given):  # something that is given tells of it
             law, is_told_by_others = PointMass(own, law.discrete), giver in ancestors(program, given.keys() - reads)
             if isinstance(whole, Elliptical) and not (is_told_by_others or _is_short_normal(whole)):
-                known = _known_entries(reads, {read: read for read in given})
-                law = whole.entry_given(entry_position(whole, reads.index(own)), *known)
+                law = entry_given(whole, reads.index(own), _known_entries(reads, {read: read for read in given}))
     is_latent = bool(own and own.sources("variable"))
     conditional = Conditional(design, given, law.arguments, of_new_unit=is_latent and isinstance(law, PointMass))
     law = mapped(law, conditional.resolved)

@@ -20,12 +20,16 @@ from ddplang.ir.units import ROW, is_sampled, units_of
 from ddplang.ir.unobserved import filled_values
 from ddplang.posterior.ancestral import Ancestral, fitted_latents, in_components
 from ddplang.posterior.channels import along_sets
+from ddplang.posterior.copies import singled_out
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import kernel_of, name_of, response_names
-from ddplang.posterior.given_rows import draws_given
+from ddplang.posterior.given_rows import allocated, draws_given
+from ddplang.posterior.likelihood import row_likelihood
 from ddplang.posterior.points import axis_of, new_design, pinned_units
 from ddplang.posterior.results import Axis, Draws, Table, beside
 from ddplang.posterior.targets import target_named
+from ddplang.sampler.limits import require_memory
+from ddplang.sampler.units import Units
 from ddplang.symbolic.expr import Expr
 
 
@@ -149,7 +153,27 @@ def _blanks(fitted: Fitted) -> np.ndarray:
     ).T
 
 
-def _draws_of_blanks(fitted: Fitted, missing: np.ndarray) -> np.ndarray:
+def _own_components(fitted: Fitted) -> list[np.ndarray]:
+    """Those that the chains gave the rows with blanks, and all units."""
+    tracked = [each.tracked_of_rows(fitted.design.size) for each in fitted.problem.units]
+    return [np.maximum(*pair) for pair in zip(pinned_units(fitted, fitted.design), tracked, strict=True)]
+
+
+def _each_copy(fitted: Fitted) -> tuple[Fitted, list[np.ndarray]]:
+    """With a row and a component of its own for each copy that has blanks. The chains follow only one of them."""
+    counts = fitted.design.copies * _blanks(fitted).any(axis=1)
+    if counts.max() <= 1:
+        return fitted, _own_components(fitted)
+    numbers = (len(fitted.samples) + 1) * int(counts.sum()) * len(fitted.design.columns.values)
+    require_memory(4 * numbers, f"{counts.sum():,.0f} rows with blanks", "`imputed` follows one copy of each")
+    fitted, rows = singled_out(fitted, counts)
+    pinned, units = pinned_units(fitted, fitted.design), Units(rows, np.arange(len(rows) + 1), rows[:0])
+    if all(each.per for each in fitted.program.mixtures):
+        return fitted, pinned
+    return allocated(fitted, fitted.design, row_likelihood(fitted), 0, units, pinned)
+
+
+def _draws_of_blanks(fitted: Fitted, missing: np.ndarray, pinned: Sequence[np.ndarray]) -> np.ndarray:
     """With shape (draw, blank). One that another kernel reads was drawn with the fit."""
     program, design, kept = fitted.program, fitted.design, fitted_latents(fitted.design, of_rows=True)
     for kernel in program.kernels:
@@ -159,11 +183,7 @@ def _draws_of_blanks(fitted: Fitted, missing: np.ndarray) -> np.ndarray:
     kept |= {
         read: (is_sampled(units_of(ROW)), value) for read, value in filled_values(fitted.problem.plan.completed).items()
     }
-    rows, tracked = (
-        np.flatnonzero(missing.any(axis=1)),
-        [each.tracked_of_rows(design.size) for each in fitted.problem.units],
-    )
-    pinned = [np.maximum(*pair) for pair in zip(pinned_units(fitted, design), tracked, strict=True)]
+    rows = np.flatnonzero(missing.any(axis=1))
     found = in_components(fitted, design, rows, pinned, list(Ancestral(program, design, kept).responses.values()))
     require_defined(np.where(missing[rows], found, 0), response_names(program))
     return found[:, missing[rows]]
@@ -175,20 +195,19 @@ def imputed(fitted: Fitted, response: str | None) -> Draws:
         missing &= np.array(names) == kernel_of(fitted.program, response)[1]
     row, which = np.nonzero(missing)
     axis: Axis = {"row": fitted.design.columns.row_numbers[row], "response": [names[k] for k in which]}
-    return Draws.of(fitted.by_chain(_draws_of_blanks(fitted, missing)), [axis])
+    return Draws.of(fitted.by_chain(_draws_of_blanks(fitted, missing, _own_components(fitted))), [axis])
 
 
 def completed_tables(fitted: Fitted, count: object) -> list[Table]:
     """The fitted columns with their blank responses filled in, from draws that are spread evenly over the fit."""
-    draws, program, design = len(fitted.samples), fitted.program, fitted.design
+    draws, program = len(fitted.samples), fitted.program
     if not (isinstance(count, Integral) and 1 <= int(count) <= draws):
         raise UsageError(
             f"the number of tables must be a whole number from 1 to the fit's {draws:,} draws, not {count!r}"
         )
-    missing, tables = _blanks(fitted), []
-    for values in _draws_of_blanks(
-        fitted.select(((np.arange(int(count)) + 0.5) / int(count) * draws).astype(int)), missing
-    ):
+    fitted, pinned = _each_copy(fitted.select(((np.arange(int(count)) + 0.5) / int(count) * draws).astype(int)))
+    design, missing, tables = fitted.design, _blanks(fitted), []
+    for values in _draws_of_blanks(fitted, missing, pinned):
         drawn = np.zeros(missing.shape)
         drawn[missing] = values
         filled = {name: each.copy() for name, each in design.columns.values.items()}

@@ -12,7 +12,7 @@ from ddplang.design.design import Design
 from ddplang.families.base import Distribution
 from ddplang.families.multivariate import Elliptical
 from ddplang.ir.dependence import Giver, ancestors, modelled_covariates
-from ddplang.ir.likelihood import marginal, presence, record
+from ddplang.ir.likelihood import entry_given, marginal, presence, record
 from ddplang.ir.model import Column, Kernel, Mixture, Program
 from ddplang.ir.unobserved import filled_values, with_values
 from ddplang.posterior.checks.tilts import Placed
@@ -116,16 +116,29 @@ def _given_other_entries(kernel: Kernel, law: Elliptical) -> Distribution:
     return law.entry_given(position, kernel.leaves, tuple(map(_is_given, kernel.names)))
 
 
-def _cdf(program: Program, response: Recorded, conditional: bool) -> Expr:
-    """One routine serves a set, and one every other response. For a lone one it is that of `fit.cdf` too."""
+def _is_wide(kernel: Kernel) -> bool:
+    return bool(kernel.written or (isinstance(kernel.law, Elliptical) and kernel.law.is_looped))
+
+
+def _law_in_wide(response: Recorded, given: Collection[Recorded]) -> Distribution:
+    kernel = response.kernel
+    if not (given and isinstance(kernel.law, Elliptical)):
+        return response.law
+    places, present = [kernel.names.index(each.name) for each in given], presence(kernel)
+    known = {place: kernel.columns[place].leaf for place in places}
+    return entry_given(kernel.law, kernel.names.index(response.name), known, tuple(present[k] for k in places))
+
+
+def _cdf(program: Program, response: Recorded, given: Collection[Recorded]) -> Expr:
+    """One routine serves a set or a long vector, and one all the rest. For a lone response it is `fit.cdf`'s too."""
+    if _is_wide(response.kernel):
+        return probability(_law_in_wide(response, given).log_cdf(ARGUMENT))
     options: list[tuple[Expr, Distribution]] = []
-    plain = [each for each in program.kernels if not each.written]
-    for kernel in [response.kernel] if response.kernel.written else plain:
-        if conditional and isinstance(kernel.law, Elliptical):
+    for kernel in (each for each in program.kernels if not _is_wide(each)):
+        if given and isinstance(kernel.law, Elliptical):
             options.append((total(map(_is_target, kernel.names)), _given_other_entries(kernel, kernel.law)))
         else:
-            names = [response.name] if kernel.written else kernel.names
-            options += [(_is_target(name), law) for name in names if (law := marginal(kernel, name))]
+            options += [(_is_target(name), law) for name in kernel.names if (law := marginal(kernel, name))]
     cdfs = [(target, probability(law.log_cdf(ARGUMENT))) for target, law in options]
     return cdfs[0][1] if len(cdfs) == 1 else total(where(target, cdf, 0) for target, cdf in cdfs)
 
@@ -176,7 +189,7 @@ class View:
         """With shape (draw, row)."""
         found = np.tile(1.0 * (at > 0), (len(self.fitted.samples), 1))
         if (finite := np.isfinite(at)).any():
-            value = _cdf(self.fitted.program, response, bool(self.given))
+            value = _cdf(self.fitted.program, response, self.given or ())
             value = with_values(value, filled_values(self.fitted.problem.plan.completed))
             found[:, finite] = self._read(value, response, rows, at, finite)
             if np.isnan(found).any():  # an empty component has overflowed
