@@ -20,7 +20,7 @@ from ddplang.ir.model import MAX_COMPONENTS
 from ddplang.native.jit import invoke, stack
 from ddplang.native.matrices import fill
 from ddplang.native.random import draw_log_gamma, draw_log_odds, fold
-from ddplang.native.special import INF, log_rising, logaddexp, softplus
+from ddplang.native.special import INF, lgamma, log_rising, logaddexp, softplus
 from ddplang.native.structs import Floats, Singles, virtual
 from ddplang.plan.sites import KIND, STICK_TOLERANCE
 from ddplang.sampler.engine import Engine
@@ -57,7 +57,7 @@ class Exchangeable(Masses):
         return self.concentration + clusters * self.discount if clusters < self.most else 0.0
 
     def log_cluster(self, size: float) -> float:
-        return log_rising(1 - self.discount, size - 1.0)
+        return log_rising(1 - self.discount, size - 1.0) if self.discount else lgamma(size)
 
     def log_joining(self, clusters: int, size: float) -> float:
         """The factor of a partition's probability for one more cluster beside so many."""
@@ -121,11 +121,15 @@ class Exchangeable(Masses):
     def redraw(self) -> None:
         mix, clusters = self.mix, self.mix.used - self.mix.heads
         self.read()
-        self.log_rest = log_sum = draw_log_gamma(mix.chain.next_key(), self.opening(clusters)) if clusters else 0.0
+        self.log_rest = top = draw_log_gamma(mix.chain.next_key(), self.opening(clusters)) if clusters else 0.0
         for position in range(mix.heads, mix.used):
             slot = mix.order[position]
             mix.log_weight[slot] = draw_log_gamma(mix.chain.next_key(), mix.count[slot] - self.discount)
-            log_sum = logaddexp(log_sum, mix.log_weight[slot])
+            top = max(top, mix.log_weight[slot])
+        total = np.exp(self.log_rest - top)
+        for position in range(mix.heads, mix.used):
+            total += np.exp(mix.log_weight[mix.order[position]] - top)
+        log_sum = top + np.log(total)
         self.log_rest -= log_sum
         for position in range(mix.heads, mix.used):
             mix.log_weight[mix.order[position]] -= log_sum
@@ -178,5 +182,6 @@ class Exchangeable(Masses):
         prod_{j<k} (M + j d) prod w^(-1 - d) r^(M + k d - 1) / (Gamma(1 - d)^k Gamma(M + k d)), up to a constant.
         """
         after, d = self.opening(self.mix.used - self.mix.heads + more + 1), self.discount
-        log_birth = log_rising(after, 1 - d) - log_rising(1.0, -d) + d * self.log_rest if after > 0 else np.nan
-        out[0], out[1] = log_birth if d else np.log(self.concentration), -1 - d
+        out[0], out[1] = np.log(after) if after > 0 else np.nan, -1 - d
+        if d != 0 and after > 0:
+            out[0] = log_rising(after, 1 - d) - log_rising(1.0, -d) + d * self.log_rest

@@ -290,10 +290,10 @@ class Jumps(SummedOut):
         self.trial_count = count
 
     def find_large(self) -> bool:
-        mix, self.count = self.mix, 0
+        mix, log_threshold, self.count = self.mix, np.log(self.threshold), 0
         for position in range(mix.used):
             slot = mix.order[position]
-            is_large = position >= mix.heads and mix.log_weight[slot] > np.log(self.threshold)
+            is_large = position >= mix.heads and mix.log_weight[slot] > log_threshold
             self.surrogate.roles[slot] = INSIDE if is_large or position < mix.heads else APART
             if is_large and self.count == self.room - 2:
                 return False
