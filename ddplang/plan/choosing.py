@@ -68,7 +68,9 @@ def _gathered(
 def _with_newton_blocks(singly: dict[Variable, Update], posterior: Posterior) -> list[Update]:
     """A block costs about two slices, so it must stand for at least that many."""
     general = [
-        each for each, update in singly.items() if update.kernel in ("slice_sample", "flip") and not update.extras
+        each
+        for each, update in singly.items()
+        if update.kernel == "walk_cuts" or (update.kernel in ("slice_sample", "flip") and not update.extras)
     ]
     blocks, rest = [], dict(singly)
     gathered, _ = _gathered(general, posterior, expanded_parts)

@@ -10,6 +10,7 @@ from ddplang.families.categorical import Cumulative
 from ddplang.ir.domains import Axis, Levels, Points
 from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.model import Program, Variable
+from ddplang.plan.cuts import column_by_column
 from ddplang.plan.expansions import expanded
 from ddplang.plan.factors import Factor, Posterior, as_terms, joint_terms
 from ddplang.plan.linear import normal_statistics
@@ -112,11 +113,13 @@ def _shifted(variable: Variable, partner: Update, posterior: Posterior) -> Updat
         )
         outside = any(node.op == "column" and node not in inputs for node in walk(ratio, stop=inputs.__contains__))
         if ratio.known and not outside and not indices_in(ratio):
-            terms = joint_terms(variable, _with_partner(variable, [other], posterior))
+            factors = _with_partner(variable, [other], posterior)
             title, reason = f"random walk that {other} makes up for", "the data see only their sum"
-            return Update(
+            terms = joint_terms(variable, factors)
+            whole = Update(
                 "shift_together", title, reason, alone(variable), terms, partner=partner, shift=(other, ratio)
             )
+            return column_by_column(whole, factors)
     return None
 
 

@@ -11,6 +11,7 @@ from ddplang.families.symmetric import Normal
 from ddplang.ir.domains import Axis
 from ddplang.ir.model import Variable
 from ddplang.plan.arrays import level_read, normal_vectors, wishart
+from ddplang.plan.cuts import walk_cuts
 from ddplang.plan.expansions import expansion_terms
 from ddplang.plan.factors import Factor, Posterior, Term, as_terms
 from ddplang.plan.linear import independent_normals
@@ -217,6 +218,7 @@ RULES: dict[str, Callable[[Variable, Posterior], Update]] = {
     "beta": beta,
     "inverse-Wishart": wishart,
     "two-point": flip,
+    "cuts": walk_cuts,
     "summarised slice": summarised_slice,
     "slice": slice_sample,
 }

@@ -34,6 +34,7 @@ _MODULES = {
     "newton_block": "newton",
     "slice_sample": "slice",
     "dirichlet": "dirichlet",
+    **dict.fromkeys(("walk_cuts", "shift_runs"), "cuts"),
     "normal_gamma": "normal_gamma",
     "gaussian_field": "field",
     "collapsed": "carried",
