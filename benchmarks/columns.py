@@ -48,6 +48,7 @@ _MEANS, _VARIANCES = "mu[markers] ~ Normal(mean(markers), sd(markers))", "s2[mar
 CASES = {
     "diagonal": _diagonal(f"{_MEANS}; {_VARIANCES}"),
     "diagonal-conjugate": _diagonal(f"{_VARIANCES}; mu[markers] ~ Normal(mean(markers), var = 2 * s2)"),
+    "diagonal-half-normal": _diagonal(f"{_MEANS}; s[markers] ~ HalfNormal(sd(markers)); s2 = s ^ 2"),
     "diagonal-shared": _diagonal(_MEANS, shared=_VARIANCES),
 }
 
