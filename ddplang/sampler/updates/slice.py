@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.native.jit import Entry, helper, shifted
+from ddplang.native.random import draw_log_gamma
 from ddplang.native.special import INF, log1mexp, log_gamma_density, softplus
 from ddplang.native.structs import Floats
 from ddplang.sampler.adapt import adapted
@@ -22,6 +23,7 @@ _MAX_STEPS = 16
 _MAX_SHRINKS = 300
 _MANY_ROWS = 100
 _WIDEST = 20  # times the usual scale of a proposal
+_FITS, _LEAST_SHAPE = 3, 0.5
 _LEFT, _RIGHT, _SHRINKING, _DONE = 0.0, 1.0, 2.0, 3.0
 
 
@@ -138,11 +140,40 @@ def _propose(update: Update, focus: Focus, first: int, group: int) -> float:
     return log_density
 
 
+@helper
+def _propose_gamma(update: Update, focus: Focus) -> float:
+    """The same for several coordinates whose rows alone would make exp(exponent x) gamma. There small misfits add up.
+
+    From the mode of the rows, each step fits a gamma law to the slope and curvature, and moves to the mode of that.
+    """
+    values, exponent, found, log_density = current(focus), update.exponent, shifted(update.work, 2 * update.size), 0.0
+    for j in range(update.size):
+        mode = np.log(update.work[2 * j] / (exponent * update.work[2 * j + 1])) / exponent
+        values[update.places[j]] = mode if abs(mode) < INF else values[update.places[j]]
+    for _ in range(_FITS):
+        _expand(update, focus, 0, update.size, found)
+        for j in range(update.size):
+            mean = found[2 * j + 1] / exponent**2
+            mean = mean if _LEAST_SHAPE < mean < INF else _LEAST_SHAPE
+            rise = found[2 * j] / exponent if abs(found[2 * j]) < INF else 0.0
+            found[2 * j] = min(max(mean + rise, mean / 4), 4 * mean)  # the shape
+            values[update.places[j]] += np.log(found[2 * j] / mean) / exponent
+    for j in range(update.size):
+        place, shape = update.places[j], found[2 * j]
+        log_rate = np.log(shape) - exponent * values[place]
+        drawn = (draw_log_gamma(focus.chain.next_key(), shape) - log_rate) / exponent
+        values[place] = focus.goal[place] if focus.mode == SCORE else drawn
+        log_density += log_gamma_density(shape, exponent * values[place] + log_rate) + np.log(abs(exponent))
+    return log_density
+
+
 @Entry
 def slice_sample(update: Update, focus: Focus) -> float:
     """The terms give the log density. Any extras give A and B of a further A x - B exp(exponent x)."""
     group, log_density = update.size // update.width if update.together else 1, 0.0
     sum_terms(update.extras, update.extra_count, focus, update.work, 2 * update.size)
+    if update.extra_count and group > 1 and (focus.mode != SAMPLE or focus.launching):
+        return _propose_gamma(update, focus)
     for first in range(0, update.size, max(group, 1)):
         if focus.mode == SAMPLE:
             _sample(update, focus, first, group)
