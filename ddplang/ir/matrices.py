@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any
 
 from ddplang.families.matrices import LKJ, Covariance
+from ddplang.ir.domains import MAX_ROWS
 from ddplang.ir.forms import MOST_FOLLOWED, looped, written_out
 from ddplang.ir.scope import Scope
 from ddplang.ir.vectors import entry_at
@@ -19,6 +20,14 @@ from ddplang.symbolic.operators import declare
 from ddplang.syntax import tree
 
 declare("least_eigenvalue")  # of the correlations of a listed matrix; -1 unless it is symmetric
+
+
+def ones(size: object) -> Along | tuple[Expr, ...] | None:
+    """As many as a set has columns, or as a written number says. As in R, `diag` of a size is the identity."""
+    if isinstance(size, Expr) and size.op == "length":
+        return Along(size.data.index, ONE)
+    is_size = isinstance(size, Expr) and size.value in range(2, MAX_ROWS + 1)
+    return (ONE,) * int(size.data) if isinstance(size, Expr) and is_size else None
 
 
 def diagonal(vector: Any) -> Value:

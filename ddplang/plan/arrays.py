@@ -18,14 +18,14 @@ from ddplang.ir.domains import Axis
 from ddplang.ir.model import Variable
 from ddplang.plan import sites
 from ddplang.plan.factors import Factor, Posterior, as_terms
-from ddplang.plan.reads import Member, member_for, quadratic_parts
+from ddplang.plan.reads import COLUMN_TAG, Member, Part, member_for, quadratic_parts
 from ddplang.plan.routines import Add
 from ddplang.plan.update import Declined, Update, alone
 from ddplang.symbolic import arrays
 from ddplang.symbolic.algebra import slopes
 from ddplang.symbolic.arrays import entry_of, flattened, place_in, triangle
-from ddplang.symbolic.expr import ELEMENT, KEY, ONE, ZERO, Expr, call, fold, scaled, substitute, walk
-from ddplang.symbolic.loops import Along, index_of, indices_in, sum_over
+from ddplang.symbolic.expr import ELEMENT, KEY, ONE, ZERO, Expr, call, equal, fold, scaled, substitute, total, walk
+from ddplang.symbolic.loops import Along, axis_of, index_of, indices_in, sum_over
 
 Statements = Iterator[tuple[Factor, Add]]
 NORMAL_INVERSE_WISHART = "normal_inverse_wishart"
@@ -71,10 +71,23 @@ def _add_triangle(factor: Factor, start: Expr, like: Any, entry: Callable[[Expr,
 # Normal vectors
 
 
+class _OneLevel(Member):
+    """A vector at the one level that a factor reads."""
+
+    @property
+    def axis(self) -> Axis | None:
+        law = self.segment.parts[0].variable.law
+        return law.mean.axis if isinstance(law, Elliptical) and law.is_looped else None
+
+    def index_read(self, node: Expr) -> Expr | None:
+        index = super().index_read(node)
+        return None if index is None else place_in(index)[1]
+
+
 def normal_vectors(variable: Variable, posterior: Posterior) -> Update:
     law, factors = variable.law, posterior.touching([variable])
     if isinstance(law, Elliptical):
-        size, member = law.size, Member(alone(variable)[0])
+        size, member = law.size, _OneLevel(alone(variable)[0])
     elif isinstance(variable.domain, Axis) and any(factor.normal for factor in factors):
         size, member = variable.domain.length, member_for(variable, posterior.program)
     else:
@@ -110,8 +123,9 @@ def _spelt_out(factor: Factor, member: Member, start: Expr, size: Expr) -> State
     """Of a factor in which algebra can find the squares."""
     for coefficient, residual, found in quadratic_parts(factor, [member]):
         if any(read.summed for read in found):
-            raise Declined(f"{factor} reads it through a sum")
-        reads = [(place_in(read.index)[1], slope) for read, slope in found.items()]
+            yield from _through_sums(factor, (coefficient, residual, found), start, size)
+            continue
+        reads = [(read.index, slope) for read, slope in found.items()]
         for k, (place, slope) in enumerate(reads):
             pull = coefficient * slope if residual is None else scaled(2 * coefficient, slope * residual)
             yield factor, factor.add(start + place, pull)
@@ -120,6 +134,20 @@ def _spelt_out(factor: Factor, member: Member, start: Expr, size: Expr) -> State
                 times = ONE if m == k else 1 + call("equal", place, other)
                 weight = scaled(-2 * coefficient * times, slope * other_slope)
                 yield factor, factor.add(start + size + call("packed", place, other), weight)
+
+
+def _through_sums(factor: Factor, part: Part, start: Expr, size: Expr) -> Statements:
+    """Of a part that reads every entry, as `dot` does."""
+    coefficient, residual, found = part
+    i = next(read.index for read in found if read.summed)
+    j = index_of(axis_of(i), COLUMN_TAG)
+    slope = total(each if read.summed else equal(read.index, i) * each for read, each in found.items())
+    pull = coefficient * slope if residual is None else scaled(2 * coefficient, slope * residual)
+    yield factor, replace(factor.add(start + i, pull), across=(*factor.across, i))
+    if residual is not None:
+        weight = scaled(-2 * coefficient, slope * substitute(slope, {i: j}))
+        add = factor.add(start + size + call("packed", i, j), weight)
+        yield factor, replace(add, only_if=add.only_if * (j <= i), across=(*factor.across, i, j))
 
 
 def _looped(variable: Variable, factor: Factor, weight: Expr, key: Expr, start: Expr) -> Statements:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.design.blanks import drawn_kernels
+from ddplang.design.blanks import drawn_kernels, partly_blank_vectors
 from ddplang.design.design import Design
 from ddplang.design.frequency import written_out
 from ddplang.diagnostics import DataError
-from ddplang.families.multivariate import Elliptical
-from ddplang.ir.likelihood import responses_absent, responses_present
 from ddplang.plan.planner import Plan
 from ddplang.sampler.masses.kinds import kind_of
 
@@ -28,19 +26,10 @@ def as_sampled(plan: Plan, design: Design) -> Design:
     else:
         if not (first.mixture.per or kind_of(first).can_be_listed(first, design)):
             _require_few(design, counts, f"the masses of `{first.mixture.name}` may give each a component of its own")
-        counts = counts * _has_drawn_entries(design)
+        counts = counts * partly_blank_vectors(design)
         _require_few(design, counts, "each copy of a partly blank vector has its own values for the blanks")
     assert design.program.frequency
     return design.refitted(written_out(design.columns, design.program.frequency.name, counts)[0])
-
-
-def _has_drawn_entries(design: Design) -> np.ndarray:
-    found = np.zeros(design.size, bool)
-    for kernel in design.program.written.kernels:
-        is_partial = responses_absent(kernel) * responses_present(kernel)
-        if isinstance(kernel.law, Elliptical) and design.has(is_partial):
-            found |= design.by_row(is_partial) > 0
-    return found
 
 
 def _require_few(design: Design, counts: np.ndarray, reason: str) -> None:

@@ -1,11 +1,17 @@
 """Laws of vectors and matrices, against SciPy, closed forms and the joint-distribution test."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from fitting import assert_mean, compiled, prior, sample
 from joint import failures, joint_test
 from programs import TABLE
-from scipy import stats
+from scipy import special, stats
+
+from ddplang.sampler.moves.collapsed_allocation import CollapsedAllocation
+from ddplang.sampler.moves.gibbs import RedrawMasses
+from ddplang.sampler.moves.sequential_split import SequentialSplit
 
 NORMAL = """
 data v[]: real
@@ -111,6 +117,12 @@ PROGRAMS = {
     "long normal": f"""data {NINE}: real
         {mixture(f"S ~ InvWishart(25, 15 * {IDENTITY}); mu ~ MvNormal({list(range(9))}, S / 4)")}
         kernel ({NINE}) ~ MvNormal(mu, S)""",
+    "five student": f"""data y1, y2, y3, y4, y5: real; k ~ Gamma(4, 4)
+        {mixture(f"S ~ InvWishart(12, diag({[4] * 5})); mu ~ MvNormal(1, S / k)")}
+        kernel (y1, y2, y3, y4, y5) ~ MvStudentT(4, mu * (1 + x) + t, S * exp(t))""",
+    "slopes on a set": """data y: real; data s[]: real from "x", "t"; S ~ InvWishart(8, 4 * diag(size(s)))
+        b[s] ~ MvNormal(1, cov(s)); f(g) ~ MvNormal(0, S)
+        kernel y ~ Normal(dot(b + f, s) + f[2] * x, 1)""",
     "long student by level": f"""data {NINE}: real; nu ~ Gamma(12, 2)
         P ~ Wishart(14, {IDENTITY} / 10); m(g) ~ MvNormal(0, precision = 2 * P); b ~ MvStudentT(5, 0, {IDENTITY} / 5)
         S(w) ~ InvWishart(16, 6 * {IDENTITY})
@@ -135,3 +147,40 @@ def test_the_updates_keep_the_joint_distribution(name, forced):
     model = compiled("data x, t: real; data g, w: group\n" + PROGRAMS[name])
     scores, _ = joint_test(model, {column: TABLE[column] for column in "xtgw"}, 1000, 4, forced=forced)
     assert not failures(scores)
+
+
+def log_marginal_likelihood(y, k=0.5, df=9):
+    """Of the rows of one cluster, under the prior below."""
+    rows, size = y.shape
+    scale = np.eye(size) + y.T @ y - np.outer(y.sum(axis=0), y.sum(axis=0)) / (k + rows)
+    gammas = special.multigammaln((df + rows) / 2, size) - special.multigammaln(df / 2, size)
+    return gammas - (df + rows) / 2 * np.linalg.slogdet(scale)[1] + size / 2 * np.log(k / (k + rows))
+
+
+def partitions(units):
+    if not units:
+        yield []
+        return
+    for rest in partitions(units[1:]):
+        for k in range(len(rest) + 1):
+            yield [*rest[:k], [units[0], *(rest[k] if k < len(rest) else [])], *rest[k + 1 :]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [CollapsedAllocation, SequentialSplit])
+def test_a_collapsed_move_alone_finds_the_exact_number_of_clusters(kind):
+    y, ids = 0.35 * np.random.default_rng(1).normal(size=(8, 5)), np.array([0, 1, 2, 3, 4, 4, 5, 5])
+    source = """data v[]: real; data id: group
+        mixture G per id { locations normal_inverse_wishart(0, 0.5, 9, diag(size(v))); masses dirichlet(1) }
+        kernel v ~ MvNormal(mu, Sigma)"""
+    chances = np.zeros(7)
+    for clusters in partitions(list(range(6))):
+        logs = (special.gammaln(len(each)) + log_marginal_likelihood(y[np.isin(ids, each)]) for each in clusters)
+        chances[len(clusters)] += np.exp(sum(logs))
+    fit = sample(source, table(y) | {"id": ids}, chains=1, draws=4, warmup=20)
+    [sampler] = fit.record.run.samplers
+    for (other, _), move in zip(sampler.turns, sampler.sweep.moves, strict=True):
+        move.rate = float(other in (kind, RedrawMasses))
+    found = replace(fit.record.fitted, samples=sampler.draw(20_000, 2)).scalars()["G.clusters"]
+    assert sampler.part(kind, 0).share > 0.1
+    assert_mean(np.asarray(found)[..., None] == np.arange(1, 7), chances[1:] / chances.sum(), slack=0.002)
