@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ddplang.design.design import Design
+from ddplang.families.multivariate import Elliptical
 from ddplang.ir.dependence import modelled_covariates
-from ddplang.ir.likelihood import presence
+from ddplang.ir.likelihood import presence, responses_absent, responses_present
 from ddplang.ir.model import Column, Kernel
 from ddplang.ir.unobserved import not_recorded
 from ddplang.symbolic.expr import total
@@ -41,3 +44,13 @@ def mend_of_blank(design: Design, column: Column) -> str:
         return "fill it in or remove the row"
     parameters, law = (each.format(x=column.name) for each in _KERNELS[column.type])
     return f"fill it in, or give it a kernel so that its blanks are drawn: `kernel {column.name} ~ {law}; {parameters}`"
+
+
+def partly_blank_vectors(design: Design) -> np.ndarray:
+    """For each row, whether a normal or Student t vector lacks some of its entries there, but not all."""
+    found = np.zeros(design.size, bool)
+    for kernel in design.program.written.kernels:
+        is_partial = responses_absent(kernel) * responses_present(kernel)
+        if isinstance(kernel.law, Elliptical) and design.has(is_partial):
+            found |= design.by_row(is_partial) > 0
+    return found

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from ddplang.families.base import Distribution
+from ddplang.families.multivariate import Elliptical
 from ddplang.ir.columns import column_in
 from ddplang.ir.expressions import scalar
-from ddplang.ir.laws import callee_name, draw_scalar, lower_law
+from ddplang.ir.laws import callee_name, draw, draw_scalar, lower_law
 from ddplang.ir.level_laws import LEVEL_PRIORS
 from ddplang.ir.model import Along, Column, Value
 from ddplang.ir.scope import Scope
@@ -31,6 +32,8 @@ def lower_entries(declaration: tree.Declaration, scope: Scope) -> Value:
     if isinstance(node, tree.Call) and (draw_vector := LEVEL_PRIORS.get(callee_name(node))):
         return draw_vector(name, column, node, scope)
     law = lower_law(node, scope.by_entry(axis.index))
+    if isinstance(law, Elliptical):
+        return draw(name, law, node, scope)
     if not isinstance(law, Distribution):
         note = f"`{name}[...] ~` makes an independent draw for each entry"
         raise scope.type_error(f"`{law.name}` does not draw a single number", node, note, f"write `{name} ~ ...`")

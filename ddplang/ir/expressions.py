@@ -14,7 +14,7 @@ from ddplang.ir.columns import column_in, named_level, named_rank
 from ddplang.ir.domains import Knots
 from ddplang.ir.forms import MOST_FOLLOWED, looped, written_out
 from ddplang.ir.joint import known_array
-from ddplang.ir.matrices import covariance_summary, diagonal, from_correlation
+from ddplang.ir.matrices import covariance_summary, diagonal, from_correlation, ones
 from ddplang.ir.model import Along, Process, Value, flattened, shape_of
 from ddplang.ir.scope import Choice, Scope, unknown
 from ddplang.ir.vectors import broadcast, dot, entry_at, labelled_entry, length, numbered_entry, select, softmax, summed
@@ -341,7 +341,8 @@ def _call(node: tree.Call, scope: Scope) -> Value:
         return _summary(name, node, scope)
     operand = arguments_of(node, scope, ["x"])["x"]
     if name == "diag":
-        return diagonal(_shaped(lower(operand, scope), operand, scope, 1))
+        value = lower(operand, scope)
+        return diagonal(ones(value) or _shaped(value, operand, scope, 1))
     if name == "rank":
         return broadcast(partial(Expr, "rank"), [_in_columns(operand, scope, name)], node, scope)
     function, domain = _ELEMENTWISE[name]

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, product
 
 from ddplang.ir.domains import Axis
 from ddplang.ir.model import Variable
+from ddplang.plan.arrays import normal_inverse_wishart
 from ddplang.plan.factors import Posterior
 from ddplang.plan.routines import Add
 from ddplang.plan.rules import RULES, normal_gamma
@@ -32,14 +33,14 @@ class Collapsible:
         return tuple(each for each in self.updates if not self.others or each.kernel == "independent_normals")
 
 
-def normal_gamma_updates(locations: Sequence[Variable], posterior: Posterior, without: Collection[str]) -> list[Update]:
-    """For vectors of means whose priors are scaled by a vector of variances."""
+def paired_updates(locations: Sequence[Variable], posterior: Posterior, without: Collection[str]) -> list[Update]:
+    """For vectors of means whose priors are scaled by a vector of variances, or by a covariance matrix."""
     found: list[Update] = []
-    vectors = [each for each in locations if isinstance(each.domain, Axis) and NORMAL_GAMMA not in without]
-    for mean, scale in permutations(vectors, 2):
+    arrays = [each for each in locations if each.is_array and NORMAL_GAMMA not in without]
+    for (mean, scale), rule in product(permutations(arrays, 2), (normal_gamma, normal_inverse_wishart)):
         if all({mean, scale}.isdisjoint(update.variables) for update in found):
             with suppress(Declined):
-                found.append(normal_gamma(mean, scale, posterior))
+                found.append(rule(mean, scale, posterior))
     return found
 
 
@@ -51,7 +52,8 @@ def _reads(update: Update) -> set[Variable]:
 
 def collapsible(locations: Sequence[Variable], pairs: Sequence[Update], posterior: Posterior) -> Collapsible | None:
     """None unless they have a vector that is conjugate or serves a set. The plainer moves do well enough then."""
-    vectors = [each for each in locations if isinstance(each.domain, Axis)]
+    paired = {variable for update in pairs for variable in update.variables}
+    vectors = [each for each in locations if isinstance(each.domain, Axis) or each in paired]
     candidates = list(pairs)
     for group in (vectors, [each for each in locations if vectors and each not in vectors]):
         for name, variable in ((name, variable) for name in _CONJUGATE for variable in group):

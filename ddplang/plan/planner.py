@@ -15,7 +15,7 @@ from ddplang.ir.model import Column, Kernel, Mixture, Program, Quantity, Variabl
 from ddplang.ir.unobserved import completed
 from ddplang.plan import sites
 from ddplang.plan.choosing import CARRIED, plan_updates
-from ddplang.plan.collapsing import Collapsible, collapsible, normal_gamma_updates
+from ddplang.plan.collapsing import Collapsible, collapsible, paired_updates
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Factor, Posterior, piece_of_kind
 from ddplang.plan.rolling import Rolling
@@ -199,7 +199,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
         routines["log_lost"] = summed("log_lost", "Of rows that passed a stick by.", sites.LOST)
     rolled = rolling.posterior(posterior)
     locations = rolling.variables([each for each in variables if not each.in_masses])
-    pairs = normal_gamma_updates(locations, rolled, without)
+    pairs = paired_updates(locations, rolled, without)
     unpaired = [each for each in locations if not any(each in pair.variables for pair in pairs)]
     atoms = (*plan_updates(unpaired, rolled, without), *pairs)
     sticks = plan_updates(rolling.variables([each for each in variables if each.in_masses]), rolled, without)

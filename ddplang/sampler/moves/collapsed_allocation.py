@@ -26,7 +26,7 @@ from ddplang.sampler.masses.exchangeable import Exchangeable
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
 from ddplang.sampler.moves.tables import SortUnits
 from ddplang.sampler.problem import Assembly
-from ddplang.sampler.targets.predictive import Predictive
+from ddplang.sampler.targets.predictive import Predictive, has_drawn_statistics
 from ddplang.sampler.updates.building import scan_of
 from ddplang.sampler.updates.update import SAMPLE, Scan
 
@@ -65,6 +65,8 @@ class CollapsedAllocation(Move):
         assert (collapsible := setting.mixture.collapsible)
         if not collapsible.in_scans:
             return f"`{collapsible.others[0].name}` cannot be integrated out, and no normal mean can either"
+        if setting.problem and has_drawn_statistics(setting.problem.design, collapsible.in_scans):
+            return "blanks or Student t weights would have to be integrated out too"
         return Predictive.declines(setting) if issubclass(setting.masses, Exchangeable) else "the masses are no urn"
 
     @classmethod

@@ -35,7 +35,7 @@ from ddplang.sampler.moves.split_merge import SplitMerge
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import swap
 from ddplang.sampler.targets.cluster_pair import LEFT, RIGHT, PairMove
-from ddplang.sampler.targets.predictive import Predictive
+from ddplang.sampler.targets.predictive import Predictive, has_drawn_statistics
 from ddplang.sampler.updates.update import SAMPLE
 
 _LAUNCH_SCANS = 2
@@ -59,7 +59,9 @@ class SequentialSplit(PairMove):
         super().__init__(engine, index)
         assert (collapsible := engine.plan.mixtures[index].collapsible)
         self.predictive = Predictive(engine, index, collapsible.updates)
-        self.launches = _LAUNCH_SCANS * bool(collapsible.others)
+        self.launches = _LAUNCH_SCANS * bool(
+            collapsible.others or has_drawn_statistics(engine.design, collapsible.updates)
+        )
         self.totals, units = list(np.zeros((2, self.predictive.size))), self.mix.units
         self.turns, self.lefts = np.zeros(units, int), np.zeros(units)
 

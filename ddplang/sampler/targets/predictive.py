@@ -16,18 +16,23 @@ from typing import ClassVar
 
 import numpy as np
 
+from ddplang.design.blanks import partly_blank_vectors
+from ddplang.design.design import Design
+from ddplang.native.covariances import add_multiple
 from ddplang.native.jit import helper, invoke, shifted, stack
 from ddplang.native.matrices import fill
 from ddplang.native.special import INF, log, log_rising
 from ddplang.native.structs import Floats, Struct, virtual
 from ddplang.plan import update as planned
+from ddplang.plan.arrays import NORMAL_INVERSE_WISHART
 from ddplang.plan.sites import ATOMS, ROWS
 from ddplang.sampler.moves.move import Setting
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import Mixture
+from ddplang.sampler.targets import scatters
 from ddplang.sampler.updates import dirichlet, normal_gamma
 
-_MOST_NUMBERS_A_COLUMN = 100
+_MOST_NUMBERS_A_COLUMN, _MOST_DRAWN_ENTRIES = 100, 100
 
 
 class Family(Struct):
@@ -51,6 +56,11 @@ class Family(Struct):
     @virtual
     def log_gain(self, totals: Floats, added: Floats) -> float:  # type: ignore[empty-body]
         """log Z(T + t) - log Z(T)."""
+
+    @virtual
+    def add(self, totals: Floats, added: Floats, sign: float) -> float:
+        add_multiple(totals, added, self.size, sign)
+        return 0.0
 
 
 @helper
@@ -146,10 +156,32 @@ class Shares(Family):
         return log_rest[0] + np.log(product)
 
 
+class Scatters(Family):
+    """Of a mean with its covariance; see `targets.scatters`."""
+
+    def __init__(self, engine: Assembly, update: planned.Update, first: int) -> None:
+        super().__init__(engine, update, first)
+        self.size = scatters.totals_size(self.count)
+
+    def log_gain(self, totals: Floats, added: Floats) -> float:
+        return scatters.log_gain(totals, added, self.count)
+
+    def add(self, totals: Floats, added: Floats, sign: float) -> float:
+        scatters.add_unit(totals, added, self.count, sign)
+        return 0.0
+
+
+def has_drawn_statistics(design: Design, updates: Sequence[planned.Update]) -> bool:
+    """Whether a row's t rests on draws of blanks or of Student t weights. Then a gain can only guide a proposal."""
+    pairs = [each for each in updates if each.kernel == NORMAL_INVERSE_WISHART]
+    return bool(pairs) and (not all(each.exact for each in pairs) or partly_blank_vectors(design).any())
+
+
 _FAMILIES: dict[str, type[Family]] = {
     "independent_normals": Normals,
     "gamma": Gammas,
     "normal_gamma": NormalGammas,
+    NORMAL_INVERSE_WISHART: Scatters,
     "beta": Betas,
     "dirichlet": Shares,
 }
@@ -181,6 +213,8 @@ class Predictive(Struct):
         assert (collapsible := setting.mixture.collapsible)
         domains = (update.variables[0].domain for update in collapsible.updates)
         numbers = sum(problem.design.size_of(domain) for domain in domains if domain)
+        if numbers > _MOST_DRAWN_ENTRIES and has_drawn_statistics(problem.design, collapsible.updates):
+            return "each row would need its own factor of a large covariance"
         is_sparse = numbers > _MOST_NUMBERS_A_COLUMN * len(problem.tables[setting.index])
         return "each row bears on few of the many locations" if is_sparse else None
 
@@ -204,9 +238,9 @@ class Predictive(Struct):
                 mix.chain.team.over_rows(family.rows, at, mix.data.table, start, stop, out, family.size)
 
     def add_to(self, totals: Floats, sign: float) -> None:
-        unit = self.unit
-        for j in range(self.size):
-            totals[j] += sign * unit[j]
+        for k in range(self.count):
+            family = self.families[k]
+            family.add(shifted(totals, family.first), shifted(self.unit, family.first), sign)
 
     def log_gain(self, totals: Floats) -> float:
         total = 0.0

@@ -36,6 +36,7 @@ _MODULES = {
     "dirichlet": "dirichlet",
     **dict.fromkeys(("walk_cuts", "shift_runs"), "cuts"),
     "normal_gamma": "normal_gamma",
+    "normal_inverse_wishart": "normal_inverse_wishart",
     "gaussian_field": "field",
     "collapsed": "carried",
     "shift_together": "carried",
@@ -184,6 +185,8 @@ def _build(engine: Assembly, update: planned.Update, window: range | None = None
     if _MODULES.get(update.kernel) == "arrays":
         width = width if isinstance(law, ArrayLaw) else size
         work = module.work_size(update.kernel, size, width)
+    elif update.kernel == "normal_inverse_wishart":
+        work = module.statistics_size(width) + size
     elif update.kernel == "slice_sample":
         common["places"] = places.reshape(-1, width).T.ravel()
     return Update(
