@@ -22,7 +22,6 @@ from ddplang.symbolic.expr import INF, NEG_INF, ONE, ZERO, Expr, number, rebuild
 from ddplang.symbolic.interval import POSITIVE, REAL, Interval
 from ddplang.symbolic.operators import Direction, sign, times
 
-_COMPARISONS = ("less", "at_most", "equal")
 _MOST_CASES = 64
 _WITHIN_ROUNDING = Interval.closed(-1e-12, 1e-12)
 _DISTANCE = Expr("argument", data="distance from a bound")
@@ -51,7 +50,7 @@ def shifts(law: OwnFamily, ranges: Ranges, truncated: bool) -> list[Direction]:
 
 
 def _comparisons(*roots: Expr) -> list[Expr]:
-    return [node for node in walk(*roots) if node.op in _COMPARISONS]
+    return [node for node in walk(*roots) if node.operator.compares]
 
 
 def _in_common_terms(root: Expr) -> Expr:
@@ -91,7 +90,7 @@ class _Proof:
     def _assuming(self, condition: Expr, holds: bool, ranges: Ranges) -> Ranges | None:
         """None if it cannot be so."""
         written = substitute(condition, self.written)
-        if condition.op in _COMPARISONS:
+        if condition.operator.compares:
             gap = self._range(condition.args[1] - condition.args[0], ranges, 0)
             if not condition.operator.range_given([Interval.point(0), gap]).has(holds):
                 return None
@@ -216,10 +215,11 @@ class _Proof:
         return moving.pop() if len(moving) == 1 else None if moving else 0
 
     def _can_jump(self, node: Expr) -> bool:
-        if node.op in _COMPARISONS:
+        if node.operator.compares:
             return all(self._assuming(node, holds, self.ranges) for holds in (True, False))
         return node.op == "floor"
 
 
 def _has_kinks(probability: Expr) -> bool:
-    return any(node.op in ("abs", "min", "max", *_COMPARISONS) and VALUE in node.leaves for node in walk(probability))
+    moving = (node for node in walk(probability) if VALUE in node.leaves)
+    return any(node.op in ("abs", "min", "max") or node.operator.compares for node in moving)

@@ -73,7 +73,7 @@ class Limits:
             return node
         if node is self.unknown:
             return INF
-        if node.op in ("less", "at_most", "equal"):
+        if node.operator.compares:
             return number(self._eventual_sign(node.args[1] - node.args[0]) > 0 and node.op != "equal")
         if node.op == "where":
             return self.of(self._chosen(node))

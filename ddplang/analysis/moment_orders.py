@@ -15,7 +15,6 @@ from ddplang.ir.joint import GaussianProcess, OrderedNormal
 from ddplang.symbolic.arrays import flattened
 from ddplang.symbolic.expr import ONE, ZERO, Expr, walk
 
-_KEEP_TAILS = {"add", "sub", "neg", "abs", "min", "max", "where", "item", "climb", "interpolate", "softplus"}
 _GAUSSIAN = Normal | HalfNormal | MvNormal | OrderedNormal | GaussianProcess
 
 
@@ -50,7 +49,7 @@ def moment_order(root: Expr, evaluator: Evaluator) -> float:
         if isinstance(law, _GAUSSIAN):
             return all(map(is_bounded, law.arguments))
         is_scaled = {"mul": any(map(is_bounded, node.args)), "div": not any(map(in_components, node.args[1:]))}
-        return not law and is_scaled.get(node.op, node.op in _KEEP_TAILS) and all(map(is_gaussian, node.args))
+        return not law and is_scaled.get(node.op, node.operator.keeps_tails) and all(map(is_gaussian, node.args))
 
     def of_law(law: object, sign: int) -> float:
         if isinstance(law, Normal | HalfNormal) and sign > 0:
@@ -85,6 +84,6 @@ def moment_order(root: Expr, evaluator: Evaluator) -> float:
                 return _of_product(order(left, sign), order(right, -sign if node.op == "div" else sign))
             case "power", (base, Expr(value=float(exponent))):
                 return order(base, sign if exponent > 0 else -sign) / abs(exponent)
-        return min(order(each, 1) for each in node.args) if node.op in _KEEP_TAILS and sign > 0 else 0.0
+        return min(order(each, 1) for each in node.args) if node.operator.keeps_tails and sign > 0 else 0.0
 
     return [order(node, 1) for node in walk(root)][-1]  # operands first, which keeps the recursion shallow

@@ -155,9 +155,9 @@ class Ranges:
                 return hoped if hoped.low < hoped.high and not possible.whole else possible
         return None
 
-    def _rows_assumed(self, indices: set[Expr]) -> np.ndarray | bool:
+    def _rows_assumed(self, indices: set[Expr]) -> np.ndarray:
         """The rows in which all that is assumed of the data holds."""
-        rows: np.ndarray | bool = True
+        rows = np.ones((), bool)
         for node, interval in self.assumed.items():
             if node.known and node.sources("column"):
                 with suppress(NeedsData):

@@ -9,7 +9,6 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.native.jit import Entry, choose, helper, inline, shifted, stack
-from ddplang.native.shape_slopes import beta_binomial_slopes, log_odds_slopes  # noqa: F401  (called on tiles too)
 from ddplang.native.special import (
     INF,
     LOG_2,

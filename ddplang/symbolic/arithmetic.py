@@ -23,6 +23,7 @@ declare(
     range=Interval.__add__,
     direction=(1, 1),
     derivative=lambda _, changes: changes[0] + changes[1],
+    keeps_tails=True,
     code="{} + {}",
     cheap=True,
 )
@@ -33,6 +34,7 @@ declare(
     range=lambda a, b: a + -b,
     direction=(1, -1),
     derivative=lambda _, changes: changes[0] - changes[1],
+    keeps_tails=True,
     code="{} - {}",
     cheap=True,
 )
@@ -45,6 +47,7 @@ declare(
     derivative=lambda _, changes: -changes[0],
     nowhere_flat=True,
     exact=True,
+    keeps_tails=True,
     code="-{}",
     cheap=True,
 )
@@ -119,6 +122,7 @@ declare(
     derivative=lambda node, changes: where(node.args[0] < 0, -changes[0], changes[0]),
     nowhere_flat=True,
     exact=True,
+    keeps_tails=True,
     code="abs({})",
 )
 
@@ -147,7 +151,16 @@ def _comparison(
 
     code = f"1.0 * ({{}} {symbol} {{}})"
     declare(
-        name, lambda a, b: 1.0 * test(a, b), _TWO, truth, derivative=flat, exact=True, code=code, cheap=True, **more
+        name,
+        lambda a, b: 1.0 * test(a, b),
+        _TWO,
+        truth,
+        compares=True,
+        derivative=flat,
+        exact=True,
+        code=code,
+        cheap=True,
+        **more,
     )
 
 
@@ -170,6 +183,7 @@ declare(
     range=lambda _, then, otherwise: then | otherwise,
     direction=lambda _, then, otherwise: (sign(then + -otherwise), 1, 1),
     derivative=_chosen,
+    keeps_tails=True,
     code="choose({} != 0, {}, {})",
     cheap=True,
 )
@@ -181,6 +195,7 @@ declare(
     direction=(1, 1),
     derivative=lambda node, changes: where(node.args[0] < node.args[1], *changes),
     exact=True,
+    keeps_tails=True,
     code="choose({0} < {1}, {0}, {1})",
     cheap=True,
 )
@@ -192,6 +207,7 @@ declare(
     direction=(1, 1),
     derivative=lambda node, changes: where(node.args[0] > node.args[1], *changes),
     exact=True,
+    keeps_tails=True,
     code="choose({0} > {1}, {0}, {1})",
     cheap=True,
 )

@@ -44,7 +44,7 @@ _monotone("log", np.log, POSITIVE, 1, lambda _, x: 1 / x, code_outside_loops="np
 _monotone("log1p", np.log1p, Interval(-1.0), 1, lambda _, x: 1 / (1 + x), code_outside_loops="np.log1p({})")
 _monotone("log1m", lambda x: np.log1p(-x), Interval(high=1.0), -1, lambda _, x: 1 / (x - 1))
 _monotone("log1mexp", _log1mexp, -POSITIVE, -1, lambda y, x: -exp(x - y))
-_monotone("softplus", lambda x: np.logaddexp(0, x), REAL, 1, lambda _, x: _logistic(x))
+_monotone("softplus", lambda x: np.logaddexp(0, x), REAL, 1, lambda _, x: _logistic(x), keeps_tails=True)
 _monotone("logistic", lambda x: 1 / (1 + np.exp(-x)), REAL, 1, lambda y, x: y * _logistic(-x))
 _monotone(
     "Phi",

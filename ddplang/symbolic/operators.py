@@ -27,6 +27,8 @@ class Operator:
     direction: tuple[Direction, ...] | Callable[..., Sequence[Direction]] = ()  # in each operand; likewise
     derivative: Callable[..., Any] | None = None  # from the node and its operands' derivatives
     nowhere_flat: bool = False  # it has one operand, and takes each value at only countably many points
+    keeps_tails: bool = False  # its size is at most a multiple of that of its largest operand, plus a constant
+    compares: bool = False  # it is 1 or 0, as its two operands compare
     exact: bool = False  # it adds no rounding error
 
     # What it depends on

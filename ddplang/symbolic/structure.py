@@ -54,14 +54,15 @@ declare("basis", range=PROBABILITY)  # the weight of one of a spline's coefficie
 declare("knot")
 
 # Arrays and processes
-declare("item", range=lambda array, _: array, derivative=_of_item)
-declare("climb", binds="element", native="processes", vectorises=False, derivative=_of_climb)
+declare("item", range=lambda array, _: array, derivative=_of_item, keeps_tails=True)
+declare("climb", binds="element", native="processes", vectorises=False, derivative=_of_climb, keeps_tails=True)
 declare("climb_along", binds="element", native="climbing", vectorises=False, derivative=_of_climb)
 declare("ties", binds="element", native="processes", vectorises=False)
 declare("spline_at", range=lambda coefficients, *_: coefficients, native="processes", vectorises=False)
-for _name in ("tune", "interpolate", "field_distance", "field_log_determinant", "ordered_normal_log_density"):
+declare("interpolate", native="processes", keeps_tails=True)
+for _name in ("tune", "field_distance", "field_log_determinant", "ordered_normal_log_density"):
     declare(_name, native="processes")
-declare("tiled")  # a function of `ddplang.native.tails`, called on a whole tile of rows
+declare("tiled")  # a function of `ddplang.native`, which its data names, called on a whole tile of rows
 declare("further")  # one of its further results, where it has several
 declare("invert", binds="probe", vectorises=False)  # the least value between two bounds at which a condition holds
 declare("integral", binds="probe", vectorises=False)  # of its operand as the probe runs from -1 to 1

@@ -1,6 +1,6 @@
 """The entries for logs of tail probabilities.
 
-Each needs an inner loop, so in a loop over rows it is rewritten as a call of `ddplang.native.tails` on a whole tile.
+Each needs an inner loop, so in a loop over rows it is rewritten as a compiled call on a whole tile.
 The gamma's and the beta's share their log odds, in which the gamma is the beta with an infinite second shape.
 """
 
@@ -43,7 +43,7 @@ def _log_beta_slopes(a: Expr, b: Expr) -> Sequence[Expr]:
 
 
 def _log_odds(wanted: Expr, a: Expr, b: Expr, x: Expr, y: Expr) -> Expr:
-    return Expr("tiled", wanted, a, b, x, y, _log_beta(a, b), data="tail_log_odds")
+    return Expr("tiled", wanted, a, b, x, y, _log_beta(a, b), data="tails.tail_log_odds")
 
 
 def _log_density(a: Expr, b: Expr, x: Expr, y: Expr) -> Expr:
@@ -75,7 +75,9 @@ def _second_slopes(node: Expr, a: Expr, b: Expr, x: Expr, y: Expr, which: Expr) 
 
 
 def _slopes_on_tile(wanted: Expr, a: Expr, b: Expr, x: Expr, y: Expr, which: Expr) -> Expr:
-    slopes = Expr("tiled", wanted, a, b, x, y, _log_beta(a, b), *_log_beta_slopes(a, b), data="log_odds_slopes")
+    slopes = Expr(
+        "tiled", wanted, a, b, x, y, _log_beta(a, b), *_log_beta_slopes(a, b), data="shape_slopes.log_odds_slopes"
+    )
     return Expr("further", slopes, data=int(which.data))
 
 
@@ -138,7 +140,7 @@ _tail(
 
 def _sum_slopes(operands: Sequence[Expr], places: Sequence[Expr]) -> Sequence[Expr | None]:
     """The counts are whole, so only the shapes move it smoothly."""
-    in_shapes = [call("beta_binomial_slope", *operands, which) for which in places]
+    in_shapes: list[Expr | None] = [call("beta_binomial_slope", *operands, which) for which in places]
     return ZERO, ZERO, ZERO, *(in_shapes or [None, None])
 
 
@@ -147,7 +149,7 @@ _tail(
     tails.log_beta_binomial_sum,
     (COUNT, COUNT, COUNT, POSITIVE, POSITIVE),
     derivative=partials(lambda _, *operands: _sum_slopes(operands, (_A, _B))),
-    on_tile=lambda *operands: Expr("tiled", *operands, data="beta_binomial_sums"),
+    on_tile=lambda *operands: Expr("tiled", *operands, data="tails.beta_binomial_sums"),
 )
 declare(
     "beta_binomial_slope",
@@ -156,6 +158,6 @@ declare(
     known=False,
     vectorises=False,
     on_tile=lambda *args: Expr(
-        "further", Expr("tiled", *args[:6], data="beta_binomial_slopes"), data=int(args[6].data)
+        "further", Expr("tiled", *args[:6], data="shape_slopes.beta_binomial_slopes"), data=int(args[6].data)
     ),
 )

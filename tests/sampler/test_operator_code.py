@@ -1,13 +1,27 @@
-"""The derivatives of tails in their shapes, as generated code works them out."""
+"""The operators, and the derivatives of tails in their shapes, as generated code works them out."""
 
 import numpy as np
 import pytest
 from test_extremes import END, GIVEN, X, by_generated_code, by_numpy, law_of
 
 from ddplang.symbolic.derivatives import slope_and_curvature
-from ddplang.symbolic.expr import ONE, exp, substitute
+from ddplang.symbolic.expr import ONE, call, exp, substitute
+from ddplang.symbolic.operators import OPERATORS
 
 SHIFT = GIVEN[3]
+
+
+@pytest.mark.slow
+def test_the_code_of_each_function_of_one_operand_agrees_with_numpy():
+    written = [each for each in OPERATORS.values() if len(each.domain) == 1 and (each.code or each.native)]
+    sizes = 10.0 ** np.linspace(-12, 2.5, 100)
+    x = np.concatenate([-sizes, sizes])
+    values = [call(each.name, X) for each in written]
+    for each, found, expected in zip(written, by_generated_code(values, {X: x}), by_numpy(values, {X: x}), strict=True):
+        inside = each.domain[0].holds(x)
+        np.testing.assert_allclose(
+            found[inside], expected[inside], 1e-10, 1e-13 * (each.name == "lgamma"), err_msg=each.name
+        )
 
 
 @pytest.mark.slow
