@@ -198,7 +198,7 @@ class Emitter(ArrayWriter):
         with self._loop("rows", node.args):
             for channel, argument in enumerate(node.args):
                 self._line(f"{arguments}[{self._place(channel)}] = {self.value(argument)}")
-        address = f"m.tiled[{numbered(self.inputs.tiled, 'tails.' + node.data)}]"
+        address = f"m.tiled[{numbered(self.inputs.tiled, node.data)}]"
         self._line(f"invoke({address}, {arguments}, {self._count('rows')}, {found})")
         self.names[node] = f"{found}[i]"
         self.names.update({Expr("further", node, data=k): f"{found}[{self._place(k)}]" for k in range(len(node.args))})

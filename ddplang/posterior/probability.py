@@ -34,8 +34,8 @@ def _exponential(node: Expr) -> Expr:
 
 
 def _odds(log_odds: Expr) -> Expr:
-    if log_odds.op == "tiled" and log_odds.data == "tail_log_odds":
-        return Expr("tiled", *log_odds.args, data="tail_odds")
+    if log_odds.op == "tiled" and log_odds.data == "tails.tail_log_odds":
+        return Expr("tiled", *log_odds.args, data="tails.tail_odds")
     if log_odds.op == "neg" and log_odds.args[0].op == "tiled":
         return 1 / _odds(log_odds.args[0])
     return exp(log_odds)

@@ -13,7 +13,6 @@ from ddplang.symbolic.expr import Expr, walk
 from ddplang.threads import one_thread
 
 _MOST_INDICATORS = 50
-_COMPARISONS = ("less", "at_most", "equal")
 
 
 @one_thread()
@@ -43,7 +42,7 @@ def misses_a_level(design: Design, nodes: Sequence[Expr], fixed: Collection[str]
     """Whether a design's rows lack a level of a group, or a side of a comparison, that the fitted rows have."""
     for node in walk(*nodes, stop=lambda node: node.op == "summary"):
         columns = design.program.plain(node.sources("column"))
-        is_switch = node.op in _COMPARISONS or (node.op == "column" and node.data.type in ("group", "flag"))
+        is_switch = node.operator.compares or (node.op == "column" and node.data.type in ("group", "flag"))
         if is_switch and node.known and columns and all(column.name not in fixed for column in columns):
             here, there = (len(np.unique(each.by_row(node))) for each in (design, design.fitted))
             if here < there <= _MOST_INDICATORS:

@@ -2,6 +2,7 @@
 
 import itertools
 from functools import cache
+from pkgutil import resolve_name
 
 import mpmath as mp
 import numpy as np
@@ -16,7 +17,6 @@ from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.matrices import InvWishart
 from ddplang.families.modifiers import truncate
 from ddplang.families.multivariate import Dirichlet
-from ddplang.native import tails
 from ddplang.native.memory import Memory
 from ddplang.plan.routines import Put, Routine
 from ddplang.plan.sites import TILE
@@ -44,7 +44,8 @@ def by_generated_code(values, columns, tiled=True):
     puts = [Put(k, value) if tiled else Put(k, value + call("sin", X - X), X >= X) for k, value in enumerate(values)]
     routine, inputs, size = Routine("tried", "", None, tuple(puts)), Inputs([], 1), len(columns[X])
     entry = Module([routine], inputs).entry(routine)
-    memory = Memory(tiled=np.array([getattr(tails, name).address for name in inputs.tiled], np.int64), key=5)
+    addresses = [resolve_name(f"ddplang.native.{name}").address for name in inputs.tiled]
+    memory = Memory(tiled=np.array(addresses, np.int64), key=5)
     table = np.array([(columns | {COPIES: np.ones(size)})[node] for node in inputs.columns["rows"]])
     found = np.zeros((size // TILE + 1, len(values), TILE))
     for out, start in zip(found, range(0, size, TILE), strict=False):
