@@ -101,3 +101,9 @@ def some_responses(program: Program, most: int) -> list[tuple[Kernel, str]]:
         for written, own in by_kernel.items()
         for each in own[:: -(-len(own) // most) if written.columns[0].patterns or len(own) > 2 * most else 1]
     ]
+
+
+def responses_in(program: Program, name: object) -> list[str]:
+    """Those of the set with this name, if it is a set of responses."""
+    kernels = (each for each in program.kernels if each.written and name in each.written.names)
+    return [response for kernel in kernels for response in kernel.names]

@@ -43,7 +43,7 @@ def test_a_header_is_a_response(fit):
     mu = np.asarray(fit["mu"])
     np.testing.assert_allclose(fit.mean(), mu)
     np.testing.assert_allclose(fit.cdf(0.5, response="m/4"), stats.norm.cdf(0.5, mu[:, :, 4]), atol=1e-6)
-    assert fit.mean().labels == fit["mu"].labels
+    assert fit.mean(response="v").labels == fit["mu"].labels
 
 
 def test_the_likelihood_of_a_row_skips_its_blanks(fit):
@@ -68,8 +68,9 @@ def test_a_stored_fit_keeps_its_headers(fit, tmp_path):
 def test_one_column_that_misfits_is_found_among_many():
     values, columns = table(60)
     assert sample(MEANS, columns).adequate
-    failed = [each for each in sample(MEANS, columns | {"m/41": 4 * values[:, 41]}).checks() if not each["passed"]]
-    assert {each["response"] for each in failed} == {"m/41"}
+    with pytest.warns(ddplang.DdpWarning, match="m/41"):
+        checks = sample(MEANS, columns | {"m/41": 4 * values[:, 41]}).checks()
+    assert {each["response"] for each in checks if not each["passed"]} == {"m/41"}
 
 
 def test_a_simulation_takes_its_headers_from_the_reference():
