@@ -17,6 +17,7 @@ from ddplang.ir.dependence import parents, reads_latents
 from ddplang.ir.domains import Knots
 from ddplang.ir.joint import known_array
 from ddplang.ir.model import Kernel, Process, Program
+from ddplang.ir.unrolling import responses_in
 from ddplang.posterior.averages import over_grid
 from ddplang.posterior.channels import sets_of
 from ddplang.posterior.compiled.loading import LOG_MEAN, MEAN, UNMIXED
@@ -44,10 +45,12 @@ def response_names(program: Program) -> list[str]:
 
 def kernel_of(program: Program, response: str | None) -> tuple[Kernel, str]:
     names = response_names(program)
-    if response is None and len(names) > 1:
-        raise UsageError(f"say which response is meant: `response=` one of {', '.join(map(repr, names))}")
+    if len(meant := names if response is None else responses_in(program, response)) > 1:
+        listed = ", ".join(map(repr, meant[:30])) + ", ..." * (len(meant) > 30)
+        raise UsageError(f"say which response is meant: `response=` one of {listed}")
+    response = meant[0] if meant else response
     if response is not None and response not in names:
-        hint = suggestion(str(response), names) or f"it has {', '.join(names)}"
+        hint = suggestion(str(response), names) or f"it has {', '.join(names[:30])}"
         raise UsageError(f"the model has no response `{response}`; {hint}")
     name = response or names[0]
     return next(kernel for kernel in program.kernels if name in kernel.names), name
@@ -64,6 +67,13 @@ def name_of(program: Program, response: str | None) -> str:
     """Of a response, or of a latent draw, a location or a definition."""
     is_other = response is not None and response not in response_names(program) and target_named(program, response)
     return response if response and is_other else kernel_of(program, response)[1]
+
+
+def names_of(program: Program, response: str | None) -> list[str]:
+    """For a call that can be about several: every response, the columns of a set, or one that is named."""
+    if response is None:
+        return response_names(program)
+    return responses_in(program, response) or [name_of(program, response)]
 
 
 def numbers(values: object, what: str) -> np.ndarray:
@@ -285,9 +295,8 @@ def _means_along_sets(fitted: Fitted, names: Collection[str], at: object, averag
     return found
 
 
-def means(fitted: Fitted, at: object, average: bool, upper: object) -> Draws:
+def means(fitted: Fitted, names: list[str], at: object, average: bool, upper: object) -> Draws:
     """Of each response, along a last axis."""
-    names = unnamed_responses(fitted.program, at)
     require_effect_on(fitted, at, names)
     together = _means_along_sets(fitted, names, at, average) if upper is None else {}
     found = [

@@ -18,11 +18,12 @@ from ddplang.ir.likelihood import presence
 from ddplang.ir.model import Column, Program
 from ddplang.ir.units import ROW, is_sampled, units_of
 from ddplang.ir.unobserved import filled_values
+from ddplang.ir.unrolling import responses_in
 from ddplang.posterior.ancestral import Ancestral, fitted_latents, in_components
 from ddplang.posterior.channels import along_sets
 from ddplang.posterior.copies import singled_out
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.functionals import kernel_of, name_of, response_names
+from ddplang.posterior.functionals import kernel_of, names_of, response_names
 from ddplang.posterior.given_rows import allocated, draws_given
 from ddplang.posterior.likelihood import row_likelihood
 from ddplang.posterior.points import axis_of, new_design, pinned_units
@@ -71,7 +72,8 @@ def _given(program: Program, name: str | None, given: object) -> tuple[set[Colum
         if kernel.how == "between" and name in kernel.names
         for column in kernel.columns
     }
-    others = {column for column in program.responses - own if column.name != name}
+    predicted = {name, *responses_in(program, name)}
+    others = {column for column in program.responses - own if column.name not in predicted}
     if given is None:
         target = target_named(program, name) if name else None
         read = (
@@ -92,7 +94,8 @@ def _given(program: Program, name: str | None, given: object) -> tuple[set[Colum
         for each, column in zip(kernel.names, kernel.columns, strict=False)
         if each != name
     }
-    asked = list(given) if isinstance(given, list | tuple | set) else [given]
+    listed = given if isinstance(given, list | tuple | set) else [given]
+    asked = [each for one in listed for each in [e for e in responses_in(program, one) if e != name] or [one]]
     for each in (each for each in asked if not isinstance(each, str) or each not in named):
         hint = suggestion(str(each), named) or f"it can name {', '.join(named) or 'none'}"
         raise UsageError(f"`given` names `{each}`, which is not another response of the model; {hint}")
@@ -101,7 +104,7 @@ def _given(program: Program, name: str | None, given: object) -> tuple[set[Colum
 
 def predict(fitted: Fitted, data: object, noise: bool, response: str | None, seed: int, given: object = None) -> Draws:
     program, responses = fitted.program, response_names(fitted.program)
-    names = responses if response is None else [name_of(program, response)]
+    names = names_of(program, response)
     needed, (held, is_required) = covariates(program) - program.responses, _given(program, response, given)
     recording = columns_in(
         e for k in program.kernels if k.observation and held & set(k.columns) for e in k.observation.arguments
@@ -192,7 +195,7 @@ def _draws_of_blanks(fitted: Fitted, missing: np.ndarray, pinned: Sequence[np.nd
 def imputed(fitted: Fitted, response: str | None) -> Draws:
     names, missing = response_names(fitted.program), _blanks(fitted)
     if response is not None:
-        missing &= np.array(names) == kernel_of(fitted.program, response)[1]
+        missing &= np.isin(names, responses_in(fitted.program, response) or kernel_of(fitted.program, response)[1])
     row, which = np.nonzero(missing)
     axis: Axis = {"row": fitted.design.columns.row_numbers[row], "response": [names[k] for k in which]}
     return Draws.of(fitted.by_chain(_draws_of_blanks(fitted, missing, _own_components(fitted))), [axis])

@@ -8,6 +8,7 @@ from programs import TABLE
 
 from ddplang import Data, DdpWarning
 from ddplang.posterior.conditions import read_by
+from ddplang.posterior.functionals import names_of
 from ddplang.sampler.samples import LOG_REST
 
 
@@ -28,11 +29,14 @@ def run_and_read(model):
     """Small enough to be interpreted."""
     _, sampler = joint_test(model, TABLE, replicates=2, sweeps=1)
     fit = run_from_scratch(model, sampler.design, warmup=2, draws=1, chains=1)
-    at = {name: TABLE[name][1] for name in {each.name for each in read_by(model.program, ["y"])} & TABLE.keys() - {"u"}}
-    median = fit.quantile(0.5, at, response="y").item()
-    below, reached = fit.cdf([median - 1e-4, median + 1e-4], at, response="y")[0, 0]
+    y = names_of(fit.fitted.program, "y")[-1]
+    at = {
+        name: TABLE[name][1] for name in {each.name for each in read_by(fit.fitted.program, [y])} & TABLE.keys() - {"u"}
+    }
+    median = fit.quantile(0.5, at, response=y).item()
+    below, reached = fit.cdf([median - 1e-4, median + 1e-4], at, response=y)[0, 0]
     assert below < 0.5 <= reached
-    assert np.isclose(reached + fit.survival(median + 1e-4, at, response="y").item(), 1)
-    assert fit.density(median, at, response="y").item() > 0
+    assert np.isclose(reached + fit.survival(median + 1e-4, at, response=y).item(), 1)
+    assert fit.density(median, at, response=y).item() > 0
     assert np.isfinite(fit.predict()).all() and np.isfinite(fit.imputed()).all()
-    assert np.isfinite(model.simulate(TABLE, seed=1).data["y"]).all()
+    assert np.isfinite(model.simulate(TABLE, seed=1).data[y]).all()

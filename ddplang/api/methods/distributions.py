@@ -53,8 +53,10 @@ class Distributions(Sampled):
         after: object = None,
     ) -> Draws:
         """The mean of the response, or of the smaller of it and `upper`. Several responses add a last axis."""
-        if response is None and after is None and len(functionals.unnamed_responses(self.fitted.program, at)) > 1:
-            return functionals.means(self.fitted, at, average, upper)
+        program = self.fitted.program
+        names = functionals.names_of(program, response) if response else functionals.unnamed_responses(program, at)
+        if after is None and len(names) > 1:
+            return functionals.means(self.fitted, names, at, average, upper)
         return conditioned(Response.asked(self.fitted, response, at, average), after).mean(upper)
 
     def variance(

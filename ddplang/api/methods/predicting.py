@@ -8,7 +8,7 @@ from ddplang.api.methods.sampled import Sampled
 from ddplang.data.options import Data
 from ddplang.fitting.run import Settings
 from ddplang.posterior import predict
-from ddplang.posterior.functionals import name_of, response_names
+from ddplang.posterior.functionals import names_of
 from ddplang.posterior.levels import labelled, require_numbers
 from ddplang.posterior.results import Draws, Table
 
@@ -28,7 +28,7 @@ class Predicting(Sampled):
         They condition on the responses in `given`: by default those that its kernel reads, or with True all others.
         """
         new_data = new_data if new_data is None or isinstance(new_data, int) else Data.of(new_data, missing)
-        for name in () if noise else self._asked(response):
+        for name in () if noise else names_of(self.fitted.program, response):
             require_numbers(self.fitted.design, name)
         draws = predict.predict(self.fitted, new_data, noise, response, Settings(seed=seed).seed or 0, given)
         return self._labelled(draws, response) if noise else draws
@@ -41,10 +41,6 @@ class Predicting(Sampled):
         """Tables of the fitted columns, each with another draw of the blanks, for multiple imputation."""
         return predict.completed_tables(self.fitted, m)
 
-    def _asked(self, response: str | None) -> list[str]:
-        program = self.fitted.program
-        return response_names(program) if response is None else [name_of(program, response)]
-
     def _labelled(self, draws: Draws, response: str | None) -> Draws:
-        names = self._asked(response)
+        names = names_of(self.fitted.program, response)
         return labelled(self.fitted.design, draws, names if len(names) == 1 else list(draws.axes[-1]["response"]))
