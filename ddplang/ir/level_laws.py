@@ -142,6 +142,9 @@ def _check_response(node: tree.Kernel, columns: tuple[Column, ...], family: type
     if observed and (observed.kind == "rounded" or (observed.kind != "between" and len(observed.arguments) > 1)):
         note, mend = "levels have no distances between them", "remove `rounded to`"
         raise scope.type_error("a level cannot be rounded", observed, note, mend)
+    if len(columns) > 1 and any(each.patterns for each in columns):
+        note, mend = "that is not built for a set of ordinals", "write one kernel for each pair of columns"
+        raise scope.type_error("these levels cannot be censored between two sets", observed or node, note, mend)
     if len(columns) > 1 and not (column.levels and column.levels == columns[1].levels):
         note, mend = "both bound the same response", "give both columns the same list of levels"
         raise scope.type_error("the two bounds must list the same levels", observed or node, note, mend)
