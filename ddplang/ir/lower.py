@@ -230,7 +230,11 @@ def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
         raise scope.type_error("a vector response cannot be censored or rounded", observed, note, mend)
     if observed:
         if observed.kind == "between":
-            arguments = tuple(scalar(each, scope) for each in between)
+            arguments = (
+                tuple(each.leaf for each in columns)
+                if columns[0].ranked
+                else tuple(scalar(each, scope) for each in between)
+            )
         else:
             arguments = tuple(settled(each, scope, "how a value was recorded", True) for each in observed.arguments)
             if observed.kind != "rounded":

@@ -1,6 +1,7 @@
 """Seeded valid programs, each made of one choice from every list of blocks."""
 
 import random
+import re
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -17,6 +18,7 @@ TABLE = {
     "x": [-1.0, 0.4, -0.3, 1.0, 0.1, 0.4, -0.7, 0.8, 0.6, -0.1],
     "g": list("abcdabcdab"),
     "n": [3, 5, 1, 8, 4, 6, 2, 5, 7, 3],
+    "total.y": [2, 6, 1, 4, 0, 3, 9, 2, 2, 5],
     "u": list("pqrqsrtsrv"),
     "t": [0.5, -1.0, 0.2, -1.0, 1.0, 0.2, -0.4, 1.0, 0.2, 0.0],
     "w": list("efefeefeef"),
@@ -236,6 +238,27 @@ UNOBSERVED = {
     "blank entries": (_PAIR, "data c1, c2: real; kernel (c1, c2) ~ MvNormal(lv, LS)", "({m} + c1 * c2)"),
     "rounded covariate": (_CENTRE, "data c1: real; kernel c1 ~ Normal(lm, ls) rounded to 0.8", "({m} + c1)"),
 }
+# Responses with levels, whose labels are their codes: the declaration of {y}, shared statements, locations and law.
+_GRADE, _ITEMS = "{y}: ordinal [0, 1, 2, 3]", 'y[]: {} [0, 1, 2] from "ya", "yb"'
+_COUNTS, _BY_SHARES = 'y[]: count from "ya", "yb", "yc"', "p[y] ~ Dirichlet(0.8); e0[y] ~ Normal(0, 1)"
+LEVELS = {
+    "shared cuts": (_GRADE, "k0[{y}] ~ Sorted(Normal(0, 1.5))", "", "OrderedLogistic(2 * {m}, k0)"),
+    "own cuts": (_GRADE, "", "k0[{y}] ~ Sorted(<real>)", "OrderedProbit({m}, k0 / {s})"),
+    "learnt cuts": (_GRADE, "r0 ~ Gamma(6, 4); k0[{y}] ~ Sorted(Gamma(2, r0))", "", "OrderedProbit({m} + 1, k0)"),
+    "written cuts": (_GRADE, "", "", "OrderedLogistic({m}, [-1, 0, 2 * {s}])"),
+    "ordinals": (
+        _ITEMS.format("ordinal"),
+        "k0[y] ~ Sorted(Normal(0, 1))",
+        "e0[y] ~ Normal(0, 1)",
+        "OrderedLogistic({m} + e0, k0)",
+    ),
+    "own ordinals": (_ITEMS.format("ordinal"), "", "k0[y] ~ Sorted(Normal(0, 1))", "OrderedProbit({m}, k0)"),
+    "shares": ("y: group [0, 1, 2]", "a0 ~ Gamma(4, 4)", "p[y] ~ Dirichlet(a0)", "Categorical(p)"),
+    "logits": ("y: group [0, 1, 2]", "", _BY_SHARES, "Categorical((p + softmax(e0 * {m})) / 2)"),
+    "items": (_ITEMS.format("group"), "p0[y] ~ Dirichlet(3)", "p[y] ~ Dirichlet(4 * p0)", "Categorical(p)"),
+    "counts": (_COUNTS, "", "p[y] ~ Dirichlet([0.5, 1, 2])", "Multinomial(p)"),
+    "counts by logits": (_COUNTS, "e0[y] ~ Normal(0, 1)", "", "Multinomial(softmax(e0 * {m}))"),
+}
 UNITS = ("rows", "per", "two mixtures", "no mixture")
 
 CHOICES = {
@@ -284,9 +307,17 @@ class Case:
 
 def _program(locations, masses, head, scale, kernel, censoring, other, units, unobserved=None):
     top, own, predictor = LOCATIONS[locations]
-    (declared, sd), (kind, law) = SCALES[scale.removeprefix("shared ")], (KERNELS | FURTHER_KERNELS)[kernel]
+    (declared, sd), (kind, law) = (
+        SCALES[scale.removeprefix("shared ")],
+        (KERNELS | FURTHER_KERNELS).get(kernel, ("", "")),
+    )
     columns, further, further_kernel = OTHERS[other]
     lines, own = [_COLUMNS, columns, top], [own, further]
+    names = "lo, hi" if censoring == "between" else "y"
+    if kernel in LEVELS:
+        response, shared, located, law = LEVELS[kernel]
+        lines.append(shared.format(y=names[:2]))
+        own.append(located.format(y=names[:2]))
     if unobserved:
         parameters, statements, changed = UNOBSERVED[unobserved]
         own.append(parameters)
@@ -301,7 +332,7 @@ def _program(locations, masses, head, scale, kernel, censoring, other, units, un
     recording = {"right": "data seen: flag", "left": "data hidden: flag"}.get(censoring, "")
     # Rounding can turn a positive value into 0.
     kind = "real" if censoring == "rounded" and kind == "positive" else kind
-    lines += [f"data {'lo, hi' if censoring == 'between' else 'y'}: {kind}", recording]
+    lines += [f"data {response.format(y=names)}" if kernel in LEVELS else f"data {names}: {kind}", recording]
     ending = CENSORING[censoring].format(width=3 if kind == "count" else 0.3)
     lines += [f"kernel y ~ {law.format(m=predictor, s=sd)} {ending}", further_kernel]
     return "\n".join(filter(None, lines))
@@ -347,6 +378,16 @@ def family_case(number):
         [name for name, parts in LOCATIONS.items() if "<real>" in parts[1] or "<positive>" in parts[1]]
     )
     return Case(number, _drawn(rng) | {"kernel": kernel, "locations": locations})
+
+
+def level_case(number):
+    """Consecutive numbers take the kernels of levels in turn. Only a single ordinal is censored."""
+    rng, kernel = random.Random(number), list(LEVELS)[number % len(LEVELS)]
+    censoring = rng.choice(["none", "right", "left", "between"]) if LEVELS[kernel][0] == _GRADE else "none"
+    choices = _drawn(rng)
+    while "softmax" in LEVELS[kernel][3] and re.search("order|Monotone", "".join(LOCATIONS[choices["locations"]])):
+        choices = _drawn(rng)  # unranked levels cannot follow an order
+    return Case(number, choices | {"kernel": kernel, "censoring": censoring})
 
 
 @cache

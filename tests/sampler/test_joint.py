@@ -6,9 +6,11 @@ from joint import FORCINGS, failures, joint_test
 from programs import (
     CHOICES,
     FURTHER_KERNELS,
+    LEVELS,
     TABLE,
     UNOBSERVED,
     family_case,
+    level_case,
     pairwise_cases,
     random_case,
     unobserved_case,
@@ -57,6 +59,12 @@ def test_random_program_with_unobserved_values(case):
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [family_case(seed) for seed in range(6 * len(FURTHER_KERNELS))], ids=str)
 def test_random_program_with_further_families(case):
+    check(case, specialised=case.number % 5 != 3, replicates=2000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [level_case(seed) for seed in range(6 * len(LEVELS))], ids=str)
+def test_random_program_with_levels(case):
     check(case, specialised=case.number % 5 != 3, replicates=2000)
 
 
