@@ -38,10 +38,10 @@ _MOST_LEVELS = 8  # of a whole value that a uniform number stands for
 
 @dataclass(frozen=True)
 class Block:
-    """One unobserved value or vector that is standardised. `density` is that of each element's standard numbers."""
+    """One unobserved value or vector that is standardised."""
 
     unobserved: Unobserved
-    density: tuple[Term, ...]
+    density: tuple[Term, ...]  # of each element's standard numbers; none if the values are drawn exactly
     width: int  # of a site
     sites: Expr  # the array of them,
     site_terms: tuple[Term, ...]  # and what a sweep says of them; none if they are not used
@@ -201,6 +201,7 @@ def plan_unobserved(posterior: Posterior, without: Collection[str]) -> Unobserve
     def updates_of(owner: int | None) -> tuple[Update, ...]:
         return plan_updates([each for each in moved if each.mixture == owner], standard, {*without, CARRIED})
 
+    exact = {each for each in program.unobserved if inexact.isdisjoint(each.variables)}
     continuous = (each for each in program.unobserved if not each.variables[0].is_whole)
     return UnobservedPlan(
         tuple(each for each in singly if each not in sliced),
@@ -208,7 +209,7 @@ def plan_unobserved(posterior: Posterior, without: Collection[str]) -> Unobserve
         _change_of_form("standardise", posterior, (form.standard for form in forms)),
         _change_of_form("restore", posterior, (form.stored for form in forms)),
         _over_rows("kernels", "The log likelihood of the responses.", posterior, ((ZERO, each) for each in kernels)),
-        tuple(_block(each, posterior, pieces, coefficients[each]) for each in continuous),
+        tuple(_block(each, posterior, () if each in exact else pieces, coefficients[each]) for each in continuous),
         tuple(_log_likelihoods(posterior, mixture.index, pieces) for mixture in posterior.mixtures),
         tuple(updates_of(mixture.index) for mixture in posterior.mixtures),
         updates_of(None),

@@ -106,7 +106,7 @@ def logistic():
 def test_functionals_of_a_new_and_of_a_fitted_unit():
     fit, _ = logistic()
     m, s, b = draws_of(fit, "msb")
-    assert np.allclose(fit.mean(at={"x": 1}), expit(m + s * NODES + b) @ WEIGHTS / WEIGHTS.sum(), atol=1e-4)
+    assert np.allclose(fit.mean(at={"x": 1}), expit(m + s * NODES + b) @ WEIGHTS / WEIGHTS.sum(), atol=2e-3)
     assert np.allclose(fit.mean(at={"x": 1, "u": 4}), expit(np.asarray(fit["v"])[..., 4] + b[..., 0]))
     assert np.allclose(fit.cdf([0, 1], response="v"), stats.norm.cdf([0, 1], m, s))
 

@@ -31,6 +31,8 @@ from ddplang.plan.update import Update
 from ddplang.sampler.adapt import Phase
 from ddplang.sampler.moves.gibbs import UpdateShared
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
+from ddplang.sampler.moves.split_merge import SplitMerge
+from ddplang.sampler.moves.transfer import Transfer
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import Chain
 from ddplang.sampler.updates.building import scan_of, terms_of
@@ -209,7 +211,8 @@ class Standardise(ChangeOfForm):
             self.blocks[k].learn()
         self.change()
         for k in range(self.block_count):
-            self.blocks[k].step()
+            if self.blocks[k].density.count:
+                self.blocks[k].step()
         return 1.0
 
 
@@ -262,7 +265,17 @@ class SliceUnobserved(UpdateUnobserved):
 
 
 class UpdateSharedStandard(UpdateShared):
+    settled_rate: float
+
     owner: ClassVar[str] = "shared, with the unobserved values standardised"
+
+    def __init__(self, engine: Assembly, index: int) -> None:
+        """Where the values are drawn exactly, these updates would otherwise be the dearest part of a sweep."""
+        super().__init__(engine, index)
+        self.settled_rate = 1.0 if plan_of(engine).sliced else 0.4
+
+    def wanted_rate(self, phase: Phase, most: float) -> float:
+        return 1.0 if phase is Phase.SEARCH else self.settled_rate
 
     @classmethod
     def planned(cls, plan: Plan) -> Sequence[Update]:
@@ -287,6 +300,10 @@ class UpdateLocationsStandard(Move):
     def describe(cls, setting: Setting) -> Iterator[Step]:
         owner = f"each component of {setting.name}, with the unobserved values standardised"
         return (update_step(each, owner) for each in plan_of(setting).location_updates[setting.index])
+
+    def spares(self, phase: Phase) -> dict[type[Move], float]:
+        """Those moves hold the values, so repeating them within a sweep gains little."""
+        return {} if phase is Phase.SEARCH else {SplitMerge: 1.0, Transfer: 0.3}
 
     def step(self) -> float:
         mix = self.mix
