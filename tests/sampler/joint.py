@@ -235,6 +235,7 @@ def _turn_on(part):
                 site = np.append(
                     np.full(units.entries, 0.7), (np.eye(units.entries) + 0.4)[np.tril_indices(units.entries)]
                 )
+                site = np.append(site, np.full(len(units.sites) // units.count - len(site), -0.5))
                 units.sites[:] = np.outer(np.linspace(0, 2, units.count), site).ravel()
         case Jumps():
             part.mixing[:], part.walk.scales[:] = (0.25, 0.3, 0.15, 0.15, 0.15), 0.7
