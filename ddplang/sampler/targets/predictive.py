@@ -58,6 +58,13 @@ class Family(Struct):
         """log Z(T + t) - log Z(T)."""
 
     @virtual
+    def add(self, totals: Floats, added: Floats, sign: float) -> float:  # type: ignore[empty-body]
+        """Adds t to T, or takes it away."""
+
+
+class Summed(Family):
+    """One that keeps T as the plain sum."""
+
     def add(self, totals: Floats, added: Floats, sign: float) -> float:
         add_multiple(totals, added, self.size, sign)
         return 0.0
@@ -75,7 +82,7 @@ def _log_risings(totals: Floats, added: Floats, count: int, width: int, scale: f
     return total
 
 
-class Normals(Family):
+class Normals(Summed):
     """With the slope b and the negative curvature c, Z = exp(b^2 / 2c) / sqrt(c)."""
 
     def log_gain(self, totals: Floats, added: Floats) -> float:
@@ -87,7 +94,7 @@ class Normals(Family):
         return total / 2
 
 
-class Gammas(Family):
+class Gammas(Summed):
     """With the shape s = A / exponent, Z = Gamma(s) / B^s."""
 
     def log_gain(self, totals: Floats, added: Floats) -> float:
@@ -98,7 +105,7 @@ class Gammas(Family):
         return total / self.exponent + _log_risings(totals, added, self.count, 2, 1 / self.exponent, 0.0)
 
 
-class NormalGammas(Family):
+class NormalGammas(Summed):
     """With the shape s and the rate R that `updates.normal_gamma` gives, Z = Gamma(s) / (R^s sqrt(c))."""
 
     width: ClassVar[int] = normal_gamma.WIDTH
@@ -126,7 +133,7 @@ def _times_rising(product: float, base: float, step: float, log_rest: Floats, si
     return 1.0
 
 
-class Betas(Family):
+class Betas(Summed):
     """Z = Gamma(a) Gamma(b) / Gamma(a + b)."""
 
     def log_gain(self, totals: Floats, added: Floats) -> float:
@@ -139,7 +146,7 @@ class Betas(Family):
         return log_rest[0] + np.log(product)
 
 
-class Shares(Family):
+class Shares(Summed):
     """For each run of entries, with the concentrations and counts a, Z = prod Gamma(a) / Gamma(sum a)."""
 
     width: ClassVar[int] = dirichlet.WIDTH
