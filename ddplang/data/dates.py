@@ -11,8 +11,10 @@ import numpy as np
 
 DAY_SECONDS = 86_400
 _EPOCH, _DAY = datetime(1970, 1, 1, tzinfo=UTC), timedelta(days=1)
-_MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october")
-_MONTHS += ("november", "december")
+_MONTHS = [
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+]
 _TIME = r"(?:[ T:](?P<time>\d\d?:\d\d\S*))?"
 _YEAR, _MONTH_NAME = r"(?P<year>\d{4})", r"(?P<month>[A-Za-z]{3,9})"
 # Each way of writing a date. Only the last two can both fit one cell.

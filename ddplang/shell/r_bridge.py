@@ -106,19 +106,22 @@ def _object(value: object) -> dict[str, Any]:
     return {"kind": "object", "class": type(value).__name__.lower(), "handle": Handle(value)}
 
 
+def _draws(draws: Draws) -> dict[str, Any]:
+    flat = np.asarray(draws).ravel(order="F")
+    axes = draws.axes or [{f"axis_{k}": range(1, size + 1)} for k, size in enumerate(draws.shape[2:], 3)]
+    return {
+        "kind": "draws",
+        "values": flat.astype(float) if flat.dtype.kind in "biuf" else flat.astype(str).tolist(),
+        "shape": list(draws.shape),
+        "axes": list(map(_table, axes)),
+        "by_row": draws.by_row,
+        "object": None if type(draws) is Draws else _object(draws),  # a benchmark dose, say, is more than its draws
+    }
+
+
 def _for_r(value: Any) -> dict[str, Any]:
     if isinstance(value, Draws):
-        sizes = value.shape[2:]
-        axes = value.axes or [{f"axis_{k}": range(1, size + 1)} for k, size in enumerate(sizes, 3)]
-        tables = list(map(_table, axes))
-        own = None if type(value) is Draws else _object(value)  # a benchmark dose, say, is more than its draws
-        return {
-            "kind": "draws",
-            "values": np.asarray(value, float),
-            "axes": tables,
-            "by_row": value.by_row,
-            "object": own,
-        }
+        return _draws(value)
     if isinstance(value, Table | Simulated | _Columns):
         return _table(value)
     if isinstance(value, Mapping) or hasattr(value, "_asdict"):

@@ -8,7 +8,8 @@ fail <- function(message, kind) {
 
 bridge <- function() {
   if (is.null(state$bridge)) {
-    if (!reticulate::py_available()) reticulate::use_virtualenv("r-ddplang", required = FALSE)
+    is_free <- !reticulate::py_available() && !nzchar(Sys.getenv("RETICULATE_PYTHON"))
+    if (is_free && reticulate::virtualenv_exists("r-ddplang")) reticulate::use_virtualenv("r-ddplang", required = TRUE)
     state$bridge <- tryCatch(reticulate::import("ddplang.shell.r_bridge"), error = function(error) {
       advice <- "In a clone of ddplang, run `Rscript r/install.R`, and then restart R."
       fail(paste("cannot load the Python side of ddplang.", advice, conditionMessage(error), sep = "\n"), "setup")
@@ -39,7 +40,11 @@ handle <- function(x) {
   found
 }
 
-is_draws <- function(x) inherits(x, "ddp_draws") && identical(names(dimnames(x))[1:2], c("chain", "draw"))
+# Draws of levels are text, and only Python's own copy knows which levels there are.
+is_draws <- function(x) {
+  has_layout <- inherits(x, "ddp_draws") && identical(names(dimnames(x))[1:2], c("chain", "draw"))
+  has_layout && (is.numeric(x) || is_as_returned(x))
+}
 
 # Arithmetic keeps an array's attributes, but what Python said of the original no longer holds.
 is_as_returned <- function(x) {
@@ -112,8 +117,9 @@ table_from_python <- function(x) {
 draws_from_python <- function(x) {
   axes <- lapply(x$axes, from_python)
   names(axes) <- make.unique(c("chain", "draw", vapply(axes, function(axis) toString(names(axis)), "")))[-(1:2)]
-  labels <- c(list(chain = NULL, draw = NULL), lapply(axes, axis_labels))
-  origin <- if (length(x$object)) list(object = from_python(x$object), values = x$values)
+  values <- array(x$values, x$shape)
+  labels <- c(list(chain = seq_len(nrow(values)), draw = seq_len(ncol(values))), lapply(axes, axis_labels))
+  origin <- if (length(x$object)) list(object = from_python(x$object), values = values)
   by_row <- if (x$by_row) names(axes)[1]
-  structure(x$values, dimnames = labels, axes = axes, by_row = by_row, python = origin, class = "ddp_draws")
+  structure(values, dimnames = labels, axes = axes, by_row = by_row, python = origin, class = "ddp_draws")
 }

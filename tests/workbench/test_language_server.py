@@ -8,7 +8,6 @@ from pygls.lsp.client import LanguageClient
 
 from ddplang import highlight
 from ddplang.diagnostics import Source
-from ddplang.families import SCALAR_FAMILIES
 from ddplang.shell.editor import hints
 
 MODEL = """data y: real from "😀"; sigma ~ Gama(1, 1)
@@ -75,8 +74,8 @@ def test_a_session(tmp_path):
 
 
 def test_calls_that_are_not_scalar_families_show_their_arguments_too():
-    assert set(SCALAR_FAMILIES) < set(highlight.vocabulary())
-    for call in ("Spike(at, p, slab)", "GP(cov)", "Matern32(sd, range", "MvNormal(mean, cov)", "quantile(x, q"):
+    assert [name for name in highlight.DISTRIBUTIONS if f"{name}(" not in hints.usage(name)] == []
+    for call in ("Spike(at, p, slab)", "GP(cov)", "Matern32(sd, range", "OrderedProbit(eta, cuts)", "quantile(x, q"):
         assert call in hints.usage(call.partition("(")[0])
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from functools import cache, lru_cache
+from typing import Any
 
 from ddplang import highlight
 from ddplang.api.model import Model, examine
@@ -13,13 +14,12 @@ from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.base import Parameter
 from ddplang.ir.library import standard_defs
 from ddplang.ir.lower import lower_source
-from ddplang.syntax import tree
 from ddplang.syntax.parser import parse
 
 _WORD = re.compile(r'#.*|"[^"\n]*"?|(?<!\w)([^\W\d][\w\u0300-\u036f]*)')  # only a name fills the group
-# Where a law, a process, a covariance, a function and a kernel can each be called.
-_PLACES = ("v ~ {}", "v(x) ~ {}", "v(x) ~ GP({})", "v = {}", "kernel x ~ {}")
-_WRONG_ARGUMENT = "zzzzzzzz"
+# Where a law, a process, a covariance, a function and the kernels of levels and of counts can each be called.
+_PLACES = ("v ~ {}", "v(x) ~ {}", "v(x) ~ GP({})", "v = {}", "kernel g ~ {}", "kernel n ~ {}")
+_COLUMNS = "data x: real; data g: ordinal; data n[]: count; "
 
 
 def word_at(text: str, offset: int) -> str | None:
@@ -50,10 +50,10 @@ def usage(word: str) -> str:
         return "\n".join([_code(f"{word}({', '.join(parameters)})"), *lines])
     if word not in highlight.vocabulary():
         return ""
-    # Any other call states its arguments only where it reads them, and lists them when it is given a wrong one.
+    # Any other call states its arguments only where it reads them, and shows them when it is given none.
     for place in _PLACES:
-        for finding in examine("data x: real\n" + place.format(f"{word}({_WRONG_ARGUMENT} = 0)")).findings:
-            if call := re.fullmatch(rf"write `({word}\(.*\))`", finding.help):
+        for finding in examine(_COLUMNS + place.format(f"{word}()")).findings:
+            if call := re.search(rf"`((?:[^`]* ~ )?{word}\([^`.]+\))`", finding.help):
                 return _code(call[1])
     return ""
 
@@ -75,11 +75,10 @@ def _meaning(parameter: Parameter) -> str:
 
 def _definition(word: str, source: Source) -> str:
     """The text of whatever the program or the standard library declares with parameters."""
-    declared: dict[str, tree.Node] = dict(standard_defs())
+    declared: dict[str, Any] = dict(standard_defs())
     with suppress(DdpError):
-        declared |= {
-            node.name.text: node for node in parse(source) if hasattr(node, "parameters") and hasattr(node, "name")
-        }
+        statements: Any = parse(source)
+        declared |= {node.name.text: node for node in statements if hasattr(node, "parameters")}
     return _code(declared[word].span.text) if word in declared else ""
 
 
@@ -93,7 +92,7 @@ def _model(source: Source) -> Model | None:
 def _updates(word: str, source: Source) -> str:
     if not (model := _model(source)):
         return ""
-    names = " ".join(each.name for each in (*model.program.variables, *model.program.mixtures))
+    names = " ".join(each.name for each in (*model.sampler_plan.variables, *model.program.mixtures))
     if not (mention := re.compile(rf"\b{word}\b")).search(names):
         return ""
     return "```text\n{}\n```".format("\n".join(str(step) for step in model.plan if mention.search(step.target)))

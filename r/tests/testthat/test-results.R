@@ -18,11 +18,12 @@ test_that("tables are data frames", {
 
 test_that("draws are arrays with names, which survive indexing and arithmetic", {
   above <- ddp_survival(fit, c(low = 11, high = 12), at = data.frame(arm = c("placebo", "high")))
-  expect_equal(dimnames(above), list(chain = NULL, draw = NULL, arm = c("placebo", "high"), y = c("11", "12")))
+  expect_equal(dimnames(above)[-2], list(chain = c("1", "2", "3", "4"), arm = c("placebo", "high"), y = c("11", "12")))
   added <- summary(above[, , "high", ] - above[, , "placebo", ], level = 0.9)
   expect_equal(added$y, c(11, 12))
   expect_equal(added$mean[2], mean(above[, , 2, 2] - above[, , 1, 2]))
   expect_equal(summary(above[, , 2:1, "12"])$arm, c("high", "placebo"))
+  expect_equal(summary(above[, , "high", "12"] - above[, , "placebo", "12"])$mean, added$mean[2])
   expect_false(inherits(above[1, , 1, 1], "ddp_draws"))
   expect_output(print(above), "chain x .* draw x 2 arm x 2 y")
   limit <- ddp_quantile(fit, 0.9, at = c(arm = "low"))
@@ -36,6 +37,19 @@ test_that("a benchmark dose has its figures until it is changed", {
   expect_output(print(found), "BMDL")
   expect_error((2 * found)$bmd, class = "ddp_usage_error")
   expect_equal(summary(2 * found)$median, 2 * found$bmd)
+})
+
+test_that("effects, curves, clusters and completed tables come back as R objects", {
+  effect <- ddp_effect(fit, "arm", "placebo", "high")
+  expect_equal(summary(effect)$mean, 3, tolerance = 0.05)
+  curve <- ddp_roc(fit, "arm", "placebo", "low", fpr = c(0.1, 0.5))
+  expect_equal(dimnames(curve)$fpr, c("0.1", "0.5"))
+  expect_equal(mean(curve$auc), mean(ddp_auc(fit, "arm", "placebo", "low")))
+  expect_s3_class(ddp_profiles(fit), "data.frame")
+  expect_equal(nrow(ddp_assign(fit, trial[c(1, 90), ])), 2)
+  filled <- ddp_completed(fit, 2)
+  expect_equal(filled[[2]]$y[-c(15, 46)], trial$y[-c(15, 46)])
+  expect_false(anyNA(filled[[2]]$y))
 })
 
 test_that("predict, simulate and plot work as generics", {
@@ -66,4 +80,10 @@ test_that("every method of a fit has a function", {
   wrapped <- sub("^ddp_", "", getNamespaceExports("ddplang"))
   expect_setequal(setdiff(methods, wrapped), c("keys", "predict", "summary", "to_arviz"))
   for (name in wrapped) expect_output(ddp_help(name), name)
+})
+
+test_that("draws of levels are text, in the right places", {
+  reticulate::py_run_string("import numpy; from ddplang.shell import r_bridge; from ddplang import Draws")
+  crossing <- "r_bridge._for_r(Draws.of(numpy.array([[['a', 'b'], ['c', 'd']]]), [{'row': [1, 2]}]))"
+  expect_equal(unname(from_python(reticulate::py_eval(crossing))[1, , ]), rbind(c("a", "b"), c("c", "d")))
 })
