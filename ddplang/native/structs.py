@@ -32,6 +32,7 @@ def virtual(declaration: Function) -> Function:
 
     Each definition in a subclass is compiled on its own. Without one, the method does nothing and gives 0.
     """
+    assert not declaration.__code__.co_names, f"{declaration.__qualname__} is only declared, so its body would not run"
     declaration.__dict__["is_virtual"] = True
     return declaration
 

@@ -31,5 +31,5 @@ def adapted(chain: Chain, step: float, could_be_longer: bool) -> float:
     """The one rule for step sizes: a Robbins-Monro step of the log size, by a gain that falls during warm-up."""
     if not chain.adapting:
         return step
-    gain = 0.07 + 30 / (100 + chain.sweeps)
+    gain = 0.03 + 30 / (100 + chain.sweeps)
     return min(max(step * np.exp(gain * (could_be_longer - TARGET)), 1e-300), 1e300)

@@ -19,7 +19,7 @@ import numpy as np
 
 from ddplang.native.blas import diagonalise
 from ddplang.native.jit import choose, shifted, stack
-from ddplang.native.matrices import dot, fill, sum_of
+from ddplang.native.matrices import copy, dot, fill, sum_of
 from ddplang.native.special import INF, NAN, exp
 from ddplang.native.structs import Floats
 from ddplang.sampler.adapt import Phase
@@ -36,8 +36,9 @@ from ddplang.sampler.updates.terms import statistics_of
 MOST_POINTS = 96  # beyond this, diagonalising costs more than the plainer moves
 _LEAST_OBSERVED = 0.4  # share of the levelled information; with less, the drawn observations would hold the units still
 _SCANS = 3
-# The rows of `clusters`: the size n, the log of the predictive law's scale, and then three for each direction.
-_SIZE, _LOG_SCALE, _SUM, _MEAN, _HALF_PRECISION = range(5)
+# The rows of `clusters`: the size n, the log of the predictive law's scale, and then three for each direction:
+# the sum S, the mean r S, and half the precision.
+_SIZE, _LOG_SCALE, _SUM, _MEAN, _HALF = range(5)
 
 
 class Regroup(Collapsed):
@@ -46,7 +47,7 @@ class Regroup(Collapsed):
     scores: Floats  # first c, and then s
     top: Floats
     variances: Floats
-    clusters: list[Floats]
+    clusters: Floats
     log_scales: Floats  # by size, once found
     chances: Floats
 
@@ -60,7 +61,8 @@ class Regroup(Collapsed):
             np.zeros((2, units * self.points)),
             np.zeros((2, self.points)),
         )
-        self.log_scales, self.chances, *self.clusters = np.zeros((4 + 3 * self.points, units + 1))
+        self.log_scales, self.chances = np.zeros((2, units + 1))
+        self.clusters = np.zeros((2 + 3 * self.points) * (units + 1))
 
     @classmethod
     def declines(cls, setting: Setting) -> str | None:
@@ -119,35 +121,38 @@ class Regroup(Collapsed):
                 self.scores[unit * points + i] = dot(turn, shifted(self.forces, unit * points), points)
         return abs(sum_of(self.scores, self.mix.units * points)) < INF
 
+    def row(self, which: int) -> Floats:
+        return shifted(self.clusters, which * (self.mix.units + 1))
+
     def add(self, k: int, unit: int, sign: float) -> None:
         """Adds a unit to cluster k or takes it away, and works out the cluster's predictive law."""
-        clusters = self.clusters
-        clusters[_SIZE][k] = size = clusters[_SIZE][k] + sign
+        room, variances, scores = self.mix.units + 1, self.variances, shifted(self.scores, unit * self.points)
+        self.row(_SIZE)[k] = size = self.row(_SIZE)[k] + sign
+        sums, means, halves = shifted(self.row(_SUM), k), shifted(self.row(_MEAN), k), shifted(self.row(_HALF), k)
         for j in range(self.points):
-            shrunk, sums = self.variances[j] / (1 + size * self.variances[j]), clusters[_SUM + 3 * j]
-            sums[k] = sums[k] + sign * self.scores[unit * self.points + j] if size else 0.0
-            clusters[_MEAN + 3 * j][k], clusters[_HALF_PRECISION + 3 * j][k] = shrunk * sums[k], 0.5 / (1 + shrunk)
+            shrunk, at = variances[j] / (1 + size * variances[j]), 3 * j * room
+            sums[at] = total = sums[at] + sign * scores[j] if size else 0.0
+            means[at], halves[at] = shrunk * total, 0.5 / (1 + shrunk)
         if np.isnan(self.log_scales[int(size)]):
             self.log_scales[int(size)] = 0.0
             for j in range(self.points):
-                self.log_scales[int(size)] += np.log(2 * clusters[_HALF_PRECISION + 3 * j][k]) / 2
-        clusters[_LOG_SCALE][k] = self.log_scales[int(size)]
+                self.log_scales[int(size)] += np.log(2 * halves[3 * j * room]) / 2
+        self.row(_LOG_SCALE)[k] = self.log_scales[int(size)]
 
     def draw_cluster(self, unit: int, count: int) -> int:
         """One of the clusters, or the empty one after them."""
-        chances, sizes, top = self.chances, self.clusters[_SIZE], -INF
-        for k in range(count + 1):
-            chances[k] = self.clusters[_LOG_SCALE][k]
+        chances, sizes, discount, top = self.chances, self.row(_SIZE), self.masses.discount, -INF
+        copy(self.row(_LOG_SCALE), chances, count + 1)
         chances[count] += np.log(self.masses.opening(count)) if count else 0.0
         for j in range(self.points):
-            means, halves = self.clusters[_MEAN + 3 * j], self.clusters[_HALF_PRECISION + 3 * j]
+            means, halves = self.row(_MEAN + 3 * j), self.row(_HALF + 3 * j)
             score = self.scores[unit * self.points + j]
             for k in range(count + 1):
                 chances[k] -= halves[k] * (score - means[k]) ** 2
         for k in range(count + 1):
             top = max(top, chances[k])
         for k in range(count + 1):
-            chances[k] = exp(chances[k] - top) * choose(k < count, sizes[k] - self.masses.discount, 1.0)
+            chances[k] = exp(chances[k] - top) * choose(k < count, sizes[k] - discount, 1.0)
         k, left = 0, self.chain.uniform() * sum_of(chances, count + 1) - chances[0]
         while left > 0 and k < count:
             k += 1
@@ -160,18 +165,17 @@ class Regroup(Collapsed):
             return 0.0
         self.read_partition()
         fill(self.log_scales, units + 1, NAN)
-        for row in range(2 + 3 * self.points):
-            fill(self.clusters[row], units + 1, 0.0)
+        fill(self.clusters, (2 + 3 * self.points) * (units + 1), 0.0)
         for unit in range(units):
             self.add(int(labels[unit]), unit, 1.0)
         self.add(count, 0, 0.0)
         for turn in range(_SCANS * units):
             unit, k = turn % units, int(labels[turn % units])
             self.add(k, unit, -1.0)
-            if self.clusters[_SIZE][k] == 0:  # the last cluster takes its place
+            if self.row(_SIZE)[k] == 0:  # the last cluster takes its place
                 count -= 1
                 for row in range(2 + 3 * self.points):
-                    swap(self.clusters[row], k, count)
+                    swap(self.row(row), k, count)
                 for other in range(units):
                     labels[other] = choose(labels[other] == count, float(k), labels[other])
             labels[unit] = k = self.draw_cluster(unit, count)
