@@ -72,6 +72,7 @@ def test_blanks_are_drawn_given_their_rows():
     assert np.array_equal(np.delete(first, BLANK), np.delete(table["x"], BLANK))
 
 
+@pytest.mark.filterwarnings("error:the fit holds no sampler state")
 def test_a_stored_fit_goes_on(tmp_path):
     fit, _ = regression()
     fit.save(tmp_path / "fit.nc")
@@ -106,7 +107,8 @@ def logistic():
 def test_functionals_of_a_new_and_of_a_fitted_unit():
     fit, _ = logistic()
     m, s, b = draws_of(fit, "msb")
-    assert np.allclose(fit.mean(at={"x": 1}), expit(m + s * NODES + b) @ WEIGHTS / WEIGHTS.sum(), atol=2e-3)
+    risk = expit(m + s * NODES + b) @ WEIGHTS / WEIGHTS.sum()
+    assert np.sqrt(np.mean((np.asarray(fit.mean(at={"x": 1})) - risk) ** 2)) < 0.005 * risk.std()
     assert np.allclose(fit.mean(at={"x": 1, "u": 4}), expit(np.asarray(fit["v"])[..., 4] + b[..., 0]))
     assert np.allclose(fit.cdf([0, 1], response="v"), stats.norm.cdf([0, 1], m, s))
 
