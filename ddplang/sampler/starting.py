@@ -80,7 +80,8 @@ def start_chain(engine: Assembly, rng: np.random.Generator, number: int) -> None
     chain.adapting = True
     if engine.plan.unobserved:
         for kind in (Restore, *(UpdateUnobserved, SliceUnobserved) * 3):
-            engine.part(kind, 0).step()
+            if kind.is_needed(Setting(engine.plan, 0, None)):
+                engine.part(kind, 0).step()
     for mix, plan in list(zip(engine.mixtures, engine.plan.mixtures, strict=True)) * 3:
         if plan.mixture.tail:
             sort_afresh(engine, mix.index)
