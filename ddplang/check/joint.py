@@ -63,7 +63,7 @@ def _read_too_early(program: Program) -> Iterator[Diagnostic]:
         for giver in parents(program, mixture.sticks):
             mend = f"let the kernel of `{_name(giver)}` use the locations; `at` then weighs the components by it"
             yield Diagnostic("circular", f"the masses depend on `{_name(giver)}`", mixture.span, note, mend)
-    uses = [("per", each.per, each.span) for each in (*program.mixtures, *program.latents)]
+    uses = [("per", each.per, each.span) for each in program.with_units]
     for word, column, span in uses + [("labelled by", each.labels, each.span) for each in program.mixtures]:
         if column in program.responses:
             yield Diagnostic(

@@ -71,4 +71,4 @@ def modelled_covariates(program: Program) -> set[Column]:
 
 def unit_columns(program: Program) -> set[Column]:
     """Those that say which rows share a component or a latent draw."""
-    return {each.per for each in (*program.mixtures, *program.latents) if each.per} - {ROW}
+    return {each.per for each in program.with_units if each.per} - {ROW}

@@ -104,7 +104,7 @@ def completed(program: Program, drawn: Collection[Kernel]) -> Program:
     values: dict[Expr, Expr] = {}
     kernels, unobserved = {}, []
     for giver in in_order(program):
-        law = mapped(giver.law, partial(with_values, values=values)) if values else giver.law
+        law: Any = mapped(giver.law, partial(with_values, values=values)) if values else giver.law
         if isinstance(giver, Unobserved):
             unobserved.append(replace(giver, law=law))
             continue

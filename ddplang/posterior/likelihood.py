@@ -65,7 +65,7 @@ def summed_mixture(fitted: Fitted) -> int:
 
 def left_out_column(program: Program) -> Column | None:
     """The unit that each term of the log likelihood is of, unless that is a row."""
-    return next((each.per for each in (*program.mixtures, *program.latents) if each.per not in (None, ROW)), None)
+    return next((each.per for each in program.with_units if each.per not in (None, ROW)), None)
 
 
 def left_out_units(fitted: Fitted) -> Units:

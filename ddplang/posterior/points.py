@@ -156,7 +156,7 @@ def check_levels(fitted: Fitted, columns: Columns, needed: Collection[Column]) -
     inputs = {each for domain in domains for each in domain.inputs}
     units = unit_columns(program)
     laws = [
-        *(giver.law for giver in (*program.kernels, *program.latents)),
+        *(giver.law for giver in program.with_laws),
         *(variable.law for variable in program.variables),
     ]
     sticks = [stick for mixture in program.mixtures for stick in mixture.sticks]

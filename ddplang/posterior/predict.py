@@ -94,7 +94,7 @@ def _given(program: Program, name: str | None, given: object) -> tuple[set[Colum
         for each, column in zip(kernel.names, kernel.columns, strict=False)
         if each != name
     }
-    listed = given if isinstance(given, list | tuple | set) else [given]
+    listed: Any = given if isinstance(given, list | tuple | set) else [given]
     asked = [each for one in listed for each in [e for e in responses_in(program, one) if e != name] or [one]]
     for each in (each for each in asked if not isinstance(each, str) or each not in named):
         hint = suggestion(str(each), named) or f"it can name {', '.join(named) or 'none'}"

@@ -46,7 +46,7 @@ def kind_of(column: Column) -> str:
     return column.kind if isinstance(column, Node) else WHOLE
 
 
-LOG_WEIGHT = node_column(LINE, "weight")
+LOG_WEIGHT: Column = node_column(LINE, "weight")
 
 
 @dataclass(frozen=True)

@@ -179,8 +179,8 @@ class Replicas:
                 found = np.empty((len(some.samples), units.count))
                 reader = Reader(some, self.design, routine, units.rows, pinned, fields, given)
                 reader.run(weigh_units, units.count, found.__setitem__)
-                found = found.reshape(len(found), chosen.stop - chosen.start, -1)
-                parts.append(found if by_unit else np.add.reduceat(found, self.units.starts[:-1], axis=-1))
+                by_node = found.reshape(len(found), chosen.stop - chosen.start, -1)
+                parts.append(by_node if by_unit else np.add.reduceat(by_node, self.units.starts[:-1], axis=-1))
             yield draws, np.concatenate(parts, axis=1) + weights
 
     def integrated(

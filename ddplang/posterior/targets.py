@@ -51,5 +51,6 @@ def unobserved_targets(program: Program) -> dict[str, Target]:
 def target_named(program: Program, name: str) -> Target | None:
     for kernel in (each for each in program.kernels if name in each.names):
         law = marginal(kernel, name)
-        return law and Target(law, None if kernel.how == "between" else kernel.columns[kernel.names.index(name)].leaf)
+        leaf = None if kernel.how == "between" else kernel.columns[kernel.names.index(name)].leaf
+        return Target(law, leaf) if law else None
     return unobserved_targets(program).get(name)

@@ -12,6 +12,7 @@ RISING = {"locations": f"{ORDERED}; m ~ Normal(0, 1)"}
 CASES = {
     "a covariate with a kernel": (model("kernel x ~ Normal(mu, 1)", kernel=READS_X), ""),
     "a circle": (model("kernel x ~ Normal(y, 1)", kernel=READS_X), "circular"),
+    "a circle through a draw": (model("latent u ~ Normal(y, 1)", kernel=READS_U), "circular"),
     "its own covariate": (model(kernel="y ~ Normal(mu + y, 1)"), "circular"),
     "a response in the masses": (model(X, masses="a ~ Normal(0, 1); V = logistic(a + x)"), "circular"),
     "a latent draw in the masses": (model("latent u ~ Beta(1, 1)", masses="V = u"), "circular"),
@@ -28,6 +29,10 @@ CASES = {
     "an order through a draw": (model(f"{ORDER}; latent u ~ Normal(mu(g), 1)", kernel=READS_U, **RISING), ""),
     "an order that a draw reverses": (
         model(f"{ORDER}; latent u ~ Normal(mu(g), 1)", kernel="y ~ Normal(-u, 1)", **RISING),
+        "order-kernel",
+    ),
+    "a draw that the order lowers": (
+        model(f"{ORDER}; latent u ~ Normal(-mu(g), 1)", kernel=READS_U, **RISING),
         "order-kernel",
     ),
     "an ordered column that tells of the component": (
