@@ -65,7 +65,7 @@ def recording_columns(kernels: Iterable[Kernel]) -> set[Column]:
 
 def _model_expressions(program: Program) -> list[Expr]:
     nodes = [each for variable in program.variables for each in variable.law.arguments]
-    nodes += [each for giver in (*program.written.kernels, *program.latents) for each in giver.law.arguments]
+    nodes += [each for giver in program.written.with_laws for each in giver.law.arguments]
     nodes += [each for process in program.processes for each in (process.value, *process.inputs)]
     nodes += [each for requirement in program.requirements for each in flattened(requirement.subject)]
     return nodes + [constant.default for constant in program.constants]

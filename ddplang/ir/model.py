@@ -295,6 +295,10 @@ class Unobserved:
         return self.variables[0].domain
 
     @property
+    def span(self) -> Span:
+        return self.variables[0].span
+
+    @property
     def reads(self) -> tuple[Expr, ...]:
         """A row's stored numbers."""
         return tuple(item(variable.leaf, self.domain.position) for variable in self.variables)
@@ -366,6 +370,16 @@ class Program:
     @cached_property
     def responses(self) -> set[Column]:
         return {column for kernel in (*self.kernels, *self.written.kernels) for column in kernel.columns}
+
+    @property
+    def with_units(self) -> tuple[Mixture | Latent, ...]:
+        """All that can have a `per`."""
+        return (*self.mixtures, *self.latents)
+
+    @property
+    def with_laws(self) -> tuple[Kernel | Latent, ...]:
+        """All that give a row its values."""
+        return (*self.kernels, *self.latents)
 
     def plain(self, columns: Iterable[Column]) -> set[Column]:
         """With the columns of each set in its place, if they have been unrolled."""
