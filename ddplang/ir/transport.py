@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import reduce
 from typing import NamedTuple
 
 from ddplang.families.base import Distribution, Family
@@ -33,6 +34,7 @@ from ddplang.symbolic.expr import (
     unrefined,
     where,
 )
+from ddplang.symbolic.loops import sum_over
 
 
 class Site(NamedTuple):
@@ -65,7 +67,10 @@ def likelihood_of(program: Program, unobserved: Unobserved) -> Expr:
         for giver in readers
         for each in (pieces(giver) if isinstance(giver, Kernel) else [unobserved_piece(giver)])
     )
-    return total(where(piece.only_if, unrefined(piece.value), 0) for piece in terms)
+    return total(
+        reduce(lambda body, index: sum_over(index, body), each.across, where(each.only_if, unrefined(each.value), 0))
+        for each in terms
+    )
 
 
 def site_numbers(program: Program, unobserved: Unobserved, coefficients: Sequence[Expr] = ()) -> list[Expr]:

@@ -95,6 +95,17 @@ def test_the_standard_form_keeps_the_joint_distribution(plant):
     assert bool(failures(scores)) == bool(plant)
 
 
+@pytest.mark.slow
+def test_a_set_of_items_reads_one_draw():
+    source = """
+        data y[]: flag from "f1", "f2", "f3"
+        hard[y] ~ Normal(0, 1); level ~ Normal(0, 1)
+        mixture G { locations { mu ~ Normal(0, 1) }; masses dirichlet(1) }
+        latent ability ~ Normal(mu, 1)
+        kernel y ~ Bernoulli(logistic(level + ability - hard))"""
+    assert not failures(joint_test(compiled(source), TABLE, 2000)[0])
+
+
 @cache
 def logistic():
     rng = np.random.default_rng(1)
