@@ -46,6 +46,6 @@ def _output(name: str) -> Iterator[None]:
 def redirected_as_utf8() -> Iterator[None]:
     """Windows would use its local code page, which lacks most letters, and which ddplang would not read back."""
     if isinstance(sys.stdin, io.TextIOWrapper) and sys.stdin is sys.__stdin__ and not sys.stdin.isatty():
-        sys.stdin.reconfigure(encoding="utf-8-sig")
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="surrogateescape")
     with _output("stdout"), _output("stderr"):
         yield
