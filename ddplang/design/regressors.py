@@ -16,7 +16,6 @@ import numpy as np
 from ddplang.analysis.evaluate import NeedsData
 from ddplang.design.axes import Axes
 from ddplang.diagnostics import DataError, suggestion
-from ddplang.ir.expressions import is_group
 from ddplang.ir.regressors import Operand, Part, Regressors
 from ddplang.symbolic.expr import ONE, Expr, mul, rebuild
 from ddplang.symbolic.loops import at_index
@@ -51,14 +50,18 @@ def _columns(operand: Operand, fitted: Axes) -> Iterator[tuple[str, Expr]]:
         yield label, at_index(operand.value, operand.index, position)
 
 
+def _levels(value: Expr, design: Axes) -> list[str] | None:
+    """None for a number."""
+    return design.columns.labels.get(design.name_of(value)) if value.op == "column" else None
+
+
 def _variates(operand: Operand, fitted: Axes) -> Iterator[Variate]:
     if not fitted.has(operand.value):
         raise DataError(f"`Linear` standardises `{operand.text}`, so it needs recorded values", "give a table of them")
     for position, (label, value) in enumerate(_columns(operand, fitted)):
-        if not is_group(value):
+        if (levels := _levels(value, fitted)) is None:
             yield Variate(operand, label, value, position)
             continue
-        levels = fitted.columns.labels[fitted.name_of(value)]
         if len(levels) < 2:
             raise DataError(f"`{label}` has only one level, so it has no effect to estimate", "remove it from `Linear`")
         if len(levels) > MAX_LEVELS:
@@ -115,11 +118,13 @@ def _constant(regressor: Regressor, value: float) -> DataError:
 
 def _refuse_new_levels(operand: Operand, design: Axes) -> None:
     """Their indicators would all be 0, as the first level's are."""
-    for label, value in _columns(operand, design.fitted) if is_group(operand.value) else ():
-        name, codes = design.name_of(value), design.by_row(value)
-        fitted = design.fitted.columns.labels[name]
+    for label, value in _columns(operand, design.fitted):
+        fitted, levels = _levels(value, design.fitted), _levels(value, design)
+        if fitted is None or levels is None:
+            continue
+        codes = design.by_row(value)
         for code in np.unique(codes[~np.isnan(codes)]).astype(int):
-            if (level := design.columns.labels[name][code]) not in fitted:
+            if (level := levels[code]) not in fitted:
                 problem = f"`{label}` was never `{level}` in the fitted rows, so `Linear` has no coefficient for it"
                 raise DataError(problem, suggestion(level, fitted) or f"its levels are {', '.join(fitted[:30])}")
 

@@ -8,7 +8,7 @@ from ddplang.ir.expressions import arguments_of, lower
 from ddplang.ir.laws import draw_scalar, scalar_law
 from ddplang.ir.model import Along, Quantity
 from ddplang.ir.regressors import Coefficients, Operand, Regressors
-from ddplang.ir.scope import Scope
+from ddplang.ir.scope import Scope, is_mixed
 from ddplang.symbolic.expr import Expr
 from ddplang.symbolic.loops import sum_over
 from ddplang.syntax import tree
@@ -29,11 +29,12 @@ def lower_linear(declaration: tree.Declaration, scope: Scope) -> Expr:
     prior = arguments_of(replace(node, arguments=keywords), scope, ["coef"])["coef"]
     regressors = _regressors([each for each in node.arguments if each not in keywords], scope)
     drawn = draw_scalar(name, scalar_law(prior, scope), prior, scope, regressors, step=True)
+    quantities = [Quantity(name, Coefficients(drawn, regressors).per_unit, regressors)]
+    if drawn.indicator:
+        quantities.append(Quantity(f"{name}.included", drawn.indicator.stored, regressors, declared=False))
+    scope.quantities.extend(quantities)
     if scope.mixture is None:
-        quantities, name = scope.collector.quantities, scope.prefix + name
-        quantities.append(Quantity(name, Coefficients(drawn, regressors).per_unit, regressors))
-        if drawn.indicator:
-            quantities.append(Quantity(f"{name}.included", drawn.indicator.stored, regressors, declared=False))
+        scope.collector.quantities += [replace(each, name=scope.prefix + each.name) for each in quantities]
     return sum_over(regressors.index, drawn.value * regressors.standardised)
 
 
@@ -49,7 +50,8 @@ def _regressors(nodes: list[tree.Node], scope: Scope) -> Regressors:
 
 
 def _operand(node: tree.Node, scope: Scope) -> Operand:
-    lowered, text = lower(node, scope), " ".join(node.span.text.split())
+    text, entry = " ".join(node.span.text.split()), scope.find(node.text) if isinstance(node, tree.Name) else None
+    lowered = entry.resolve() if entry and is_mixed(entry.resolve()) else lower(node, scope)
     value = lowered.entry if isinstance(lowered, Along) else lowered
     if not isinstance(value, Expr):
         note, mend = "a term is a number, a flag, a group or a set of columns", "list each as a term of its own"

@@ -12,12 +12,13 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cache, cached_property
+from itertools import product
 from typing import Any
 
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import family_of
 from ddplang.ir.domains import Positions
-from ddplang.ir.model import Column, Drawn, Program, Variable
+from ddplang.ir.model import Drawn, Program, Variable
 from ddplang.plan.factors import Posterior, of_kind, prior_factor
 from ddplang.plan.routines import Add, Draw, Routine, Statement
 from ddplang.symbolic.expr import KEY, Expr, number, rebuild, substitute, total, walk
@@ -30,6 +31,7 @@ LEAST_TERMS = 5
 _SIGNS = {"add": (1, 1), "sub": (1, -1)}
 
 Place = tuple[Expr, int]  # a sum, and the position of one of its terms
+Terms = tuple[Expr, ...]
 
 
 class _Unlike(Exception):
@@ -42,15 +44,14 @@ class _Strand:
     variables: tuple[Variable, ...]
 
 
-def _is_data(node: Expr, responses: set[Column]) -> bool:
-    """Whether it can be an entry of a table. A response is not, as a draw may come to take its place."""
-    return node.known and node.op != "array" and not indices_in(node) and responses.isdisjoint(node.sources("column"))
+def _is_data(node: Expr) -> bool:
+    """Whether it is a number that the data settle, in each row or once."""
+    return node.known and node.op not in ("array", "listed") and not indices_in(node)
 
 
 @dataclass
 class _Roll:
     strands: Sequence[_Strand]
-    responses: set[Column]
     vectors: dict[tuple[Variable, ...], Variable] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -71,7 +72,7 @@ class _Roll:
         first = nodes[0]
         if all(node is first for node in nodes):
             return first
-        if all(_is_data(node, self.responses) for node in nodes):
+        if all(map(_is_data, nodes)):
             return Expr("chosen", self.axis.index, *nodes)
         if first.op == "variable" and (vector := self.vectors.get(tuple(node.data for node in nodes))):
             return vector.stored
@@ -95,9 +96,14 @@ def _expressions(add: Add) -> tuple[Expr, Expr, Expr]:
     return add.index, add.value, add.only_if
 
 
+def _signed(sign: float, node: Expr) -> Expr:
+    """The product is not simplified, so that terms of both signs have one shape."""
+    return Expr("mul", number(-sign), -node) if node.op == "neg" else Expr("mul", number(sign), node)
+
+
 def _long_sums(roots: Sequence[Expr]) -> dict[Expr, list[Expr]]:
     """With their terms, innermost first. A part of a sum that something else reads too is a sum of its own."""
-    nodes = list(walk(*roots, stop=lambda node: node.known or node.operator.binds is not None))
+    nodes = list(walk(*roots, stop=lambda node: node.known))
     readers = Counter([*dict.fromkeys(roots), *(arg for node in nodes for arg in node.args)])
     inner = {arg for node in nodes if node.op in _SIGNS for arg in node.args if readers[arg] == 1 and not arg.known}
 
@@ -107,8 +113,8 @@ def _long_sums(roots: Sequence[Expr]) -> dict[Expr, list[Expr]]:
             node, sign = pending.pop()
             if node.op in _SIGNS and (node is root or node in inner):
                 pending += [(arg, sign * own) for arg, own in zip(node.args, _SIGNS[node.op], strict=True)][::-1]
-            else:  # the product is not simplified, so that terms of both signs have one shape
-                yield Expr("mul", number(-sign), -node) if node.op == "neg" else Expr("mul", number(sign), node)
+            else:
+                yield _signed(sign, node)
 
     sums = {node: list(terms_of(node)) for node in nodes if node.op in _SIGNS and not (node in inner or node.known)}
     return {node: terms for node, terms in sums.items() if len(terms) >= LEAST_TERMS}
@@ -151,8 +157,8 @@ def _shape(strand: _Strand, sums: Mapping[Expr, Sequence[Expr]], program: Progra
         laws.append((type(law), type(family_of(law)), law.name, variable.mixture, variable.in_masses, variable.scale))
     own = {variable.leaf: position for position, variable in enumerate(strand.variables)}
     numbers, shapes = dict[Expr, int](), dict[Hashable, int]()
-    for node in walk(*roots, stop=lambda node: node in sums or _is_data(node, program.responses)):
-        if node in own or node in sums or _is_data(node, program.responses):
+    for node in walk(*roots, stop=lambda node: node in sums or _is_data(node)):
+        if node in own or node in sums or _is_data(node):
             shape: Hashable = node if node in sums else own.get(node)
         else:
             shape = node.op, node.data, tuple(numbers[arg] for arg in node.args)
@@ -163,7 +169,7 @@ def _shape(strand: _Strand, sums: Mapping[Expr, Sequence[Expr]], program: Progra
 @dataclass(frozen=True)
 class Rolling:
     rolls: Sequence[_Roll] = ()
-    sums: Mapping[Expr, Expr] = field(default_factory=dict)  # each as it was written, and with its loops
+    loops: Mapping[Terms, Expr] = field(default_factory=dict)
 
     @staticmethod
     def of(posterior: Posterior) -> Rolling:
@@ -175,8 +181,8 @@ class Rolling:
         alike: dict[Hashable, list[_Strand]] = {}
         for strand in _strands(program, roots, written):
             alike.setdefault(_shape(strand, written, program), []).append(strand)
-        rolls = [_Roll(strands, program.responses) for strands in alike.values() if len(strands) >= LEAST_TERMS]
-        rolling = Rolling(rolls, _with_loops(written, rolls, program))
+        rolls = [_Roll(strands) for strands in alike.values() if len(strands) >= LEAST_TERMS]
+        rolling = Rolling(rolls, _loops(written, rolls, program))
         # An update of a vector would miss a factor that still read one of its members.
         factors = (factor for factor in posterior.factors if factor.prior_of not in rolling.vector_of)
         read = {each for factor in factors for each in rolling.expression(factor.value).sources("variable")}
@@ -194,7 +200,17 @@ class Rolling:
         return list(dict.fromkeys(self.vector_of.get(each, each) for each in written))
 
     def expression(self, written: Expr) -> Expr:
-        return substitute(written, self.sums)
+        """With a loop in place of its terms, in each sum that has all of them."""
+        rolled: dict[Expr, Expr] = {}
+        for whole, terms in _long_sums([written]).items() if self.loops else ():
+            left, loops = Counter(terms), []
+            for own, loop in self.loops.items():
+                if Counter(own) <= left:
+                    left, loops = left - Counter(own), [*loops, loop]
+            if loops:
+                others = [term.args[0] * term.args[1] for term in left.elements()]
+                rolled[whole] = substitute(total([*others, *loops]), rolled)
+        return substitute(written, rolled) if rolled else written
 
     def posterior(self, written: Posterior) -> Posterior:
         """In terms of the vectors, for the rules that choose updates."""
@@ -228,21 +244,18 @@ class Rolling:
         return replace(written, value=self.expression(written.value))
 
 
-def _with_loops(written: Mapping[Expr, Sequence[Expr]], rolls: Sequence[_Roll], program: Program) -> dict[Expr, Expr]:
-    sums: dict[Expr, Expr] = {}
-    for whole, terms in written.items():
-        left, loops = dict(enumerate(terms)), []
-        for roll in rolls:
-            if own := [position for strand in roll.strands for each, position in strand.places if each is whole]:
-                loops.append(sum_over(roll.axis.index, roll.joined([left.pop(position) for position in own])))
-        if loops:
-            sums[whole] = substitute(total([*(term.args[0] * term.args[1] for term in left.values()), *loops]), sums)
-    # A factor has each kind of component apart.
-    for mixture in (each for each in program.mixtures if each.head):
-        apart = {(whole, kind) for whole in sums if mixture.kind in whole.leaves for kind in mixture.kinds}
-        fixed = {of_kind(whole, mixture, kind): of_kind(sums[whole], mixture, kind) for whole, kind in apart}
-        sums |= {whole: rolled for whole, rolled in fixed.items() if len(whole.sources("variable")) >= LEAST_TERMS}
-    return sums
+def _loops(written: Mapping[Expr, Sequence[Expr]], rolls: Sequence[_Roll], program: Program) -> dict[Terms, Expr]:
+    loops = {}
+    for whole, roll in product(written, rolls):
+        if own := [written[whole][k] for strand in roll.strands for each, k in strand.places if each is whole]:
+            loops[tuple(own)] = sum_over(roll.axis.index, roll.joined(own))
+    for mixture in program.mixtures:  # a factor has each kind of component apart
+        for (terms, loop), kind in product(list(loops.items()), mixture.kinds):
+            own = [_signed(term.args[0].data, of_kind(term.args[1], mixture, kind)) for term in terms]
+            if not any(term.known for term in own):
+                loops[tuple(own)] = of_kind(loop, mixture, kind)
+    # A sum may be taken from something else, and then merges into that one with the opposite signs.
+    return loops | {tuple(_signed(-t.args[0].data, t.args[1]) for t in terms): -loop for terms, loop in loops.items()}
 
 
 def _with_looped(statements: Sequence[Statement], roll: _Roll) -> list[Statement]:

@@ -61,47 +61,62 @@ def mixed_coefficients(fitted: Fitted) -> dict[str, Draws]:
     return {key: draws for part in parts for key, draws in part.items()}
 
 
+def _chosen(program: Program, name: str | None) -> tuple[str, Coefficients]:
+    if not (linears := reported_linears(program)):
+        hint = "one in masses has none to report" if coefficients_of(program) else "this model has none"
+        raise UsageError(f"coefficients are those of a shared `Linear`, or of one in locations; {hint}")
+    if name is None and len(linears) > 1:
+        raise UsageError(f"the model has more than one `Linear`, so give a `name`: {', '.join(linears)}")
+    if (name := next(iter(linears)) if name is None else str(name)) not in linears:
+        hint = suggestion(name, linears) or f"the model has {', '.join(linears)}"
+        raise UsageError(f"`{name}` is not a `Linear` with coefficients to report; {hint}")
+    return name, linears[name]
+
+
 @dataclass(frozen=True)
 class Forest:
-    """The draws of one `Linear`'s coefficients, as they are to be shown."""
+    """The draws of one `Linear`'s coefficients, for one unit or one sd of each regressor."""
 
     name: str
     draws: Draws
     spread: Draws | None  # between components
     included: Draws | None
     per: str
-    ratios: bool
+    scale: str
 
     @staticmethod
-    def asked(fitted: Fitted, quantities: dict[str, Draws], name: str | None, per: str, ratios: bool) -> Forest:
-        linears = reported_linears(fitted.program)
-        if not linears:
-            hint = "one in masses has none to report" if coefficients_of(fitted.program) else "this model has none"
-            raise UsageError(f"coefficients are those of a shared `Linear`, or of one in locations; {hint}")
-        if name is None and len(linears) > 1:
-            raise UsageError(f"the model has more than one `Linear`, so give a `name`: {', '.join(linears)}")
-        if (name := name or next(iter(linears))) not in linears:
-            hint = suggestion(str(name), linears) or f"the model has {', '.join(linears)}"
-            raise UsageError(f"`{name}` is not a `Linear` with coefficients to report; {hint}")
+    def asked(fitted: Fitted, name: str | None, per: str, scale: str) -> Forest:
+        name, linear = _chosen(fitted.program, name)
         if per not in ("unit", "sd"):
             raise UsageError(f'`per` is "unit" or "sd", not {per!r}')
-        if ratios not in (True, False):
-            raise UsageError(f"`ratios` is True or False, not {ratios!r}")
-        step = fitted.design.evaluate(linears[name].regressors.sd)[:, 0] if per == "sd" else 1.0
-        spread = quantities[f"{name}.sd"] * step if linears[name].variable.mixture is not None else None
-        return Forest(name, quantities[name] * step, spread, quantities.get(f"{name}.included"), per, ratios)
+        if scale not in ("difference", "ratio"):
+            raise UsageError(f'the `scale` of coefficients is "difference" or "ratio", not {scale!r}')
+        is_shared = linear.variable.mixture is None
+        found = fitted.quantities() if is_shared else _mass_weighted(fitted, name, linear)
+        step = fitted.design.evaluate(linear.regressors.sd)[:, 0] if per == "sd" else 1.0
+        draws, spread = found[name] * step, None if is_shared else found[f"{name}.sd"] * step
+        return Forest(name, draws, spread, found.get(f"{name}.included"), per, scale)
 
     @property
     def what(self) -> str:
-        return f"{'ratio' if self.ratios else 'coefficient'} for one {self.per} of the regressor"
+        return f"{'exp(coefficient)' if self.scale == 'ratio' else 'coefficient'} for one {self.per} of the regressor"
 
     @property
     def title(self) -> str:
         return f"{'Coefficients' if self.spread is None else 'Mass-weighted mean coefficients'} of {self.name}"
 
+    @property
+    def notes(self) -> list[str]:
+        notes = ["A level is compared with the first of its group."] * any("=" in each for each in self.draws.labels)
+        if self.included is not None:
+            what = "posterior probability" if self.spread is None else "mean share of the mass"
+            notes.append(f"Each figure counts the zeros, and `included` is the {what} of not being left out.")
+        return notes
+
     def table(self, level: float) -> Table:
         with np.errstate(over="ignore"):
-            table = (Draws.of(np.exp(self.draws), self.draws.axes) if self.ratios else self.draws).summary(level)
+            shown = Draws.of(np.exp(self.draws), self.draws.axes) if self.scale == "ratio" else self.draws
+        table = shown.summary(level)
         further = {"p_positive": self.draws > 0, "included": self.included, "component_sd": self.spread}
         for column, draws in further.items():
             for row, mean in zip(table, () if draws is None else np.asarray(draws).mean(axis=(0, 1)), strict=False):

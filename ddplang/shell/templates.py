@@ -11,6 +11,9 @@ from ddplang.resources import resource_folder
 _COLUMN = re.compile(r"^data (\w+)(\[\])?: \w+", re.MULTILINE)
 # In a template, a line that opens with `#<` takes the place of the one before it where the response falls.
 _IF_FALLING = re.compile(r"^(.*)\n#<(.*)$", re.MULTILINE)
+# Where there are further covariates, one that opens with `#=` does so, and one that opens with `#+` is added.
+_IF_ADJUSTED, _ADDED = re.compile(r"^(.*)\n#=(.*)$", re.MULTILINE), re.compile(r"^#\+(.*\n)", re.MULTILINE)
+_COVARIATES = "others"
 _TREND, _ORDINAL = "{ increasing }", ": ordinal\n"
 
 
@@ -30,13 +33,27 @@ def _quoted(text: str) -> str:
     return f'"{text}"'
 
 
-def starter(name: str, headers: Mapping[str, str], levels: str | None = None, decreasing: bool = False) -> str:
+def starter(
+    name: str,
+    headers: Mapping[str, str],
+    levels: str | None = None,
+    decreasing: bool = False,
+    adjust: str | None = None,
+) -> str:
     sources = _sources()
     if name not in sources:
         raise UsageError(
             f"there is no template `{name}`; {suggestion(name, sources) or 'choose from ' + ', '.join(sources)}"
         )
     text = _IF_FALLING.sub(r"\2" if decreasing else r"\1", sources[name])
+    if adjust is not None:
+        if not _ADDED.search(text):
+            takers = " and ".join(f"`{each}`" for each, source in sources.items() if _ADDED.search(source))
+            raise UsageError(f"`{name}` takes no further covariates; {takers} do")
+        if not all(map(str.strip, adjust.split(","))):
+            raise UsageError("`--adjust` lists one or more headers, as in age,sex")
+        headers = {**headers, _COVARIATES: adjust}
+    text = _ADDED.sub(r"\1" * (adjust is not None), _IF_ADJUSTED.sub(r"\1" if adjust is None else r"\2", text))
     columns = [column for column, _ in _COLUMN.findall(text)]
     for column in headers.keys() - set(columns):
         raise UsageError(f"`{name}` has no column `{column}`; it has {', '.join(columns)}")
