@@ -35,7 +35,7 @@ from ddplang.symbolic.interval import (
 )
 from ddplang.symbolic.loops import indices_in
 
-COLUMN_RANGES = {"real": REAL, "positive": POSITIVE, "count": COUNT, "flag": FLAG, "group": COUNT}
+COLUMN_RANGES = {"real": REAL, "positive": POSITIVE, "count": COUNT, "flag": FLAG, "group": COUNT, "mixed": REAL}
 _OF_SUMMARY = {**dict.fromkeys(("sd", "var", "mad", "resolution"), POSITIVE), "knee": NON_NEGATIVE, "cov": REAL}
 
 # Each `if` doubles the cases to look at. Past these, its branches are bounded without using its condition.

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ddplang.plots import estimands, profiles
+from ddplang.plots import estimands, forest, profiles
 from ddplang.plots.cases import cases_of
 from ddplang.plots.marks import Chart
 from ddplang.plots.subject import Subject
 from ddplang.posterior import partitions
+from ddplang.posterior.coefficients import Forest
 from ddplang.posterior.estimands import effects
 from ddplang.posterior.estimands.comparison import Comparison
 from ddplang.posterior.estimands.incidence import Competing
@@ -150,10 +151,19 @@ def cluster_profiles(fitted: Fitted, *, mixture: str | None = None, loss: str = 
     )
 
 
+def coefficients(
+    fitted: Fitted, *, name: str | None = None, per: str = "unit", scale: str = "difference", level: float = 0.95
+) -> Answer:
+    found = Forest.asked(fitted, name, per, scale)
+    title = f"{found.title}, for one {per} of each regressor" + ", as ratios" * (scale == "ratio")
+    return Answer(title, found.table(level), partial(forest.found_forest_chart, found, level), found.notes)
+
+
 ANSWERS: dict[str, Callable[..., Answer]] = {
     "effect": effect,
     "auc": auc,
     "roc": roc,
     "incidence": incidence,
     "profiles": cluster_profiles,
+    "forest": coefficients,
 }

@@ -14,7 +14,18 @@ from ddplang.api.results import Results
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.unrolling import some_responses
-from ddplang.plots import along, benchmark, checks, components, distributions, estimands, maps, ordering, profiles
+from ddplang.plots import (
+    along,
+    benchmark,
+    checks,
+    components,
+    distributions,
+    estimands,
+    forest,
+    maps,
+    ordering,
+    profiles,
+)
 from ddplang.plots.cases import By
 from ddplang.plots.marks import Chart
 from ddplang.plots.subject import Subject
@@ -58,6 +69,7 @@ _OF_DRAWS: dict[str, Callable[..., Chart]] = {
     "effect": estimands.effect_chart,
     "roc": estimands.roc_chart,
     "incidence": estimands.incidence_chart,
+    "forest": forest.forest_chart,
     "profiles": profiles.profiles_chart,
     "classes": components.classes_chart,
     "clusters": components.clusters_chart,

@@ -45,6 +45,7 @@ class Plotting(Results):
     plot_effect = _plot_of("effect", "The standardised effect of setting `column` to `b` rather than `a`.")
     plot_roc = _plot_of("roc", "The ROC curve for telling `b` of `column` from `a`, over the empirical one.")
     plot_incidence = _plot_of("incidence", "Cumulative incidences `by` group, over Aalen-Johansen estimates.")
+    plot_forest = _plot_of("forest", "The coefficients of a `Linear`, with their intervals.")
     plot_profiles = _plot_of("profiles", "Each cluster's share, and the locations of its members.")
     plot_classes = _plot_of("classes", "Each row's probability of each head component and of the tail.")
     plot_clusters = _plot_of("clusters", "The posterior of the number of occupied components.")

@@ -9,6 +9,7 @@ from ddplang.api import answers
 from ddplang.api.answers import Answer
 from ddplang.plots.cases import levels_of
 from ddplang.plots.subject import Subject
+from ddplang.posterior.coefficients import reported_linears
 from ddplang.posterior.doses import individual_law
 from ddplang.posterior.estimands.incidence import rivals
 from ddplang.posterior.fitted import Fitted
@@ -58,6 +59,7 @@ def questions(fitted: Fitted) -> dict[str, list[Question]]:
     ]
     mixtures = [each for each in fitted.program.mixtures if fitted.problem.units[each.index].count <= _MOST_UNITS]
     return {
+        "coefficients": [partial(answers.coefficients, fitted, name=name) for name in reported_linears(fitted.program)],
         "incidence": [partial(answers.incidence, few, among=names) for names in rivals(fitted)],
         "effects": [*effects[:_MOST_EFFECTS]],
         "roc": [*curves[:1]],

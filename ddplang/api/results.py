@@ -7,9 +7,10 @@ from ddplang.api.methods.distributions import Distributions
 from ddplang.api.methods.estimating import Estimating
 from ddplang.api.methods.predicting import Predicting
 from ddplang.api.methods.priors import Priors
+from ddplang.api.methods.regression import Regression
 from ddplang.api.methods.scoring import Scoring
 from ddplang.api.methods.testing import Testing
 
 
-class Results(Clustering, Distributions, Estimating, Predicting, Priors, Scoring, Testing):
+class Results(Clustering, Distributions, Estimating, Predicting, Priors, Regression, Scoring, Testing):
     pass

@@ -127,6 +127,13 @@ class Table:
             raise self._error(header, column, np.flatnonzero(wrong), f"it must hold {expected}", _RETYPE)
         return values
 
+    def holds_labels(self, header: str) -> bool:
+        """Whether it is a factor, or text of which no cell is a number or a date."""
+        column = self.cells(header)
+        texts = {cell.strip() for cell in column} - MISSING_LEVELS if isinstance(column, list) else set()
+        is_text = bool(texts) and not any(ANY_NUMBER.fullmatch(text) or dates.looks_like_date(text) for text in texts)
+        return is_text or self.categories(header) is not None
+
     def _heed_labels(self, header: str, codes: NDArray[np.float64], kind: str, categories: Categories) -> None:
         """Labelled codes are numbers as they stand, unless the labels say otherwise."""
         if kind == "flag":

@@ -76,7 +76,7 @@ class Design(Axes):
             columns = replace(columns, members=listed_members(program) | columns.members)
             listed = {each.name: each.levels for each in program.columns if not each.patterns}
             known = listed | columns.labels | columns.members
-            program = unrolled(program, {each: known.get(each.name, ()) for each in program.columns})
+            program = unrolled(program, {each: known.get(each.name, ()) for each in program.columns}, columns.labels)
         super().__init__(columns, constants, fitted)
         self.program = program
         self._distinct: dict[tuple[Expr, ...], Distinct] = {}

@@ -59,7 +59,11 @@ def _located(
     headers = headers_in(table, plain, renamed)
     headers = {column: header for column, header in headers.items() if column in needed or table.has(header)}
     names = member_names(program, {each: headers_of(each.name, patterns[each], table, each in needed) for each in sets})
-    members = [member(owner, name) for owner in sets for name in names[owner.name]]
+    members = [
+        member(owner, name, lambda each: table.holds_labels(each.header))
+        for owner in sets
+        for name in names[owner.name]
+    ]
     return table, headers | {column: column.header for column in members}
 
 

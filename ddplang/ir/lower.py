@@ -30,7 +30,7 @@ from ddplang.symbolic.interval import OPEN_UNIT, POSITIVE, Interval
 from ddplang.syntax import tree
 from ddplang.syntax.parser import parse
 
-COLUMN_TYPES = ["real", "positive", "count", "flag", "group", "ordinal"]
+COLUMN_TYPES = ["real", "positive", "count", "flag", "group", "ordinal", "mixed"]
 
 
 def lower_source(source: Source, stored_imports: Mapping[str, Source] | None = None) -> Program:
@@ -128,6 +128,9 @@ def _declare_top_level(node: tree.Node, top: Scope) -> None:
 def _column(name: tree.Name, node: tree.Data, scope: Scope) -> Value:
     if node.type.text not in COLUMN_TYPES:
         raise unknown(node.type, "column type", COLUMN_TYPES)
+    if node.type.text == "mixed" and not isinstance(name, tree.SetName):
+        note, mend = "it is for a set of covariates, some of which are groups", f"write `data {name.text}[]: mixed`"
+        raise scope.type_error("only a set can be `mixed`", node.type, note, mend)
     return lower_column(name, node, scope)
 
 

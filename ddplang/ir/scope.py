@@ -13,6 +13,7 @@ from ddplang.ir.model import Drawn, Latent, Process, Quantity, Requirement, Vari
 from ddplang.symbolic.arrays import Matrix
 from ddplang.symbolic.expr import ONE, Expr
 from ddplang.symbolic.interval import Interval
+from ddplang.symbolic.loops import Along
 from ddplang.syntax import tree
 
 MAX_NAMES = 2_000
@@ -197,8 +198,19 @@ class Scope:
                 mend = "write " + " or ".join(f"`{owner}.{reference.text}`" for owner in binding.owners)
                 message = f"several mixtures have a location `{reference.text}`"
                 raise self.type_error(message, reference, "the name alone does not say which is meant", mend)
+            if is_mixed(binding):
+                note, mend = "its columns may be groups, which are not numbers", "declare it with one type"
+                raise self.type_error(
+                    f"`{reference.text}` is `mixed`, so only `Linear` can read it", reference, note, mend
+                )
             return binding
         raise unknown(reference, "name", [*self.names(), *builtins])
+
+
+def is_mixed(binding: object) -> bool:
+    """Whether it is a set of columns whose types the data settle."""
+    leaf = binding.entry if isinstance(binding, Along) else None
+    return isinstance(leaf, Expr) and leaf.op == "column" and leaf.data.type == "mixed"
 
 
 def unknown(name: tree.Name, what: str, known: Sequence[str]) -> ModelError:

@@ -5,7 +5,7 @@ The position of a column in its set is a constant, so the code for one column is
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,10 +21,12 @@ def qualified(owner: str, header: str) -> str:
     return f"{owner}[{header}]"
 
 
-def member(owner: Column, name: str) -> Column:
+def member(owner: Column, name: str, has_labels: Callable[[Column], bool]) -> Column:
+    """A column of a `mixed` set is a group if it has labels, and otherwise real."""
     is_qualified = name.startswith(f"{owner.name}[") and name.endswith("]")
     header = name[len(owner.name) + 1 : -1] if is_qualified else name
-    return replace(owner, name=name, header=header, patterns=(), owner=owner)
+    column = replace(owner, name=name, header=header, patterns=(), owner=owner)
+    return replace(column, type="group" if has_labels(column) else "real") if owner.type == "mixed" else column
 
 
 def at_position(law: Law, index: Expr, position: Expr) -> Law:
@@ -69,9 +71,16 @@ def _named_entries(program: Program, labels: Mapping[Column, Sequence[str]]) -> 
     }
 
 
-def unrolled(program: Program, labels: Mapping[Column, Sequence[str]]) -> Program:
-    """`labels` are the names of each set's columns and each group's levels, where they are known."""
-    members = {owner: [member(owner, name) for name in own] for owner, own in labels.items() if own and owner.patterns}
+def unrolled(program: Program, labels: Mapping[Column, Sequence[str]], groups: Collection[str]) -> Program:
+    """`labels` are the names of each set's columns and each group's levels, where they are known.
+
+    `groups` are the names of the columns that were read as labels.
+    """
+    members = {
+        owner: [member(owner, name, lambda column: column.name in groups) for name in own]
+        for owner, own in labels.items()
+        if own and owner.patterns
+    }
     if not members and not program.vectors:
         return program
     return replace(

@@ -12,11 +12,11 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import Affine2D
 
 from ddplang.diagnostics import UsageError
-from ddplang.plots.marks import PALETTE, Bars, Chart, Dots, Field, Guide, Line, Network, Panel, Series
+from ddplang.plots.marks import PALETTE, Bars, Chart, Dots, Field, Guide, Intervals, Line, Network, Panel, Series
 from ddplang.writing import FilePath, as_path, write_atomically
 
 FORMATS = ("png", "pdf", "svg", "eps", "jpg", "jpeg", "tif", "tiff")
@@ -108,6 +108,8 @@ def _draw_panel(axes: Axes, panel: Panel) -> dict[str, Any]:
             _draw_network(axes, mark)
         elif isinstance(mark, Field):
             _draw_field(axes, mark)
+        elif isinstance(mark, Intervals):
+            _draw_intervals(axes, mark)
         else:
             handle = _draw_series(axes, mark)
             legend |= {mark.label: handle} if mark.label else {}
@@ -154,6 +156,23 @@ def _draw_series(axes: Axes, mark: Series) -> Any:
     dash = _DASHES[number % len(_DASHES)] if mark.band else "-"
     style["drawstyle"] = "steps-post" if mark.steps else "default"
     return axes.plot(mark.x, mark.y, dash, color=colour, **style)[0]
+
+
+def _draw_intervals(axes: Axes, mark: Intervals) -> None:
+    rows = np.arange(len(mark.labels))
+    axes.axvline(float(mark.are_ratios), color=_GREY, lw=0.8)
+    axes.hlines(rows, mark.lower, mark.upper, color=PALETTE[0], lw=1.5)
+    axes.plot(mark.middle, rows, "s", color=PALETTE[0], ms=4.5)
+    if mark.are_ratios:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    for side, labels in ((axes, mark.labels), (axes.secondary_yaxis("right"), mark.texts)):
+        side.set_yticks(rows, labels, parse_math=False)
+        side.tick_params(axis="y", length=0)
+        side.spines[["left", "right"]].set_visible(False)
 
 
 def _draw_field(axes: Axes, field: Field) -> None:

@@ -75,7 +75,19 @@ class Network:
     edges: list[Edge]
 
 
-Mark = Series | Field | Network
+@dataclass(frozen=True)
+class Intervals:
+    """One under another, each between its label and its text. Ratios have a log scale."""
+
+    labels: list[str]
+    middle: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    texts: list[str]
+    are_ratios: bool
+
+
+Mark = Series | Field | Network | Intervals
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def read_by(program: Program, responses: Collection[str], named: Collection[str]
         shared = shared.union(*(others[column][1] for column in found))
     units = {each.per for each in program.mixtures if each.per and each.index in shared}
     sticks = [stick for mixture in program.mixtures for stick in mixture.sticks]
-    return columns_in([*nodes, *sticks]) - {ROW, *map(columns.get, responses)} | units | telling
+    return program.plain(columns_in([*nodes, *sticks])) - {ROW, *map(columns.get, responses)} | units | telling
 
 
 def require_effect(fitted: Fitted, at: object, read: Collection[Column], what: str, varied: Iterable[str] = ()) -> None:

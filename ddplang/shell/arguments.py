@@ -70,6 +70,7 @@ def make_parser() -> ArgumentParser:
     new.add_argument(
         "--levels", metavar="A,B,C", help="the groups in the order in which the response rises, or the grades"
     )
+    new.add_argument("--adjust", metavar="A,B", help="the headers of further covariates, numbers or groups")
     new.add_argument("--decreasing", **_switch("the response falls instead"))
 
     check = command("check", "check a model, and its data if given", "model", "--set", "--column", "--json")

@@ -206,7 +206,7 @@ def _answer(options: Namespace, display: Display) -> int:
     return DONE
 
 
-effect = auc = roc = incidence = profiles = _answer
+effect = auc = roc = incidence = profiles = forest = _answer
 
 
 def clusters(options: Namespace, display: Display) -> int:
@@ -257,7 +257,8 @@ def new(options: Namespace, display: Display) -> int:
     if options.output and options.output.exists():
         raise UsageError(f"{options.output} exists already; choose another name, or delete it")
     _write_text(
-        templates.starter(options.template, dict(options.column), options.levels, options.decreasing), options.output
+        templates.starter(options.template, dict(options.column), options.levels, options.decreasing, options.adjust),
+        options.output,
     )
     return DONE
 

@@ -23,6 +23,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--after": {"metavar": "VALUE", "help": "given that the response exceeds this (the earliest entry, if any)"},
     "--response": {"help": "which response, where there are several"},
     "--mixture": {"help": "which mixture, where there are several"},
+    "--name": {"help": "which `Linear`, where there are several"},
+    "--per": {"choices": ("unit", "sd"), "help": "the change in each regressor (unit)"},
     "--loss": {"choices": ("vi", "binder"), "help": "what the partition minimises (vi)"},
     "--level": {"help": "of the intervals (0.95)"},
 }
@@ -49,6 +51,9 @@ def add_result_commands(command: Callable[..., ArgumentParser]) -> None:
     incidence = command("incidence", "find the cumulative incidence of competing risks", *_SHOWN)
     with_options(incidence, "--y --at --after --response --level")
     incidence.add_argument("--among", action="extend", nargs="+", metavar="RESPONSE", help="those that compete")
+
+    forest = with_options(command("forest", "show the coefficients of a `Linear`", *_SHOWN), "--name --per --level")
+    forest.add_argument("--scale", choices=("difference", "ratio"), help="a ratio is exp(coefficient) (difference)")
 
     with_options(command("profiles", "describe each cluster", *_SHOWN), "--mixture --loss --level")
     written = {"output": "write to this file"}

@@ -9,8 +9,9 @@ import numpy as np
 from rich.console import Console
 from rich.text import Text
 
-from ddplang.plots.marks import PALETTE, Bars, Chart, Dots, Field, Guide, Line, Panel, Series
+from ddplang.plots.marks import PALETTE, Bars, Chart, Dots, Field, Guide, Intervals, Line, Panel, Series
 from ddplang.shell.display import Display, plain
+from ddplang.shell.intervals import sketch_intervals
 
 _HEIGHT, _MOST_WIDTH, _MARGIN = 10, 66, 10
 _BRAILLE = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])
@@ -149,6 +150,8 @@ def show_footnotes(chart: Chart, display: Display) -> None:
 
 
 def sketch(panel: Panel, console: Console) -> Text:
+    if panel.marks and isinstance(panel.marks[0], Intervals):
+        return sketch_intervals(panel.marks[0], panel.x_label, console)
     series, fields = _shown(panel), [mark for mark in panel.marks if isinstance(mark, Field)]
     if scale := panel.x_log:
         series = [replace(mark, x=scale.place(mark.x)) for mark in series]

@@ -45,6 +45,8 @@ _HOLES = {
     "cells": ["Normal(0, 1)", "MvNormal([0, 1, 0, 0.5], [[1, 0.5, 0, 0], [0.5, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 2]])"],
     "cov": ["Matern12", "Matern32", "Matern52", "SquaredExp"],
     "knots": ["3", "[-0.8, 0, 0.5, 0.9]"],
+    "coef": ["Normal(0, 0.3)", "Spike(0, 0.5, Normal(0.1, 0.4))", "Laplace(0, 0.2)", "HalfNormal(0.2)", "Gamma(2, 12)"]
+    + ["Spike(0, 0.4, StudentT(5, 0, 0.3))", "Uniform(-0.4, 0.5)", "Logistic(0, 0.15)"],
 }
 
 # The top-level statements, the statements of a component, and the predictor that they make.
@@ -107,6 +109,32 @@ LOCATIONS = {
         "r ~ Gamma(5, 8); f(x) ~ GP(Periodic(r, range = 1, period = 1 + r))",
         "mu ~ Normal(0, 0.7)",
         "(mu + f(x))",
+    ),
+}
+
+_SLOPES = ["x", "t", "x * t", "n / 5", "x ^ 2"]
+# Further locations, with many coefficients.
+REGRESSIONS = {
+    "shared linear": ("eta ~ Linear(x, g, x:w, coef = <coef>)", "mu ~ Normal(0, 1)", "(mu + eta)"),
+    "own linear": (
+        "q ~ Gamma(6, 20)",
+        "mu ~ Normal(0, 1); eta ~ Linear(x, t, n, g, x:g, coef = <coef>)",
+        "(mu + q * eta)",
+    ),
+    "linear and levels": (
+        "eta ~ Linear(t, n, coef = <coef>); e(g) ~ Normal(0, 0.4)",
+        "mu(w) ~ Normal(0, 0.7); own ~ Linear(x, coef = Normal(0, 0.3))",
+        "(eta + e(g) + mu(w) + own)",
+    ),
+    "linear in a covariate": (
+        "data c1: real; eta ~ Linear(x, t, coef = <coef>); kernel c1 ~ Normal(eta, 1)",
+        "mu ~ Normal(0, 1)",
+        "(mu + c1 / 2)",
+    ),
+    "written out": (
+        "",
+        "mu ~ Normal(0, 1); " + "; ".join(f"b{k} ~ <coef>" for k in range(len(_SLOPES))),
+        "(mu + " + " + ".join(f"b{k} * ({term})" for k, term in enumerate(_SLOPES)) + ")",
     ),
 }
 
@@ -306,7 +334,7 @@ class Case:
 
 
 def _program(locations, masses, head, scale, kernel, censoring, other, units, unobserved=None):
-    top, own, predictor = LOCATIONS[locations]
+    top, own, predictor = (LOCATIONS | REGRESSIONS)[locations]
     (declared, sd), (kind, law) = (
         SCALES[scale.removeprefix("shared ")],
         (KERNELS | FURTHER_KERNELS).get(kernel, ("", "")),
@@ -388,6 +416,11 @@ def level_case(number):
     while "softmax" in LEVELS[kernel][3] and re.search("order|Monotone", "".join(LOCATIONS[choices["locations"]])):
         choices = _drawn(rng)  # unranked levels cannot follow an order
     return Case(number, choices | {"kernel": kernel, "censoring": censoring})
+
+
+def regression_case(number):
+    """Consecutive numbers take the regressions in turn."""
+    return Case(number, _drawn(random.Random(number)) | {"locations": list(REGRESSIONS)[number % len(REGRESSIONS)]})
 
 
 @cache

@@ -7,12 +7,14 @@ from programs import (
     CHOICES,
     FURTHER_KERNELS,
     LEVELS,
+    REGRESSIONS,
     TABLE,
     UNOBSERVED,
     family_case,
     level_case,
     pairwise_cases,
     random_case,
+    regression_case,
     unobserved_case,
 )
 from whole import run_from_scratch
@@ -66,6 +68,12 @@ def test_random_program_with_further_families(case):
 @pytest.mark.parametrize("case", [level_case(seed) for seed in range(6 * len(LEVELS))], ids=str)
 def test_random_program_with_levels(case):
     check(case, specialised=case.number % 5 != 3, replicates=2000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [regression_case(seed) for seed in range(8 * len(REGRESSIONS))], ids=str)
+def test_random_program_with_many_coefficients(case):
+    check(case, specialised=case.number % 7 != 3, replicates=2000)
 
 
 _SMOKE = """

@@ -150,10 +150,12 @@ class Session:
         self.display.line(fit.status)
 
     def do_new(self, words: list[str]) -> None:
-        """TEMPLATE [NAME=HEADER ...]: start from a template"""
+        """TEMPLATE [NAME=HEADER ...] [adjust=A,B]: start from a template"""
         if not words:
             raise UsageError(f"name a template: {', '.join(templates.purposes())}")
-        self._revise(Draft.of(Source(NAME, templates.starter(words[0], pairs_in(words[1:])))), columns={}, constants={})
+        headers = pairs_in(words[1:])
+        text = templates.starter(words[0], headers, adjust=headers.pop("adjust", None))
+        self._revise(Draft.of(Source(NAME, text)), columns={}, constants={})
         self.do_show([])
 
     def do_column(self, words: list[str]) -> None:
@@ -304,6 +306,10 @@ class Session:
     def do_incidence(self, words: list[str]) -> None:
         """[y=TIMES response=NAME at.COLUMN=VALUE ...] [FILE.png]: the incidence of competing risks"""
         self._answer("incidence", words)
+
+    def do_forest(self, words: list[str]) -> None:
+        """[name=NAME per=sd scale=ratio] [FILE.png]: the coefficients of a `Linear`"""
+        self._answer("forest", words)
 
     def do_profiles(self, words: list[str]) -> None:
         """[loss=binder mixture=NAME] [FILE.png]: what each cluster is like"""
