@@ -1,8 +1,8 @@
 """The gain of a unit under `updates.normal_inverse_wishart`, in time that is quadratic in the vectors' length.
 
 With v = n - 1 and the scatter W = S - b b' / c, Z = Gamma_p(v / 2) / (|W|^(v / 2) c^(p / 2)).
-One row changes W by a matrix of rank one. So the totals are followed by a flag and, while that is set, by the Cholesky
-factor of W, which is changed along with them.
+One row changes W by a matrix of rank one. So the totals are followed by the Cholesky factor of W, which is changed along
+with them, and by the part of a row's gain that is the same for all rows. A number says which of those are up to date.
 """
 
 from __future__ import annotations
@@ -13,16 +13,17 @@ from ddplang.native.covariances import add_multiple, log_diagonal, packed
 from ddplang.native.heap import borrow, release
 from ddplang.native.jit import helper, shifted, stack
 from ddplang.native.matrices import cholesky, copy, dot, row_of, solve_lower
-from ddplang.native.special import log_rising
+from ddplang.native.special import log, log_rising
 from ddplang.native.structs import Floats
 from ddplang.sampler.updates.normal_inverse_wishart import B, C, N, scatter, statistics_size
 
+_STALE, _FACTORED, _READY = 0.0, 1.0, 2.0
 _LEAST_LEFT = 1e-4  # of a squared pivot; taking more away would leave too few digits
 
 
 @helper
 def totals_size(size: int) -> int:
-    return statistics_size(size) + 1 + packed(size, 0)
+    return statistics_size(size) + 2 + packed(size, 0)
 
 
 @helper
@@ -34,59 +35,61 @@ def _is_one_row(added: Floats) -> bool:
 def _deviation(totals: Floats, added: Floats, size: int, out: Floats) -> None:
     """The vector whose outer product one row adds to W."""
     weight = np.sqrt(totals[C] * added[C] / (totals[C] + added[C]))
+    own, others = weight / added[C], weight / totals[C]
     for j in range(size):
-        out[j] = weight * (added[B + j] / added[C] - totals[B + j] / totals[C])
+        out[j] = own * added[B + j] - others * totals[B + j]
 
 
 @helper
 def _rotate_in(root: Floats, vector: Floats, size: int, sign: float) -> bool:
     """Makes L the factor of LL' + sign xx', unless it says that it could not."""
-    cosines, sines = stack(size), stack(size)
+    cosines, secants, sines = stack(size), stack(size), stack(size)
     for i in range(size):
         row, x = row_of(root, i), vector[i]
         for k in range(i):
-            row[k] = (row[k] + sign * sines[k] * x) / cosines[k]
+            row[k] = (row[k] + sign * sines[k] * x) * secants[k]
             x = cosines[k] * x - sines[k] * row[k]
         sines[i] = x / row[i]
         square = 1 + sign * sines[i] ** 2
         if not square > _LEAST_LEFT:
             return False
         cosines[i] = np.sqrt(square)
-        row[i] *= cosines[i]
+        secants[i], row[i] = 1 / cosines[i], row[i] * cosines[i]
     return True
 
 
 @helper
 def add_unit(totals: Floats, added: Floats, size: int, sign: float) -> None:
-    flag, deviation = statistics_size(size), stack(size)
+    end, deviation = statistics_size(size), stack(size)
+    state, is_factored = shifted(totals, end), False
     if sign < 0:
-        add_multiple(totals, added, flag, sign)
-    if totals[flag] and _is_one_row(added):
+        add_multiple(totals, added, end, sign)
+    if state[0] != _STALE and _is_one_row(added):
         _deviation(totals, added, size, deviation)
-        totals[flag] = 1.0 * _rotate_in(shifted(totals, flag + 1), deviation, size, sign)
-    else:
-        totals[flag] = 0.0
+        is_factored = _rotate_in(shifted(state, 2), deviation, size, sign)
     if sign > 0:
-        add_multiple(totals, added, flag, sign)
+        add_multiple(totals, added, end, sign)
+    state[0] = _FACTORED if is_factored else _STALE
 
 
 @helper
 def log_gain(totals: Floats, added: Floats, size: int) -> float:
-    flag, df, deviation = statistics_size(size), totals[N] - 1, stack(size)
-    root, total = shifted(totals, flag + 1), -size / 2 * np.log1p(added[C] / totals[C])
-    if not totals[flag]:
+    end, df, deviation = statistics_size(size), totals[N] - 1, stack(size)
+    state, root = shifted(totals, end), shifted(totals, end + 2)
+    if state[0] == _STALE:
         scatter(totals, size, root)
         cholesky(root, size)
-        totals[flag] = 1.0
+    if state[0] != _READY:
+        state[0], state[1] = _READY, log_rising((df + 1 - size) / 2, size / 2) - log_diagonal(root, size)
+    total = -size / 2 * log(1 + added[C] / totals[C])
     if _is_one_row(added):
         _deviation(totals, added, size, deviation)
         solve_lower(root, deviation, size)
-        total += log_rising((df + 1 - size) / 2, size / 2) - log_diagonal(root, size)
-        return total - (df + 1) / 2 * np.log1p(dot(deviation, deviation, size))
-    both = borrow(flag)
+        return total + state[1] - (df + 1) / 2 * log(1 + dot(deviation, deviation, size))
+    both = borrow(end)
     new_root = shifted(both, B + size)
-    copy(totals, both, flag)
-    add_multiple(both, added, flag, 1.0)
+    copy(totals, both, end)
+    add_multiple(both, added, end, 1.0)
     scatter(both, size, new_root)
     cholesky(new_root, size)
     total += df * log_diagonal(root, size) - (df + added[N]) * log_diagonal(new_root, size)
