@@ -45,11 +45,20 @@ def _diagonal(locations: str, shared: str = "") -> Case:
 
 
 _MEANS, _VARIANCES = "mu[markers] ~ Normal(mean(markers), sd(markers))", "s2[markers] ~ InvGamma(3, var(markers))"
+_COVARIANCES = """
+data markers[]: real
+mixture G {
+  locations normal_inverse_wishart(mean(markers), 0.1, size(markers) + 2, diag(var(markers)))
+  masses dirichlet(1)
+}
+kernel markers ~ MvNormal(mu, Sigma)
+"""
 CASES = {
     "diagonal": _diagonal(f"{_MEANS}; {_VARIANCES}"),
     "diagonal-conjugate": _diagonal(f"{_VARIANCES}; mu[markers] ~ Normal(mean(markers), var = 2 * s2)"),
     "diagonal-half-normal": _diagonal(f"{_MEANS}; s[markers] ~ HalfNormal(sd(markers)); s2 = s ^ 2"),
     "diagonal-shared": _diagonal(_MEANS, shared=_VARIANCES),
+    "covariance": Case(_COVARIANCES, _clustered, 1000, 8),
 }
 
 

@@ -43,6 +43,7 @@ _HOLES = {
     "way": ["increasing", "decreasing"],
     "edges": ["a <= b <= d; a <= c <= d", "a <= c; a <= d; b <= c; b <= d"],
     "cells": ["Normal(0, 1)", "MvNormal([0, 1, 0, 0.5], [[1, 0.5, 0, 0], [0.5, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 2]])"],
+    "elliptical": ["MvNormal(", "MvStudentT(5, "],
     "cov": ["Matern12", "Matern32", "Matern52", "SquaredExp"],
     "knots": ["3", "[-0.8, 0, 0.5, 0.9]"],
     "coef": ["Normal(0, 0.3)", "Spike(0, 0.5, Normal(0.1, 0.4))", "Laplace(0, 0.2)", "HalfNormal(0.2)", "Gamma(2, 12)"]
@@ -69,6 +70,11 @@ LOCATIONS = {
         "S ~ InvWishart(7, [[2, 0.5], [0.5, 1]]); m ~ MvNormal([0, 0], [[0.3, 0.1], [0.1, 0.2]])",
         "b ~ MvNormal(m, S)",
         "(b[1] + b[2] * x)",
+    ),
+    "vectors by level": (
+        "P ~ Wishart(6, diag(2)); R ~ LKJ(2, 2); e(w) ~ MvStudentT(6, 0, covariance([0.3, 0.5], R))",
+        "b(g) ~ MvNormal(0, precision = P)",
+        "dot(b(g) + e(w), [1, x])",
     ),
     "shares": ("", "b ~ Dirichlet(2, 1, 3)", "(2 * b[1] - b[2] * x)"),
     "tree": (
@@ -238,6 +244,11 @@ OTHERS = {
         "data y2, y3: real",
         "C ~ InvWishart(6, [[2, 1], [1, 2]]); centre ~ MvNormal([0, 1], C / 0.5)",
         "kernel (y2, y3) ~ MvNormal(centre, C)",
+    ),
+    "vector of a set": (
+        'data ys[]: real from "y2", "y3", "y4"',
+        "C ~ InvWishart(7, 2 * diag(size(ys))); centre ~ MvNormal(1, C / 0.5)",
+        "kernel ys ~ <elliptical>centre, C)",
     ),
 }
 # Values that a row or unit does not record: the locations of their laws, their statements, and the new predictor.

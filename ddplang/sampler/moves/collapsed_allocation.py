@@ -75,6 +75,9 @@ class CollapsedAllocation(Move):
 
     def wanted_rate(self, phase: Phase, most: float) -> float:
         """A success is a scan in which a cluster opened or closed."""
+        # Clusters with more numbers than units hold on to each unit, so no other move changes them.
+        if phase is Phase.SETTLED and self.mix.width * (self.mix.used - self.mix.heads) > self.mix.units:
+            return float(np.clip(4 * self.share**2, _LEAST_RATE, 1))
         return max(_USUAL_RATE * (self.share if phase is Phase.SETTLED else 0.5), _LEAST_RATE)
 
     def read(self, slot: int, unit: int) -> None:
