@@ -21,7 +21,8 @@ def _has_convention(curve: DoseResponse) -> bool:
     if scale := LevelScale.of(curve.fitted.design, curve.name):
         return scale.ranked
     is_tally = isinstance(family_of(curve.law), Binomial | BetaBinomial) and not is_quantal(curve.law)
-    return not is_tally and kernel_of(curve.fitted.program, curve.name)[0].how != "right"
+    kernel = kernel_of(curve.fitted.program, curve.name)[0]
+    return not is_tally and kernel.how != "right" and kernel.entry is None
 
 
 def conventional_doses(fit: Results) -> tuple[list[Solution], list[str]]:

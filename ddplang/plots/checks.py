@@ -6,14 +6,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ddplang.design.entry import entries
 from ddplang.design.generator import row_generator
 from ddplang.diagnostics import UsageError, suggestion
+from ddplang.ir.model import Constant
 from ddplang.plots.cases import By, case_title, cases_of
 from ddplang.plots.marks import PROBABILITY, Chart, Line, Panel
 from ddplang.plots.subject import Subject, step_cdf
 from ddplang.posterior.copies import sample_of, singled_out
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.predict import predict
+from ddplang.symbolic.expr import Expr, number
 
 _TRACE_POINTS, _RANK_BINS = 600, 20
 _MOST_COPIES = 20_000  # that are simulated, of a table with a `frequency`
@@ -51,7 +54,10 @@ def predictive_chart(
     copies = fitted.design.copies
     fitted, single = singled_out(fitted, sample_of(copies, max(_MOST_COPIES, len(copies)) / copies.sum()))
     subject = Subject.of(fitted, response, draws)
-    [replicates], panels = np.asarray(predict(subject.fitted, None, True, subject.name, 0)), []
+    # The estimate from the data is of those who pass the earliest entry. As a constant, that needs no compile.
+    earliest = number(entries(subject.design, subject.kernel)[subject.design.sampled_rows].min())
+    entry = subject.kernel.entry and Expr("constant", data=Constant("[entry]", earliest))
+    [replicates], panels = np.asarray(predict(subject.fitted, None, True, subject.name, 0, entry=entry)), []
     recorded, (low, high) = ~np.isnan(subject.recorded[0]), subject.extent
     margin = (high - low or 1) * (2 if source == "prior" else 0.25)
     for case in cases_of(subject, by, None):
@@ -62,10 +68,10 @@ def predictive_chart(
             subject.label(subject.name), "cumulative probability", x_ticks=subject.ticks, y_limits=PROBABILITY
         )
         simulated = own if (own := np.intersect1d(rows, single)).size else rows
-        for number, values in enumerate(replicates[:, simulated]):
+        for count, values in enumerate(replicates[:, simulated]):
             x, below = step_cdf(values, np.ones(len(values)))
             inside = (x >= low - margin) & (x <= high + margin)
-            panel.marks.append(Line(x[inside], below[inside], "simulated" * (number == 0), 5, faint=True, steps=True))
+            panel.marks.append(Line(x[inside], below[inside], "simulated" * (count == 0), 5, faint=True, steps=True))
         panel.marks += subject.empirical(rows, None)
         panel.title = case_title(subject, case.values)
         panels.append(panel)
@@ -74,6 +80,7 @@ def predictive_chart(
         if source == "prior"
         else "The data should look like one of them."
     )
+    caption += " All are given that the earliest entry is passed." * bool(entry)
     if subject.recorded[1].any():
         caption += " They are not censored, so the estimate from the data may be rougher than any of them."
     return Chart(f"{source.capitalize()} predictive check of {panels[0].x_label}", caption, panels, alike=True)
