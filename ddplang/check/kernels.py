@@ -73,5 +73,6 @@ def _truncation_by_row(kernel: Kernel, program: Program) -> Iterator[Diagnostic]
                 "the components that reach it; here every row has the same masses, so the population's distribution "
                 "would be estimated with bias"
             )
-            mend = f"for {design}, use a kernel with no mixture; keep this only if the bound limits each component"
+            way = "end the kernel with `entered at`" if side == "lower" else "use a kernel with no mixture"
+            mend = f"for {design}, {way}; keep this only if the bound limits each component"
             yield Diagnostic("truncated-components", message, kernel.span, note, mend, "warning")

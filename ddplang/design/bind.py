@@ -24,6 +24,7 @@ from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import Dirichlet, Elliptical
 from ddplang.ir.dependence import mixtures_in, unit_columns, with_ancestors
 from ddplang.ir.domains import Cells, Entries
+from ddplang.ir.entry import least_after
 from ddplang.ir.forms import written_out
 from ddplang.ir.likelihood import presence, record
 from ddplang.ir.model import Column, Kernel, Latent, Mixture, Process, Program, Requirement, flattened
@@ -58,9 +59,10 @@ def covariates(program: Program, kernels: Iterable[Kernel] | None = None) -> set
     return columns_behind(program, (e for kernel in kernels or program.written.kernels for e in kernel.law.arguments))
 
 
-def recording_columns(kernels: Iterable[Kernel]) -> set[Column]:
-    """Those that say how the responses were recorded."""
-    return columns_in(each for kernel in kernels if kernel.observation for each in kernel.observation.arguments)
+def recording_columns(kernels: Collection[Kernel]) -> set[Column]:
+    """Those that say how the responses were recorded, and from when."""
+    recorded = (each for kernel in kernels if kernel.observation for each in kernel.observation.arguments)
+    return columns_in([*recorded, *(kernel.entry for kernel in kernels if kernel.entry)])
 
 
 def _model_expressions(program: Program) -> list[Expr]:
@@ -285,6 +287,17 @@ def _beyond_support(design: Design, kernel: Kernel, bottom: np.ndarray | float, 
     return np.where(design.by_row(seen.is_limit) > 0, beyond, off_step)
 
 
+def _check_entries(design: Design, kernel: Kernel, law: Distribution, entry: Expr, present: np.ndarray) -> None:
+    seen, involved, name = record(kernel), [*kernel.leaves, entry], kernel.names[0]
+    entries, least, value, high = map(design.by_row, (entry, least_after(law, entry), seen.value, seen.high))
+    _refuse(design, present & ~np.isfinite(entries), involved, "the entry must be a number")
+    lacking = ~present & np.isin(np.arange(design.size), design.sampled_rows)
+    _refuse(design, lacking, involved, f"a row that entered late needs `{name}`", "censor it on the right at its entry")
+    is_early = np.where(design.by_row(seen.exact) > 0, value < least, high < least if law.discrete else high <= entries)
+    is_early |= (design.by_row(seen.is_limit) > 0) & (value < entries)
+    _refuse(design, present & is_early, involved, f"`{name}` must come after the entry, or the row would not be here")
+
+
 def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, present: np.ndarray) -> None:
     seen, leaves = record(kernel), list(kernel.leaves)
     arguments = list(kernel.observation.arguments) if kernel.observation else []
@@ -300,6 +313,9 @@ def _check_scalar_responses(design: Design, kernel: Kernel, law: Distribution, p
     exact = present & (design.by_row(seen.exact) > 0)
     low, high = design.by_row(seen.low), design.by_row(seen.high)
     _refuse(design, present & (low > high), leaves, "the lower bound is above the upper one")
+
+    if kernel.entry:
+        _check_entries(design, kernel, law, kernel.entry, present)
 
     bounds = [bound for bound in law.bounds if bound.known]
     possible = Ranges(design).support(law)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -79,6 +80,7 @@ class Design(Axes):
             program = unrolled(program, {each: known.get(each.name, ()) for each in program.columns}, columns.labels)
         super().__init__(columns, constants, fitted)
         self.program = program
+        self.is_unseen = False
         self._distinct: dict[tuple[Expr, ...], Distinct] = {}
         # A stored fit fills these in, as the release that made it may have chosen otherwise.
         self.bases: dict[Points, Basis] = {}
@@ -93,6 +95,12 @@ class Design(Axes):
     def numbered(self) -> Columns:
         """The columns with their rows' numbers, by which a row keeps its drawn values in another design."""
         return replace(self.columns, values=self.columns.values | {ROW.name: self.by_row(ROW.leaf)})
+
+    def unseen(self) -> Design:
+        """The rows that delayed entry has hidden: one like each of these, with nothing recorded."""
+        design = copy(self)
+        design.is_unseen, design._values, design.fitted = True, {}, design
+        return design
 
     def refitted(self, columns: Columns) -> Design:
         """For a fit to the same observations in other rows, which keeps this one's knots."""
@@ -166,6 +174,8 @@ class Design(Axes):
             case "level_key" if self.has(node):
                 distinct = self.distinct(node.args)
                 return np.array([_hashed(cell) for cell in distinct.cells], float)[distinct.positions]
+            case "unseen_row":
+                return np.full(self.size, float(self.is_unseen))
             case "first_in_unit":
                 rows = self.sampled_rows
                 firsts = np.unique(self.distinct(node.args).positions[rows], return_index=True)[1]

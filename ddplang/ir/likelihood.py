@@ -12,6 +12,7 @@ from ddplang.families.matrices import Covariance
 from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import Dirichlet, Elliptical
 from ddplang.ir.domains import Chosen
+from ddplang.ir.entry import entering, is_unseen, least_after, log_seen
 from ddplang.ir.model import Kernel, Mixture, Program, Unobserved, Variable, VectorLaw, position_in_set
 from ddplang.ir.units import counts_once
 from ddplang.symbolic import arrays
@@ -152,12 +153,14 @@ def pieces(kernel: Kernel, may_be_missing: bool = True) -> list[Piece]:
     inside = law.contains(seen.value)
     # Bounds that are known beforehand have been checked against the data.
     density = law.log_inside(seen.value) if inside.known else law.log_density(seen.value)
+    # Limits reach back no further than the entry.
+    least, half = least_after(law, kernel.entry) if kernel.entry else NEG_INF, kernel.width and kernel.width / 2
     if kernel.how == "right":
-        beyond = law.log_mass(seen.value, INF) if law.discrete else law.log_survival(seen.value)
+        beyond = law.log_mass(maximum(seen.value, least), INF) if law.discrete else law.log_survival(seen.value)
     else:
-        beyond = law.log_mass(NEG_INF, seen.value)
-    half = kernel.width and kernel.width / 2
-    within = law.log_mass(seen.value - half, seen.value + half) if half else law.log_mass(seen.low, seen.high)
+        beyond = law.log_mass(least, seen.value)
+    low, high = (seen.value - half, seen.value + half) if half else (seen.low, seen.high)
+    within = law.log_mass(maximum(low, least), high)
     in_interval = 1 - seen.is_limit if half else 1 - seen.exact if kernel.how == "between" else ZERO
     found = []
     for value, applies in ((density, seen.exact), (beyond, seen.is_limit), (within, in_interval)):
@@ -204,7 +207,13 @@ def kernel_pieces(program: Program) -> list[Piece]:
 
 def row_pieces(program: Program) -> list[Piece]:
     laws = (unobserved_piece(each) for each in program.unobserved)
-    return kernel_pieces(program) + [piece for piece in laws if piece.value is not ZERO]
+    unseen = [Piece(call("log1mexp", log_seen(program)), is_unseen(program))] if entering(program) else []
+    return if_seen(program, kernel_pieces(program)) + [piece for piece in laws if piece.value is not ZERO] + unseen
+
+
+def if_seen(program: Program, terms: Sequence[Piece]) -> list[Piece]:
+    """Under delayed entry, a row that was never seen has recorded nothing."""
+    return [replace(piece, only_if=piece.only_if * (1 - is_unseen(program))) for piece in terms]
 
 
 def first_in_unit(mixture: Mixture) -> Expr:

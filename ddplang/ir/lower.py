@@ -246,7 +246,17 @@ def _kernel(node: tree.Kernel, scope: Scope) -> Kernel:
                 scope.require(arguments[-1], POSITIVE, "the width of `rounded to`", observed.arguments[-1].span)
         observation = Observation(observed.kind, arguments)
     names = tuple(name.text for name in node.responses)
-    return Kernel(names, columns, law, observation, node.distribution.span, spans)
+    return Kernel(names, columns, law, observation, node.distribution.span, spans, entry=_entry(node, law, scope))
+
+
+def _entry(node: tree.Kernel, law: object, scope: Scope) -> Expr | None:
+    if node.entry and not isinstance(law, Distribution):
+        note, mend = (
+            "that needs the probability of a box, which has no closed form",
+            "write one kernel for each response",
+        )
+        raise scope.type_error("a vector response cannot have an entry", node.entry, note, mend)
+    return node.entry and settled(node.entry, scope, "an entry", True)
 
 
 def _test(node: tree.Test, scope: Scope) -> Test:

@@ -9,8 +9,9 @@ from operator import attrgetter
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.growth import changes_with_index
 from ddplang.analysis.ranges import Ranges
+from ddplang.ir.entry import entering, log_seen
 from ddplang.ir.forms import MOST_UNROLLED, looped
-from ddplang.ir.likelihood import Piece, copies_in_unit, head_pieces, label_pieces, row_pieces
+from ddplang.ir.likelihood import Piece, copies_in_unit, head_pieces, if_seen, label_pieces, row_pieces
 from ddplang.ir.model import Column, Kernel, Mixture, Program, Quantity, Variable, flattened
 from ddplang.ir.unobserved import completed
 from ddplang.plan import sites
@@ -155,9 +156,8 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
         kernel = [piece_of_kind(piece, mixture, kind) for piece in row_pieces(posterior.program)]
         kernel = [replace(piece, value=copies_in_unit(posterior.program) * piece.value) for piece in kernel]
         head, labels = head_pieces(mixture, kind), label_pieces(mixture, kind)
-        likelihoods.append(
-            by_row(f"log_likelihood_{label}", "Each row's, in one component.", index, kernel + head + labels)
-        )
+        terms = kernel + head + if_seen(posterior.program, labels)
+        likelihoods.append(by_row(f"log_likelihood_{label}", "Each row's, in one component.", index, terms))
         in_every_row = [Piece(piece.value) for piece in head]
         shares.append(by_row(f"log_share_{label}", "The mass that the head gives it.", index, in_every_row))
         labelled_shares.append(by_row(f"log_share_{label}", "The same, given a row's label.", index, head + labels))
@@ -180,13 +180,17 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
     if mixture.tail:
         routines["log_prior"] = summed("log_prior", "Of a component's locations.", sites.ATOMS)
         routines["log_prior_in_use"] = summed("log_prior_in_use", "The same, without idle slabs.", sites.ATOMS, in_use)
+    if has_entry := entering(posterior.program):
+        seen = Piece(log_seen(posterior.program))
+        routines["log_seen"] = by_row(f"log_seen_{name}", "The chance of passing the entry.", index, [seen])
+    is_summed_out = has_entry or (urn and not mixture.per and len(posterior.mixtures) == 1)
+    if is_summed_out and (walkers := walkers_of(posterior)):
+        routines["log_walker_prior"] = log_priors("log_prior_shared", walkers, posterior)
     if urn:
         parameters = Add(ZERO, urn[0]), Add(ONE, urn[1])
         routines["urn"] = Routine(f"urn_{name}", "The concentration and the discount.", index, parameters)
         if counter := counter_of(mixture, posterior):
             routines["log_counter_prior"] = log_priors("log_prior_count", [counter], posterior)
-        if walkers := [] if mixture.per or len(posterior.mixtures) > 1 else walkers_of(posterior):
-            routines["log_walker_prior"] = log_priors("log_prior_shared", walkers, posterior)
     elif mixture.tail:
         logs = (Put(0, log(mixture.tail.stick)), Put(1, log1m(mixture.tail.stick)))
         routines["log_sticks"] = Routine(f"log_sticks_{name}", "log(V) and log(1 - V) in each row.", index, logs)

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ddplang.design.entry import entries
 from ddplang.diagnostics import UsageError
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike
 from ddplang.families.multivariate import Dirichlet
+from ddplang.ir.entry import entering
 from ddplang.ir.likelihood import record
 from ddplang.ir.model import Kernel
 from ddplang.posterior.fitted import Fitted
@@ -74,6 +76,10 @@ def _labels(fitted: Fitted) -> list[bytes]:
     return sorted(np.isnan(each).tobytes() for each in known if not np.isnan(each).all())
 
 
+def _entries(fitted: Fitted) -> list[bytes]:
+    return sorted(_key(entries(fitted.design, kernel)) for kernel in entering(fitted.program))
+
+
 def term_order(fitted: Fitted) -> np.ndarray:
     """The left-out rows or units, by their first rows."""
     units = left_out_units(fitted)
@@ -100,6 +106,8 @@ def require_comparable(fits: dict[str, Fitted]) -> None:
             raise UsageError(f"{both} were fitted to different responses, so they cannot be compared")
         if not np.array_equal(a.design.copies, b.design.copies):
             raise UsageError(f"{both} count their rows differently; give both the same `frequency`")
+        if _entries(a) != _entries(b):
+            raise UsageError(f"{both} condition on different entries; give both the same `entered at`")
         if _labels(a) != _labels(b):
             raise UsageError(f"{both} do not predict the same known labels; give both the same `labelled by`")
         for one, other in zip(ours, theirs, strict=True):

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 
-from ddplang.design.bind import columns_in, covariates
+from ddplang.design.bind import columns_in, covariates, recording_columns
 from ddplang.diagnostics import UsageError
 from ddplang.ir.dependence import ancestors, mixtures_in, parents, with_ancestors
+from ddplang.ir.entry import entering
 from ddplang.ir.model import Column, Program
 from ddplang.ir.units import ROW
 from ddplang.posterior.fitted import Fitted
@@ -61,12 +62,14 @@ def require_effect(fitted: Fitted, at: object, read: Collection[Column], what: s
         if column.name in varied:
             raise UsageError(f"`at` cannot fix `{column.name}`, which this call itself varies; {takes}")
         if column.name not in usable:
-            recorded = columns_in(each for k in program.kernels if k.observation for each in k.observation.arguments)
+            recorded = recording_columns(program.kernels)
             reason = f"{what} does not depend on it"
             if column in program.responses:
                 reason = f"it is a response that says nothing more of {what}"
             elif column in recorded - covariates(program):
-                reason = "it only says how a response was recorded"
+                reason = "it only says how a response was recorded" + " (for an entry, use `after`)" * bool(
+                    entering(program)
+                )
             raise UsageError(f"`{column.name}` in `at` would have no effect: {reason}; {takes}")
 
 

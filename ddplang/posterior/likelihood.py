@@ -9,6 +9,7 @@ import numpy as np
 from ddplang.design.design import Design
 from ddplang.design.groups import equal_groups
 from ddplang.diagnostics import UsageError
+from ddplang.ir.entry import entering, log_seen
 from ddplang.ir.likelihood import Piece, copies_in_unit, head_pieces, label_pieces, pieces, record, unobserved_piece
 from ddplang.ir.model import Column, Kernel, Mixture, Program, Unobserved
 from ddplang.ir.units import ROW, is_by_row, is_sampled
@@ -17,7 +18,7 @@ from ddplang.posterior.compiled.loading import ALLOCATION, LOG_MEAN
 from ddplang.posterior.compiled.reading import weigh_units
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import pinned_units
-from ddplang.posterior.reader import Reader
+from ddplang.posterior.reader import Reader, routine_of
 from ddplang.posterior.replicas import Replicas, fitted_sites
 from ddplang.posterior.results import Axis, Draws
 from ddplang.sampler.limits import require_memory
@@ -94,7 +95,7 @@ def _require_room(fitted: Fitted, rows: int) -> None:
     require_memory(draws * rows, f"{draws:,} draws for {rows:,} rows", "keep fewer draws")
 
 
-def _over_units(fitted: Fitted, index: int, mode: int, units: Units) -> np.ndarray:
+def _over_units(fitted: Fitted, index: int, mode: int, units: Units, routine: Routine | None = None) -> np.ndarray:
     design = fitted.design
     require_responses(fitted)
     _require_room(fitted, units.count)
@@ -102,7 +103,7 @@ def _over_units(fitted: Fitted, index: int, mode: int, units: Units) -> np.ndarr
     pinned[index] = np.full(design.size, -1)
     fields = {"mode": mode, "target": index, "units": units.count, "unit_starts": units.starts}
     results = np.empty((len(fitted.samples), units.count))
-    reader = Reader(fitted, design, row_likelihood(fitted), units.rows, pinned, fields)
+    reader = Reader(fitted, design, routine or row_likelihood(fitted), units.rows, pinned, fields)
     reader.run(weigh_units, units.count, results.__setitem__)
     return results
 
@@ -110,6 +111,9 @@ def _over_units(fitted: Fitted, index: int, mode: int, units: Units) -> np.ndarr
 def _terms(fitted: Fitted, units: Units, whole: Fitted) -> np.ndarray:
     """The units are those of the `whole` fit, which has every row of the table."""
     index, program, design = summed_mixture(fitted), fitted.problem.plan.completed, fitted.design
+    if entering(program):
+        seen = routine_of(fitted, log_seen(program))
+        return _over_units(fitted, index, LOG_MEAN, units) - _over_units(fitted, index, LOG_MEAN, units, seen)
     if not program.unobserved:
         return _over_units(fitted, index, LOG_MEAN, units)
     require_responses(fitted)

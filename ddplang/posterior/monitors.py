@@ -9,6 +9,7 @@ import numpy as np
 
 from ddplang.design.bind import columns_in, covariates
 from ddplang.design.design import Design
+from ddplang.design.entry import earliest_entry
 from ddplang.diagnostics import DataError, UsageError
 from ddplang.ir.domains import Points as FieldPoints
 from ddplang.ir.likelihood import marginal
@@ -79,11 +80,17 @@ def _cdfs(fitted: Fitted, kernel: Kernel, name: str) -> Named:
         points = replace(
             response.points, integral=response.points.integral and replace(response.points.integral, level=0)
         )
-        found = over_points(fitted, points, probability(response.law.log_cdf(ARGUMENT)), MEAN, grid[None])
+        if (earliest := earliest_entry(design, kernel)) is None:
+            found = over_points(fitted, points, probability(response.law.log_cdf(ARGUMENT)), MEAN, grid[None])
+        else:  # results are conditioned on passing it
+            at, value = np.column_stack([np.full(len(grid), earliest), grid]), response.law.log_survival(ARGUMENT)
+            beyond = over_points(fitted, points, probability(value), MEAN, at[None])
+            found = 1 - beyond[..., 1:] / np.maximum(beyond[..., :1], 1e-300)
     except (UsageError, DataError):  # the responses that it reads cannot be integrated out
         return
     for point, k in zip(*np.nonzero(np.ptp(found, axis=0) > _NEGLIGIBLE), strict=True):
         given = ", ".join(f"{column.name} = {_text(probes, column, point)}" for column in columns)
+        given = ", ".join(filter(None, [given, "" if earliest is None else f"{name} > {earliest:.6g}"]))
         yield f"P({name} <= {grid[point, k]:.6g}{' | ' * bool(given)}{given})", found[:, point, k]
 
 

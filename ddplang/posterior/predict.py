@@ -14,14 +14,17 @@ from ddplang.design.bind import columns_in, columns_read, covariates, predictors
 from ddplang.design.columns import Columns
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.ir.dependence import modelled_covariates, through_latents, unit_columns
+from ddplang.ir.entry import entering
 from ddplang.ir.likelihood import presence
 from ddplang.ir.model import Column, Program
 from ddplang.ir.units import ROW, is_sampled, units_of
 from ddplang.ir.unobserved import filled_values
 from ddplang.ir.unrolling import responses_in
+from ddplang.posterior.after import warn_if_before_entry
 from ddplang.posterior.ancestral import Ancestral, fitted_latents, in_components
 from ddplang.posterior.channels import along_sets
 from ddplang.posterior.copies import singled_out
+from ddplang.posterior.entry import as_seen
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import kernel_of, names_of, response_names
 from ddplang.posterior.given_rows import allocated, draws_given
@@ -102,26 +105,40 @@ def _given(program: Program, name: str | None, given: object) -> tuple[set[Colum
     return {column for each in asked for column in named[each]}, True
 
 
-def predict(fitted: Fitted, data: object, noise: bool, response: str | None, seed: int, given: object = None) -> Draws:
+def predict(
+    fitted: Fitted,
+    data: object,
+    noise: bool,
+    response: str | None,
+    seed: int,
+    given: object = None,
+    entry: Expr | None = None,
+) -> Draws:
+    """Rows that hold their entries are drawn given that they pass those, or else that they pass `entry`."""
     program, responses = fitted.program, response_names(fitted.program)
     names = names_of(program, response)
     needed, (held, is_required) = covariates(program) - program.responses, _given(program, response, given)
     recording = columns_in(
         e for k in program.kernels if k.observation and held & set(k.columns) for e in k.observation.arguments
     )
+    entries = [kernel.entry for kernel in program.kernels if kernel.entry]
     if data is None:
         design = fitted.design
     elif isinstance(data, int) and not needed and data > 0:
         design = fitted.design.at(Columns(data, {}, {}, str))
     else:
-        optional = unit_columns(program) | held | recording
+        optional = unit_columns(program) | held | recording | columns_in(entries)
         wanted = needed | held if is_required else needed
         design = new_design(
             fitted, read_columns(program, data, wanted, optional, fitted.headers, fitted=fitted.design.columns), needed
         )
     if is_required and not design.has(*(column.leaf for column in held)):
         raise UsageError("these rows do not hold the responses in `given`")
-    values = partial(_predicted, program, names, noise)
+    if not (has_entries := bool(entries) and design.has(*entries)):
+        for name in names:
+            warn_if_before_entry(fitted, name, -np.inf)
+    elif any(design.has(column.leaf) for column in held):
+        raise UsageError("under delayed entry, predicting one response from others is not built; use `mean(at=...)`")
     if held := {column for column in held if design.has(column.leaf)}:
         if not noise and any(
             held & set(each.columns) for each in program.kernels if len(each.names) > 1 and {*names} & {*each.names}
@@ -134,10 +151,14 @@ def predict(fitted: Fitted, data: object, noise: bool, response: str | None, see
             column.name: design.levels_of(column) for column in program.responses - held if column.type == "group"
         }
         rows = replace(design.columns, values=design.columns.values | blanks, labels=design.columns.labels | labels)
-        found = draws_given(fitted, fitted.design.at(rows), held, values, seed)
+        found = draws_given(fitted, fitted.design.at(rows), held, partial(_predicted, program, names, noise), seed)
     else:
-        drawn = values(Ancestral(program, design, fitted_latents(design) if fitted.has_responses else None))
-        found = in_components(fitted, design, np.arange(design.size), pinned_units(fitted, design), drawn, seed)
+        some, pinned = fitted, pinned_units(fitted, design)
+        if has_entries:
+            some, pinned, program = as_seen(fitted, design, seed, entry)
+        kept = fitted_latents(design) if fitted.has_responses else None
+        drawn = _predicted(program, names, noise, Ancestral(program, design, kept))
+        found = in_components(some, design, np.arange(design.size), pinned, drawn, seed)
     require_defined(found, names)
     shown = {name: labels for name, labels in axis_of(design.columns).items() if name not in responses}
     numbers = {"row": design.columns.row_numbers.tolist()}
@@ -179,6 +200,8 @@ def _each_copy(fitted: Fitted) -> tuple[Fitted, list[np.ndarray]]:
 def _draws_of_blanks(fitted: Fitted, missing: np.ndarray, pinned: Sequence[np.ndarray]) -> np.ndarray:
     """With shape (draw, blank). One that another kernel reads was drawn with the fit."""
     program, design, kept = fitted.program, fitted.design, fitted_latents(fitted.design, of_rows=True)
+    if entering(program) and not np.isin(np.flatnonzero(missing.any(axis=1)), design.sampled_rows).all():
+        raise UsageError("under delayed entry, a row with no response is not filled in; `predict` draws it")
     for kernel in program.kernels:
         kept |= {
             each.leaf: (present, each.leaf) for each, present in zip(kernel.columns, presence(kernel), strict=False)

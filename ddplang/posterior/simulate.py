@@ -10,15 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddplang.codegen.module import Module
-from ddplang.design.bind import check_design, checked_constants, predictors, read_columns, summarised
+from ddplang.design.bind import check_design, checked_constants, columns_in, predictors, read_columns, summarised
 from ddplang.design.columns import Columns
 from ddplang.design.design import Design
 from ddplang.design.frequency import counted_rows, written_out
 from ddplang.design.reading import with_response_axes
 from ddplang.diagnostics import UsageError
+from ddplang.ir.entry import entering
 from ddplang.ir.model import Program, flattened
 from ddplang.plan.planner import Plan
 from ddplang.posterior.ancestral import Ancestral, in_components
+from ddplang.posterior.entry import as_seen
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.fixing import fixed_shared
 from ddplang.posterior.functionals import response_names
@@ -93,6 +95,10 @@ def simulate(plan: Plan, module: Module, design: Design, seed: int | None, fix: 
     fitted = Fitted(problem, sampler.draw(1, 1), 1, 1)
     names, locations = response_names(program), _by_row(program)
     pinned = [units.tracked_of_rows(design.size) for units in problem.units]
+    if entering(program):
+        for column in columns_in(each.entry for each in entering(program) if each.entry and not design.has(each.entry)):
+            raise UsageError(f"rows are drawn given their entry, so the design must be a table with `{column.name}`")
+        fitted, pinned, program = as_seen(fitted, design, 0)
     drawn = Ancestral(program)
     vectors = _vectors_by_row(design, drawn)
     wanted = [*drawn.responses.values(), *map(drawn.resolved, locations.values()), *chain(*vectors.values())]
@@ -109,6 +115,7 @@ def simulate(plan: Plan, module: Module, design: Design, seed: int | None, fix: 
     for mixture in program.mixtures:
         positions = fitted.samples.trace[0, problem.layout.summaries[mixture.index] + SUMMARY :]
         parameters[f"{mixture.name}.component"] = positions[pinned[mixture.index]].astype(int) + 1
+        parameters[f"{mixture.name}.clusters"] = len(np.unique(parameters[f"{mixture.name}.component"]))
     parameters |= dict(zip(locations, values[:, len(names) :].T, strict=False))
     ends = np.cumsum([len(names) + len(locations), *map(len, vectors.values())])
     parameters |= dict(zip(vectors, np.split(values, ends, axis=1)[1:], strict=False))

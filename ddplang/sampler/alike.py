@@ -11,6 +11,7 @@ import numpy as np
 from ddplang.codegen.layout import Inputs
 from ddplang.design.design import Design
 from ddplang.design.groups import equal_groups
+from ddplang.ir.entry import entering
 from ddplang.plan.planner import Plan
 from ddplang.sampler.copies import MAX_WRITTEN_OUT
 from ddplang.sampler.engine import table_of
@@ -46,6 +47,7 @@ def rearranged(plan: Plan, design: Design, units: Units, table: np.ndarray, inpu
     if len(plan.mixtures) > 1 or first.mixture.per or (copies.sum() < LEAST_ROWS and copies.sum() == units.count):
         return None
     can_merge = copies.sum() >= LEAST_ROWS and not plan.unobserved and kind_of(first).can_be_listed(first, design)
+    can_merge &= not entering(plan.program)  # each copy has unseen rows of its own
     merged = _merged(units.tracked, table, copies, inputs.copies_column) if can_merge else None
     return merged or _sorted(table, table_of(design, list(inputs.keys), units.rows), copies, inputs.copies_column)
 

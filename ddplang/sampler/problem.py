@@ -10,6 +10,7 @@ import numpy as np
 
 from ddplang.codegen.module import Module
 from ddplang.design.design import Design
+from ddplang.ir.entry import entering
 from ddplang.ir.joint import OrderedNormal
 from ddplang.plan.planner import MixturePlan, Plan
 from ddplang.sampler.alike import Rearranged, RowGroups, rearranged
@@ -19,7 +20,7 @@ from ddplang.sampler.state import COMPANIONS, Mixture
 from ddplang.sampler.team import Team
 from ddplang.sampler.units import Units, arrange
 
-_MOST_ENTRIES_A_ROW = 2048
+_MOST_ENTRIES_A_ROW, _MOST_UNSEEN_ENTRIES = 2048, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,13 @@ class Assembly(Engine):
         tables = [groups.table] if groups else problem.tables
         if len(tables) > 1:  # then a chain writes its own allocations into them
             tables = [table.copy() for table in tables]
+        self.has_unseen = has_data and bool(entering(problem.plan.program))
+        if self.has_unseen:  # each row is followed, `units` rows on, by one like it that was not seen
+            unseen = table_of(problem.design.unseen(), problem.module.inputs.columns["rows"], self.units[0].rows)
+            tables = [np.hstack([tables[0], unseen])]
         super().__init__(problem.plan, problem.module, problem.module.inputs, problem.design, tables)
         has_weights = problem.design.has_copies and bool(self.plan.mixtures[0].mixture.per)
-        self.chain.memory.merged = groups.is_merged if groups else has_weights
+        self.chain.memory.merged = self.has_unseen or (groups.is_merged if groups else has_weights)
         self.chain.team = Team(self.chain.memory, len(self.units[0].rows) * has_data)
         self.updates: dict[Any, Any] = {}  # each planned update that has been built
         for mix, plan, units in zip(self.mixtures, self.plan.mixtures, self.units, strict=True):
@@ -75,13 +80,16 @@ class Assembly(Engine):
     def _seat(self, mix: Mixture, plan: MixturePlan, units: Units) -> None:
         mix.assign(rows=len(units.rows), grouped=bool(plan.mixture.per))
         mix.merged = self.chain.memory.merged and not mix.grouped  # within a unit, copies are plain weights
-        total = mix.data.table[mix.copies_column].sum() if mix.merged else units.count
+        total = mix.data.table[mix.copies_column][: units.count].sum() if mix.merged else units.count
         mix.assign(units=units.count, entries=units.count, total=int(total))
         mix.data.starts, mix.most_entries = units.starts, min(mix.total, _MOST_ENTRIES_A_ROW * mix.units)
         room = min(mix.total, 2 * mix.most_entries) + 2  # a proposal may divide every entry
+        if self.has_unseen:
+            mix.most_entries += min(_MOST_ENTRIES_A_ROW * 16 * mix.units, max(_MOST_UNSEEN_ENTRIES, 16 * mix.units))
+            room = 2 * mix.most_entries + 2
         mix.assign(z=np.zeros(room, int), unit_of=np.zeros(room, int), copies=np.zeros(room))
         mix.unit_of[: mix.units] = np.arange(mix.units)
-        mix.copies[: mix.units] = mix.data.table[mix.copies_column] if mix.merged else 1
+        mix.copies[: mix.units] = mix.data.table[mix.copies_column][: mix.units] if mix.merged else 1
         mix.companions = np.repeat(np.arange(mix.units * mix.grouped), COMPANIONS)
         mix.log_likelihoods = self.addresses(plan.log_likelihoods if self.has_data else plan.labelled_log_shares)
         if self.has_data:

@@ -14,6 +14,7 @@ from ddplang.plan.explain import Explanation, Step, process_steps
 from ddplang.plan.planner import Plan
 from ddplang.sampler.moves.allocation import Allocation
 from ddplang.sampler.moves.collapsed_allocation import CollapsedAllocation
+from ddplang.sampler.moves.entry_walk import EntryWalk
 from ddplang.sampler.moves.exchange import Exchange
 from ddplang.sampler.moves.gibbs import RedrawMasses, UpdateLocations, UpdateShared, UpdateSticks
 from ddplang.sampler.moves.jumps import Jumps
@@ -33,6 +34,7 @@ from ddplang.sampler.moves.standard import (
 from ddplang.sampler.moves.stick_walks import StickWalks
 from ddplang.sampler.moves.tables import ReadOthers, SortUnits
 from ddplang.sampler.moves.transfer import Transfer
+from ddplang.sampler.moves.unseen import Unseen
 from ddplang.sampler.problem import Problem
 
 _COPIES: dict[Value, type[Move]] = {Value.OTHERS: ReadOthers, Value.SORTED: SortUnits}
@@ -49,8 +51,12 @@ class StaleValue(Exception):
 
 def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
     settings = [Setting(plan, index, problem) for index in range(len(plan.mixtures))]
+    first: tuple[type[Move], ...]
+    last: tuple[type[Move], ...]
     # Units that have unobserved values are allocated at the end of the sweep, while those are standardised.
     first, last = ((), (LookAhead, Allocation)) if plan.unobserved else ((LookAhead, Allocation), ())
+    if settings[0].has_entry:  # the unseen rows are drawn with the allocations, and summed out at the end
+        first, last = (LookAhead, Unseen), (EntryWalk,)
     for setting in settings:
         yield from (Turn(kind, setting) for kind in (*first, SplitMerge, Transfer, Exchange))
         yield from (Turn(kind, setting) for kind in (SequentialSplit, CollapsedAllocation))
@@ -72,7 +78,7 @@ def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
 
 
 def checked(turns: Iterable[Turn]) -> list[Turn]:
-    """The same turns, with the steps that copy the table. Only such copies may be stale between two sweeps."""
+    """The same turns, with the steps that copy the table. Only those and unseen rows may be stale after it."""
     done: list[Turn] = []
     stale: set[tuple[Value, int]] = set()
 
@@ -89,9 +95,9 @@ def checked(turns: Iterable[Turn]) -> list[Turn]:
 
     for turn in turns:
         if not done:
-            stale.update(turn.setting.every(*_COPIES))
+            stale.update(turn.setting.every(*_COPIES, *[Value.UNSEEN] * turn.setting.has_entry))
         take(turn)
-    if left := sorted(value.value for value, _ in stale if value not in _COPIES):
+    if left := sorted(value.value for value, _ in stale if value not in (*_COPIES, Value.UNSEEN)):
         raise StaleValue(f"a draw would keep {left[0]} while stale")
     return done
 
@@ -115,6 +121,7 @@ class Schedule:
         for kind, setting in self.turns:
             declined = tuple((turn.kind.title, why) for turn, why in self.declined if turn.setting == setting)
             steps += [
-                replace(each, declined=declined) if kind is Allocation else each for each in kind.describe(setting)
+                replace(each, declined=declined) if kind in (Allocation, Unseen) and not k else each
+                for k, each in enumerate(kind.describe(setting))
             ]
         return Explanation([*steps, *process_steps(self.plan, self.problem.design if self.problem else None)])

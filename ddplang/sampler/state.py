@@ -44,6 +44,7 @@ class Chain(Struct):
     recording: bool  # whether an allocation is to work out the log likelihood on its way
     log_likelihood: float
     halted: int
+    waiting: bool  # whether this sweep leaves out its moves up to one that `resumes`
 
     kept: ClassVar[str] = "seed counter sweeps adapting log_likelihood"
 

@@ -24,6 +24,7 @@ class Store(Struct):
     masses: Masses
     tracked: Ints  # the units whose allocations are kept
     tracked_count: int
+    keeps_all: bool  # under delayed entry, the data also tell of components that have no rows
     numbers: Floats
     size: int
     capacity: int
@@ -32,6 +33,7 @@ class Store(Struct):
     def __init__(self, engine: Assembly, index: int) -> None:
         self._callback, tracked = Callback(self._double), engine.units[index].tracked
         super().__init__(masses=masses_of(engine, index), tracked=tracked, tracked_count=len(tracked))
+        self.keeps_all = engine.has_unseen
         self.numbers, self.grow = np.zeros(0), self._callback.address
 
     def _double(self, _: int) -> float:
@@ -46,7 +48,7 @@ class Store(Struct):
 
     def keep(self, out: Floats) -> None:
         mix = self.masses.mix
-        slots = mix.used if mix.has_null else mix.in_play()
+        slots = mix.used if mix.has_null or self.keeps_all else mix.in_play()
         while self.size + slots * (1 + mix.width) > self.capacity:
             if invoke(self.grow, 0) == 0:
                 mix.chain.halted = OUT_OF_ROOM
@@ -81,6 +83,9 @@ class Sweep(Struct):
         self.chain.sweeps = sweeps = self.chain.sweeps + 1
         for k in range(self.move_count):
             move = self.moves[k]
+            if self.chain.waiting and not move.resumes:
+                continue
+            self.chain.waiting = False
             for _ in range(int(np.ceil(sweeps * move.rate) - np.ceil((sweeps - 1) * move.rate))):
                 move.attempts += 1
                 move.successes += move.step()

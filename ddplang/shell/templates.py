@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.resources import resource_folder
 
-_COLUMN = re.compile(r"^data (\w+)(\[\])?: \w+", re.MULTILINE)
+_COLUMN = re.compile(r"^data (\w+)(\[\])?: \w+\b(?! from)", re.MULTILINE)
 # In a template, a line that opens with `#<` takes the place of the one before it where the response falls.
 _IF_FALLING = re.compile(r"^(.*)\n#<(.*)$", re.MULTILINE)
 # Where there are further covariates, one that opens with `#=` does so, and one that opens with `#+` is added.
@@ -69,6 +69,7 @@ def starter(
         text = text.replace(_ORDINAL, f": ordinal [{', '.join(map(_quoted, listed))}]\n")
     if decreasing:
         text = text.replace("increasing", "decreasing")
+    text = re.sub(r' from "(\w+)"', lambda same: _source(headers.get(same[1], same[1]), is_set=False), text)
     return _COLUMN.sub(lambda line: line[0] + _source(headers.get(line[1]), is_set=bool(line[2])), text)
 
 

@@ -144,6 +144,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "signed": lambda span, sign, digits: tree.String(span, (sign or "") + digits),
     "test": tree.Test,
     "kernel": tree.Kernel,
+    "entered": lambda _, entry: entry,
     "latent": tree.Latent,
     "censored": _rest(tree.Observed, 1),
     "between": lambda span, *bounds: tree.Observed(span, "between", bounds),
@@ -241,6 +242,8 @@ def _syntax_error(error: UnexpectedInput, source: Source) -> ModelError:
         mend = "comparisons do not chain: write `a < b and b < c`"
     elif text in ("+", "-", "*", "/") and source.text[:start].rstrip(" \t").endswith("\n"):
         mend = "to continue a line, end the one before it with the operator"
+    elif text in ("censored", "rounded") and re.search(r"\bentered\s+at\b[^~]*$", source.text[:start]):
+        mend = "`entered at` comes last, after any censoring and rounding"
     elif text == "=" and "_THEN" in accepted:
         mend = "compare with `==`"
     elif text == "." and "COLON" in accepted:

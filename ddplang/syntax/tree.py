@@ -216,3 +216,4 @@ class Kernel(Node):
     responses: tuple[Name, ...]
     distribution: Node
     observed: Observed | None
+    entry: Node | None

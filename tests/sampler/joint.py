@@ -19,6 +19,7 @@ from ddplang.design.bind import bind, columns_in
 from ddplang.design.columns import Columns
 from ddplang.families.multivariate import Elliptical
 from ddplang.ir.dependence import modelled_covariates
+from ddplang.ir.entry import entering
 from ddplang.ir.units import ROW
 from ddplang.posterior.ancestral import Ancestral, in_components
 from ddplang.posterior.fitted import Fitted
@@ -62,6 +63,8 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None, for
     candidates = source.draw(max(3 * replicates, 40) if labels else replicates, 1)
     before = _agreeing_with_labels(prior, candidates, table).select(slice(replicates))
     truth = _responses(prior, before, salt=0)
+    if entering(program):
+        before, truth, table = _first_seen(prior, table, replicates, seeds[0])
     recorded = _recorded(
         prior.design, dict(zip(response_names(prior.design.program), np.moveaxis(truth, 2, 0), strict=True))
     )
@@ -78,9 +81,9 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None, for
     tables, parts, rng = _tables(sampler.problem, recorded), [], np.random.default_rng(seed)
     for draw in range(len(before)):
         for mix, each in zip(sampler.mixtures, tables, strict=True):
-            mix.data.table[:] = each[:, draw]
+            mix.data.table[:, : each.shape[2]] = each[:, draw]
         _put_in_state(sampler, before, draw)
-        distinct = _merge_rows(sampler) if sampler.mixtures[0].merged else None
+        distinct = _merge_rows(sampler) if sampler.mixtures[0].merged and not sampler.has_unseen else None
         parts.append(sampler.draw(1, sweeps))
         if distinct is not None:
             parts[-1].trace[0, -len(distinct) :] = _positions_of_copies(sampler.mixtures[0], distinct, rng)
@@ -118,6 +121,24 @@ def _responses(problem, samples, salt):
     pinned = [units.tracked_of_rows(design.size) for units in problem.units]
     values = response_draws(design.program)
     return in_components(Fitted(problem, samples, 1, 1), design, np.arange(design.size), pinned, values, salt)
+
+
+def _first_seen(prior, table, replicates, seed, tries=60):
+    """Under delayed entry, each row is drawn until `y` passes. The few draws that need more tries are lost."""
+    program, size = prior.design.program, prior.design.size
+    long = prior_design(program, {name: list(each) * tries for name, each in table.items()}, None, table)
+    long = Problem(prior.plan, prior.module, long, "tracked")
+    samples = Sampler(long, seed).draw(replicates, 1)
+    values = _responses(long, samples, salt=0)
+    y = values[:, :, response_names(program).index("y")].reshape(replicates, tries, size)
+    entries = np.quantile(y, np.linspace(0.4, 0, size), method="inverted_cdf") - 1e-3
+    rows, draws = (y > entries).argmax(axis=1) * size + np.arange(size), np.arange(replicates)[:, None]
+    positions, first = _positions(long, samples, 0)[draws, rows], samples.layout.summaries[0]
+    trace = np.hstack([samples.trace[:, : first + SUMMARY], positions])
+    trace[:, first + CLUSTERS] = [len(set(each)) for each in positions]
+    is_whole = (y > entries).any(axis=1).all(axis=1)
+    seen = replace(samples, layout=prior.layout, trace=trace).select(is_whole)
+    return seen, values[draws, rows][is_whole], table | {"entry": entries}
 
 
 def _with_unobserved(prior, problem, samples):
@@ -203,7 +224,7 @@ def _sampler(problem, seed, forced):
     plan, [*others, last] = problem.plan, problem.plan.mixtures
     if (
         "merged rows" in forced
-        and not (others or last.mixture.per or plan.unobserved)
+        and not (others or last.mixture.per or plan.unobserved or entering(plan.program))
         and kind_of(last).can_be_listed(last, problem.design)
     ):
         rows = np.arange(problem.units[0].count)
@@ -294,8 +315,12 @@ def _put_in_state(sampler, samples, draw):
         mix.order[:], mix.z[: mix.total] = np.arange(mix.capacity), summary[SUMMARY : SUMMARY + mix.total]
         mix.count[:], mix.log_weight[:used] = np.bincount(mix.z[: mix.total], minlength=mix.capacity), components[:, 0]
         memory.values[mix.offset[:used, None] + np.arange(mix.width)] = components[:, 1:]
+        if sampler.has_unseen:  # the data also tell of the components that have no rows, so those must stay
+            mix.count[:used], mix.entries = 1, mix.units
         if sampler.plan.mixtures[index].has_sticks:
             masses_of(sampler, index).redraw()
+        if sampler.has_unseen:
+            mix.recount()
 
 
 def _place_names(problem, owner):
@@ -322,8 +347,9 @@ def _statistics(problem, samples, recorded):
         }
         if problem.plan.mixtures[index].has_urn:
             numbers["mass"] = own[:, :, 0]
+        if problem.plan.mixtures[index].has_urn and not entering(problem.plan.program):
             numbers["mass left"] = samples.trace[:, samples.layout.summaries[index] + LOG_REST]
-        elif mixture.tail:
+        elif problem.plan.mixtures[index].has_sticks:
             numbers["stick index"] = own[:, :, 2]
         for place, name in _place_names(problem, index).items():
             # The values that a head's slot has for the tail's variables are never used.

@@ -344,7 +344,7 @@ class Case:
         return Model(ddplang.compile(self.source).program, () if specialised else off)
 
 
-def _program(locations, masses, head, scale, kernel, censoring, other, units, unobserved=None):
+def _program(locations, masses, head, scale, kernel, censoring, other, units, unobserved=None, entry=None):
     top, own, predictor = (LOCATIONS | REGRESSIONS)[locations]
     (declared, sd), (kind, law) = (
         SCALES[scale.removeprefix("shared ")],
@@ -373,6 +373,8 @@ def _program(locations, masses, head, scale, kernel, censoring, other, units, un
     kind = "real" if censoring == "rounded" and kind == "positive" else kind
     lines += [f"data {response.format(y=names)}" if kernel in LEVELS else f"data {names}: {kind}", recording]
     ending = CENSORING[censoring].format(width=3 if kind == "count" else 0.3)
+    if entry:
+        lines, ending = [*lines, "data entry: real"], f"{ending} entered at entry"
     lines += [f"kernel y ~ {law.format(m=predictor, s=sd)} {ending}", further_kernel]
     return "\n".join(filter(None, lines))
 
@@ -408,6 +410,16 @@ def unobserved_case(number):
     while (choices := _drawn(rng))["units"] not in units:
         pass
     return Case(number, choices | {"unobserved": kind})
+
+
+def entry_case(number):
+    """Consecutive numbers take the kinds of masses in turn."""
+    rng, masses = random.Random(number), [*MASSES, "none"][number % (len(MASSES) + 1)]
+    choices = _drawn(rng) | {"masses": masses, "units": "rows", "entry": "entered"}
+    heads = [name for name in HEADS if name not in ("labelled", "no tail")] + ["none"] * 3
+    if masses == "none":
+        return Case(number, choices | rng.choice([{"head": "no tail"}, {"head": "none", "units": "no mixture"}]))
+    return Case(number, choices | {"head": rng.choice(heads)})
 
 
 def family_case(number):

@@ -7,9 +7,11 @@ from programs import (
     CHOICES,
     FURTHER_KERNELS,
     LEVELS,
+    MASSES,
     REGRESSIONS,
     TABLE,
     UNOBSERVED,
+    entry_case,
     family_case,
     level_case,
     pairwise_cases,
@@ -74,6 +76,12 @@ def test_random_program_with_levels(case):
 @pytest.mark.parametrize("case", [regression_case(seed) for seed in range(8 * len(REGRESSIONS))], ids=str)
 def test_random_program_with_many_coefficients(case):
     check(case, specialised=case.number % 7 != 3, replicates=2000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [entry_case(seed) for seed in range(4 * (len(MASSES) + 1))], ids=str)
+def test_random_program_with_delayed_entry(case):
+    check(case, specialised=case.number % 5 != 3, replicates=2000)
 
 
 _SMOKE = """

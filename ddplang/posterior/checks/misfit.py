@@ -12,6 +12,7 @@ from scipy.special import ndtr, rel_entr
 from ddplang.design.generator import row_generator
 from ddplang.families.modifiers import Spike
 from ddplang.families.multivariate import Elliptical
+from ddplang.ir.entry import entering
 from ddplang.posterior.checks.finding import FALSE_ALARM, Finding
 from ddplang.posterior.checks.grouping import Grouping, groupings_by, paired_groupings, single_groupings
 from ddplang.posterior.checks.placing import Recorded, View
@@ -136,6 +137,7 @@ def _sheets(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -> 
         # Another response may be why this one is blank or censored, and then only its law given that one is seen.
         is_seen_whole = len(responses) == 1 or (response.present[rows].all() and not response.is_censored)
         is_seen_whole &= not response.behind  # what it reads tells of its component
+        is_seen_whole &= all(each is response.kernel for each in entering(fitted.program))  # and so does an entry
         if others or not is_seen_whole:
             given = replace(allocated(), given=[each for each in earlier if each.kernel is response.kernel])
             yield from _sheets_of(given, response, rows, *([others] if is_seen_whole else [singles + others, pairs]))

@@ -18,6 +18,7 @@ from ddplang.design.design import Design
 from ddplang.design.generator import row_generator
 from ddplang.ir.dependence import unit_columns
 from ddplang.ir.domains import Cells, Knots, Levels
+from ddplang.ir.entry import entering
 from ddplang.ir.graph import chain
 from ddplang.ir.model import Column, Process
 from ddplang.ir.orders import cell_name
@@ -243,8 +244,9 @@ def _judged(fitted: Fitted, ladder: _Ladder, share: float) -> Iterator[tuple[Fin
 
 
 def conflicts(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -> list[tuple[Finding, Conflict | None]]:
+    """An order need not hold among those who pass an entry, so under delayed entry no conflict can be shown."""
     ladders = []
-    for response in responses:
+    for response in () if entering(fitted.program) else responses:
         read = set(walk(*response.law.arguments))
         ordered = [each for each in fitted.program.processes if each.ordered and each.value in read]
         for domain in dict.fromkeys(each.domain for each in ordered):

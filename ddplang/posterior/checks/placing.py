@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ddplang.design.design import Design
+from ddplang.design.entry import entries
 from ddplang.families.base import Distribution
 from ddplang.families.multivariate import Elliptical
 from ddplang.ir.dependence import Giver, ancestors, modelled_covariates
@@ -186,7 +187,9 @@ class View:
         return view
 
     def cdf(self, response: Recorded, rows: np.ndarray, at: np.ndarray) -> np.ndarray:
-        """With shape (draw, row)."""
+        """With shape (draw, row). Under delayed entry it is given that the row's entry is passed."""
+        if response.kernel.entry:
+            return 1 - self._survival_after_entry(response, rows, at)
         found = np.tile(1.0 * (at > 0), (len(self.fitted.samples), 1))
         if (finite := np.isfinite(at)).any():
             value = _cdf(self.fitted.program, response, self.given or ())
@@ -194,6 +197,16 @@ class View:
             found[:, finite] = self._read(value, response, rows, at, finite)
             if np.isnan(found).any():  # an empty component has overflowed
                 found[:, finite] = self._read(where(equal(value, value), value, 0.5), response, rows, at, finite)
+        return np.clip(found, 0, 1)
+
+    def _survival_after_entry(self, response: Recorded, rows: np.ndarray, at: np.ndarray) -> np.ndarray:
+        found = np.tile(1.0 * (at < np.inf), (len(self.fitted.samples), 1))
+        entered = entries(response.design, response.kernel)[rows]
+        if (later := (at > entered) & (at < np.inf)).any():
+            value = probability(response.law.log_survival(ARGUMENT))
+            value = where(equal(value, value), value, 0.5)  # an empty component may have overflowed
+            beyond, reached = (self._read(value, response, rows, each, later) for each in (at, entered))
+            found[:, later] = beyond / np.maximum(reached, 1e-300)
         return np.clip(found, 0, 1)
 
     def _read(self, value: Expr, response: Recorded, rows: np.ndarray, at: np.ndarray, kept: np.ndarray) -> np.ndarray:

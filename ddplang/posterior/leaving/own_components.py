@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ddplang.ir.entry import entering
 from ddplang.ir.joint import OrderedNormal
 from ddplang.plan.sites import KIND, SLOT_HEADER
 from ddplang.posterior.compiled.loading import LOG_MEAN
@@ -33,8 +34,11 @@ _ALLOCATIONS_A_CHUNK = 1 << 22
 def can_integrate_components(fitted: Fitted) -> bool:
     """The sizes of clusters come from one allocation of each row, so no row may stand for several units.
 
-    Nor are a unit's unobserved values integrated out along with its component.
+    Nor are a unit's unobserved values integrated out along with its component, and under delayed entry the masses
+    have no closed form.
     """
+    if entering(fitted.program):
+        return False
     index, plan = summed_mixture(fitted), fitted.problem.plan
     return plan.mixtures[index].has_urn and unit_copies(fitted, index).max() == 1 and not plan.completed.unobserved
 

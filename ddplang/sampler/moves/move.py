@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, ClassVar, NamedTuple
 
+from ddplang.ir.entry import entering
 from ddplang.native.structs import Struct, virtual
 from ddplang.plan.explain import Step
 from ddplang.plan.planner import MixturePlan, Plan
@@ -25,6 +26,7 @@ class Value(Enum):
     PROCESS = "the Gaussian process"  # the one among the locations that is updated first
     OTHERS = "the other mixtures' allocations in the table"
     SORTED = "the sorted rows"
+    UNSEEN = "the rows that delayed entry has hidden"
 
 
 class Effects(NamedTuple):
@@ -55,6 +57,10 @@ class Setting:
     def name(self) -> str:
         return self.mixture.mixture.name
 
+    @property
+    def has_entry(self) -> bool:
+        return bool(entering(self.plan.program))
+
     def own(self, *values: Value) -> set[tuple[Value, int]]:
         return {(value, self.index) for value in values}
 
@@ -79,6 +85,7 @@ class Move(Struct):
     rate: float  # times a sweep
     attempts: float
     successes: float
+    resumes: bool  # whether it is made even while the chain is `waiting`
 
     title: ClassVar[str]
     target: ClassVar[str]  # what it changes, with {} for the mixture's name

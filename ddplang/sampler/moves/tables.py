@@ -64,7 +64,7 @@ class SortUnits(Move):
 
     @classmethod
     def effects(cls, setting: Setting) -> Effects:
-        return Effects(setting.own(Value.OTHERS), set(), setting.own(Value.SORTED))
+        return Effects(setting.own(Value.OTHERS, Value.UNSEEN), set(), setting.own(Value.SORTED))
 
     def set_bounds(self) -> None:
         mix, entry = self.mix, 0

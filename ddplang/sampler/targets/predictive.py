@@ -213,6 +213,8 @@ class Predictive(Struct):
 
     @staticmethod
     def declines(setting: Setting) -> str | None:
+        if setting.has_entry:
+            return "under delayed entry the unseen rows are not among its totals"
         if not (problem := setting.problem):
             return None
         if problem.rearranged and problem.rearranged.is_merged:

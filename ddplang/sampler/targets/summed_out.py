@@ -64,6 +64,8 @@ class SummedOut(Move):
 
     @classmethod
     def declines(cls, setting: Setting) -> str | None:
+        if setting.has_entry:
+            return "under delayed entry the unseen rows must be summed out too"
         if not setting.mixture.mixture.per:
             return None
         if setting.mixture.has_lone_field:
