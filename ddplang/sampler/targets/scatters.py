@@ -1,8 +1,8 @@
 """The gain of a unit under `updates.normal_inverse_wishart`, in time that is quadratic in the vectors' length.
 
 With v = n - 1 and the scatter W = S - b b' / c, Z = Gamma_p(v / 2) / (|W|^(v / 2) c^(p / 2)).
-One row changes W by a matrix of rank one. So the totals are followed by the Cholesky factor of W, which is changed along
-with them, and by the part of a row's gain that is the same for all rows. A number says which of those are up to date.
+One row changes W by a matrix of rank one. So the totals are followed by the Cholesky factor of W, which is changed
+along with them, and by the part of a gain that is the same for all rows. A number says which of those are up to date.
 """
 
 from __future__ import annotations
