@@ -8,6 +8,7 @@
 \alias{ddp_variance}
 \alias{ddp_covariance}
 \alias{ddp_evaluate}
+\alias{ddp_coefficients}
 \alias{ddp_imputed}
 \alias{ddp_completed}
 \alias{ddp_distance}
@@ -42,6 +43,7 @@ ddp_mean(fit, ...)
 ddp_variance(fit, ...)
 ddp_covariance(fit, ...)
 ddp_evaluate(fit, ...)
+ddp_coefficients(fit, ...)
 ddp_imputed(fit, ...)
 ddp_completed(fit, ...)
 ddp_distance(fit, ...)
@@ -78,6 +80,7 @@ ddp_extend(fit, ...)
   \item{\code{ddp_variance}}{The variance.}
   \item{\code{ddp_covariance}}{The covariance between the responses of one unit at the points of \code{at}.}
   \item{\code{ddp_evaluate}}{A shared curve or definition.}
+  \item{\code{ddp_coefficients}}{The coefficients of a \code{Linear}.}
   \item{\code{ddp_imputed}}{Draws of the missing responses.}
   \item{\code{ddp_completed}}{A list of tables with their blanks drawn, for multiple imputation.}
   \item{\code{ddp_distance}}{The distance between two cells of an order.}
