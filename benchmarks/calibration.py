@@ -46,7 +46,7 @@ def ours(model: ddplang.Model, study: Study, seed: int, settings: dict[str, int]
 
 
 def peer(study: Study, seed: int) -> Outcome:
-    if "time" in study.table:
+    if "event" in study.table:
         return _covered(kaplan_meier_intervals(study.table), study)
     has_peer = np.isfinite(study.true_dose) and "grade" not in study.table
     return {"bmdl": bmds_lower_bound(study.table)} if has_peer else {}
