@@ -184,3 +184,20 @@ def test_a_collapsed_move_alone_finds_the_exact_number_of_clusters(kind):
     found = replace(fit.record.fitted, samples=sampler.draw(20_000, 2)).scalars()["G.clusters"]
     assert sampler.part(kind, 0).share > 0.1
     assert_mean(np.asarray(found)[..., None] == np.arange(1, 7), chances[1:] / chances.sum(), slack=0.002)
+
+
+@pytest.mark.slow
+def test_common_effects_are_drawn_exactly_with_the_vectors_of_many_levels():
+    rng, ids = np.random.default_rng(0), np.repeat(np.arange(80), 4)
+    t, y = rng.normal(1, 1, 320), rng.normal(size=320)
+    source = f"""data y, t: real; data id: group; a ~ Normal(0, 3); b ~ Normal(0, 3)
+        u(id) ~ MvNormal([0, b, 0], {SCALE.tolist()}); kernel y ~ Normal(a + dot(u(id), [1, t, t^2]), 0.5)"""
+    fit = sample(source, {"y": y, "t": t, "id": ids}, chains=1, draws=3000, thin=1)
+    own = np.vander(t, 3, increasing=True)
+    cov = (ids[:, None] == ids) * (own @ SCALE @ own.T) + 0.25 * np.eye(320)
+    weights = np.linalg.solve(cov, own[:, :2])
+    spread = np.linalg.inv(own[:, :2].T @ weights + np.eye(2) / 9)
+    draws = np.stack([fit["a"], fit["b"]], axis=-1) - spread @ weights.T @ y
+    assert_mean(draws, 0)
+    assert_mean(draws[..., None] * draws[..., None, :], spread)
+    assert abs(np.corrcoef(draws[0, 1:, 0], draws[0, :-1, 0])[0, 1]) < 0.1
