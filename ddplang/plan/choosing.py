@@ -100,7 +100,7 @@ def _block_update(members: list[Member], posterior: Posterior, without: Collecti
         groups = [[member] for member in long] + [[member for member in members if member not in long]] * bool(long)
         return replace(block, singly=tuple(_block_update(group, posterior, without) for group in groups if group))
     singly = tuple(_best_rule(variable, posterior, without) for variable in block.variables)
-    if [update.kernel for update in singly] == ["independent_normals"]:
+    if len(singly) == 1 and (singly[0].kernel == "independent_normals" or block.has_levels and singly[0].exact):
         return singly[0]
     return replace(block, singly=singly if long and not block.has_window else ())
 

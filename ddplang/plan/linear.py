@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ddplang.families.multivariate import MvNormal
 from ddplang.ir.categories import Cuts
 from ddplang.ir.domains import Axis, Levels
 from ddplang.ir.model import Variable, element_of
@@ -18,6 +19,7 @@ from ddplang.plan.factors import Factor, Posterior, Term, as_terms
 from ddplang.plan.reads import COLUMN_TAG, Member, Part, Read, Slopes, member_for, quadratic_parts
 from ddplang.plan.routines import Add, size_of
 from ddplang.plan.update import Coordinates, Declined, Update, alone
+from ddplang.symbolic.arrays import place_in
 from ddplang.symbolic.expr import KEY, ONE, ZERO, Expr, scaled, substitute, total, walk, where
 from ddplang.symbolic.loops import axis_of, index_of
 from ddplang.symbolic.operators import declare
@@ -58,17 +60,22 @@ class _Layout:
     def place(self, read: Read) -> Expr:
         return self.offsets[read.member] + read.index - (Expr("window_start") if self.has_window else 0)
 
+    @property
+    def width(self) -> int:
+        """How many numbers each level has."""
+        return level_width(self.members[0].segment.parts[0].variable) if self.has_levels else 1
+
     def entry(self, read: Read, other: Read) -> Expr:
         size = self.offsets[-1]
         if self.has_levels and 0 in (read.member, other.member):
-            if read == other:
-                return size + read.index
+            if read.member == other.member:
+                return size + read.index * self.width + (place_in(other.index)[1] if self.width > 1 else 0)
             read, other = (read, other) if read.member == 0 else (other, read)
-        return size + self.place(read) * self.dense + self.place(other)
+        return size + self.levels * (self.width - 1) + self.place(read) * self.dense + self.place(other)
 
     @property
     def end(self) -> Expr:
-        return self.offsets[-1] * (1 + self.dense) + self.levels
+        return self.offsets[-1] * (1 + self.dense) + self.levels * self.width
 
     def add(self, factor: Factor, index: Expr, value: Expr, *reads: Read) -> tuple[Factor, Add]:
         """With a loop for each read that is summed. A second over the same coefficients stops at the first."""
@@ -78,6 +85,11 @@ class _Layout:
             ranges[loops[1].index] = ranges[loops[1].index][0], loops[0].index
         add = factor.add(index, value)
         return factor, replace(add, across=(*add.across, *ranges), ranges=tuple(ranges.items()))
+
+
+def level_width(variable: Variable) -> int:
+    """Of a process with a short vector at each level, its length; otherwise 1."""
+    return int(variable.law.length.value or 1) if variable.levels and isinstance(variable.law, MvNormal) else 1
 
 
 def _masked(weight: Expr, value: Expr) -> Expr:
@@ -146,11 +158,14 @@ def _unknowns(node: Expr) -> Iterator[Expr]:
 
 
 def _are_independent(member: Member, position: int, parts: Sequence[tuple[Factor, Part]]) -> bool:
-    """Whether it is a free process by level, or vector, of which no factor reads two elements."""
+    """Whether it is a free process by level, or vector, of which no factor reads two levels or elements."""
     [first, *others] = member.segment.parts
+    own = [[read for read in found if read.member == position] for _, (_, _, found) in parts]
+    if level_width(first.variable) > 1:
+        levels = [{place_in(read.index)[0] for read in reads} for reads in own]
+        return all(len(each) <= 1 and ZERO not in each for each in levels)
     if others or first.restricted or not isinstance(first.variable.domain, Levels | Axis):
         return False
-    own = [[read for read in found if read.member == position] for _, (_, _, found) in parts]
     return all(len(reads) <= 1 and not any(read.summed for read in reads) for reads in own)
 
 

@@ -2,9 +2,10 @@
 
 With g the gradient and H the negative Hessian at the present values, a change d has the log density g'd - d'Hd / 2.
 
-The first `levels` coordinates are those of a process whose levels never meet in a row, so their part of H is diagonal.
-They are integrated out first, which takes memory and time in proportion to their number. Of the `dense` coordinates
-that remain, the first `free` are Gaussian, and the rest are *restricted*: they have bounds, or a spike at 0.
+The first `levels` coordinates are those of a process whose levels never meet in a row, so their part of H is diagonal,
+in squares of `width` rows where each level has a vector. They are integrated out first, which takes memory and time in
+proportion to their number. Of the `dense` coordinates that remain, the first `free` are Gaussian, and the rest are
+*restricted*: they have bounds, or a spike at 0.
 
 The terms give g, then half of that diagonal, then each coordinate's row of H in the dense columns. Among the dense
 coordinates they give only half of H, to be added to its transpose. Where they are in the values of an order's cells,
@@ -59,7 +60,7 @@ class Block(Update):
 
     def make_room(self) -> None:
         levels, dense = self.levels, self.dense
-        lengths = [levels, dense, levels, levels * dense, dense * dense]
+        lengths = [levels, dense, levels * self.width, levels * dense, dense * dense]
         self.end = sum(lengths)
         self.work = np.zeros(self.end + 2)
         self.gram = np.zeros((self.end + 1) * bool(self.constant_count))
@@ -105,17 +106,33 @@ class Block(Update):
         for k in range(self.size, self.end):
             work[k] += weight * gram[k]
 
+    def _integrate_within(self, coordinate: int, entry: int) -> bool:
+        """Takes one entry of a level's vector out of the later ones. Their square of H is still to be doubled."""
+        width, dense = self.width, self.dense
+        own, border = shifted(self.diagonal, coordinate * width), shifted(self.border, coordinate * dense)
+        if not (0 < own[entry] < INF and abs(self.work[coordinate]) < INF):
+            return False
+        own[entry] = root = np.sqrt(2 * own[entry])
+        self.work[coordinate] /= root
+        for j in range(dense):
+            border[j] /= root
+        for k in range(entry + 1, width):
+            own[k] = (own[k] + own[(k - entry) * width + entry]) / root
+        for k in range(entry + 1, width):
+            self.work[coordinate + k - entry] -= own[k] * self.work[coordinate]
+            for j in range(dense):
+                border[(k - entry) * dense + j] -= own[k] * border[j]
+            for j in range(entry + 1, width):
+                own[(k - entry) * width + j] -= own[k] * own[j] / 2
+        return True
+
     def _integrate_levels(self) -> bool:
         """Leaves each level's row of the Cholesky factor, as `ddplang.sampler.updates.linear` does for the rest."""
-        dense = self.dense
+        dense, entry = self.dense, 0
         for level in range(self.levels):
-            if not (0 < self.diagonal[level] < INF and abs(self.work[level]) < INF):
+            if not self._integrate_within(level, entry):
                 return False
-            self.diagonal[level] = root = np.sqrt(2 * self.diagonal[level])
-            self.work[level] /= root
-            border = shifted(self.border, level * dense)
-            for j in range(dense):
-                border[j] /= root
+            border, entry = shifted(self.border, level * dense), entry + 1 if entry + 1 < self.width else 0
             for j in range(dense):
                 if border[j] != 0:
                     self.gradient[j] -= border[j] * self.work[level]

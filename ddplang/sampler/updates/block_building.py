@@ -8,6 +8,7 @@ import numpy as np
 
 from ddplang.ir.graph import Climb
 from ddplang.plan import update as planned
+from ddplang.plan.linear import level_width
 from ddplang.sampler.engine import Engine
 from ddplang.sampler.updates.block import Block
 from ddplang.sampler.updates.bounded import draw_bounded
@@ -31,6 +32,7 @@ def block_for(
     block = Block(
         **common,
         levels=common["size"] - dense,
+        width=level_width(update.parts[0].variable) if update.has_levels else 1,
         dense=dense,
         free=free,
         window_start=chosen.start,

@@ -71,7 +71,13 @@ def linear_block(block: Block, focus: Focus) -> float:
         log_density += term
     for j in range(size if block.levels else 0):  # the levels meet an order's cells, and not its steps
         block.spare[j] = dot(shifted(block.basis, j * size), change, size) if block.has_basis else change[j]
-    for level in range(block.levels):
-        pull = block.work[level] - dot(shifted(block.border, level * size), block.spare, size)
-        log_density += _move(focus, block.places[level], pull, block.diagonal[level])[1]
+    for first in range(0, block.levels, block.width):
+        for entry in range(block.width - 1, -1, -1):
+            level = first + entry
+            own = shifted(block.diagonal, level * block.width)
+            pull = block.work[level] - dot(shifted(block.border, level * size), block.spare, size)
+            for k in range(entry + 1, block.width):
+                pull -= own[k] * block.work[first + k]
+            block.work[level], term = _move(focus, block.places[level], pull, own[entry])
+            log_density += term
     return log_density
