@@ -125,6 +125,22 @@ def test_binomial_with_whole_litters_lost(rng):
     assert (low < observed).all() and (observed < high).all() and (high - low < 0.35).all()
 
 
+@pytest.mark.slow
+def test_ordinal_with_odds_that_are_not_proportional():
+    counts = np.array([[90, 5, 5], [55, 40, 5], [15, 80, 5]])
+    fit = fitted("ordinal", dose=np.repeat([0, 1, 100], 100), grade=np.repeat([0, 1, 2] * 3, counts.ravel()))
+    for dose, row in zip([0, 1, 100], counts, strict=True):
+        assert np.allclose(average(fit.density([0, 1, 2], at={"dose": dose})), row / 100, atol=0.08)
+
+
+@pytest.mark.slow
+def test_latent_classes_with_blank_answers(rng):
+    kind = np.arange(200) % 2
+    answers = np.where(rng.random((200, 10)) < 0.1, np.nan, rng.random((200, 10)) < 0.1 + 0.8 * kind[:, None])
+    found = np.asarray(fitted("latent-classes", items=answers).clusters()["cluster"])
+    assert np.mean((found == found[1]) == kind) > 0.95
+
+
 def kaplan_meier(time, event, at):
     return stats.ecdf(stats.CensoredData.right_censored(time, ~event)).sf.evaluate(at)
 
