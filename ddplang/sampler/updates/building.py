@@ -20,8 +20,11 @@ from ddplang.sampler.masses.kinds import masses_of
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.updates import slice as slicing
 from ddplang.sampler.updates.block_building import block_for
+from ddplang.sampler.updates.carried import Carried, Shift
+from ddplang.sampler.updates.field import FieldUpdate
 from ddplang.sampler.updates.newton import SIZE_CLASSES, NewtonBlock
 from ddplang.sampler.updates.update import Focus, Pieces, Scan, Term, Update, in_turn
+from ddplang.sampler.updates.whitened import Whitened
 from ddplang.symbolic.expr import Expr
 
 # A normal block factors a matrix with a row for each coordinate. Coefficients gain more than levels from being drawn
@@ -66,10 +69,6 @@ def build_updates(engine: Assembly, updates: Sequence[planned.Update], longest: 
             found.append(built.setdefault(update, _in_windows(engine, update, range(size), most)))
         elif size and (update.partner is None or _can_be_partner(update, built.get(update.partner))):
             found.append(built.setdefault(update, _build(engine, update)))
-            if update.partner:
-                _join(engine, found[-1], update.partner.variables[0], built[update.partner])
-            if update.shift:
-                _aim_shift(engine, found[-1], *update.shift)
     return found
 
 
@@ -119,20 +118,28 @@ def _in_turn(pieces: list[Update]) -> Update:
     )
 
 
-def _join(engine: Engine, update: Update, variable: Variable, partner: Update) -> None:
-    update.partner, update.aimed = partner, Focus(chain=engine.chain)
-    update.partner_mixture = engine.mixtures[variable.mixture or 0]
-    update.partner_site = SHARED if variable.mixture is None else STICKS if variable.in_masses else ATOMS
+def _carried(engine: Assembly, update: planned.Update, common: dict[str, Any]) -> Carried:
+    assert update.partner
+    variable = update.partner.variables[0]
+    common |= {
+        "partner": engine.updates[update.partner],
+        "aimed": Focus(chain=engine.chain),
+        "partner_mixture": engine.mixtures[variable.mixture or 0],
+        "partner_site": SHARED if variable.mixture is None else STICKS if variable.in_masses else ATOMS,
+    }
+    if not update.shift:
+        return (Whitened if update.kernel == "whitened" else Carried)(**common)
+    shift = _shift_of(engine, *update.shift)
+    return Shift(**common, shift=shift, shift_start=engine.places.offset[update.shift[0]], shift_count=len(shift))
 
 
-def _aim_shift(engine: Engine, update: Update, variable: Variable, ratio: Expr) -> None:
+def _shift_of(engine: Engine, variable: Variable, ratio: Expr) -> np.ndarray:
     design, domain, rows = engine.design, variable.domain, np.zeros(engine.places.length[variable], int)
     if domain and (examples := design.element_rows(domain)) is not None:
         rows = examples
     if isinstance(domain, Points):
         rows = design.distinct(domain.inputs).examples[design.basis(domain).knots]
-    update.shift = np.nan_to_num(design.by_row(ratio)[rows], posinf=0, neginf=0)
-    update.shift_start, update.shift_count = engine.places.offset[variable], len(rows)
+    return np.nan_to_num(design.by_row(ratio)[rows], posinf=0, neginf=0)
 
 
 def _period(engine: Engine, update: planned.Update) -> int:
@@ -176,10 +183,14 @@ def _build(engine: Assembly, update: planned.Update, window: range | None = None
         return _newton_block(engine, update, window, common)
     if update.kernel == "linear_block":
         return block_for(engine, update, window, terms_of(engine, update.constant), common)
-    field, work = None, slicing.WORK * size
-    if isinstance(domain := update.parts[0].variable.domain, Points) and not update.shift:
+    work = slicing.WORK * size
+    common |= {"slopes": terms_of(engine, update.slopes), "slope_count": len(update.slopes), "widths": np.ones(size)}
+    if update.partner:
+        return _carried(engine, update, common | {"work": np.zeros(work)})
+    if isinstance(domain := update.parts[0].variable.domain, Points):
         field = engine.chain.memory.fields[engine.module.inputs.fields.index(domain)]
         work = module.work_size(field.point_count, size)
+        return FieldUpdate(**common, field=field, exact=update.exact, work=np.zeros(work))
     law = update.parts[0].variable.law
     width = int(engine.design.evaluate(law.length)) if isinstance(law, ArrayLaw) else 1
     if _MODULES.get(update.kernel) == "arrays":
@@ -191,15 +202,10 @@ def _build(engine: Assembly, update: planned.Update, window: range | None = None
         common["places"] = places.reshape(-1, width).T.ravel()
     return Update(
         **common,
-        exact=update.exact,
-        field=field,
-        slopes=terms_of(engine, update.slopes),
-        slope_count=len(update.slopes),
         width=width,
         together=update.together,
         whole=update.parts[0].variable.is_whole,
         exponent=update.exponent,
-        widths=np.ones(size),
         work=np.zeros(work),
     )
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import ClassVar
 
 from ddplang.native.jit import Entry, invoke
-from ddplang.native.memory import Field
 from ddplang.native.structs import Floats, Ints, Struct
 from ddplang.sampler.masses.interface import Masses
 from ddplang.sampler.state import Chain, Mixture
@@ -38,16 +37,6 @@ class Update(Struct):
     together: int  # whether coordinates are independent given the rest
     whole: int
     exponent: float
-    exact: int
-    integrated: int  # whether a move integrates the variable out, which leaves its values stale
-    field: Field
-    partner: Update
-    partner_mixture: Mixture
-    partner_site: int
-    aimed: Focus
-    shift: Floats  # for each of `shift_count` places of the partner, from `shift_start`
-    shift_start: int
-    shift_count: int
     period: int  # a shared update is made once in this many sweeps
     widths: Floats
     work: Floats
