@@ -32,8 +32,7 @@ from ddplang.sampler.moves.move import Effects, Setting, Value
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import COMPANIONS, Mixture
 from ddplang.sampler.targets.collapsed import Collapsed, exact_points, integrated_process
-from ddplang.sampler.updates.field import tuned_sd
-from ddplang.sampler.updates.update import Update
+from ddplang.sampler.updates.field import FieldUpdate, tuned_sd
 
 # What the routine gives for each row. Its log likelihood is -precision residual^2 / 2.
 _PRECISION, _RESIDUAL, _OWN_SLOPE, _OTHER_SLOPE, _OWN_POINT, _OTHER_POINT, _CHANNELS = range(7)
@@ -44,7 +43,7 @@ _PROPOSALS_A_UNIT = 2
 
 class RegroupCrossed(Collapsed):
     other: Mixture
-    other_process: Update
+    other_process: FieldUpdate
     other_rows: Ints  # the row of this mixture's table for each of the other's
     members: Ints
     routine: int
@@ -96,7 +95,7 @@ class RegroupCrossed(Collapsed):
         assert crossed
         return (replace(step, routines=(crossed.routine,)) for step in super().describe(setting))
 
-    def prior_precision(self, mix: Mixture, update: Update, out: Floats) -> float:
+    def prior_precision(self, mix: Mixture, update: FieldUpdate, out: Floats) -> float:
         """The lower triangle for a mixture's process. Returns half its log determinant."""
         self.focus.mixture, self.focus.at = mix, mix.offset[mix.order[0]]
         sd = tuned_sd(update, self.focus)

@@ -17,7 +17,8 @@ from ddplang.sampler.masses.exchangeable import Exchangeable
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
 from ddplang.sampler.problem import Assembly, Problem
 from ddplang.sampler.updates.building import scan_of
-from ddplang.sampler.updates.update import Focus, Update
+from ddplang.sampler.updates.field import FieldUpdate
+from ddplang.sampler.updates.update import Focus
 
 
 def exact_points(problem: Problem, process: Variable | None) -> float:
@@ -26,15 +27,16 @@ def exact_points(problem: Problem, process: Variable | None) -> float:
     return problem.design.size_of(process.domain) if problem.design.basis(process.domain).weights is None else np.inf
 
 
-def integrated_process(engine: Assembly, index: int) -> Update:
+def integrated_process(engine: Assembly, index: int) -> FieldUpdate:
     update = scan_of(engine, engine.plan.mixtures[index].updates, index).updates[0]
+    assert isinstance(update, FieldUpdate)
     update.integrated = True
     return update
 
 
 class Collapsed(Move):
     masses: Exchangeable
-    process: Update
+    process: FieldUpdate
     focus: Focus
     labels: Floats  # each unit's cluster, from 0
 

@@ -9,16 +9,31 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.native.jit import Entry, helper, invoke, shifted
+from ddplang.native.structs import Floats
 from ddplang.plan.sites import SHARED, STICKS
 from ddplang.sampler.adapt import adapted
+from ddplang.sampler.state import Mixture
 from ddplang.sampler.updates.terms import current, log_target
 from ddplang.sampler.updates.update import PROPOSE, SAMPLE, SCORE, Focus, Update
 
 _FACTORING_A_SWEEP = 0.25 * 500**3
 
 
+class Carried(Update):
+    partner: Update
+    partner_mixture: Mixture
+    partner_site: int
+    aimed: Focus
+
+
+class Shift(Carried):
+    shift: Floats  # for each of `shift_count` places of the partner, from `shift_start`
+    shift_start: int
+    shift_count: int
+
+
 @helper
-def partner_count(update: Update, focus: Focus) -> int:
+def partner_count(update: Carried, focus: Focus) -> int:
     mix = update.partner_mixture
     if focus.position >= 0 or update.partner_site == SHARED:
         return 1
@@ -26,7 +41,7 @@ def partner_count(update: Update, focus: Focus) -> int:
 
 
 @helper
-def aim(update: Update, focus: Focus, k: int, mode: int) -> bool:
+def aim(update: Carried, focus: Focus, k: int, mode: int) -> bool:
     """Points the update's own focus at the k-th partner; False for a component with no units."""
     aimed, mix = update.aimed, update.partner_mixture
     aimed.mode = mode
@@ -41,21 +56,21 @@ def aim(update: Update, focus: Focus, k: int, mode: int) -> bool:
 
 
 @helper
-def takes_turn(update: Update, focus: Focus) -> bool:
+def takes_turn(update: Carried, focus: Focus) -> bool:
     """Each turn factors every partner twice over, so large ones get fewer."""
     factoring = partner_count(update, focus) * float(update.partner.size) ** 3
     return focus.mode == SAMPLE and focus.chain.uniform() < min(0.5, _FACTORING_A_SWEEP / (factoring + 1))
 
 
 @helper
-def decide(update: Update, focus: Focus, log_ratio: float) -> bool:
+def decide(update: Carried, focus: Focus, log_ratio: float) -> bool:
     success = focus.chain.accepted(log_ratio)
     update.widths[0] = adapted(focus.chain, update.widths[0], success)
     return success
 
 
 @helper
-def _apply_partner(update: Update, focus: Focus, mode: int) -> float:
+def _apply_partner(update: Carried, focus: Focus, mode: int) -> float:
     total = 0.0
     for k in range(partner_count(update, focus)):
         if aim(update, focus, k, mode):
@@ -64,7 +79,7 @@ def _apply_partner(update: Update, focus: Focus, mode: int) -> float:
 
 
 @Entry
-def collapsed(update: Update, focus: Focus) -> float:
+def collapsed(update: Carried, focus: Focus) -> float:
     """The partner is integrated out: at any of its values, the marginal is the joint over its exact conditional."""
     if not takes_turn(update, focus):
         return 0.0
@@ -82,7 +97,7 @@ def collapsed(update: Update, focus: Focus) -> float:
 
 
 @helper
-def _shift_by(update: Update, focus: Focus, step: float) -> None:
+def _shift_by(update: Shift, focus: Focus, step: float) -> None:
     for j in range(update.size):
         current(focus)[update.places[j]] += step
     for k in range(partner_count(update, focus)):
@@ -93,7 +108,7 @@ def _shift_by(update: Update, focus: Focus, step: float) -> None:
 
 
 @Entry
-def shift_together(update: Update, focus: Focus) -> float:
+def shift_together(update: Shift, focus: Focus) -> float:
     step, before = update.widths[0] * focus.chain.normal(), log_target(update, focus)
     _shift_by(update, focus, step)
     if not decide(update, focus, log_target(update, focus) - before):

@@ -18,7 +18,7 @@ from ddplang.native.matrices import copy
 from ddplang.native.special import LOG_ROOT_2PI
 from ddplang.native.structs import Floats
 from ddplang.sampler.adapt import adapted
-from ddplang.sampler.updates.carried import aim, partner_count
+from ddplang.sampler.updates.carried import Shift, aim, partner_count
 from ddplang.sampler.updates.terms import current, sum_terms
 from ddplang.sampler.updates.update import SAMPLE, SCORE, Focus, Update
 
@@ -92,7 +92,7 @@ def walk_cuts(update: Update, focus: Focus) -> float:
 
 
 @helper
-def _shift_by(update: Update, focus: Focus, starts: Floats, runs: int, steps: Floats) -> None:
+def _shift_by(update: Shift, focus: Focus, starts: Floats, runs: int, steps: Floats) -> None:
     for run in range(runs):
         for j in range(int(starts[run]), int(starts[run + 1])):
             current(focus)[update.places[j]] += steps[run]
@@ -103,7 +103,7 @@ def _shift_by(update: Update, focus: Focus, starts: Floats, runs: int, steps: Fl
 
 
 @Entry
-def shift_runs(update: Update, focus: Focus) -> float:
+def shift_runs(update: Shift, focus: Focus) -> float:
     """Each column's cuts move together with its own entry of the partner, in every component."""
     size = update.size
     starts, steps, before, after = stack(size + 1), stack(size), stack(size), stack(size)

@@ -30,8 +30,14 @@ def work_size(points: int, knots: int) -> int:
     return 6 * points + knots * (knots + 4)
 
 
+class FieldUpdate(Update):
+    field: Field
+    exact: int  # whether the likelihood is normal in the process
+    integrated: int  # whether a move integrates the process out, which leaves its values stale
+
+
 @helper
-def tuned_sd(update: Update, focus: Focus) -> float:
+def tuned_sd(update: FieldUpdate, focus: Focus) -> float:
     """Brings the factor up to date with the hyperparameters."""
     field = update.field
     sum_terms(update.extras, update.extra_count, focus, field.work, field.columns + 2)
@@ -41,7 +47,7 @@ def tuned_sd(update: Update, focus: Focus) -> float:
 
 
 @helper
-def _expand(update: Update, focus: Focus, sd: float) -> float:
+def _expand(update: FieldUpdate, focus: Focus, sd: float) -> float:
     """Leaves each point's slope and curvature at the start of `work`. Returns the log likelihood if not exact."""
     points, statistics = update.field.point_count, update.work
     if update.exact:
@@ -57,7 +63,7 @@ def _expand(update: Update, focus: Focus, sd: float) -> float:
 
 
 @helper
-def _level_out(update: Update, focus: Focus) -> None:
+def _level_out(update: FieldUpdate, focus: Focus) -> None:
     """Tops nearly equal curvatures up to one value with drawn observations, so that like clusters share a factor."""
     points, statistics, top, total = update.field.point_count, update.work, 0.0, 0.0
     for point in range(points):
@@ -70,13 +76,13 @@ def _level_out(update: Update, focus: Focus) -> None:
 
 
 @helper
-def _part(update: Update, which: int) -> Floats:
+def _part(update: FieldUpdate, which: int) -> Floats:
     """Four vectors over the knots, and then a matrix."""
     return shifted(update.work, 6 * update.field.point_count + which * update.field.knots)
 
 
 @helper
-def _condition(update: Update, values: Floats, sd: float) -> None:
+def _condition(update: FieldUpdate, values: Floats, sd: float) -> None:
     """Factors the normal law that the expansion gives, unless the last call's factor is the same."""
     field, statistics = update.field, update.work
     knots, taps, last_curvatures = field.knots, field.taps, shifted(update.work, 5 * field.point_count)
@@ -108,7 +114,7 @@ def _condition(update: Update, values: Floats, sd: float) -> None:
 
 
 @helper
-def _draw(update: Update, focus: Focus, values: Floats) -> None:
+def _draw(update: FieldUpdate, focus: Focus, values: Floats) -> None:
     drawn = _part(update, 1)
     for i in range(update.field.knots):
         drawn[i] = _part(update, 0)[i] + focus.chain.normal()
@@ -118,7 +124,7 @@ def _draw(update: Update, focus: Focus, values: Floats) -> None:
 
 
 @helper
-def _log_density(update: Update, values: Floats) -> float:
+def _log_density(update: FieldUpdate, values: Floats) -> float:
     knots, errors, total = update.field.knots, _part(update, 1), 0.0
     copy(_part(update, 0), errors, knots)
     for i in range(knots):
@@ -130,7 +136,7 @@ def _log_density(update: Update, values: Floats) -> float:
 
 
 @helper
-def _newton_step(update: Update, focus: Focus, values: Floats, sd: float) -> None:
+def _newton_step(update: FieldUpdate, focus: Focus, values: Floats, sd: float) -> None:
     """A Metropolis step that proposes from the expansion; it suits the directions that the data pin down."""
     field, before = update.field, _part(update, 2)
     copy(values, before, field.knots)
@@ -147,7 +153,7 @@ def _newton_step(update: Update, focus: Focus, values: Floats, sd: float) -> Non
 
 
 @helper
-def _elliptical_slice(update: Update, focus: Focus, values: Floats, sd: float) -> None:
+def _elliptical_slice(update: FieldUpdate, focus: Focus, values: Floats, sd: float) -> None:
     """Murray, Adams and MacKay's sampler."""
     field, chain, before, other = update.field, focus.chain, _part(update, 2), _part(update, 3)
     copy(values, before, field.knots)
@@ -167,7 +173,7 @@ def _elliptical_slice(update: Update, focus: Focus, values: Floats, sd: float) -
 
 
 @Entry
-def gaussian_field(update: Update, focus: Focus) -> float:
+def gaussian_field(update: FieldUpdate, focus: Focus) -> float:
     field: Field = update.field
     values, sd = shifted(current(focus), update.places[0]), tuned_sd(update, focus)
     if focus.mode == SAMPLE and not update.exact:

@@ -6,17 +6,21 @@ from ddplang.native.fields import colour
 from ddplang.native.jit import Entry, helper, shifted, stack
 from ddplang.native.matrices import copy, solve_square
 from ddplang.native.structs import Floats
-from ddplang.sampler.updates.carried import aim, decide, partner_count, takes_turn
-from ddplang.sampler.updates.field import tuned_sd
+from ddplang.sampler.updates.carried import Carried, aim, decide, partner_count, takes_turn
+from ddplang.sampler.updates.field import FieldUpdate, tuned_sd
 from ddplang.sampler.updates.terms import current, log_target
-from ddplang.sampler.updates.update import SAMPLE, Focus, Update
+from ddplang.sampler.updates.update import SAMPLE, Focus
 
 _MOST_ON_STACK = 100_000
 _WHITEN, _COLOUR, _RESTORE = 0, 1, 2
 
 
+class Whitened(Carried):
+    partner: FieldUpdate
+
+
 @helper
-def _transform(update: Update, focus: Focus, saved: Floats, action: int) -> None:
+def _transform(update: Whitened, focus: Focus, saved: Floats, action: int) -> None:
     partner, field = update.partner, update.partner.field
     for k in range(partner_count(update, focus)):
         if not aim(update, focus, k, SAMPLE):
@@ -36,7 +40,7 @@ def _transform(update: Update, focus: Focus, saved: Floats, action: int) -> None
 
 
 @Entry
-def whitened(update: Update, focus: Focus) -> float:
+def whitened(update: Whitened, focus: Focus) -> float:
     size = partner_count(update, focus) * update.partner.field.knots
     if size > _MOST_ON_STACK or not takes_turn(update, focus):
         return 0.0
