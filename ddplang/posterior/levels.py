@@ -47,7 +47,7 @@ class LevelScale:
             )
 
     def code(self, level: object) -> int:
-        if np.ndim(level):
+        if np.asarray(level, object).ndim:
             raise UsageError(f"give one level of `{self.name}`: {self.listing}")
         if (label := label_among(self.labels, level)) not in self.labels:
             hint = suggestion(label, self.labels) or f"its levels are {self.listing}"
