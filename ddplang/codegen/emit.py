@@ -234,6 +234,7 @@ class Emitter(ArrayWriter):
     def _across(self, statements: Sequence[Row], scope: Scope, write: Callable[[list[Row]], None]) -> None:
         """Writes those that loop over axes, one loop for all that have the same index and the same rows."""
         loops: dict[tuple[Expr, Expr, tuple[Expr, ...]], list[Row]] = {}
+        bounds: tuple[Expr, ...]
         for each in statements:
             if each.across:
                 wanted = each.only_if if all(index in self.names for index in indices_in(each.only_if)) else ONE

@@ -301,7 +301,8 @@ class Writer:
             if self._foreign(leaf) is not None:
                 self.value(leaf)
         row = self._assign("i", "row") if self.scope else None
-        for over, value in zip([Starts(domain), Steps(domain)] * 2, node.args[:-1], strict=False):
+        halves: list[Scope] = [Starts(domain), Steps(domain)]
+        for over, value in zip(halves * 2, node.args[:-1], strict=False):
             rooms.append(self._room(self._count(over), type(over).__name__.lower()))
             # Inside, the element is this loop's own, whatever an outer loop made of it.
             outer, self.names = self.names, ChainMap({k: v for k, v in self.names.items() if ELEMENT not in k.leaves})

@@ -137,7 +137,7 @@ def _refuse(
     problem: str,
     mend: str = "correct the row, or remove it",
 ) -> None:
-    if np.ndim(wrong) == 2:  # by entry and row
+    if isinstance(wrong, np.ndarray) and wrong.ndim == 2:  # by entry and row
         entry, involved = int(wrong.any(axis=1).argmax()), list(involved)
         at_entry = dict.fromkeys(indices_in(*involved), number(entry))
         wrong, involved = wrong[entry], [substitute(each, at_entry) for each in involved]

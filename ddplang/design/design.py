@@ -220,7 +220,7 @@ class Design(Axes):
         groups = (
             runs_of(self.by_row(within[0])[used], copies, is_group(within[0])) if within else 0 * copies.astype(int)
         )
-        found = covariances(values, copies, groups) if used.any() else np.nan
+        found = covariances(values, copies, groups) if used.any() else np.array(np.nan)
         if not np.isfinite(found).all() or np.isinf(values).any():
             raise DataError(f"{what} needs two finite values in each column", "write `diag(...)` in its place")
         return found

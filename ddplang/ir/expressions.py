@@ -121,8 +121,8 @@ def _shaped(lowered: Any, node: tree.Node, scope: Scope, rank: int) -> Any:
         mend = f'write `sum(...)`, or pick an entry with `[1]`, with `["label"]` or, for a group, with `[{name}]`'
         raise scope.type_error("expected a single number", node, f"this is a vector over `{name}`", mend)
     if len(shape) != rank:
-        mend = ("pick an entry, as in `v[1]`", "write it as `[a, b]`", "write `diag([a, b])` or list its rows")
-        raise scope.type_error(f"expected {kinds[rank]}", node, f"this is {kinds[len(shape)]}", mend[rank])
+        mends = ("pick an entry, as in `v[1]`", "write it as `[a, b]`", "write `diag([a, b])` or list its rows")
+        raise scope.type_error(f"expected {kinds[rank]}", node, f"this is {kinds[len(shape)]}", mends[rank])
     return value
 
 

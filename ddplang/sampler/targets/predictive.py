@@ -181,7 +181,7 @@ class Scatters(Family):
 def has_drawn_statistics(design: Design, updates: Sequence[planned.Update]) -> bool:
     """Whether a row's t rests on draws of blanks or of Student t weights. Then a gain can only guide a proposal."""
     pairs = [each for each in updates if each.kernel == NORMAL_INVERSE_WISHART]
-    return bool(pairs) and (not all(each.exact for each in pairs) or partly_blank_vectors(design).any())
+    return bool(pairs) and (not all(each.exact for each in pairs) or bool(partly_blank_vectors(design).any()))
 
 
 _FAMILIES: dict[str, type[Family]] = {
