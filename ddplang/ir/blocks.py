@@ -44,7 +44,7 @@ def _lower_declaration(declaration: tree.Declaration, scope: Scope) -> Any:
         binding = draw(name, lower_law(node, scope), node, scope) if declaration.random else lower(node, scope)
         value, domain = binding, None
     if isinstance(value, Along) and isinstance(value.entry, Expr) and not (domain or isinstance(value.axis, Positions)):
-        value, domain = value.entry, value.axis
+        domain, value = value.axis, value.entry
     if isinstance(value, Expr | Along | tuple):
         leaves = {leaf for entry in flattened(value) for leaf in entry.leaves if not leaf.known or leaf.op == "column"}
         if declaration.random or all(leaf.op == "variable" for leaf in leaves):

@@ -256,7 +256,7 @@ def _entry(node: tree.Kernel, law: object, scope: Scope) -> Expr | None:
             "write one kernel for each response",
         )
         raise scope.type_error("a vector response cannot have an entry", node.entry, note, mend)
-    return node.entry and settled(node.entry, scope, "an entry", True)
+    return settled(node.entry, scope, "an entry", True) if node.entry else None
 
 
 def _test(node: tree.Test, scope: Scope) -> Test:

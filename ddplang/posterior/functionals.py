@@ -281,7 +281,7 @@ def shaped(fitted: Fitted, points: Points, values: np.ndarray, axis: Axis | None
 
 def _means_along_sets(fitted: Fitted, names: Collection[str], at: object, average: bool) -> dict[str, Draws]:
     """A set's columns in one pass over the draws, where `at` gives no response and the kernel reads none."""
-    found = {}
+    found: dict[str, Draws] = {}
     for whole, own in sets_of(fitted.program).items():
         if set(own) <= set(names) and not parents(fitted.program, whole.law.arguments):
             first = Response.of(fitted, own[0], at, average)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -78,12 +79,12 @@ def given_columns(fitted: Fitted, at: object) -> tuple[Columns, bool]:
     if not isinstance(at, Mapping):
         columns = set(program.columns) - (program.responses - modelled_covariates(program))
         return read_columns(program, at, (), columns, fitted.headers, fitted=fitted.design.columns), False
-    at = by_member(program, at)
-    size = max((len(value) for value in at.values() if not _is_scalar(value)), default=None)
+    given: Mapping[str, Any] = by_member(program, at)
+    size = max((len(value) for value in given.values() if not _is_scalar(value)), default=None)
     table = {
-        name: [np.asarray(value).item()] * (size or 1) if _is_scalar(value) else value for name, value in at.items()
+        name: [np.asarray(value).item()] * (size or 1) if _is_scalar(value) else value for name, value in given.items()
     }
-    return read_columns(program, table, named_columns(program, at), (), {name: name for name in at}), size is None
+    return read_columns(program, table, named_columns(program, given), (), {name: name for name in given}), size is None
 
 
 def axis_of(columns: Columns) -> Axis:

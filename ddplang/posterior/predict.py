@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ddplang.design.bind import columns_in, columns_read, covariates, predictors, read_columns
 from ddplang.design.columns import Columns
 from ddplang.diagnostics import UsageError, suggestion
+from ddplang.families.base import Distribution
 from ddplang.ir.dependence import modelled_covariates, through_latents, unit_columns
 from ddplang.ir.entry import entering
 from ddplang.ir.likelihood import presence
-from ddplang.ir.model import Column, Program
+from ddplang.ir.model import Column, Kernel, Program
 from ddplang.ir.units import ROW, is_sampled, units_of
 from ddplang.ir.unobserved import filled_values
 from ddplang.ir.unrolling import responses_in
@@ -43,7 +44,10 @@ def response_draws(program: Program) -> list[Expr]:
 
 
 def _predicted(program: Program, names: Sequence[str], noise: bool, drawn: Ancestral) -> list[Expr]:
-    values, means = [], {} if noise else along_sets(program, lambda kernel: drawn.resolved(kernel.law.finite.mean()))
+    def mean_of(kernel: Kernel) -> Expr:
+        return drawn.resolved(cast(Distribution, kernel.law).finite.mean())
+
+    values, means = [], {} if noise else along_sets(program, mean_of)
     for name in names:
         if noise and name in drawn.responses:
             values.append(drawn.responses[name])

@@ -83,7 +83,7 @@ def prior_design(
         if each is not None and not isinstance(each, int):
             columns = with_response_axes(program, columns, each, renamed)
     design = _Referenced(program, columns, values)
-    design.reference = referred and Design(design.program, referred, values)
+    design.reference = Design(design.program, referred, values) if referred else None
     check_design(design, needed)
     return design
 

@@ -48,7 +48,7 @@ def by_name(group: xr.Dataset) -> dict[str, xr.DataArray]:
 
 def _set_variable(column: Column, names: list[str], columns: Columns, dims: tuple[str, str]) -> xr.Variable:
     """One matrix. The columns of a set of groups hold positions among their own levels."""
-    by_column = {"levels": columns.labels, "missing": columns.codes}
+    by_column: dict[str, Mapping[str, Any]] = {"levels": columns.labels, "missing": columns.codes}
     attrs = {key: json.dumps([each.get(name) for name in names], ensure_ascii=False) for key, each in by_column.items()}
     values = np.column_stack([columns.values[name] for name in names])
     return xr.Variable(dims, values, {"name": column.name, "type": column.type, **attrs})
@@ -96,7 +96,8 @@ def arviz_tree(fitted: Fitted, with_likelihood: bool) -> xr.DataTree:
 
 
 def read_columns(groups: Mapping[str, xr.Dataset]) -> Columns:
-    values, blanks = {}, {}
+    values: dict[str, np.ndarray] = {}
+    blanks: dict[str, Any] = {}
     [(row, size)] = (pair for pair in groups["constant_data"].sizes.items() if not str(pair[0]).endswith(":column"))
     labels, members = (json.loads(groups["observed_data"].attrs.get(key, "{}")) for key in ("levels", "members"))
     for name, column in (by_name(groups["observed_data"]) | by_name(groups["constant_data"])).items():
