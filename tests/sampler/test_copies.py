@@ -93,3 +93,13 @@ def test_the_posterior_is_that_of_the_expanded_table(name):
     assert_same(a.record.fitted.log_likelihood, b.record.fitted.log_likelihood)
     if name == "cells":
         assert_same(np.asarray(a.imputed("v"))[..., 0], np.asarray(b.imputed("v"))[..., 0])
+
+
+@pytest.mark.slow
+def test_each_copy_is_completed_on_its_own():
+    fit = sample(CASES["cells"][0] + COUNTED, CELLS, draws=1000)
+    tables = fit.completed(100)
+    assert len(tables[0]) == 6 + 200 and sum(tables[0]["n"]) == sum(CELLS["n"])
+    shares = np.array([np.mean(each["v"][6:]) for each in tables])
+    assert 0 < shares.min() < shares.max() < 1
+    assert shares.mean() == pytest.approx(np.asarray(fit.imputed("v")).mean(), abs=0.05)
