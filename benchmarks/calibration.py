@@ -10,13 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from calibration_estimands import ESTIMANDS
 from calibration_peers import bmds_lower_bound, kaplan_meier_intervals
-from calibration_truths import LEVELS, TRUTHS, Study
+from calibration_truths import LEVELS, Study
+from calibration_truths import TRUTHS as BASIC
 
 import ddplang
 from ddplang.shell.templates import starter
 
 SHORT_RUN = {"chains": 2, "warmup": 400, "draws": 500, "thin": 2}
+TRUTHS = BASIC | ESTIMANDS
 Outcome = dict[str, Any]
 
 
@@ -73,7 +76,7 @@ def _figures(found: list[Outcome]) -> list[str]:
     parts = [
         f"{kind} {column(kind).mean():.1%} "
         f"(least {column(kind).mean(0).min():.1%}, width {column(kind + ' width').mean():.3g})"
-        for kind in ("means", "risks", "patterns")
+        for kind in ("means", "risks", "areas", "patterns")
         if column(kind).size
     ]
     if (bounds := column("bmdl")).size and np.isfinite(true := found[0]["true dose"]):
