@@ -150,7 +150,8 @@ def evaluate(node: Expr, design: Axes) -> Any:
         raise NeedsData
     if position is axis.index:
         is_own = node.sources("column") or design is design.fitted
-        return _whole_part(*node.data, design) if is_own else design.fitted.evaluate(node)
+        _, part, operand = node.data
+        return _whole_part(axis, part, operand, design) if is_own else design.fitted.evaluate(node)
     whole = design.evaluate(rebuild(node, [axis.index, *sources]))
     if position.op == "index":
         return whole

@@ -205,9 +205,11 @@ def linear_block(members: Sequence[Member], posterior: Posterior, parts_of: Part
     priors = _priors(update, layout, apart, factors, is_proposal=parts_of is not quadratic_parts)
     draws_scales = any(KEY in add.value.leaves for _, add in priors)
     statistics, constant = _statistics(layout, parts, posterior)
+    title, reason = _words(update, draws_scales)
     return replace(
         update,
-        **_words(update, draws_scales),
+        title=title,
+        reason=reason,
         terms=as_terms(f"normal_{name}", "The gradient and half the curvature of a quadratic log density.", statistics),
         extras=as_terms(f"prior_{name}", "The prior of each coefficient, step or spike.", priors),
         constant=as_terms(f"gram_{name}", "The rows' part of that curvature, for a weight of 1.", constant),
@@ -260,7 +262,7 @@ def _priors(
     return statements
 
 
-def _words(update: Update, draws_scales: bool) -> dict[str, str]:
+def _words(update: Update, draws_scales: bool) -> tuple[str, str]:
     title, reason = "normal block", "the log posterior is quadratic in these"
     reason += " given a scale that is drawn for each coefficient" * draws_scales + ", so they are drawn exactly"
     if update.selects:
@@ -269,7 +271,7 @@ def _words(update: Update, draws_scales: bool) -> dict[str, str]:
     elif any(part.restricted for part in update.parts):
         title += " with spikes or bounds"
         reason += "; steps are drawn singly and in pairs, with the rest integrated out"
-    return {"title": title, "reason": reason}
+    return title, reason
 
 
 def independent_normals(variable: Variable, posterior: Posterior) -> Update:

@@ -66,7 +66,8 @@ class _Roll:
             return self._joined(tuple(parts))
         if not is_dataclass(type(first)) or not isinstance(first, Distribution):
             return first
-        return replace(first, **{f.name: self.joined([getattr(each, f.name) for each in parts]) for f in fields(first)})
+        law: Any = first
+        return replace(law, **{f.name: self.joined([getattr(each, f.name) for each in parts]) for f in fields(law)})
 
     def _join(self, nodes: tuple[Expr, ...]) -> Expr:
         first = nodes[0]
@@ -148,7 +149,7 @@ def _strands(program: Program, roots: Sequence[Expr], sums: Mapping[Expr, Sequen
     return [_Strand(places, tuple(own)) for places, own in owned.items() if all(uses[each] == 1 for each in places)]
 
 
-def _shape(strand: _Strand, sums: Mapping[Expr, Sequence[Expr]], program: Program) -> Hashable:
+def _shape(strand: _Strand, sums: Mapping[Expr, Sequence[Expr]], program: Program) -> tuple[object, ...]:
     """All of it but which data and variables it reads."""
     roots, laws = [sums[whole][position] for whole, position in strand.places], []
     for variable in strand.variables:
@@ -174,7 +175,8 @@ class Rolling:
     @staticmethod
     def of(posterior: Posterior) -> Rolling:
         program = posterior.program
-        roots = [each for giver in (*program.kernels, *program.unobserved) for each in giver.law.arguments]
+        laws = [each.law for each in program.kernels] + [each.law for each in program.unobserved]
+        roots = [each for law in laws for each in law.arguments]
         roots += [stick for mixture in program.mixtures for stick in mixture.sticks]
         if not (written := _long_sums(roots)):
             return Rolling()
@@ -203,7 +205,7 @@ class Rolling:
         """With a loop in place of its terms, in each sum that has all of them."""
         rolled: dict[Expr, Expr] = {}
         for whole, terms in _long_sums([written]).items() if self.loops else ():
-            left, loops = Counter(terms), []
+            left, loops = Counter(terms), list[Expr]()
             for own, loop in self.loops.items():
                 if Counter(own) <= left:
                     left, loops = left - Counter(own), [*loops, loop]

@@ -22,8 +22,8 @@ def found_forest_chart(forest: Forest, level: float) -> Chart:
     texts = ["{median:.3g} ({lower:.3g} to {upper:.3g})".format(**row) for row in rows]
     if forest.included is not None:
         texts = [f"{text}, included {row['included']:.0%}" for text, row in zip(texts, rows, strict=True)]
-    ends = (np.array([row[name] for row in rows]) for name in ("median", "lower", "upper"))
-    mark = Intervals([row["term"] for row in rows], *ends, texts, are_ratios=forest.scale == "ratio")
+    middle, lower, upper = (np.array([row[name] for row in rows]) for name in ("median", "lower", "upper"))
+    mark = Intervals([row["term"] for row in rows], middle, lower, upper, texts, are_ratios=forest.scale == "ratio")
     caption = f"Posterior medians with {100 * level:g}% intervals. {' '.join(forest.notes)}".strip()
     notes = [f"These are the {len(rows)} clearest of {len(table):,} terms."] * (len(rows) < len(table))
     panel = Panel(forest.what, "", [mark])

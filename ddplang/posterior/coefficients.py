@@ -7,6 +7,7 @@ use each, all weighted by mass. Masses that depend on columns are averaged over 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -92,7 +93,7 @@ class Forest:
         if scale not in ("difference", "ratio"):
             raise UsageError(f'the `scale` of coefficients is "difference" or "ratio", not {scale!r}')
         is_shared = linear.variable.mixture is None
-        found = fitted.quantities() if is_shared else _mass_weighted(fitted, name, linear)
+        found: dict[str, Any] = fitted.quantities() if is_shared else _mass_weighted(fitted, name, linear)
         step = fitted.design.evaluate(linear.regressors.sd)[:, 0] if per == "sd" else 1.0
         draws, spread = found[name] * step, None if is_shared else found[f"{name}.sd"] * step
         return Forest(name, draws, spread, found.get(f"{name}.included"), per, scale)

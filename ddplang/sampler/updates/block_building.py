@@ -21,7 +21,7 @@ def block_for(
 ) -> Block:
     """`common` holds the fields that every update has."""
     places, parts = engine.places, update.parts[update.has_levels :]
-    switches, is_free = [], []
+    switches, is_free = list[int](), []
     for part in parts:
         length = places.length[part.variable]
         switches += places.of(part.indicator) if part.indicator else [-1] * length
