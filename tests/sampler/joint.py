@@ -46,7 +46,8 @@ LIMIT = 5.5
 # Ten rows lie on one side of every threshold. Each of these puts them on the other side of one.
 _THRESHOLDS = {
     "double precision": {"targets.surrogate.MOST_ERROR": 0},
-    "large blocks": {f"updates.building.MAX_{kind}": 1 for kind in ("BLOCK", "COEFFICIENTS", "PROPOSED")},
+    "large blocks": {f"updates.building.MAX_{kind}": 1 for kind in ("BLOCK", "COEFFICIENTS")}
+    | {"updates.building.MAX_PROPOSED": 3},  # the fewest that a Newton block proposes
     "spare cores": {"team.LEAST_BLOCK": 2},
 }
 # By default a stand-in for warm-up turns every move on. The last two leave the states that real runs have.
