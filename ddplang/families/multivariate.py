@@ -70,6 +70,10 @@ class ArrayLaw:
     def log_density(self, value: Any) -> Expr:
         raise NotImplementedError
 
+    def draw(self, key: Expr) -> Any:
+        """Of the responses of a kernel."""
+        raise NotImplementedError
+
     def draw_block(self, key: Expr) -> Expr:
         """An array."""
         raise NotImplementedError

@@ -53,7 +53,8 @@ def _elliptical(given: dict[str, tree.Node], key: str, name: str, scope: Scope) 
     for entry in flattened(mean):
         scope.require(entry, REAL, f"`mean` of `{name}`", given["mean"].span)
     if isinstance(mean, Expr):
-        mean = mapped(lambda _: mean, positions_like(cov))
+        common: Expr = mean
+        mean = mapped(lambda _: common, positions_like(cov))
     if len(shape_of(mean)) > 1:
         raise scope.type_error("expected a vector", given["mean"], "this is a matrix", "write it as `[a, b]`")
     wanted, found = size_of(mean).value, size_of(cov).value

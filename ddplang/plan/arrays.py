@@ -86,6 +86,7 @@ class _OneLevel(Member):
 
 def normal_vectors(variable: Variable, posterior: Posterior) -> Update:
     law, factors = variable.law, posterior.touching([variable])
+    member: Member
     if isinstance(law, Elliptical):
         size, member = law.size, _OneLevel(alone(variable)[0])
     elif isinstance(variable.domain, Axis) and any(factor.normal for factor in factors):
