@@ -76,6 +76,9 @@ def has_data(nodes: list[Expr], evaluator: Evaluator) -> bool:
     return False
 
 
+_SINGULAR = "`cov` is singular if columns are collinear or outnumber the rows; use `diag(var(...))`, or add that to it"
+
+
 def mend_of(requirement: Requirement) -> str:
     if not isinstance(requirement.subject, Expr):
         return "narrow the priors of its entries, or use `diag([...])` of positive values or an `InvWishart` draw"
@@ -181,7 +184,7 @@ class _Judge:
         if not isinstance(subject, Expr):
             note = "only such a matrix is a covariance"
         elif (value := self.evaluator.number(subject)) is not None:
-            note, mend = f"it is {value:g}", "change the value"
+            note, mend = f"it is {value:g}", _SINGULAR if subject.op == "least_eigenvalue" else "change the value"
         else:
             found = tight(subject, self.ranges.assuming(requirement.guard))
             note = f"as far as can be proved, it is {'any number' if found == Interval() else found}"

@@ -170,7 +170,7 @@ def loo(fitted: Fitted, settings: Settings | None = None) -> Loo:
             terms.refit(settings)
         spread, copies = np.searchsorted(terms.units, units[places]), unit_copies(fitted)
         if is_tabulated := fitted.program.frequency and not left_out_column(fitted.program):
-            numbers, firsts, rows = np.unique(axis["row"], return_index=True, return_inverse=True)
+            numbers, firsts, rows = np.unique(np.asarray(axis["row"]), return_index=True, return_inverse=True)
             axis, spread, copies = {"row": numbers}, spread[firsts], np.bincount(rows, copies)
         elpd, p_loo = terms.elpd[spread], (terms.within - terms.elpd)[spread]
         total, se = _total(elpd, copies)

@@ -165,7 +165,7 @@ def log_likelihood(fitted: Fitted) -> Draws:
     copies = unit_copies(fitted).astype(int)
     _require_room(fitted, copies.sum())  # equal rows were worked out once
     if copies.max() > 1:
-        axis = {"row": np.repeat(axis["row"], copies)}
+        axis = {"row": np.repeat(np.asarray(axis["row"]), copies)}
     return Draws.of(logs.take(np.repeat(places, copies), axis=-1), [axis])
 
 

@@ -79,7 +79,7 @@ class Assembly(Engine):
 
     def _seat(self, mix: Mixture, plan: MixturePlan, units: Units) -> None:
         mix.assign(rows=len(units.rows), grouped=bool(plan.mixture.per))
-        mix.merged = self.chain.memory.merged and not mix.grouped  # within a unit, copies are plain weights
+        mix.merged = bool(self.chain.memory.merged and not mix.grouped)  # within a unit, copies are plain weights
         total = mix.data.table[mix.copies_column][: units.count].sum() if mix.merged else units.count
         mix.assign(units=units.count, entries=units.count, total=int(total))
         mix.data.starts, mix.most_entries = units.starts, min(mix.total, _MOST_ENTRIES_A_ROW * mix.units)
