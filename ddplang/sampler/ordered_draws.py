@@ -22,7 +22,7 @@ _LARGEST_GAP = 0.01  # in standard deviations
 def array_for(design: Design, node: Expr) -> np.ndarray:
     """An array that generated code reads. An ordered normal's ends with its number of sweeps."""
     array, (kind, law) = design.evaluate(node), node.data or (node.op, None)
-    if kind != "ordered_normal":
+    if law is None or kind != "ordered_normal":
         return array
     if not (sweeps := sweeps_needed(np.asarray(array, float).tobytes())):
         raise SamplingError(
