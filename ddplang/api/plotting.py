@@ -12,10 +12,14 @@ if TYPE_CHECKING:
 
     from ddplang.writing import FilePath
 
+_COMPARED = ("column", "a", "b")
 
-def _plot_of(kind: str, purpose: str) -> Callable[..., Figure]:
-    def plot(self: Plotting, **options: Any) -> Figure:
-        return self.plot(kind, **options)
+
+def _plot_of(kind: str, purpose: str, positional: tuple[str, ...] = ()) -> Callable[..., Figure]:
+    def plot(self: Plotting, *values: Any, **options: Any) -> Figure:
+        if len(values) > len(positional):
+            raise TypeError(f"plot_{kind}() takes {len(positional)} positional arguments; name the others")
+        return self.plot(kind, **dict(zip(positional, values, strict=False)), **options)
 
     plot.__name__, plot.__doc__ = f"plot_{kind}", purpose
     return plot
@@ -42,8 +46,8 @@ class Plotting(Results):
     plot_benchmark = _plot_of("benchmark", "The curve along the dose `x`, with the observed values, BMD and BMDL.")
     plot_map = _plot_of("map", "The mean and sd of a surface; `at` may name a fitted unit.")
     plot_tests = _plot_of("tests", "The order's graph with each edge's probability, or local tests along a column.")
-    plot_effect = _plot_of("effect", "The standardised effect of setting `column` to `b` rather than `a`.")
-    plot_roc = _plot_of("roc", "The ROC curve for telling `b` of `column` from `a`, over the empirical one.")
+    plot_effect = _plot_of("effect", "The standardised effect of setting `column` to `b` rather than `a`.", _COMPARED)
+    plot_roc = _plot_of("roc", "The ROC curve for telling `b` of `column` from `a`, over the empirical one.", _COMPARED)
     plot_incidence = _plot_of("incidence", "Cumulative incidences `by` group, over Aalen-Johansen estimates.")
     plot_forest = _plot_of("forest", "The coefficients of a `Linear`, with their intervals.")
     plot_profiles = _plot_of("profiles", "Each cluster's share, and the locations of its members.")
