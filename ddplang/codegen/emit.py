@@ -238,7 +238,7 @@ class Emitter(ArrayWriter):
         for each in statements:
             if each.across:
                 wanted = each.only_if if all(index in self.names for index in indices_in(each.only_if)) else ONE
-                bounds: tuple[Expr, ...] = dict(each.ranges).get(each.across[0], ()) if isinstance(each, Add) else ()
+                bounds = dict(each.ranges).get(each.across[0], ()) if isinstance(each, Add) else ()
                 loops.setdefault((each.across[0], wanted, bounds), []).append(replace(each, across=each.across[1:]))
         for (index, wanted, bounds), inner in loops.items():
             roots = _parts(inner)
