@@ -10,7 +10,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from ddplang.sampler.limits import core_count
 from ddplang.sampler.sampler import Sampler
@@ -37,7 +39,8 @@ class Track:
 
     @property
     def samples(self) -> Samples:
-        self.parts = [Samples.joined(self.parts)]
+        if len(self.parts) > 1:
+            self.parts = [Samples.joined(self.parts)]
         return self.parts[0]
 
 
@@ -89,7 +92,14 @@ class Chains:
     def joined(self, first: int = 0) -> Samples:
         """Chain after chain, cut to the shortest."""
         kept = self.kept
-        return Samples.joined([track.samples.select(slice(first, kept)) for track in self.tracks])
+        parts = [part for track in self.tracks for part in track.parts]
+        if first or sum(map(len, parts)) > kept * len(self.tracks):
+            return Samples.joined([track.samples.select(slice(first, kept)) for track in self.tracks])
+        whole = Samples.joined(parts)
+        traces = iter(np.split(whole.trace, np.cumsum([len(part) for part in parts])))
+        for track in self.tracks:  # so that a wide trace is held only once
+            track.parts = [replace(part, trace=next(traces)) for part in track.parts]
+        return whole
 
     def _in_blocks(self, phase: str, work: Callable[[Track, int], None], total: int, thin: int) -> None:
         """For a checkpoint, the chains wait for each other every few seconds."""

@@ -52,7 +52,8 @@ class Fitted:
     def thinned_in_chains(self, least: int) -> Fitted:
         """As far as leaves each chain this many draws."""
         by_chain = self.by_chain(np.arange(len(self.samples)))
-        return replace(self, samples=self.samples.select(by_chain[:, :: max(1, by_chain.shape[1] // least)].ravel()))
+        step = by_chain.shape[1] // least
+        return replace(self, samples=self.samples.select(by_chain[:, ::step].ravel())) if step > 1 else self
 
     def without_remainders(self) -> Fitted:
         """The mass that an urn's clusters leave over is dropped, and one prior draw of no mass stands for it."""
