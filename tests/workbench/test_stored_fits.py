@@ -279,6 +279,14 @@ def test_a_fit_saved_in_format_1_opens_whole(monkeypatch, changed_library):
         assert fit.extend(2).draws == 7
 
 
+def test_format_2_opens_as_release_0_4_0_read_it():
+    fit = ddplang.load(Path(__file__).parent / "format-2.nc")
+    assert fit.keys() == ["b", "S", "G.clusters"]
+    assert fit.cdf(1.0, at={"arm": "high", "x": 0.5}).mean() == pytest.approx(0.6360258651, rel=1e-6)
+    assert fit["S"].mean() == pytest.approx(0.1340397772)
+    assert np.asarray(fit.imputed()).mean() == pytest.approx(-0.0420545434)
+
+
 def test_format_1_with_imports_from_windows_and_no_mixture(tmp_path):
     """Release 0.3.0 gave these numbers for this file."""
     fit = ddplang.load(Path(__file__).parent / "format-1-plain.nc")
