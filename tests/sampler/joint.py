@@ -127,7 +127,7 @@ def _responses(problem, samples, salt):
 def _first_seen(prior, table, replicates, seed, tries=60):
     """Under delayed entry, each row is drawn until `y` passes. The few draws that need more tries are lost."""
     program, size = prior.design.program, prior.design.size
-    long = prior_design(program, {name: list(each) * tries for name, each in table.items()}, None, table)
+    long = prior_design(program, {name: list(each) * tries for name, each in table.items()}, None, None)
     long = Problem(prior.plan, prior.module, long, "tracked")
     samples = Sampler(long, seed).draw(replicates, 1)
     values = _responses(long, samples, salt=0)

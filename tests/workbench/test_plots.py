@@ -202,7 +202,7 @@ def test_a_report_is_whole_self_contained_and_escaped(odd_fit, tmp_path):
         assert expected in page
     links = re.findall(r'(?:src|href)="([^"]*)"', page)
     images = [base64.b64decode(link.partition(",")[2]) for link in links if not link.startswith("#")]
-    assert len(images) == 7
+    assert len(images) == 10
     assert all(image.startswith(b"\x89PNG") for image in images)
 
 
