@@ -65,7 +65,7 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None, for
     before = _agreeing_with_labels(prior, candidates, table).select(slice(replicates))
     truth = _responses(prior, before, salt=0)
     if entering(program):
-        before, truth, table = _first_seen(prior, table, replicates, seeds[0])
+        before, truth, table = _first_seen(program, prior, table, replicates, seeds[0])
     recorded = _recorded(
         prior.design, dict(zip(response_names(prior.design.program), np.moveaxis(truth, 2, 0), strict=True))
     )
@@ -124,14 +124,14 @@ def _responses(problem, samples, salt):
     return in_components(Fitted(problem, samples, 1, 1), design, np.arange(design.size), pinned, values, salt)
 
 
-def _first_seen(prior, table, replicates, seed, tries=60):
+def _first_seen(program, prior, table, replicates, seed, tries=60):
     """Under delayed entry, each row is drawn until `y` passes. The few draws that need more tries are lost."""
-    program, size = prior.design.program, prior.design.size
+    size = prior.design.size
     long = prior_design(program, {name: list(each) * tries for name, each in table.items()}, None, None)
     long = Problem(prior.plan, prior.module, long, "tracked")
     samples = Sampler(long, seed).draw(replicates, 1)
     values = _responses(long, samples, salt=0)
-    y = values[:, :, response_names(program).index("y")].reshape(replicates, tries, size)
+    y = values[:, :, response_names(long.design.program).index("y")].reshape(replicates, tries, size)
     entries = np.quantile(y, np.linspace(0.4, 0, size), method="inverted_cdf") - 1e-3
     rows, draws = (y > entries).argmax(axis=1) * size + np.arange(size), np.arange(replicates)[:, None]
     positions, first = _positions(long, samples, 0)[draws, rows], samples.layout.summaries[0]
