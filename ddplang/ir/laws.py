@@ -13,6 +13,7 @@ from ddplang.families.base import Distribution, Family
 from ddplang.families.bounded import Uniform
 from ddplang.families.discrete import Bernoulli
 from ddplang.families.modifiers import Spike, Truncated, truncate
+from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import ArrayLaw, Dirichlet, shares
 from ddplang.families.own import OwnFamily
 from ddplang.families.positive import Gamma
@@ -187,6 +188,7 @@ def draw(name: str, law: Distribution | VectorLaw, node: tree.Node, scope: Scope
     if isinstance(law, Dirichlet):
         parts = enumerate(law.concentrations, 1)
         return shares(tuple(draw_scalar(f"{name}[{i}]", Gamma(a, ONE), node, scope).variable.leaf for i, a in parts))
+    assert not isinstance(law, Multinomial)
     return written_out(draw_array(name, law, node, scope).value_at(ZERO), MOST_FOLLOWED)
 
 

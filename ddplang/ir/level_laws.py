@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ddplang.diagnostics import model_error
 from ddplang.families.base import Distribution
 from ddplang.families.categorical import Categorical, OnLevels, OrderedLogistic, OrderedProbit
@@ -13,7 +15,7 @@ from ddplang.ir.domains import Axis
 from ddplang.ir.expressions import arguments_of, numeric, scalar
 from ddplang.ir.joint import known_array
 from ddplang.ir.laws import callee_name, draw_scalar, lower_law, scalar_law
-from ddplang.ir.model import Along, Column, Value, VectorLaw, shape_of
+from ddplang.ir.model import Along, Column, Value, VectorLaw, flattened, shape_of
 from ddplang.ir.scope import Scope
 from ddplang.ir.unrolling import at_position
 from ddplang.ir.vectors import Vector, entry_at, length, select, softmax
@@ -122,7 +124,8 @@ def _on_levels(node: tree.Kernel, columns: tuple[Column, ...], scope: Scope) -> 
     index = index_of(axis, WRITTEN_OUT)
     along = vector if isinstance(vector, Along) else Along(index, select(index, vector, written, scope))
     value = item(known_array("level_values", SetLevels(column)), along.index - start + own_start)
-    return family(along.index, start, count, value, *numbers, along.entry)
+    arguments: list[Any] = [along.index, start, count, value, *numbers, along.entry]
+    return family(*arguments)
 
 
 def _check_response(node: tree.Kernel, columns: tuple[Column, ...], family: type[OnLevels], scope: Scope) -> None:
@@ -177,11 +180,10 @@ def _cuts(node: tree.Node, scope: Scope) -> Vector:
 def probabilities(node: tree.Node, law: str, scope: Scope) -> Vector:
     """A vector of them, which must sum to 1."""
     p = _vector(node, scope, "p[colour] ~ Dirichlet(1)")
-    entries = [p.entry] if isinstance(p, Along) else p
+    entries = [entry for each in ([p.entry] if isinstance(p, Along) else p) for entry in flattened(each)]
     for entry in entries:
-        assert isinstance(entry, Expr)
         scope.require(entry, NON_NEGATIVE, f"each `p` of `{law}`", node.span)
-    whole = _sum(p.entry, p) if isinstance(p, Along) else total(entries)
+    whole = _sum(entries[0], p) if isinstance(p, Along) else total(entries)
     if whole is None:
         note = "it must be made of `Dirichlet` draws, `softmax(...)` and `w / sum(w)`, or of weighted means of those"
         message = f"it cannot be proved that `p` of `{law}` sums to 1"
@@ -200,7 +202,7 @@ def _sum(entry: Expr, vector: Along) -> Expr | None:
             return sum_over(index, entry) if index in entry.leaves else entry * axis.length
         if entry.op == "div" and entry.args[1] is sum_over(index, entry.args[0]):
             return ONE
-        if entry.op == "exp" and any(entry is softmax(Along(index, each)).entry for each in walk(entry)):
+        if entry.op == "exp" and any(softmax(Along(index, each)) == Along(index, entry) for each in walk(entry)):
             return ONE
     # The sum passes through what is linear in the operands that change along the axis.
     match entry.op, [index in each.leaves for each in entry.args]:

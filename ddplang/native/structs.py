@@ -40,7 +40,7 @@ def virtual(declaration: Function) -> Function:
 def _field_pointer(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> tuple[Any, Any]:
     owner = _CLASSES[struct.struct]
     field_type = numba_type(owner.kinds[name])
-    address = builder.gep(value, [ir.IntType(64)(8 * owner.positions[name])])
+    address = builder.gep(value, [ir.IntType(64)(8 * owner.word_numbers[name])])
     return builder.bitcast(address, context.get_value_type(field_type).as_pointer()), field_type
 
 
@@ -84,7 +84,7 @@ class Struct:
     """Each annotated field takes one word, after those of the base class. Fields start as 0 or null."""
 
     kinds: ClassVar[dict[str, str]] = {}
-    positions: ClassVar[dict[str, int]]
+    word_numbers: ClassVar[dict[str, int]]
     methods: ClassVar[dict[str, Any]] = {}
     definitions: ClassVar[dict[str, Entry]] = {}  # of virtual methods, by the field that holds the address
 
@@ -101,7 +101,7 @@ class Struct:
             else:
                 cls.methods[name] = link(method, method, FAST)
         assert cls.kinds.keys().isdisjoint(cls.methods)
-        cls.positions = {name: position for position, name in enumerate(cls.kinds)}
+        cls.word_numbers = {name: position for position, name in enumerate(cls.kinds)}
 
     def __init__(self, **values: Any) -> None:
         self.__dict__.update(words=np.zeros(len(self.kinds), np.int64), owned={})
@@ -117,14 +117,14 @@ class Struct:
 
         def __setattr__(self, name: str, value: Any) -> None:
             if (kind := self.kinds.get(name)) in SCALARS:
-                self.words.view(SCALARS[kind])[self.positions[name]] = value
+                self.words.view(SCALARS[kind])[self.word_numbers[name]] = value
                 return
             if kind:
-                self.words[self.positions[name]] = address_of(value, kind, owned := list[Any]())
+                self.words[self.word_numbers[name]] = address_of(value, kind, owned := list[Any]())
                 self.owned[name] = owned
             object.__setattr__(self, name, value)
 
         def __getattr__(self, name: str) -> Any:
             if (kind := self.kinds.get(name)) not in SCALARS:
                 raise AttributeError(name)
-            return self.words.view(SCALARS[kind])[self.positions[name]].item()
+            return self.words.view(SCALARS[kind])[self.word_numbers[name]].item()

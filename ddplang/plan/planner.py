@@ -237,7 +237,7 @@ def reporting(quantities: Iterable[Quantity], mixture: int | None) -> Routine:
     statements, sized, plain = [], ZERO, 0  # the numbers so far, of quantities whose size is data and of the others
     for quantity in quantities:
         value, domain = looped(quantity.value, MOST_UNROLLED), quantity.domain
-        place, width, indices = ZERO, ONE, []
+        place, width, indices = ZERO, ONE, list[Expr]()
         while isinstance(value, Along):
             place, width = place * value.axis.length + value.index, width * value.axis.length
             indices, value = [*indices, value.index], value.entry

@@ -123,7 +123,7 @@ def test_observed_knots_are_the_values_that_have_responses():
         (curve("observed, of = mean", "Normal(mu(x) - p * x, 1)"), "order-leak"),
         (curve("observed, of = mean", "Normal(-mu(x), 1)"), "order-kernel"),
         (curve("observed, of = mean", "Cauchy(mu(x), 1)"), "order-kernel"),
-        (curve("observed, of = mean", "BentNormal(mu(x), exp(p * x), 1)"), "order-kernel order-leak"),
+        (curve("observed, of = mean", "BentNormal(mu(x), exp(p * x), 1)"), "order-leak"),
         (curve("observed, of = mean", "Beta(exp(p * x) * Phi(mu(x)), (1 - Phi(mu(x))) * exp(p * x))"), ""),
         (curve("observed, of = mean", "Beta(exp(p * x) * Phi(mu(x)), 1 - Phi(mu(x)))"), "order-leak"),
         (curve("observed, of = median"), "type"),

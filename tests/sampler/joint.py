@@ -352,6 +352,8 @@ def _statistics(problem, samples, recorded):
             numbers["mass left"] = samples.trace[:, samples.layout.summaries[index] + LOG_REST]
         elif problem.plan.mixtures[index].has_sticks:
             numbers["stick index"] = own[:, :, 2]
+        for place, name in _place_names(problem, None).items():  # a wrong update can leave both margins right
+            numbers[f"clusters with {name}"] = np.tanh(shared[:, place]) * (numbers["clusters"] - z.shape[1] / 3)
         for place, name in _place_names(problem, index).items():
             # The values that a head's slot has for the tail's variables are never used.
             numbers[name] = np.where(z < len(mixture.head), 0, own[:, :, 1 + place])

@@ -13,6 +13,8 @@ from ddplang.api.model import Model
 from ddplang.design import ordered
 from ddplang.diagnostics import SamplingError
 from ddplang.posterior.functionals import Response
+from ddplang.sampler.moves.jumps import Jumps
+from ddplang.sampler.targets.location_steps import LocationSteps
 
 Y = np.array([-2.1, -1.6, 0.2, 2.4, 3.0])
 NEW = np.array([-2.0, 0.5, 6.0])
@@ -203,9 +205,9 @@ def test_a_normal_restricted_to_an_order(monkeypatch, prior, mean, cov, known):
     ]
     fit = sample(source, {"y": y, "g": list("abab")}, draws=1, warmup=0)
     sampler = fit.record.run.samplers[0]
-    sampler.mixtures[0].workspace.shares[:] = 0.25
-    sampler.mixtures[0].workspace.spread[:] = 1, 0, 1
-    for move in sampler.chain.moves:
+    sampler.part(Jumps, 0).mixing[:] = 0.25
+    sampler.part(LocationSteps, 0).spread[:] = 1, 0, 1
+    for move in sampler.sweep.moves:
         move.rate = 1
     clusters = np.diff(sampler.draw(20_000, 1).firsts[0])[None]
     assert_mean(clusters, np.average([z.max() + 1 for z in partitions(4)], weights=weights), slack=0.005)

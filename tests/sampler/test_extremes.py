@@ -274,6 +274,6 @@ def test_dirichlet_and_inverse_wishart_near_their_means(size):
         expected = df * mp.log(mp.det(product) / 4) / 2 - 1.5 * mp.log(mp.det(value)) - gammas - mp.log(mp.pi) / 2
         expected -= (product[0, 0] + product[1, 1]) / 2
     law = InvWishart(X, ((2 * X, 0.5 * X), (0.5 * X, X))).finite
-    packed = tuple(GIVEN[:3])
-    [[found]] = by_generated_code([law.log_density(packed)], columns_of([df, 0, 2 + step, 0.5, 1 - step]))
+    matrix = (GIVEN[0], GIVEN[1]), (GIVEN[1], GIVEN[2])
+    [[found]] = by_generated_code([law.log_density(matrix)], columns_of([df, 0, 2 + step, 0.5, 1 - step]))
     assert found == pytest.approx(float(expected), abs=1e-6)

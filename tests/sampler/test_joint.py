@@ -21,7 +21,13 @@ from programs import (
 )
 from whole import run_from_scratch
 
-COMPILED, INTERPRETED, BATCHES = 29, 40, 4
+COMPILED, INTERPRETED, BATCHES = 29, 40, 8
+# The default suite has one program for each forcing, and one batch of those that are interpreted.
+_QUICK = range(1016, 1016 + len(FORCINGS) + 1)
+
+
+def slow_unless(is_quick, value):
+    return pytest.param(value, marks=() if is_quick else pytest.mark.slow)
 
 
 def test_the_compiled_cases_use_every_choice():
@@ -37,11 +43,14 @@ def check(case, specialised, replicates):
     run_from_scratch(model, sampler.design, warmup=100, draws=20)
 
 
-@pytest.mark.parametrize("case", pairwise_cases(COMPILED), ids=str)
+@pytest.mark.parametrize(
+    "case", [slow_unless(each.number in _QUICK, each) for each in pairwise_cases(COMPILED)], ids=str
+)
 def test_pairwise_program(case):
     check(case, specialised=case.number % 5 != 3, replicates=1000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [random_case(175)], ids=str)
 def test_a_likelihood_that_could_overflow_upwards(case):
     check(case, specialised=True, replicates=2000)
@@ -96,7 +105,7 @@ for case in pairwise_cases(last)[first::step]:
 """
 
 
-@pytest.mark.parametrize("batch", range(BATCHES))
+@pytest.mark.parametrize("batch", [slow_unless(batch == 0, batch) for batch in range(BATCHES)])
 def test_further_pairs_stay_within_their_arrays(batch):
     """Interpreted code checks every index, and needs no compiling."""
     output, _ = finished(python(_SMOKE, COMPILED + batch, COMPILED + INTERPRETED, BATCHES, NUMBA_DISABLE_JIT="1"))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from ddplang.native import matrices, random, tails
+from ddplang.native import covariances, random, tails
 from ddplang.native import special as own
 from ddplang.native.jit import FAST, stack
 from ddplang.plan.sites import TILE
@@ -166,8 +166,8 @@ def test_inverse_wishart_draws_and_density():
         packed, value = stack(6), stack(6)
         for i in range(6):
             packed[i] = value[i] = given[i]
-        matrices.draw_inverse_wishart(value, 3, key, 5.5)
-        return [value[i] for i in range(6)], matrices.inverse_wishart_log_density(value, packed, 3, 5.5)
+        covariances.draw_inverse_wishart(value, 3, packed, 5.5, key)
+        return [value[i] for i in range(6)], covariances.inverse_wishart_log_density(3, value, packed, 5.5)
 
     values, densities = map(np.array, zip(*(draw(key, scale[lower]) for key in KEYS[:5000]), strict=True))
     law, first = stats.invwishart(5.5, scale), np.zeros((3, 3))

@@ -71,10 +71,10 @@ def test_between_groups_the_bmdl_is_a_tested_dose(fit_of):
 
 
 def test_the_observed_intervals_are_the_classical_ones():
-    one_row = _risks(np.zeros(1), np.array([7.0]), np.array([20.0]), 0.9)
+    one_row = _risks(np.zeros(1), np.array([7.0]), np.array([20.0]), np.ones(1), 0.9)
     np.testing.assert_allclose(np.ravel(one_row.band), stats.binomtest(7, 20).proportion_ci(0.9, "wilson"))
-    litters = _risks(np.zeros(4), np.array([0.0, 5, 2, 0]), np.full(4, 5.0), 0.9)
+    litters = _risks(np.zeros(4), np.array([0.0, 5, 2, 0]), np.full(4, 5.0), np.ones(4), 0.9)
     assert litters.y == one_row.y and np.ptp(litters.band) > 1.5 * np.ptp(one_row.band)
     y = np.random.default_rng(0).normal(size=(2, 5))
-    pooled = _means(np.zeros(2), y.mean(axis=1), np.full(2, 5.0), y.std(axis=1, ddof=1), 0.9)
+    pooled = _means(np.zeros(2), y.mean(axis=1), np.full(2, 5.0), y.std(axis=1, ddof=1), np.ones(2), 0.9)
     np.testing.assert_allclose(np.ravel(pooled.band), stats.ttest_1samp(y.ravel(), 0).confidence_interval(0.9))

@@ -23,6 +23,8 @@ from ddplang.native.special import INF
 from ddplang.native.structs import Floats
 from ddplang.sampler.adapt import Phase
 from ddplang.sampler.masses.exchangeable import Exchangeable
+from ddplang.sampler.moves.allocation import Allocation
+from ddplang.sampler.moves.jumps import Jumps
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
 from ddplang.sampler.moves.tables import SortUnits
 from ddplang.sampler.problem import Assembly
@@ -32,6 +34,7 @@ from ddplang.sampler.updates.update import SAMPLE, Scan
 
 # A scan costs about as much as ten sweeps.
 _USUAL_RATE, _LEAST_RATE = 0.1, 0.01
+_MANY_NUMBERS = 60  # in a slot; then even a long table has such clusters among its small ones
 _CANCELLING = -1e7  # a log likelihood from which a gain would take too many digits
 
 
@@ -73,10 +76,19 @@ class CollapsedAllocation(Move):
     def effects(cls, setting: Setting) -> Effects:
         return Effects(setting.likelihood, setting.allocations | setting.own(Value.WEIGHTS, Value.UNOCCUPIED), set())
 
+    @property
+    def stands_alone(self) -> bool:
+        """A cluster with more numbers than units holds on to each of them, so no other move changes it."""
+        mix = self.mix
+        return mix.width > _MANY_NUMBERS or mix.width * (mix.used - mix.heads) > mix.units
+
+    def spares(self, phase: Phase) -> dict[type[Move], float]:
+        is_usual = phase is Phase.SETTLED and self.share > 0.5 and self.mix.width > _MANY_NUMBERS
+        return {Allocation: 1 / 3, Jumps: 0.05} if is_usual else {}
+
     def wanted_rate(self, phase: Phase, most: float) -> float:
         """A success is a scan in which a cluster opened or closed."""
-        # Clusters with more numbers than units hold on to each unit, so no other move changes them.
-        if phase is Phase.SETTLED and self.mix.width * (self.mix.used - self.mix.heads) > self.mix.units:
+        if phase is Phase.SETTLED and self.stands_alone:
             return float(np.clip(4 * self.share**2, _LEAST_RATE, 1))
         return max(_USUAL_RATE * (self.share if phase is Phase.SETTLED else 0.5), _LEAST_RATE)
 

@@ -22,7 +22,7 @@ from ddplang.native.covariances import add_multiple
 from ddplang.native.jit import helper, invoke, shifted, stack
 from ddplang.native.matrices import fill
 from ddplang.native.special import INF, log, log_rising
-from ddplang.native.structs import Floats, Struct, virtual
+from ddplang.native.structs import Floats, Ints, Struct, virtual
 from ddplang.plan import update as planned
 from ddplang.plan.arrays import NORMAL_INVERSE_WISHART
 from ddplang.plan.sites import ATOMS, ROWS
@@ -52,6 +52,14 @@ class Family(Struct):
         super().__init__(prior=routines[ATOMS], rows=routines.get(ROWS, 0), first=first, exponent=update.exponent)
         self.count = engine.places.length[update.variables[0]]
         self.size = self.width * self.count
+
+    @virtual
+    def begin(self, totals: Floats) -> None:
+        """Completes T_0, where it keeps more than the prior's routine gives."""
+
+    @virtual
+    def note(self, added: Floats) -> None:
+        """Sees each t once, before it is weighed in every cluster."""
 
     @virtual
     def log_gain(self, totals: Floats, added: Floats) -> float:  # type: ignore[empty-body]
@@ -146,21 +154,67 @@ class Betas(Summed):
         return log_rest[0] + np.log(product)
 
 
-class Shares(Summed):
-    """For each run of entries, with the concentrations and counts a, Z = prod Gamma(a) / Gamma(sum a)."""
+class Shares(Family):
+    """For each run of entries, with the concentrations and counts a, Z = prod Gamma(a) / Gamma(sum a).
+
+    A unit counts in few of the entries, so only those are visited. T ends with each run's sum a.
+    """
+
+    sum_of_run: Ints  # for each entry, that sum's place in T
+    counted: Ints  # the entries that the present unit counts in
+    earlier: Floats  # for each of those, its counts before that in the same run
+    found: int
 
     width: ClassVar[int] = dirichlet.WIDTH
 
-    def log_gain(self, totals: Floats, added: Floats) -> float:
-        product, log_rest, whole, more = 1.0, stack(1), 0.0, 0.0
-        log_rest[0] = 0.0
+    def __init__(self, engine: Assembly, update: planned.Update, first: int) -> None:
+        super().__init__(engine, update, first)
+        (self.sum_of_run, self.counted), self.earlier = np.zeros((2, self.count), int), np.zeros(self.count)
+        self.size += self.count
+
+    def begin(self, totals: Floats) -> None:
         for j in range(self.count):
-            own, step = shifted(totals, dirichlet.WIDTH * j), added[dirichlet.WIDTH * j + dirichlet.COUNT]
-            a = own[dirichlet.COUNT] + own[dirichlet.CONCENTRATION]
-            product, whole, more = _times_rising(product, a, step, log_rest, 1.0), whole + a, more + step
-            if j + 1 == self.count or own[dirichlet.WIDTH + dirichlet.RUN] != own[dirichlet.RUN]:
-                product, whole, more = _times_rising(product, whole, more, log_rest, -1.0), 0.0, 0.0
-        return log_rest[0] + np.log(product)
+            own = shifted(totals, dirichlet.WIDTH * j)
+            goes_on = j > 0 and own[dirichlet.RUN] == totals[dirichlet.WIDTH * (j - 1) + dirichlet.RUN]
+            self.sum_of_run[j] = self.sum_of_run[j - 1] if goes_on else dirichlet.WIDTH * self.count + j
+            totals[self.sum_of_run[j]] += own[dirichlet.COUNT] + own[dirichlet.CONCENTRATION]
+
+    def note(self, added: Floats) -> None:
+        counted, found = self.counted, 0
+        for j in range(self.count):
+            counted[found] = j
+            found += added[dirichlet.WIDTH * j + dirichlet.COUNT] != 0
+        for k in range(found):
+            last = counted[max(k - 1, 0)]
+            goes_on = k > 0 and self.sum_of_run[counted[k]] == self.sum_of_run[last]
+            self.earlier[k] = self.earlier[k - 1] + added[dirichlet.WIDTH * last + dirichlet.COUNT] if goes_on else 0.0
+        self.found = found
+
+    def add(self, totals: Floats, added: Floats, sign: float) -> float:
+        for k in range(self.found):
+            place = dirichlet.WIDTH * self.counted[k] + dirichlet.COUNT
+            totals[place] += sign * added[place]
+            totals[self.sum_of_run[self.counted[k]]] += sign * added[place]
+        return 0.0
+
+    def log_gain(self, totals: Floats, added: Floats) -> float:
+        product, total = 1.0, 0.0
+        for k in range(self.found):
+            own, step = (
+                shifted(totals, dirichlet.WIDTH * self.counted[k]),
+                added[dirichlet.WIDTH * self.counted[k] + dirichlet.COUNT],
+            )
+            a, whole = (
+                own[dirichlet.COUNT] + own[dirichlet.CONCENTRATION],
+                totals[self.sum_of_run[self.counted[k]]] + self.earlier[k],
+            )
+            if step != 1:
+                total += log_rising(a, step) - log_rising(whole, step)
+            elif product * a > 1e-200 * whole:  # a step of 1 is common, and needs no logarithm
+                product *= a / whole
+            else:
+                total += np.log(a / whole)
+        return total + np.log(product)
 
 
 class Scatters(Family):
@@ -235,6 +289,7 @@ class Predictive(Struct):
             family = self.families[k]
             out = shifted(totals, family.first)
             invoke(family.prior, mix.chain.memory, mix.offset[slot], mix.data.table, 0, 0, out)
+            family.begin(out)
 
     def read(self, slot: int, unit: int) -> None:
         mix = self.mix
@@ -245,6 +300,7 @@ class Predictive(Struct):
             out = shifted(self.unit, family.first)
             if family.rows:
                 mix.chain.team.over_rows(family.rows, at, mix.data.table, start, stop, out, family.size)
+            family.note(out)
 
     def add_to(self, totals: Floats, sign: float) -> None:
         for k in range(self.count):

@@ -92,7 +92,7 @@ def _model(source: Source) -> Model | None:
 def _updates(word: str, source: Source) -> str:
     if not (model := _model(source)):
         return ""
-    names = " ".join(each.name for each in (*model.sampler_plan.variables, *model.program.mixtures))
+    names = " ".join([*(each.name for each in model.sampler_plan.variables), *(m.name for m in model.program.mixtures)])
     if not (mention := re.compile(rf"\b{word}\b")).search(names):
         return ""
     return "```text\n{}\n```".format("\n".join(str(step) for step in model.plan if mention.search(step.target)))
