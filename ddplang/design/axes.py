@@ -39,6 +39,9 @@ class Axes(Evaluator):
         names -= {ROW.name} if self.fitted is self else set()
         return all(any(each in values for each in members.get(name, [name])) for name in names)
 
+    def can_summarise(self, node: Expr) -> bool:
+        return self.has(node)
+
     def by_row(self, node: Expr) -> np.ndarray:
         """Of a vector, with shape (entry, row)."""
         lengths = [self.length(index.data[0]) for index in indices_in(node)]

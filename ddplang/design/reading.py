@@ -14,7 +14,7 @@ from ddplang.data.rows import Rows
 from ddplang.data.table import Table, read_table
 from ddplang.design.columns import Columns
 from ddplang.design.frequency import counted_rows
-from ddplang.design.sets import headers_of, member_names, refuse_overlaps, with_arrays_split
+from ddplang.design.sets import headers_of, member_names, patterns_of, refuse_overlaps, with_arrays_split
 from ddplang.design.totals import totals_in, with_total
 from ddplang.diagnostics import DataError, DataFaults, UsageError, suggestion
 from ddplang.ir.domains import is_pattern
@@ -52,8 +52,7 @@ def _located(
     sets, plain = [each for each in columns if each.patterns], [each for each in columns if not each.patterns]
     data, given = with_arrays_split(data, [each for each in program.written.columns if each.patterns])
     renamed = {**renamed, **_by_position(program, given)}
-    given |= {each.name: list(map(str.strip, renamed[each.name].split(","))) for each in sets if each.name in renamed}
-    patterns = {each: given.get(each.name, each.patterns) for each in sets}
+    patterns = patterns_of(sets, given, renamed)
     wanted = [renamed.get(column.name, column.header) for column in plain]
     table = read_table(data, [*wanted, *(h for own in patterns.values() for h in own if not is_pattern(h))], trusted)
     headers = headers_in(table, plain, renamed)

@@ -51,13 +51,16 @@ def _columns(operand: Operand, fitted: Axes) -> Iterator[tuple[str, Expr]]:
 
 
 def _levels(value: Expr, design: Axes) -> list[str] | None:
-    """None for a number."""
-    return design.columns.labels.get(design.name_of(value)) if value.op == "column" else None
+    """None for a number. A response that is being simulated has only the levels that it lists."""
+    if value.op != "column":
+        return None
+    return design.columns.labels.get(design.name_of(value), list(value.data.levels) or None)
 
 
 def _variates(operand: Operand, fitted: Axes) -> Iterator[Variate]:
-    if not fitted.has(operand.value):
-        raise DataError(f"`Linear` standardises `{operand.text}`, so it needs recorded values", "give a table of them")
+    if not fitted.can_summarise(operand.value):
+        message = f"`Linear` standardises `{operand.text}`, so it needs recorded values"
+        raise DataError(message, "give `reference`, a table that has them")
     for position, (label, value) in enumerate(_columns(operand, fitted)):
         if (levels := _levels(value, fitted)) is None:
             yield Variate(operand, label, value, position)

@@ -65,6 +65,14 @@ def _split(column: Column, values: Any) -> dict[str, Any]:
     return dict(zip(headers, columns, strict=True))
 
 
+def patterns_of(
+    sets: Collection[Column], given: Mapping[str, Sequence[str]], renamed: Mapping[str, str]
+) -> dict[Column, Sequence[str]]:
+    """Those that a run names, or else the headers that were `given` to a matrix, or else the model's own."""
+    named = {each.name: list(map(str.strip, renamed[each.name].split(","))) for each in sets if each.name in renamed}
+    return {each: named.get(each.name) or given.get(each.name, each.patterns) for each in sets}
+
+
 def headers_of(name: str, patterns: Sequence[str], table: Table, needed: bool) -> list[str]:
     """Pattern by pattern, each in the table's order."""
     found = {pattern: _matching(pattern, table) for pattern in patterns}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -92,12 +93,16 @@ def distances(
     sides = [compared.at([pair[side] for pair in pairs], at) for side in (0, 1)]
     if by == "mass":
         return _by_mass(fitted, compared, sides)
-    return _by_cdf(fitted, response or _moved_response(fitted.program, compared), sides)
+    responses = _compared_responses(fitted.program, compared, response)
+    return reduce(np.maximum, (_by_cdf(fitted, name, sides) for name in responses))
 
 
-def _moved_response(program: Program, compared: Compared) -> str | None:
+def _compared_responses(program: Program, compared: Compared, response: str | None) -> list[str]:
+    """The one that is named, or those whose kernels read the process; all, if it reaches them only in other ways."""
+    if response:
+        return [kernel_of(program, response)[1]]
     moved = [k for k in program.kernels if any(p and p.value in walk(*k.law.arguments) for p in compared.options)]
-    return moved[0].names[0] if len(moved) == 1 and len(moved[0].names) == 1 else None
+    return [name for kernel in moved or program.kernels for name in kernel.names]
 
 
 def require_effect_on_distances(
@@ -110,7 +115,7 @@ def require_effect_on_distances(
             owners = [mixture for mixture in program.mixtures if mixture.kind is compared.kind]
             columns = columns_in(stick for m in owners for stick in m.sticks) | {m.per for m in owners if m.per}
         else:
-            columns = read_by(program, [kernel_of(program, response or _moved_response(program, compared))[1]])
+            columns = read_by(program, _compared_responses(program, compared, response))
         read |= columns - set(compared.columns)
     varied = [column.name for compared, _ in asked for column in compared.columns if column not in read]
     require_effect(fitted, at, read, f"a distance by {' or '.join(sorted({by for _, by in asked}))}", varied)
@@ -171,7 +176,7 @@ def _differ(process: Process, low: Expr, high: Expr) -> Expr:
     return ONE
 
 
-def _by_cdf(fitted: Fitted, response: str | None, sides: list[dict[str, Any]]) -> np.ndarray:
+def _by_cdf(fitted: Fitted, response: str, sides: list[dict[str, Any]]) -> np.ndarray:
     """Where the other columns take many values, each draw is averaged over more and more of them until it settles."""
 
     def cells(most: int, pair: int | None = None) -> list[Response]:

@@ -18,6 +18,7 @@ from ddplang.ir.unrolling import some_responses
 from ddplang.posterior.compiled.loading import MEAN
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response
+from ddplang.posterior.levels import LevelScale
 from ddplang.posterior.likelihood import allocations, recorded_values
 from ddplang.posterior.points import Points
 from ddplang.posterior.probability import probability
@@ -88,10 +89,12 @@ def _cdfs(fitted: Fitted, kernel: Kernel, name: str) -> Named:
             found = 1 - beyond[..., 1:] / np.maximum(beyond[..., :1], 1e-300)
     except (UsageError, DataError):  # the responses that it reads cannot be integrated out
         return
+    scale = LevelScale.of(design, name)
     for point, k in zip(*np.nonzero(np.ptp(found, axis=0) > _NEGLIGIBLE), strict=True):
         given = ", ".join(f"{column.name} = {_text(probes, column, point)}" for column in columns)
         given = ", ".join(filter(None, [given, "" if earliest is None else f"{name} > {earliest:.6g}"]))
-        yield f"P({name} <= {grid[point, k]:.6g}{' | ' * bool(given)}{given})", found[:, point, k]
+        value_text = scale.labels[int(grid[point, k])] if scale else f"{grid[point, k]:.6g}"
+        yield f"P({name} <= {value_text}{' | ' * bool(given)}{given})", found[:, point, k]
 
 
 def _spread_rows(design: Design, columns: Sequence[Column], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -48,6 +48,9 @@ class _Referenced(Design):
 
     reference: Design | None = None
 
+    def can_summarise(self, node: Expr) -> bool:
+        return self.has(node) or bool(self.reference and self.reference.has(node))
+
     def from_data(self, node: Expr) -> Any:
         if node.op == "summary" and self.reference and self.reference.has(*node.args):
             return self.reference.evaluate(node)

@@ -91,3 +91,25 @@ def test_multinomial_counts_keep_their_totals():
     assert np.all(np.asarray(fit.predict({"total.reads": [9]})).sum(axis=-1) == 9)
     with pytest.raises(ddplang.DdpError):
         compiled(source).sample(data | {"a": [3, None]})
+
+
+@pytest.mark.slow
+def test_a_test_by_cdf_of_a_set_takes_the_largest_gap_in_any_column():
+    source = """
+    data grade[]: ordinal ["none", "mild", "severe"] from "g1", "g2"
+    data dose: group
+    order o on dose { increasing }
+    cuts[grade] ~ Sorted(Normal(0, 2))
+    mixture G {
+      locations { mu(dose) ~ Ordered(o, start = Normal(0, 1), step = Spike(0, 0.5, HalfNormal(2))) }
+      masses dirichlet(1)
+    }
+    kernel grade ~ OrderedLogistic(mu, cuts)
+    test mu within 0.1 by cdf
+    """
+    fit = sample(source, {"dose": FINDINGS["dose"], "g1": FINDINGS["grade"], "g2": FINDINGS["grade"][::-1]})
+    cdfs = np.array([fit.cdf(["none", "mild"], at={"dose": [0, 1]}, response=name) for name in ("g1", "g2")])
+    gaps = np.ptp(cdfs, axis=-2).max(axis=(0, -1))
+    np.testing.assert_allclose(fit.distance("mu", 0, 1, by="cdf"), gaps, atol=1e-4)
+    assert fit.tests()[0]["mean"] == pytest.approx(gaps.mean(), abs=1e-4)
+    assert "P(g1 <= mild | dose = 1)" in fit.monitored

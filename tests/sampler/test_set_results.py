@@ -103,3 +103,11 @@ def test_loops_within_a_row_agree_with_numpy():
     np.testing.assert_allclose(fit.mean(average=True), expected.mean(axis=-1))
     new = {"x": x[arm == "c"], "arm": arm[arm == "c"]}
     np.testing.assert_allclose(fit.predict(new, noise=False), expected[..., arm == "c"])
+
+
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_each_of_many_fits_reads_its_own_rows_of_a_set(as_matrix):
+    values, columns = table(3)
+    data = ({"v": values} if as_matrix else columns) | {"half": np.repeat(["a", "b"], ROWS // 2)}
+    batch = compiled(MEANS).sample_each(data, by="half", chains=1, cores=1, draws=1000, warmup=0, thin=1, seed=1)
+    assert_mean(batch.fit("b")["mu"], posterior(values[ROWS // 2 :])[0])

@@ -5,6 +5,7 @@ import io
 import json
 import sys
 from itertools import combinations, product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from scipy import stats
 from workbench_tables import table, write_csv
 
 import ddplang
+from ddplang.plots.profiles import found_profiles_chart
 from ddplang.posterior.partition_search import least_loss, loss_named
 from ddplang.posterior.partitions import Partition
 
@@ -112,3 +114,19 @@ def test_known_components_give_the_chances_and_profiles_of_bayes_rule():
     np.testing.assert_allclose(fit.assign({"y": new})["p_2"], high(new), atol=1e-6)
     means = [row["mean"] for row in fit.profiles() if row["name"] == "mu"]
     np.testing.assert_allclose(means, [3 * high(y[:40]).mean(), 3 * high(y[40:]).mean()], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("units", "expected"),
+    [([1, 2], ["mu"]), ([1, 1000], ["mu[c0]", "mu[c1]"]), ([1, 1000] * 4, ["mu, standardised"])],
+)
+def test_profiles_in_unlike_units_do_not_share_an_axis(units, expected):
+    values = np.random.default_rng(0).normal([[5], [8]], 0.1, (1, 200, 2, len(units))) * units
+    clusters, columns = {"cluster": [1, 2]}, {"v": [f"c{k}" for k in range(len(units))]}
+    shares, mu = ddplang.Draws.of(np.full((1, 200, 2), 0.5), [clusters]), ddplang.Draws.of(values, [clusters, columns])
+    partition = SimpleNamespace(sizes=np.array([10, 10]))
+    found = SimpleNamespace(partition=partition, shares=shares, locations={"mu": mu}, title="", certainty="")
+    panels = found_profiles_chart(found, 0.95).panels[1:]
+    assert [panel.y_label for panel in panels] == expected
+    second = np.concatenate([panel.marks[1].y for panel in panels])
+    np.testing.assert_allclose(second, 1 if len(units) > 2 else 8 * np.array(units), rtol=0.01)

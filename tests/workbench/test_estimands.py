@@ -230,6 +230,7 @@ def test_the_classical_estimates_by_hand():
         (lambda fit: fit.effect("x", 0, 1, at={"x": 1}), "itself varies"),
         (lambda fit: fit.effect("x", 0, 1, among={"x": 7}), "picks none"),
         (lambda fit: fit.effect("x", 0, 1, among=[0, 3]), "for each of the 24 fitted rows"),
+        (lambda fit: fit.effect("x", 0, 1, among={"death": DATA["time"][0]}), "Condition on it with `at`"),
         (lambda fit: fit.roc("x", 0, 1, fpr=2), "from 0 to 1"),
         (lambda fit: fit.incidence(1, response="y"), "name the responses that compete"),
         (lambda fit: fit.incidence(1, among=["death"]), "two or more"),

@@ -114,3 +114,17 @@ def test_masses_that_depend_on_columns_are_averaged_over_the_rows(table):
 def test_the_check_of_a_prior_does_not_repeat_each_level_for_each_unit():
     state = SimpleNamespace(evaluate=lambda _: np.array([[1.0, 2], [3, 4]]), counts=np.array([10**12, 2 * 10**12]))
     assert _State.typical(state, None) == 3
+
+
+def test_a_simulated_regressor_is_standardised_by_the_reference():
+    model = ddplang.compile("""
+    data y, age: real; data arm: group ["low", "mid", "high"]
+    eta ~ Linear(age, arm, coef = Normal(0, 3)); p[arm] ~ Dirichlet(5)
+    kernel age ~ Normal(50, 10)
+    kernel arm ~ Categorical(p)
+    kernel y ~ Normal(eta, 1e-6)
+    """)
+    data, truth = model.simulate(20, seed=1, reference={"age": [30, 40, 50], "arm": ["low", "mid", "high"]})
+    eta = truth["eta"]
+    by_arm = sum(eta[f"arm={level}"] * ((np.asarray(data["arm"]) == level) - 1 / 3) for level in ("mid", "high"))
+    np.testing.assert_allclose(data["y"], eta["age"] * (data["age"] - 40) + by_arm, atol=1e-4)

@@ -19,7 +19,9 @@ from ddplang.data.parts import Part, Whole
 from ddplang.data.rows import Rows
 from ddplang.data.table import Table, missing_column, read_table
 from ddplang.design.reading import check_names, headers_in
+from ddplang.design.sets import headers_of, patterns_of, with_arrays_split
 from ddplang.diagnostics import DataError, UsageError, suggestion
+from ddplang.ir.domains import is_pattern
 from ddplang.ir.model import Column, Program
 
 # One text for each column of `by`, and then the response's header.
@@ -58,11 +60,17 @@ class Split:
             raise UsageError("give `by`, a column whose levels each get a fit, or `responses`, columns that each do")
         response = _only_response(program, columns) if responses else ""
         read = [column for column in program.columns if column.name != response]
-        wanted = [columns.get(column.name, column.header) for column in read]
+        sets, plain = [each for each in read if each.patterns], [each for each in read if not each.patterns]
+        data, given = with_arrays_split(data, sets)
+        columns = {name: ",".join(headers) for name, headers in given.items()} | columns
+        patterns = patterns_of(sets, given, columns)
+        wanted = [columns.get(column.name, column.header) for column in plain]
+        wanted += [header for own in patterns.values() for header in own if not is_pattern(header)]
         table = read_table(data, [*wanted, *by, *responses])
         check_names(program, table.options.codes)
         whole = Whole(table)
-        declared = {table.spelling(each): c for c, each in headers_in(table, read, columns).items() if table.has(each)}
+        declared = {header: c for c in sets for header in headers_of(c.name, patterns[c], table, needed=True)}
+        declared |= {table.spelling(h): c for c, h in headers_in(table, plain, columns).items() if table.has(h)}
         shared = [whole.keep(table, header, _missing(table, column)) for header, column in declared.items()]
         by = list(dict.fromkeys(whole.keep(table, each) for each in by))
         own = _missing(table, next(iter(program.responses)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -65,6 +65,17 @@ def picked_rows(fitted: Fitted, among: object) -> np.ndarray:
     return np.flatnonzero(chosen)
 
 
+def _require_held(fitted: Fitted, response: str, among: object, named: Collection[str]) -> None:
+    """Rows bring only what the response reads, so picking them by another response would not condition on that."""
+    program = fitted.program
+    for column in (column_named(fitted, name) for name in among) if isinstance(among, Mapping) else ():
+        if column in read_by(program, [response], [*named, column.name]) - read_by(program, [response], named):
+            raise UsageError(
+                f"`among` cannot pick rows by `{column.name}`: it is a response that tells of `{response}` but that "
+                f"its kernel does not read, so the result would not be for those rows. Condition on it with `at`"
+            )
+
+
 @dataclass(frozen=True)
 class Comparison:
     """`at` fixes further columns. The rest keep the values that they have in the fitted `rows`."""
@@ -99,6 +110,7 @@ class Comparison:
         if at and column.name in at:
             raise UsageError(f"`at` cannot fix `{column.name}`, which this call itself varies")
         require_effect_on(fitted, {**(at or {}), column.name: a}, [response])
+        _require_held(fitted, response, among, [*(at or {}), column.name])
         return Comparison(fitted, column, a, b, response, dict(at or {}), picked_rows(fitted, among))
 
     @property
