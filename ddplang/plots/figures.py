@@ -72,8 +72,10 @@ def figure_of(chart: Chart) -> Figure:
         across = np.ptp([x for x, _ in graph.places.values()]) + 1
         width = min(max(width, across * (1 + 0.09 * max(map(len, graph.places)))), 60)
     under = [line for each in (chart.warning, *chart.notes) for line in textwrap.wrap(each, int(14 * width))]
+    # Otherwise a square panel beside a legend can push its own label off the page.
+    layout: Any = "compressed" if count == 1 and chart.panels[0].to_scale else "constrained"
     with matplotlib.rc_context(_STYLE):
-        figure = ChartFigure(figsize=(width, height + 0.16 * len(under)), layout="constrained")
+        figure = ChartFigure(figsize=(width, height + 0.16 * len(under)), layout=layout)
         grid = figure.subplots(rows, columns, sharex=chart.alike, sharey=chart.alike, squeeze=False).ravel()
         legend: dict[str, Any] = {}
         for position, (axes, panel) in enumerate(zip(grid, chart.panels, strict=False)):

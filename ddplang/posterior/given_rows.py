@@ -5,7 +5,7 @@ A unit first takes one of the points of `replicas`, and then a component, each b
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +22,7 @@ from ddplang.plan.routines import Routine
 from ddplang.posterior.ancestral import Ancestral, fitted_latents, in_components
 from ddplang.posterior.compiled.loading import ALLOCATION
 from ddplang.posterior.compiled.reading import weigh_units
+from ddplang.posterior.conditional import require_whole_sets
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader, results_for
@@ -53,6 +54,13 @@ def allocated(
     return replace(fitted, samples=longer), [*pinned[:index], np.where(own < 0, -1, first + own), *pinned[index + 1 :]]
 
 
+def _require_no_blanks_in_sets(design: Design, nodes: Iterable[Expr]) -> None:
+    """Of the responses that another kernel reads."""
+    program, values = design.program, design.columns.values
+    blank = {each for each in modelled_covariates(program) if np.isnan(values.get(each.name, np.nan)).any()}
+    require_whole_sets(program, nodes, {each.leaf for each in program.responses - blank})
+
+
 def _weighing(design: Design, given: Collection[Column]) -> tuple[Program, list[Kernel]]:
     """The part of the program that says how likely the given responses are, completed; and their kernels."""
     program = design.program
@@ -70,6 +78,7 @@ def _weighing(design: Design, given: Collection[Column]) -> tuple[Program, list[
         for each in dict.fromkeys([*program.kernels, *program.written.kernels])
         if each in kernels or each in behind
     }
+    _require_no_blanks_in_sets(design, (argument for each in held for argument in each.law.arguments))
     drawn = [held[each] for each in needed if design.by_row(total(not_recorded(held[each]))).any()]
     part = replace(
         program, kernels=tuple(held.values()), unobserved=tuple(e for e in behind if isinstance(e, Unobserved))
@@ -124,6 +133,7 @@ def draws_given(
         read: (ONE, replicas.resolved(value)) for read, value in (replicas.values | filled_values(program)).items()
     }
     values, count = wanted(Ancestral(design.program, design, kept)), replicas.points_needed(*reading)
+    _require_no_blanks_in_sets(design, values)
 
     rows = replicas.copies(count, True).rows
     copied, copied_pins = design.at(design.columns.take(rows)), [each[rows] for each in pinned]

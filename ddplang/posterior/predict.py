@@ -88,7 +88,7 @@ def _given(program: Program, name: str | None, given: object) -> tuple[set[Colum
             if target
             else modelled_covariates(program)
         )
-        return read & others, False
+        return program.plain(read) & others, False
     if isinstance(given, bool):
         if given and name is None:
             raise UsageError(

@@ -111,3 +111,16 @@ def test_each_of_many_fits_reads_its_own_rows_of_a_set(as_matrix):
     data = ({"v": values} if as_matrix else columns) | {"half": np.repeat(["a", "b"], ROWS // 2)}
     batch = compiled(MEANS).sample_each(data, by="half", chains=1, cores=1, draws=1000, warmup=0, thin=1, seed=1)
     assert_mean(batch.fit("b")["mu"], posterior(values[ROWS // 2 :])[0])
+
+
+def test_a_prediction_from_a_set_of_responses_needs_all_its_columns():
+    source = """
+    data v[]: real from "a", "b"; data y: real
+    mu[v] ~ Normal(0, 2)
+    kernel v ~ Normal(mu, 1)
+    kernel y ~ Normal(sum(v), 0.001)
+    """
+    fit = sample(source, {"a": [1, 2, 0], "b": [0, 1, 3], "y": [1, 3, 3]})
+    np.testing.assert_allclose(fit.predict({"a": [5, 1], "b": [2, 1]}, response="y") - [7, 2], 0, atol=0.01)
+    with pytest.raises(ddplang.UsageError, match="`a` is not given"):
+        fit.predict({"a": [5, None], "b": [2, 1]}, response="y")

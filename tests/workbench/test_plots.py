@@ -13,7 +13,8 @@ from workbench_tables import SHORT, TABLES, table
 import ddplang
 from ddplang.api.charts import KINDS, chart, suited
 from ddplang.design.bind import bind
-from ddplang.plots.marks import Bars, Dots, Field, Line, Network
+from ddplang.plots.figures import figure_of, rendered
+from ddplang.plots.marks import PROBABILITY, Bars, Chart, Dots, Field, Line, Network, Panel
 from ddplang.plots.subject import Subject
 from ddplang.posterior.hypotheses import hypotheses
 from ddplang.posterior.results import Table
@@ -210,3 +211,12 @@ def test_a_report_is_whole_self_contained_and_escaped(odd_fit, tmp_path):
 @pytest.mark.parametrize("template", TABLES)
 def test_each_starter_model_gives_a_report_with_every_plot(fit_of, template, tmp_path):
     assert "could not be made" not in fit_of(template).report(tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_square_panel_beside_a_legend_keeps_its_label():
+    lines = [Line(np.arange(2), np.arange(2), label) for label in ("data, not adjusted", "model")]
+    panel = Panel("x", "sensitivity", lines, y_limits=PROBABILITY, to_scale=True)
+    figure = figure_of(Chart("ROC", "", [panel], panel_height=4.6))
+    figure.set_dpi(200)
+    rendered(figure, "png", 200)
+    assert figure.axes[0].get_tightbbox().x0 >= 0
