@@ -64,6 +64,7 @@ def _read_too_early(program: Program) -> Iterator[Diagnostic]:
             mend = f"let the kernel of `{_name(giver)}` use the locations; `at` then weighs the components by it"
             yield Diagnostic("circular", f"the masses depend on `{_name(giver)}`", mixture.span, note, mend)
     uses = [("per", each.per, each.span) for each in program.with_units]
+    uses += [("masses by", level.column, level.span) for mixture in program.mixtures for level in mixture.levels]
     for word, column, span in uses + [("labelled by", each.labels, each.span) for each in program.mixtures]:
         if column in program.responses:
             yield Diagnostic(
@@ -146,6 +147,7 @@ def _order_faults(program: Program, process: Process, kernel: Kernel, ranges: Ra
             yield Diagnostic("order-masses", message, other.span, note, mend)
     for mixture in (program.mixtures[index] for index in sorted(involved - mixtures_in(kernel.law.arguments))):
         used = {mixture.per, mixture.labels}.union(*(stick.sources("column") for stick in mixture.sticks))
+        used |= {level.column for level in mixture.levels}
         for name in sorted(column.name for column in columns & used):
             message = f"`{name}` is ordered, and the masses or units of `{mixture.name}` depend on it"
             yield Diagnostic("order-masses", message, mixture.span, note, f"keep `{name}` out of the masses")

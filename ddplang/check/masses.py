@@ -25,6 +25,10 @@ def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
         ranges = Ranges(evaluator, by_type=True, hopeful=True)
         result = _exhaustion(mixture, ranges)
         yield f"the masses of {mixture.name} sum to 1: {result}" if isinstance(result, str) else result
+        above = f"those of {mixture.name}"
+        for level in mixture.levels if isinstance(result, str) else ():
+            yield f"the masses of each {level.column.name} sum to 1: they are a Dirichlet process around {above}"
+            above = f"those of its {level.column.name}"
         yield from _full_support(mixture, program, ranges)
 
 

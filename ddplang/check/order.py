@@ -108,6 +108,7 @@ def _mass_faults(program: Program, kernel: Kernel, process: Process) -> Iterator
         parts: list[HeadComponent | Tail] = [*mixture.head, *filter(None, [mixture.tail])]
         for part in parts:
             uses.append(("the masses depend on", part.stick.sources("column"), part.span))
+        uses += [("the masses depend on", {level.column}, level.span) for level in mixture.levels]
         for how, columns, span in uses if mixture.index in involved else ():
             for name in sorted(column.name for column in _columns(process) if column in columns):
                 message = f"{how} `{name}`, which can break {_label(process)}"

@@ -35,6 +35,7 @@ from ddplang.symbolic.arrays import symmetric
 from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, factors, maximum, number, substitute, total, walk
 from ddplang.symbolic.loops import indices_in
 
+_OTHER_ROW = "correct the row, or remove it"
 _OTHER_KERNEL = "correct the row, or use a kernel that allows it"
 
 
@@ -135,7 +136,7 @@ def _refuse(
     wrong: np.ndarray | np.bool_,
     involved: Iterable[Expr],
     problem: str,
-    mend: str = "correct the row, or remove it",
+    mend: str = _OTHER_ROW,
 ) -> None:
     if isinstance(wrong, np.ndarray) and wrong.ndim == 2:  # by entry and row
         entry, involved = int(wrong.any(axis=1).argmax()), list(involved)
@@ -231,11 +232,25 @@ def _check_units(design: Design, mixture: Mixture) -> None:
         named = design.by_row(total(Expr("is_level", labels, data=name) for name in names))
         wrong = (named == 0) & ~np.isnan(design.evaluate(labels))
         _refuse(design, wrong, [labels], f"a label must be blank or one of {', '.join(names)}")
+    _check_nesting(design, mixture)
     if not mixture.per or not design.has(mixture.per.leaf):
         return
-    columns = sorted(columns_in(mixture.sticks), key=lambda column: column.name)
+    columns = sorted(columns_in(mixture.sticks) | {each.column for each in mixture.levels}, key=lambda each: each.name)
     for leaf in filter(None, [*(column.leaf for column in columns), labels]):
         _check_within(design, leaf, mixture.per, "a unit's component")
+
+
+def _check_nesting(design: Design, mixture: Mixture) -> None:
+    """A group's masses lie around one set of masses, so all its rows must agree on what decides those."""
+    above = sorted(columns_in(mixture.sticks_above_levels), key=lambda column: column.name)
+    for inner in (level.column for level in mixture.levels):
+        for outer in above if design.has(inner.leaf) else ():
+            mend = (
+                f"correct the row; or, if each `{outer.name}` has its own groups of these names, name them apart; "
+                "outer levels come first"
+            )
+            _check_within(design, outer.leaf, inner, f"the masses that those of a `{inner.name}` lie around", mend)
+        above.append(inner)
 
 
 def _check_latent(design: Design, latent: Latent) -> None:
@@ -246,13 +261,13 @@ def _check_latent(design: Design, latent: Latent) -> None:
             _check_within(design, column.leaf, latent.per, f"the law of `{latent.name}`")
 
 
-def _check_within(design: Design, leaf: Expr, per: Column, decided: str) -> None:
+def _check_within(design: Design, leaf: Expr, per: Column, decided: str, mend: str = _OTHER_ROW) -> None:
     if design.has(leaf):
         units, values = design.distinct((per.leaf,)), design.evaluate(leaf)
         largest = np.full(len(units.cells), -np.inf)
         np.fmax.at(largest, units.positions, values)
         problem = f"`{leaf.data.name}` decides {decided}, so it must not change within `{per.name}`"
-        _refuse(design, values < largest[units.positions], [leaf, per.leaf], problem)
+        _refuse(design, values < largest[units.positions], [leaf, per.leaf], problem, mend)
 
 
 def _check_responses(design: Design, kernel: Kernel) -> None:

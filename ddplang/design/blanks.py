@@ -6,7 +6,7 @@ import numpy as np
 
 from ddplang.design.design import Design
 from ddplang.families.multivariate import Elliptical
-from ddplang.ir.dependence import modelled_covariates
+from ddplang.ir.dependence import modelled_covariates, unit_columns
 from ddplang.ir.likelihood import presence, responses_absent, responses_present
 from ddplang.ir.model import Column, Kernel
 from ddplang.ir.unobserved import not_recorded
@@ -38,7 +38,7 @@ def drawn_kernels(design: Design) -> tuple[Kernel, ...]:
 def mend_of_blank(design: Design, column: Column) -> str:
     """With the lines that would model the column, if it can have a kernel."""
     program = design.program
-    deciding = {each.per for each in program.with_units} | program.responses
+    deciding = unit_columns(program) | program.responses
     deciding |= {each for mixture in program.mixtures for stick in mixture.sticks for each in stick.sources("column")}
     if design.fitted is not design or column in deciding:
         return "fill it in or remove the row"

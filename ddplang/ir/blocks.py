@@ -18,6 +18,7 @@ from ddplang.ir.laws import LINEAR, callee_name, draw, draw_scalar, lower_law
 from ddplang.ir.library import Defs
 from ddplang.ir.linear import lower_linear
 from ddplang.ir.locations import common_locations
+from ddplang.ir.mass_levels import lower_levels
 from ddplang.ir.model import MAX_COMPONENTS, Along, Column, HeadComponent, Mixture, Process, Quantity, Tail, flattened
 from ddplang.ir.processes import lower_process
 from ddplang.ir.scope import Choice, Entry, Scope, duplicate, unknown
@@ -85,12 +86,15 @@ class MixtureBuilder:
 
     def __init__(self, node: tree.Mixture, index: int, top: Scope, defs: Defs) -> None:
         self.node, self.index, self.top, self.defs = node, index, top, defs
+        self.levels = [part for part in node.parts if isinstance(part, tree.MassesBy)]
+        self.tail_levels: list[tree.MassesBy] = []
         parts = self._parts(node.parts)
         head = parts.pop("head", None)
         self.head = head.content if head and isinstance(head.content, tree.Head) else None
         if tail := parts.pop("tail", None):
             assert isinstance(tail.content, tuple)
             inner = self._parts(tail.content)
+            self.tail_levels = [part for part in tail.content if isinstance(part, tree.MassesBy)]
             if stray := [*parts.values(), *(inner[word] for word in ("head", "tail") if word in inner)]:
                 mend = "put `locations`, `masses`, `components` and `null` in one `tail`, beside `head`"
                 note = "a mixture has one head and one tail, which do not nest"
@@ -126,8 +130,7 @@ class MixtureBuilder:
 
     def _parts(self, parts: Sequence[tree.Node]) -> dict[str, tree.Part]:
         found: dict[str, tree.Part] = {}
-        for part in parts:
-            assert isinstance(part, tree.Part)
+        for part in (each for each in parts if isinstance(each, tree.Part)):
             if found.setdefault(part.keyword, part) is not part:
                 note = "a mixture has one of each part"
                 raise self.top.type_error(f"`{part.keyword}` is given twice", part, note, "keep one")
@@ -265,6 +268,7 @@ class MixtureBuilder:
             self._tail() if self.parts else None,
             node.name.span,
             common_locations(self.index, [scope.quantities for _, scope in self.kinds]),
+            lower_levels(self.levels, self.tail_levels, self.index, self.top, plain_column),
         )
         for kind, (component, (_, scope)) in enumerate(zip(mixture.head, self.kinds, strict=False)):
             mass = exp(mixture.log_share(kind))

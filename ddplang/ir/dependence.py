@@ -69,6 +69,11 @@ def modelled_covariates(program: Program) -> set[Column]:
     return program.plain(read) & program.responses
 
 
+def level_columns(program: Program) -> list[Column]:
+    """Those whose groups have masses of their own."""
+    return list(dict.fromkeys(level.column for mixture in program.mixtures for level in mixture.levels))
+
+
 def unit_columns(program: Program) -> set[Column]:
-    """Those that say which rows share a component or a latent draw."""
-    return {each.per for each in program.with_units if each.per} - {ROW}
+    """Those that say which rows share a component, a latent draw or their masses."""
+    return {each.per for each in program.with_units if each.per} - {ROW} | set(level_columns(program))

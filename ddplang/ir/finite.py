@@ -14,7 +14,7 @@ from ddplang.symbolic.interval import POSITIVE, Interval
 from ddplang.syntax import tree
 
 
-def _shared_number(node: tree.Node, scope: Scope, what: str) -> Expr:
+def shared_number(node: tree.Node, scope: Scope, what: str) -> Expr:
     value = scalar(node, scope)
     if (
         value.sources("column")
@@ -39,8 +39,8 @@ def finite_tail(name: str, law: tree.Node, part: tree.Part | None, masses: Scope
         mend = "add `components 3`, or `components 1 + extra` with `extra ~ Poisson(2)`; or write `masses dirichlet(1)`"
         note = "`Dirichlet` shares the mass among finitely many"
         raise top.type_error(f"`{name}` does not say how many components it has", law, note, mend)
-    shape = _shared_number(law.arguments[0], top, "the argument of `Dirichlet`")
-    count = _shared_number(part.content, top, "the number of components")
+    shape = shared_number(law.arguments[0], top, "the argument of `Dirichlet`")
+    count = shared_number(part.content, top, "the number of components")
     top.require(shape, POSITIVE, "the argument of `Dirichlet`", law.span)
     most = MAX_COMPONENTS if count.known else math.inf
     top.require(count, Interval(1, most, True, count.known, whole=True), "`components`", part.span)

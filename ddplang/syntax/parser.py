@@ -121,6 +121,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("start", "inputs", "names", "columns", "body", "parts", "one_or_more"), lambda _, *items: items),
     **{keyword: _part(keyword) for keyword in ("locations", "masses", "components", "tail")},
     "drawn_masses": lambda span, law: tree.Part(span, "masses", tree.Clause(span, "~", (law,))),
+    "masses_by": tree.MassesBy,
     **{keyword: _clause(keyword) for keyword in ("levels", "header", "missing")},
     "data": _rest(tree.Data, 2),
     "frequency": tree.Frequency,

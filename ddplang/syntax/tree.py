@@ -152,6 +152,14 @@ class Part(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class MassesBy(Node):
+    """The one part that a mixture may have several of."""
+
+    column: Name
+    distribution: Node
+
+
+@dataclass(frozen=True, eq=False)
 class HeadComponent(Node):
     name: Name
     body: Body
@@ -168,7 +176,7 @@ class Head(Node):
 class Mixture(Node):
     name: Name
     per: Name | None
-    parts: tuple[Part, ...]
+    parts: tuple[Part | MassesBy, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,4 +18,5 @@ def kind_of(plan: MixturePlan) -> type[Masses]:
 
 
 def masses_of(engine: Engine, index: int) -> Masses:
+    assert not engine.plan.mixtures[index].mixture.levels, "no sampler serves `masses by` yet"
     return engine.part(kind_of(engine.plan.mixtures[index]), index)
