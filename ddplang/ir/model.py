@@ -14,7 +14,7 @@ from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import ArrayLaw, Dirichlet, MvNormal
 from ddplang.families.own import OwnFamily
 from ddplang.ir.domains import Axis, Blocks, Domain, Entries, Indexed, Levels, Order
-from ddplang.ir.joint import JointLaw
+from ddplang.ir.joint import DirichletProcess, JointLaw
 from ddplang.symbolic.arrays import Matrix
 from ddplang.symbolic.arrays import flattened as flattened
 from ddplang.symbolic.expr import (
@@ -82,7 +82,7 @@ class Variable:
     """
 
     name: str
-    law: Distribution | ArrayLaw | JointLaw
+    law: Distribution | ArrayLaw | JointLaw | DirichletProcess
     span: Span
     mixture: int | None = None
     in_masses: bool = False
@@ -204,6 +204,27 @@ class Tail:
 
 
 @dataclass(frozen=True, eq=False)
+class MassLevel:
+    """`masses by column ~ DP(concentration)`. One that is written inside `tail` leaves the head's masses alone."""
+
+    column: Column
+    concentration: Expr
+    mixture: int
+    covers_head: bool
+    span: Span
+
+    @property
+    def groups(self) -> Levels:
+        return Levels((self.column.leaf,), (self.column.name,))
+
+    @cached_property
+    def log_masses(self) -> Variable:
+        """A component's log mass in each group. It has a place in each slot, but is none of the program's variables."""
+        law = DirichletProcess(self.concentration)
+        return Variable(f"by {self.column.name}", law, self.span, self.mixture, True, self.groups)
+
+
+@dataclass(frozen=True, eq=False)
 class Mixture:
     """Components come in kinds: one for each head component, then one for the whole tail."""
 
@@ -215,6 +236,7 @@ class Mixture:
     tail: Tail | None
     span: Span
     locations: tuple[Quantity, ...] = ()  # what describes a component, whatever its kind
+    levels: tuple[MassLevel, ...] = ()  # from the outermost groups to the innermost
 
     @property
     def kind(self) -> Expr:
@@ -227,6 +249,15 @@ class Mixture:
     @property
     def sticks(self) -> list[Expr]:
         return [component.stick for component in self.head] + ([self.tail.stick] if self.tail else [])
+
+    @property
+    def levels_cover_head(self) -> bool:
+        return bool(self.head and self.levels and self.levels[0].covers_head)
+
+    @property
+    def sticks_above_levels(self) -> list[Expr]:
+        """Those of the masses that the outermost groups' lie around."""
+        return self.sticks[0 if self.levels_cover_head else len(self.head) :] if self.levels else []
 
     def log_share(self, kind: int) -> Expr:
         """The log mass of a head component, or of the whole tail."""
