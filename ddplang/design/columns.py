@@ -25,6 +25,7 @@ class Columns:
     codes: dict[str, list[float | str]] = field(default_factory=dict)  # for a blank; new rows are read with them too
     numbers: np.ndarray | None = None  # of the rows in the user's table, where some were left out or repeated
     members: dict[str, list[str]] = field(default_factory=dict)  # of each set that was fitted
+    headers: dict[str, str] = field(default_factory=dict)  # that the columns were read from
 
     @property
     def row_numbers(self) -> np.ndarray:

@@ -123,7 +123,7 @@ def choose_basis(domain: Points, points: np.ndarray, evaluator: Evaluator) -> Ba
     if count <= _ALWAYS_EXACT or (count <= _CHEAP_EXACT and not all(each.known for each in domain.parameters)):
         return exact
     if period is not None:
-        spans = np.ptp(points, axis=0)
+        spans = np.ptp(domain.correlation.placed(points), axis=0)
         ranges = np.array([low or (span or 1) / 20 for low, span in zip(lows, spans, strict=True)])
         embedded = domain.correlation.embedded(points, ranges, period)
         sample = embedded[:: max(1, count // 2000)]

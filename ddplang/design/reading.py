@@ -132,7 +132,8 @@ def read_columns(
     rows.refuse_by_values([values[column.name] for column in responses if column.type != "flag"])
     sets = dict.fromkeys(column.owner for column in headers if column.owner)
     members = {owner.name: [column.name for column in headers if column.owner is owner] for owner in sets}
-    read = Columns(table.size, values, labels, table.describe_rows, blanks, members=members)
+    sources = {column.name: header for column, header in headers.items()}
+    read = Columns(table.size, values, labels, table.describe_rows, blanks, members=members, headers=sources)
     for total, counts in totals.items():
         names = [each.name for each in program.columns if each.owner is counts] or members.get(counts.name, [])
         read = with_total(read, total, names, total in needed)

@@ -7,24 +7,40 @@ from dataclasses import dataclass
 
 import numpy as np
 
+EARTH_RADIUS = 6371.0088  # the mean, in kilometres
+MOST_DEGREES = (360, 90)  # of longitude and of latitude, either way from 0
+
 
 @dataclass(frozen=True)
 class Correlation:
     """(1 + linear s + quadratic s^2) exp(-s), where s is sqrt(2 smoothness) d, or with infinite smoothness d^2 / 2.
 
-    d is Euclidean distance over the range. A periodic one first wraps each column round a unit circle.
+    d is Euclidean distance over the range. A periodic one first wraps each column round a unit circle. A spherical
+    one puts its first two columns on the globe instead, so d is a chord and every correlation stays positive definite.
     """
 
     smoothness: float
     linear: float = 0.0
     quadratic: float = 0.0
     periodic: bool = False
+    spherical: bool = False
+
+    def placed(self, points: np.ndarray) -> np.ndarray:
+        """Longitude and latitude become three axes, in kilometres."""
+        if not self.spherical:
+            return points
+        longitude, latitude = np.radians(points[:, :2].T)
+        directions = np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)
+        return np.column_stack([*(EARTH_RADIUS * each for each in directions), points[:, 2:]])
+
+    def straight(self, axes: int) -> int:
+        """How many of the first of so many placed axes are not wrapped."""
+        return 3 * self.spherical if self.periodic else axes
 
     def embedded(self, points: np.ndarray, ranges: np.ndarray, period: float) -> np.ndarray:
-        if not self.periodic:
-            return points / ranges
-        angles = 2 * np.pi * points / period
-        return np.concatenate([np.cos(angles) / ranges, np.sin(angles) / ranges], axis=-1)
+        placed, cut = self.placed(points), self.straight(len(ranges))
+        angles, wrapped = 2 * np.pi * placed[:, cut:] / period, ranges[cut:]
+        return np.hstack([placed[:, :cut] / ranges[:cut], np.cos(angles) / wrapped, np.sin(angles) / wrapped])
 
     def at(self, distance: np.ndarray) -> np.ndarray:
         s = distance**2 / 2 if math.isinf(self.smoothness) else math.sqrt(2 * self.smoothness) * distance

@@ -74,8 +74,9 @@ class Points(Indexed):
     process: str
     owner: tuple[int | None, bool]  # its mixture, and whether it is in the masses
     correlation: Correlation
-    ranges: tuple[Expr, ...]
+    ranges: tuple[Expr, ...]  # for each axis of `correlation.placed`
     period: Expr
+    has_distance: bool = False  # whether the model says how distance is measured
 
     @property
     def parameters(self) -> tuple[Expr, ...]:

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from ddplang.diagnostics import model_error
 from ddplang.families.base import Distribution
-from ddplang.families.covariances import CORRELATIONS
 from ddplang.families.multivariate import ArrayLaw, MvNormal
 from ddplang.families.symmetric import Normal
-from ddplang.ir.domains import Cells, Knots, Levels, Order, Points, Starts, Steps
-from ddplang.ir.expressions import arguments_of, is_group, lower, numeric, scalar
+from ddplang.ir.domains import Cells, Knots, Levels, Order, Starts, Steps
+from ddplang.ir.expressions import arguments_of, is_group, lower, scalar
+from ddplang.ir.fields import lower_gaussian
 from ddplang.ir.forms import spelt_out
-from ddplang.ir.joint import GaussianProcess, OrderedNormal, known_array, links_of
+from ddplang.ir.joint import OrderedNormal, known_array, links_of
 from ddplang.ir.laws import (
     callee_name,
     check_parents,
@@ -24,9 +24,9 @@ from ddplang.ir.laws import (
     scalar_law,
     truncation_arguments,
 )
-from ddplang.ir.model import Process, between_knots, clipped_to_unit, flattened, shape_of
-from ddplang.ir.scope import Scope, unknown
-from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, item, substitute, total, where
+from ddplang.ir.model import Process, between_knots, clipped_to_unit
+from ddplang.ir.scope import Scope
+from ddplang.symbolic.expr import ELEMENT, ZERO, Expr, item, substitute, total, where
 from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE
 from ddplang.syntax import tree
 
@@ -223,29 +223,8 @@ def _following(process: Process, domain: Knots, given: dict[str, tree.Node], sco
 
 
 def _gaussian(process: Process, node: tree.Call, scope: Scope) -> Process:
-    call = arguments_of(node, scope, ["cov"])["cov"]
-    if not isinstance(call, tree.Call) or not isinstance(call.callee, tree.Name):
-        note, mend = "a Gaussian process is given by its covariance", "write `GP(Matern32(sd = 1, range = 1))`"
-        raise scope.type_error("expected a covariance", call, note, mend)
-    if (correlation := CORRELATIONS.get(call.callee.text)) is None:
-        raise unknown(call.callee, "covariance", list(CORRELATIONS))
-    if any(map(is_group, process.inputs)):
-        note, mend = "a covariance needs distances, and levels are labels", "declare the column as `real`"
-        raise scope.type_error("a Gaussian process takes numeric columns", node, note, mend)
-    given = arguments_of(call, scope, ["sd", "range", *["period"] * correlation.periodic], aliases={"var": "sd"})
-    values: dict[str, list[Expr]] = {"period": [ONE]}
-    for name, argument in given.items():
-        value = numeric(argument, scope) if name == "range" else scalar(argument, scope)
-        if shape_of(value) not in ((), (len(process.inputs),)):
-            note, mend = f"the process has {len(process.inputs)} columns", "give one range, or one for each column"
-            raise scope.type_error("the ranges do not match the columns", argument, note, mend)
-        values[name] = flattened(value)
-        for each in values[name]:
-            scope.require(each, POSITIVE, f"`{name}` of `{call.callee.text}`", argument.span)
-    ranges = tuple(values["range"] * (len(process.inputs) // len(values["range"])))
-    name, owner = scope.prefix + process.name, (scope.mixture, scope.in_masses)
-    points = Points(process.inputs, process.names, name, owner, correlation, ranges, values["period"][0])
-    law = GaussianProcess(values["sd"][0] if "sd" in values else values["var"][0] ** 0.5, points)
+    law = lower_gaussian(process, node, scope)
+    points = law.points
     variable = new_variable(process.name, law, node, scope, domain=points)
     read = Expr("interpolate", variable.leaf, points.field, points.position)
     return replace(process, domain=points, at_element=variable.stored, value=read)

@@ -49,16 +49,16 @@ def _correlations(field: Field, point: int, first: int, count: int, out: Floats)
 @Entry
 def factorise(field: Field) -> float:
     """For the ranges and period now in `parameters`."""
-    knots = field.knots
+    knots, wrapped = field.knots, field.axes - field.columns
     for column in range(field.columns):
         points, reach = field.points[column], field.parameters[column]
         for i in range(field.size):
-            if field.axes == field.columns:
+            if column < field.columns - wrapped:
                 field.embedded[column][i] = points[i] / reach
             else:
                 turns = points[i] / field.parameters[field.columns]
                 field.embedded[column][i] = _sine_of_turns(turns + 0.25) / reach
-                field.embedded[field.columns + column][i] = _sine_of_turns(turns) / reach
+                field.embedded[wrapped + column][i] = _sine_of_turns(turns) / reach
     for i in range(knots):
         _correlations(field, i, 0, i, shifted(field.factor, i * knots))
         field.factor[i * knots + i] = 1 + JITTER

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from ddplang.diagnostics import UsageError
+from ddplang.families.covariances import MOST_DEGREES
+from ddplang.ir.domains import Points
 from ddplang.ir.model import Column
 from ddplang.plots.cases import case_title
 from ddplang.plots.distributions import typical_row
@@ -31,11 +33,16 @@ def map_chart(
     if at is not None and (not isinstance(at, Mapping) or any(np.ndim(each) for each in at.values())):
         raise UsageError("here `at` gives one value for each column")
     given = {subject.column(name).name: value for name, value in (at or {}).items()}
-    names, sites = [column.name for column in subject.coordinates], list(map(subject.values, subject.coordinates))
+    columns = (on_globe := _on_globe(subject)) or subject.coordinates
+    names, sites = [column.name for column in columns], list(map(subject.values, columns))
+    if on_globe:
+        sites[0] = _unbroken(sites[0])
     require_effect_on(fitted, at, [subject.name], names)
     held = {name: value for name, value in (typical_row(subject) | given).items() if name not in names}
     for count in _POINTS:
-        x, y = (_padded(values, column, count) for values, column in zip(sites, subject.coordinates, strict=True))
+        x, y = (_padded(values, column, count) for values, column in zip(sites, columns, strict=True))
+        if on_globe:
+            x, y = (np.unique(each.clip(-most, most)) for each, most in zip((x, y), MOST_DEGREES, strict=True))
         table = {name: [value] * (len(x) * len(y)) for name, value in held.items()}
         table |= {name: each.ravel() for name, each in zip(names, np.meshgrid(x, y), strict=True)}
         by_name = replace(subject.fitted, headers={name: name for name in table})
@@ -53,6 +60,27 @@ def map_chart(
     where = ", ".join(filter(None, [case_title(subject, held), *(f"a new {name}" for name in new)]))
     caption = "Posterior mean and sd of the surface, without the kernel's noise. Dots mark the fitted sites."
     return Chart(f"Map of {label}" + f" for {where}" * bool(where), caption, panels, panel_height=4.2)
+
+
+def _on_globe(subject: Subject) -> list[Column]:
+    """The longitude and the latitude, if those are what the map spans."""
+    for domain in (process.domain for process in subject.fitted.program.processes):
+        is_spherical = isinstance(domain, Points) and domain.correlation.spherical
+        angles = domain.inputs[:2] if domain and is_spherical else ()
+        if {*angles} == {column.leaf for column in subject.coordinates}:
+            return [each.data for each in angles]
+    return []
+
+
+def _unbroken(longitudes: np.ndarray) -> np.ndarray:
+    """The globe is cut at the widest gap between sites, so a survey across the date line stays in one piece."""
+    around = np.unique(longitudes % 360)
+    gaps = np.diff(around, prepend=around[-1] - 360)
+    if gaps.max() < 360 - np.ptp(longitudes) + 1:
+        return longitudes
+    west = around[gaps.argmax()]
+    unbroken = west + (longitudes % 360 - west) % 360
+    return unbroken - 360 * (unbroken.max() > 360)
 
 
 def _is_resolved(surfaces: np.ndarray) -> bool:

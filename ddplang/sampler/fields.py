@@ -28,8 +28,9 @@ def _spectrum(correlation: Correlation, axes: int) -> tuple[np.ndarray, np.ndarr
 
 
 def field_for(design: Design, domain: Points) -> Field:
-    correlation, points, columns = domain.correlation, design.field_points(domain), len(domain.inputs)
-    basis, size, axes = design.fitted.basis(domain), len(points), columns * (1 + correlation.periodic)
+    correlation, columns, basis = domain.correlation, len(domain.ranges), design.fitted.basis(domain)
+    points = correlation.placed(design.field_points(domain))
+    size, axes = len(points), 2 * columns - correlation.straight(columns)
     knots = min(len(basis.knots), size)
     new = size - knots
     require_memory(new * (knots + 2 * BANDS), f"`{domain.process}` at {new:,} new points", "ask for fewer at a time")
