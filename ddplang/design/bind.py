@@ -17,6 +17,7 @@ from ddplang.design.blanks import mend_of_blank
 from ddplang.design.design import Design
 from ddplang.design.entries import check_axes, check_entries
 from ddplang.design.reading import read_columns, with_response_axes
+from ddplang.design.sites import check_sites, planar_degrees
 from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike, family_of
@@ -199,6 +200,7 @@ def _check_inputs(design: Design, process: Process) -> None:
         for each in process.inputs:
             wrong = ~np.isfinite(design.evaluate(each)) & design.recorded(each)
             _refuse(design, wrong, [each], f"the input of `{process.name}` is not finite")
+        check_sites(design, process)
         design.evaluate(process.domain.position)
 
 
@@ -370,6 +372,7 @@ def data_findings(design: Design) -> Iterator[Diagnostic]:
             message = f"`{mixture.per.name}` has a single value, so `{mixture.name}` has one unit"
             note, mend = "one unit says nothing about the masses", "add replicates, or drop `per`"
             yield Diagnostic("one-unit", message, mixture.span, note, mend, "warning")
+    yield from planar_degrees(design)
     for domain in dict.fromkeys(process.domain for process in program.processes):
         if isinstance(domain, Cells):
             seen = set(design.distinct(domain.inputs).cells)
