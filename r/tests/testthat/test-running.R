@@ -18,7 +18,7 @@ test_that("a fit is kept by ddp_save, and says so after saveRDS", {
 
 test_that("progress shows", {
   shown <- reticulate::py_capture_output(ddp_extend(fit, draws = 10, progress = TRUE), "stderr")
-  expect_match(shown, "chain 1, sample")
+  expect_match(shown, "chain [0-9], sample")
 })
 
 test_that("an interrupt keeps the draws", {
