@@ -13,7 +13,7 @@ import pytest
 
 import ddplang
 from ddplang import threads, writing
-from ddplang.native import jit
+from ddplang.native import cache, jit
 
 WAIT = "import sys; sys.stdin.read()"
 
@@ -88,10 +88,11 @@ def as_long_a_name_as_any_compiled_function(x: float) -> float:
 
 @pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is cached")
 def test_paths_in_the_cache_fit_the_limit_of_windows(tmp_path, monkeypatch):
-    monkeypatch.setattr(jit, "cache_folder", lambda: tmp_path / ("f" * 16))
+    (folder := tmp_path / ("f" * 16)).mkdir()
+    monkeypatch.setattr(cache, "cache_folder", lambda: folder)
     assert jit.Entry(as_long_a_name_as_any_compiled_function)(1.0) == 2
-    longest = max(len(str(path.relative_to(tmp_path))) for path in tmp_path.rglob("*.nbc"))
-    assert 80 + 1 + longest + len(".tmp.0123456789abcdef") < 260  # the cache's own folder, and Numba's draft
+    longest = max(len(str(path.relative_to(tmp_path))) for path in tmp_path.rglob("*.o"))
+    assert 80 + 1 + longest < 260  # with the cache's own folder
 
 
 def test_accelerate_gets_one_thread_and_then_its_own_setting_back(monkeypatch):

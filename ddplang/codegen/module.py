@@ -86,7 +86,6 @@ class Module:
         with _loading:
             if name not in sys.modules:
                 path = cache_folder() / f"{name}.py"
-                # Numba dates its cache by this file, so a good one is never written again.
                 if not path.exists() or path.read_bytes() != content:
                     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
                         file.write(content)

@@ -10,6 +10,7 @@ import shutil
 import sys
 import tempfile
 import warnings
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from numbers import Real
@@ -20,7 +21,6 @@ import numba
 import numpy as np
 import platformdirs
 import scipy
-from llvmlite import binding
 
 from ddplang.diagnostics import DdpWarning
 
@@ -35,9 +35,7 @@ def digest(*parts: object) -> str:
 
 
 def _identity() -> str:
-    """Numba tells processors apart, but not where two of them fill a shared folder at once."""
-    versions = [sys.version, *(each.__version__ for each in (numba, llvmlite, np, scipy))]
-    return digest(versions, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
+    return digest(sys.version, *(each.__version__ for each in (numba, llvmlite, np, scipy)))
 
 
 @cache
@@ -53,7 +51,7 @@ def _imports(source: str) -> list[tuple[str, list[str]]]:
 
 
 def fingerprint(source: str) -> str:
-    """Of compiled code and all that it draws on. Numba misses changes in what a function calls, and in constants."""
+    """Of compiled code and all that it draws on: the functions that it calls, and the constants that it names."""
     sources, constants, waiting = {"": source}, dict[tuple[str, str], object](), _imports(source)
     while waiting:
         module, names = waiting.pop()
@@ -73,7 +71,7 @@ def cache_folder() -> Path:
     root = Path(os.environ.get("DDPLANG_CACHE_DIR") or platformdirs.user_cache_dir("ddplang"))
     folder = root / _identity()
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # private, as Numba's files are pickles
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # private, as what it holds is run
         with tempfile.TemporaryFile(dir=folder) as probe:
             probe.write(bytes(_ROOM))  # a full disk still takes an empty file
     except OSError as error:
@@ -82,3 +80,17 @@ def cache_folder() -> Path:
         folder = Path(tempfile.mkdtemp(prefix="ddplang-"))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
+
+
+def stored_code(name: str) -> bytes | None:
+    """A file starts with a checksum, as damaged machine code would end the process."""
+    with suppress(OSError):
+        content = (cache_folder() / f"{name}.o").read_bytes()
+        if hashlib.sha256(code := content[32:]).digest() == content[:32]:
+            return code
+    return None
+
+
+def store_code(name: str, code: bytes) -> None:
+    with suppress(OSError):  # it is then compiled again next time
+        (cache_folder() / f"{name}.o").write_bytes(hashlib.sha256(code).digest() + code)

@@ -1,32 +1,179 @@
 """All that ddplang uses of Numba below its public interface. `tests/test_numba.py` tries each piece.
 
-Numba optimises every function and makes machine code of it, and then does both again within each caller. For helpers
-that nest five deep, that is most of the time that a compile takes. So helpers are compiled only as far as LLVM's
-intermediate form, and the rest is left to the entry that they end up in.
+Numba optimises every function and makes machine code of it, and then does both again within each caller. It also runs
+some twenty passes for arrays, closures and objects, none of which compiled code has here. So a function is taken only
+through the passes that it needs, and only as far as LLVM's text. The rest is left to `machine.py`.
 """
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cache
 from typing import Any
 
+from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils, compiler
-from numba.core.codegen import JITCodeLibrary
+from numba.core import analysis, bytecode, cgutils, compiler, funcdesc, ir_utils, lowering, ssa, typed_passes
+from numba.core import ir as numba_ir
+from numba.core.codegen import JITCPUCodegen
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.interpreter import Interpreter
 from numba.core.registry import cpu_target
+from numba.core.rewrites import rewrite_registry
+from numba.core.targetconfig import ConfigStack
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import infer_getattr, lower_builtin
 
 declared_function, on_stack = cgutils.get_or_insert_function, cgutils.alloca_once_value
+compiler_lock = global_compiler_lock
 
 
-class _Unfinished(JITCodeLibrary):
-    def _optimize_final_module(self) -> None:
+@cache
+def _codegen() -> Any:
+    assert cpu_target.target_context  # which gives LLVM the addresses of the mathematical functions
+    return JITCPUCodegen("ddplang")
+
+
+def target_machine() -> binding.TargetMachine:
+    return _codegen()._tm
+
+
+def pass_builder() -> binding.PassBuilder:
+    return _codegen()._pass_builder()
+
+
+def execution_engine() -> binding.ExecutionEngine:
+    return _codegen()._engine._ee
+
+
+@cache
+def processor() -> object:
+    """What machine code is made for. Numba's settings can make that plainer than the processor at hand."""
+    return _codegen().magic_tuple()
+
+
+# LLVM answers one call at a time. Numba would ask it these again and again, and wait while it makes machine code.
+_size_of = cache(lambda kind: cpu_target.target_context.get_abi_sizeof(kind))
+_blank = cache(lambda: cpu_target.target_context.create_module("blank"))
+
+
+def _empty_module(name: str) -> ir.Module:
+    module = ir.Module(name)
+    module.triple, module.data_layout = _blank().triple, _blank().data_layout
+    return module
+
+
+class Lowered:
+    """One function as LLVM's text, and all that it calls. To Numba it is a library of code."""
+
+    _reload_init = ()
+    create_ir_module = staticmethod(_empty_module)
+
+    def __init__(self, function: Callable[..., Any], args: tuple, result: Any, options: Mapping[str, Any]) -> None:
+        self.libraries: dict[Any, None] = {self: None}
+        self._module: Any = None
+        flags: Any = compiler.Flags()
+        cpu_target.options.parse_as_flags(flags, {"nopython": True, "_nrt": False, **options})
+        with compiler_lock, ConfigStack().enter(flags):
+            state = _typed(function, args, result, flags)
+            self.signature, context = state.return_type(*args), state.targetctx
+            self.description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
+                state.func_ir,
+                state.typemap,
+                state.return_type,
+                state.calltypes,
+                context.mangler,
+                flags.forceinline,
+                False,
+                (),
+            )
+            with context.push_code_library(self):
+                lowering.Lower(context, self, self.description, state.func_ir, {}).lower()
+
+    @property
+    def symbol(self) -> str:
+        return self.description.mangled_name
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        self._text = cgutils.normalize_ir_text(str(module))
+
+    def add_linking_library(self, library: Any) -> None:
+        library._ensure_finalized()
+        self.libraries[library] = None
+
+    def _ensure_finalized(self) -> None:
         pass
 
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+    def _get_module_for_linking(self) -> binding.ModuleRef:
+        if self._module is None:
+            module = binding.parse_assembly(self._text)
+            module.verify()
+            function = module.get_function(self.symbol)
+            function.linkage = "weak_odr"
+            _simplify(function)
+            self._module, self._text = module, ""
+        return self._module
+
+    def modules(self) -> list[binding.ModuleRef]:
+        """Its own and those that it calls. They are shared, so they must be copied and not changed."""
+        return [library._get_module_for_linking() for library in self.libraries]
+
+    def as_c_function(self, name: str, failed: str) -> str:
+        """The text of a caller that C can call. If an exception reaches it, it sets the integer called `failed`."""
+        context, signature = cpu_target.target_context, self.signature
+        module, (result, *args) = (
+            _empty_module(name),
+            map(context.get_value_type, (signature.return_type, *signature.args)),
+        )
+        caller = ir.Function(module, ir.FunctionType(result, args), name)
+        builder = ir.IRBuilder(caller.append_basic_block())
+        status, value = context.call_internal_no_propagate(builder, self.description, signature, caller.args)
+        with builder.if_then(status.is_error, likely=False):
+            builder.store(ir.IntType(64)(1), ir.GlobalVariable(module, ir.IntType(64), failed))
+        builder.ret(value)
+        return cgutils.normalize_ir_text(str(module))
+
+
+def _simplify(function: binding.ValueRef) -> None:
+    """Most of Numba's text stores and loads variables. That is cleared away once, and not in each caller."""
+    passes = binding.create_new_function_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(function, pass_builder())
+
+
+@cache
+def _typing_context() -> Any:
+    """Numba's own, but it remembers the type of a call, which inference asks for again in every round."""
+    resolve, context = cpu_target.typing_context.resolve_function_type, copy(cpu_target.typing_context)
+    remembered = cache(lambda called, args: resolve(called, args, {}))
+
+    def resolved(called: Any, args: Any, keywords: Any) -> Any:
+        return resolve(called, args, keywords) if keywords else remembered(called, tuple(args))
+
+    context.resolve_function_type = resolved
+    return context
+
+
+def _typed(function: Callable[..., Any], args: tuple, result: Any, flags: Any) -> Any:
+    # An address in the code would be wrong in the next process that loads it.
+    target = cpu_target.target_context.subtarget(allow_dynamic_globals=False, get_abi_sizeof=_size_of)
+    state: Any = compiler.Compiler(cpu_target.typing_context, target, None, args, result, flags, {}).state
+    state.typingctx, state.func_id = _typing_context(), bytecode.FunctionIdentity.from_function(function)
+    state.func_ir = code = Interpreter(state.func_id).interpret(bytecode.ByteCode(state.func_id))
+    for block in code.blocks.values():
+        for assignment in block.find_insts(numba_ir.Assign):
+            if isinstance(named := assignment.value, numba_ir.Global) and isinstance(named.value, type | type(min)):
+                named.value = _IN_LINE.get(named.value, named.value)
+    rewrite_registry.apply("before-inference", state)  # constant indices and powers
+    analysis.dead_branch_prune(code, args)
+    ssa.reconstruct_ssa(code)
+    code._definitions = ir_utils.build_definitions(code.blocks)
+    typed_passes.NopythonTypeInference().run_pass(state)
+    typed_passes.PreLowerStripPhis()._strip_phi_nodes(code)
+    return state
 
 
 def define(called: Callable[..., Any], signature_of: Callable[[tuple], Any], emit: Callable[..., Any]) -> Any:
@@ -49,22 +196,13 @@ def define(called: Callable[..., Any], signature_of: Callable[[tuple], Any], emi
 
 def link(called: Callable[..., Any], body: Callable[..., Any], options: Mapping[str, Any]) -> Any:
     """Compiled code that names `called` runs `body`."""
-
-    @cache
-    def compiled(args: tuple[types.Type, ...]) -> Any:
-        flags: Any = compiler.Flags()
-        target = cpu_target.target_context
-        cpu_target.options.parse_as_flags(flags, {"nopython": True, **options})
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        library = _Unfinished(target.codegen(), body.__name__)
-        return compiler.compile_extra(cpu_target.typing_context, target, body, args, None, flags, {}, library)
+    lowered = cache(lambda args: Lowered(body, args, None, options))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        result = compiled(signature.args)
-        context.add_linking_libs([result.library])
-        return context.call_internal(builder, result.fndesc, signature, values)
+        context.add_linking_libs(lowered(signature.args).libraries)
+        return context.call_internal(builder, lowered(signature.args).description, signature, values)
 
-    return define(called, lambda args: compiled(args).signature, emit)
+    return define(called, lambda args: lowered(args).signature, emit)
 
 
 def define_attributes(owner: type, type_of: Callable[[Any, str], Any]) -> None:
@@ -76,3 +214,36 @@ def define_attributes(owner: type, type_of: Callable[[Any, str], Any]) -> None:
 
         def generic_resolve(self, value: Any, name: str) -> Any:  # type: ignore[override]
             return type_of(value, name)
+
+
+def _extreme(beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def extreme() -> None:
+        """`min` or `max` of numbers. As in Python, a NaN wins only if it comes first."""
+
+    def signature_of(args: tuple) -> Any:
+        kind = cpu_target.typing_context.unify_types(*args)
+        return kind(*[kind] * len(args)) if len(args) > 1 and isinstance(kind, types.Number | types.Boolean) else None
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        compare, best = context.get_function(beats, types.boolean(*signature.args[:2])), values[0]
+        for value in values[1:]:
+            best = builder.select(compare(builder, (value, best)), value, best)
+        return best
+
+    define(extreme, signature_of, emit)
+    return extreme
+
+
+def _whole_number() -> Callable[..., Any]:
+    def whole_number() -> None:
+        """`int` of a number."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.cast(builder, values[0], signature.args[0], signature.return_type)
+
+    define(whole_number, lambda args: (args[0] if isinstance(args[0], types.Integer) else types.int64)(*args), emit)
+    return whole_number
+
+
+# Numba would compile each of these in full, for each type of argument and in every process.
+_IN_LINE = {min: _extreme(operator.lt), max: _extreme(operator.gt), int: _whole_number()}

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import inspect
-import shutil
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property
@@ -19,9 +17,10 @@ from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
-from ddplang.native.cache import cache_folder, digest, fingerprint
-from ddplang.native.internals import declared_function, link
-from ddplang.native.words import JIT, SCALARS, SETTINGS, address_of, numba_type
+from ddplang.native import machine
+from ddplang.native.cache import fingerprint
+from ddplang.native.internals import Lowered, declared_function, link
+from ddplang.native.words import JIT, SCALARS, address_of, numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,7 +28,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 FAST: Any = {"fastmath": {"contract", "nsz", "arcp", "reassoc"}, "error_model": "numpy"}
 _ORDERED: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
-_compiling = threading.RLock()
 _uncompiled: list[Callable[..., Any]] = []
 
 
@@ -88,35 +86,27 @@ class Entry:
 
     @cached_property
     def address(self) -> int:
-        with _compiling:
-            if not JIT:
-                return register(self.function)
-            try:
-                self._compiled = self._compile(cache=True)
-            except numba.errors.NumbaError:
-                raise
-            except Exception:  # a damaged cache fails in as many ways as a pickle can
-                shutil.rmtree(self._folder, ignore_errors=True)
-                self._compiled = self._compile(cache=False)
-            return int(self._compiled.address)
+        """Of the cell that holds its own address, by the time that any compiled code runs."""
+        return ctypes.addressof(self._cell) if JIT else register(self.function)
 
-    @property
-    def _folder(self) -> str:
-        """Its name is short, as Numba's own names below it are long and Windows limits a path."""
-        module = self.function.__module__
-        return str(cache_folder() / digest(module, self.function.__qualname__, _fingerprint_of(module)))
+    @cached_property
+    def _cell(self) -> ctypes.c_int64:
+        function, module = self.function, self.function.__module__
+        identity = module, function.__qualname__, function.__code__.co_firstlineno, _fingerprint_of(module)
+        return machine.cell_of(
+            identity, lambda: Lowered(function, self.signature.args, self.signature.return_type, FAST)
+        )
 
-    def _compile(self, cache: bool) -> Any:
-        usual, SETTINGS.CACHE_DIR = SETTINGS.CACHE_DIR, self._folder
-        try:
-            return numba.cfunc(self.signature, cache=cache, **FAST)(self.function)
-        finally:
-            SETTINGS.CACHE_DIR = usual
+    def load(self) -> None:
+        """Makes it ready now, with all that was asked for before it, so that no timed run has to wait."""
+        assert self.address
+        machine.finish()
 
     @cached_property
     def _foreign(self) -> Any:
+        self.load()
         words = [ctypes.c_double if kind == "float" else ctypes.c_int64 for kind in (self.result, *self.parameters)]
-        return ctypes.CFUNCTYPE(*words)(self.address)
+        return ctypes.CFUNCTYPE(*words)(self._cell.value)
 
     def __call__(self, *args: Any) -> Any:
         """Runs it without the global interpreter lock."""
@@ -125,8 +115,11 @@ class Entry:
                 return self.function(*args)
         owned: list[Any] = []
         pairs = zip(args, self.parameters, strict=True)
+        machine.finish()
         with self.surroundings():
-            return self._foreign(*(a if kind in SCALARS else address_of(a, kind, owned) for a, kind in pairs))
+            result = self._foreign(*(a if kind in SCALARS else address_of(a, kind, owned) for a, kind in pairs))
+        machine.raise_if_failed()
+        return result
 
 
 def register(function: Callable[..., Any]) -> int:
@@ -139,11 +132,16 @@ class Callback:
 
     def __init__(self, function: Callable[[int], float]) -> None:
         self._foreign = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64)(function)
-        self.address = ctypes.cast(self._foreign, ctypes.c_void_p).value or 0 if JIT else register(function)
+        self.address = ctypes.addressof(self._foreign) if JIT else register(function)
 
 
 def primitive(twin: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     return lambda definition: intrinsic(definition) if JIT else twin
+
+
+def call_through(builder: Any, cell: Any, result: ir.Type, operands: Sequence[Any]) -> Any:
+    function = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(builder.load(builder.inttoptr(cell, function.as_pointer().as_pointer())), operands)
 
 
 @primitive(lambda address, *args: _uncompiled[address - 1](*args))
@@ -152,8 +150,7 @@ def invoke(typing: Any, address: Any, *args: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = [builder.extract_value(values[1], i) for i in range(len(args))]
-        function = ir.FunctionType(ir.DoubleType(), [operand.type for operand in operands])
-        return builder.call(builder.inttoptr(values[0], function.as_pointer()), operands)
+        return call_through(builder, values[0], ir.DoubleType(), operands)
 
     return types.float64(types.int64, types.StarArgTuple.from_types(args)), emit
 

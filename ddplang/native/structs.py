@@ -17,7 +17,7 @@ from numba.extending import lower_getattr_generic, lower_setattr_generic
 from numpy.typing import NDArray
 
 from ddplang.native.internals import define, define_attributes, link, on_stack
-from ddplang.native.jit import FAST, Entry, Function
+from ddplang.native.jit import FAST, Entry, Function, call_through
 from ddplang.native.words import JIT, SCALARS, StructType, address_of, numba_type
 
 Floats = NDArray[np.float64]
@@ -73,8 +73,7 @@ def _by_address(declaration: Callable[..., Any], field: str) -> Any:
         result = on_stack(builder, context.get_constant_null(kind))
         builder.store(context.get_constant_null(kind), result)
         with builder.if_then(builder.icmp_unsigned("!=", address, address.type(0)), likely=True):
-            function = ir.FunctionType(context.get_value_type(kind), [each.type for each in args])
-            builder.store(builder.call(builder.inttoptr(address, function.as_pointer()), args), result)
+            builder.store(call_through(builder, address, context.get_value_type(kind), args), result)
         return builder.load(result)
 
     return define(declaration, lambda args: declared.return_type(args[0], *declared.args[1:]), emit)

@@ -134,13 +134,13 @@ def run_with_cache(folder, processes=1):
 
 def test_the_cache_survives_a_race_and_damage(tmp_path):
     def written():
-        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.o")}
 
     run_with_cache(tmp_path, processes=2)
     before = written()
     run_with_cache(tmp_path)
     assert before and written() == before
-    for pattern in ("*.py", "*.nb?"):
+    for pattern in ("*.py", "*.o"):
         assert written()
         for path in tmp_path.rglob(pattern):
             path.write_bytes(path.read_bytes()[:40])
