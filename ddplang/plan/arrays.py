@@ -29,7 +29,7 @@ from ddplang.symbolic.loops import Along, axis_of, index_of, indices_in, sum_ove
 
 Statements = Iterator[tuple[Factor, Add]]
 NORMAL_INVERSE_WISHART = "normal_inverse_wishart"
-_MOST_APART = 4  # entries of a mean that is not drawn together with its covariance
+_MOST_APART = 2  # entries of a mean that is not drawn together with its covariance
 _WEIGHT = Expr("argument", data="weight")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import permutations, product
@@ -10,14 +10,16 @@ from itertools import permutations, product
 from ddplang.ir.domains import Axis
 from ddplang.ir.model import Variable
 from ddplang.plan.arrays import normal_inverse_wishart
-from ddplang.plan.factors import Posterior
+from ddplang.plan.factors import Posterior, Term
 from ddplang.plan.routines import Add
 from ddplang.plan.rules import RULES, normal_gamma
+from ddplang.plan.sites import ROWS
 from ddplang.plan.update import Declined, Update
 
 NORMAL_GAMMA = "normal-gamma"
 # The rules that draw exactly, from statistics that are sums. Means come first, as they tell clusters apart the best.
 _CONJUGATE = ("normal", "Dirichlet", "beta", "gamma")
+_MANY = 6
 
 
 @dataclass(frozen=True)
@@ -44,18 +46,30 @@ def paired_updates(locations: Sequence[Variable], posterior: Posterior, without:
     return found
 
 
-def _reads(update: Update) -> set[Variable]:
-    statements = (each for term in update.terms if term.routine for each in term.routine.statements)
+def _read_by(terms: Iterable[Term]) -> set[Variable]:
+    statements = (each for term in terms if term.routine for each in term.routine.statements)
     parts = (part for each in statements if isinstance(each, Add) for part in (each.value, each.index, each.only_if))
-    return {variable for part in parts for variable in part.sources("variable")} | set(update.variables)
+    return {variable for part in parts for variable in part.sources("variable")}
+
+
+def _reads(update: Update) -> set[Variable]:
+    return _read_by(update.terms) | set(update.variables)
+
+
+def read_by_rows(update: Update) -> set[Variable]:
+    """The other variables that a row's statistics depend on."""
+    return _read_by(term for term in update.terms if term.site.where == ROWS) - set(update.variables)
 
 
 def collapsible(locations: Sequence[Variable], pairs: Sequence[Update], posterior: Posterior) -> Collapsible | None:
-    """None unless they have a vector that is conjugate or serves a set. The plainer moves do well enough then."""
+    """None unless they have a vector that is conjugate or serves a set, or are many and all conjugate.
+
+    The plainer moves do well enough then.
+    """
     paired = {variable for update in pairs for variable in update.variables}
     vectors = [each for each in locations if isinstance(each.domain, Axis) or each in paired]
-    candidates = list(pairs)
-    for group in (vectors, [each for each in locations if vectors and each not in vectors]):
+    candidates, are_many = list(pairs), len(locations) >= _MANY
+    for group in (vectors, [each for each in locations if (vectors or are_many) and each not in vectors]):
         for name, variable in ((name, variable) for name in _CONJUGATE for variable in group):
             with suppress(Declined):
                 candidates.append(RULES[name](variable, posterior))
@@ -64,6 +78,7 @@ def collapsible(locations: Sequence[Variable], pairs: Sequence[Update], posterio
         if all(_reads(update).isdisjoint(e.variables) and _reads(e).isdisjoint(update.variables) for e in chosen):
             chosen.append(update)
     covered = {variable for update in chosen for variable in update.variables}
-    if covered.isdisjoint(vectors) and not (vectors and any(kernel.across for kernel in posterior.program.kernels)):
-        return None
-    return Collapsible(tuple(chosen), tuple(each for each in locations if each not in covered))
+    others = tuple(each for each in locations if each not in covered)
+    serves_a_set = bool(vectors) and any(kernel.across for kernel in posterior.program.kernels)
+    pays = not covered.isdisjoint(vectors) or serves_a_set or (are_many and not others)
+    return Collapsible(tuple(chosen), others) if pays else None

@@ -182,7 +182,7 @@ def test_a_collapsed_move_alone_finds_the_exact_number_of_clusters(kind):
     for (other, _), move in zip(sampler.turns, sampler.sweep.moves, strict=True):
         move.rate = float(other in (kind, RedrawMasses))
     found = replace(fit.record.fitted, samples=sampler.draw(20_000, 2)).scalars()["G.clusters"]
-    assert sampler.part(kind, 0).share > 0.1
+    assert sampler.part(kind, 0).share > 0.02  # small clusters count as only part of a success
     assert_mean(np.asarray(found)[..., None] == np.arange(1, 7), chances[1:] / chances.sum(), slack=0.002)
 
 

@@ -17,6 +17,10 @@ Acceptance: a split into sides of n_1 and n_2 units has the ratio
 
 and a merge its inverse. `refitting` is the ratio of the clusters' factors, each over the density of its proposed
 locations. Where all of those are conjugate, it is exactly the ratio of the marginal likelihoods.
+
+Most proposals fail, so there a guess at it is tested first, and the rest of the ratio afterwards (Christen and Fox
+2005). The guess is the product of the units' gains on their sides over those in one cluster, with the factors that a
+Dirichlet process gives to the sizes. Under other masses than an urn, only its part beyond `_DOUBT` is tested first.
 """
 
 from __future__ import annotations
@@ -25,10 +29,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from ddplang.native.matrices import copy, fill
-from ddplang.native.special import logaddexp, logistic, softplus
+from ddplang.native.lanes import LANES
+from ddplang.native.matrices import fill
+from ddplang.native.special import INF, exp, log, log_beta, logaddexp
 from ddplang.native.structs import Floats, Ints
 from ddplang.sampler.adapt import WIDE, Phase
+from ddplang.sampler.masses.exchangeable import Exchangeable
 from ddplang.sampler.moves.jumps import Jumps
 from ddplang.sampler.moves.move import Move, Setting
 from ddplang.sampler.moves.split_merge import SplitMerge
@@ -40,14 +46,18 @@ from ddplang.sampler.updates.update import SAMPLE
 
 _LAUNCH_SCANS = 2
 _BLIND = 0.05
+_DOUBT, _WIDEST = 8.0, 300.0  # both are logs; the second bounds the odds of a side
+_WHOLE = 2  # the lane that has both sides' units
 _SPARE = 2  # the trial slot that is neither side's
+_SIZEABLE = 5  # units; a smaller cluster comes and goes by single moves too, so it counts as less of a success
 _SEARCH_RATE, _USUAL_RATE = 1.0, 0.2
 
 
 class SequentialSplit(PairMove):
     predictive: Predictive
     launches: int  # scans before the one that proposes
-    totals: list[Floats]  # T, by side
+    is_quick: bool
+    doubt: float  # how far the log of the guess may be out
     turns: Ints  # the members in their order, with the anchors first
     lefts: Floats  # for each member, whether it is on the left
 
@@ -58,12 +68,13 @@ class SequentialSplit(PairMove):
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(engine, index)
         assert (collapsible := engine.plan.mixtures[index].collapsible)
-        self.predictive = Predictive(engine, index, collapsible.updates)
+        self.predictive = engine.part(Predictive, index)
         self.launches = _LAUNCH_SCANS * bool(
             collapsible.others or has_drawn_statistics(engine.design, collapsible.updates)
         )
-        self.totals, units = list(np.zeros((2, self.predictive.size))), self.mix.units
-        self.turns, self.lefts = np.zeros(units, int), np.zeros(units)
+        self.doubt = np.inf if self.launches else 0.0 if isinstance(self.masses, Exchangeable) else _DOUBT
+        self.is_quick = self.predictive.is_quick and self.doubt == 0
+        self.turns, self.lefts = np.zeros(self.mix.units, int), np.zeros(self.mix.units)
 
     @classmethod
     def is_needed(cls, setting: Setting) -> bool:
@@ -74,9 +85,12 @@ class SequentialSplit(PairMove):
         return Predictive.declines(setting)
 
     def wanted_rate(self, phase: Phase, most: float) -> float:
-        return (
-            _SEARCH_RATE if phase is Phase.SEARCH else _USUAL_RATE * (self.usefulness if phase is Phase.SETTLED else 1)
-        )
+        """Where it is quick, an attempt for each cluster costs about as much as a scan."""
+        if phase is Phase.SEARCH:
+            return _SEARCH_RATE * (2 if self.is_quick else 1)
+        if self.is_quick:
+            return self.clusters * (float(np.clip(self.share / 0.005, 0.01, 1.5)) if phase is Phase.SETTLED else 0.5)
+        return _USUAL_RATE * (self.usefulness if phase is Phase.SETTLED else 1)
 
     def spares(self, phase: Phase) -> dict[type[Move], float]:
         """With nothing conjugate this move can only merge. Reversible jumps draw their components from the prior."""
@@ -110,40 +124,47 @@ class SequentialSplit(PairMove):
             swap(turns, i, 2 + self.chain.below(i - 1))
 
     def launch(self) -> int:
-        """A slot whose locations suit all the units of the pair."""
+        """A slot whose locations suit all the units of the pair. If all are conjugate, they are only an origin."""
         mix, pair = self.mix, self.pair
+        if self.launches == 0:
+            return pair.homes[LEFT]
         mix.draw_slot(pair.trial(_SPARE), 0, self.chain.next_key())
         mix.gather(pair.members, pair.size, mix.by_slot)
-        for _ in range(max(self.launches, 1)):
+        for _ in range(self.launches):
             pair.fit(_SPARE, mix.by_slot, 0, pair.size, SAMPLE, pair.homes[LEFT])
         return pair.trial(_SPARE)
 
-    def allocate(self, splits: bool) -> float:
-        """Sets `lefts` for the first anchor's side, and returns log(n (n - 1) / (n_1 n_2 q))."""
-        pair, predictive, slot, log_q = self.pair, self.predictive, self.launch(), 0.0
-        predictive.start(slot, self.totals[0])
-        copy(self.totals[0], self.totals[1], predictive.size)
-        firsts, log_blind_q, is_blind = 0.0, 0.0, self.chain.uniform() < _BLIND
+    def allocate(self, splits: bool) -> tuple[float, float]:
+        """Sets `lefts` for the first anchor's side. Returns log(n (n - 1) / (n_1 n_2 q)), and the log of the guess."""
+        pair, predictive, slot, log_q, log_guess = self.pair, self.predictive, self.launch(), 0.0, 0.0
+        firsts, is_blind, lanes = 0.0, self.chain.uniform() < _BLIND, 2 if self.launches else 3
+        predictive.begin(slot)
+        for lane in range(lanes):
+            predictive.empty(lane)
         for turn in range(pair.size):
             member, is_first = self.turns[turn], turn == 0
             predictive.read(slot, pair.members[member])
+            predictive.weigh(0, lanes, -1)
+            first_gain, second_gain = predictive.log_gain(0), predictive.log_gain(1)
             if turn >= 2:
-                gap = predictive.log_gain(self.totals[0]) - predictive.log_gain(self.totals[1])
-                blind_odds = np.log(firsts / (turn - firsts))
-                log_odds = blind_odds + (gap if gap == gap else 0.0)
-                chance = logistic(blind_odds if is_blind else log_odds)
+                gap = first_gain - second_gain
+                odds = firsts / (turn - firsts) * exp(min(max(gap, -_WIDEST), _WIDEST) if gap == gap else 0.0)
+                chance = firsts / turn if is_blind else odds / (1 + odds)
                 is_first = self.chain.uniform() < chance if splits else pair.shares[RIGHT][member] > 0
-                log_q -= softplus(-log_odds if is_first else log_odds)
-                log_blind_q -= softplus(-blind_odds if is_first else blind_odds)
-            predictive.add_to(self.totals[0 if is_first else 1], 1.0)
+                log_q += log((odds if is_first else 1.0) / (1 + odds))
+            predictive.add(0 if is_first else 1, 1.0)
+            if lanes > _WHOLE:
+                log_guess += (first_gain if is_first else second_gain) - predictive.log_gain(_WHOLE)
+                predictive.add(_WHOLE, 1.0)
             self.lefts[member], firsts = 1.0 * is_first, firsts + is_first
+        log_blind_q = log_beta(firsts, pair.size - firsts)
         log_q = logaddexp(np.log(1 - _BLIND) + log_q, np.log(_BLIND) + log_blind_q)
-        return np.log(pair.size * (pair.size - 1.0) / (firsts * (pair.size - firsts))) - log_q
+        return np.log(pair.size * (pair.size - 1.0) / (firsts * (pair.size - firsts))) - log_q, log_guess + log_blind_q
 
     def step(self) -> float:
         mix, pair, chain = self.mix, self.pair, self.chain
         clusters, splits = -self.cluster(-1), chain.below(2) == 0
-        if clusters < (1 if splits else 2) or not mix.reserve(1):
+        if clusters < (1 if splits else 2) or not mix.reserve(LANES):
             return 0.0
         first = chain.below(clusters)
         left = self.cluster(first)
@@ -151,11 +172,16 @@ class SequentialSplit(PairMove):
         if not pair.pool(left, right) or pair.size < 2:
             return 0.0
         self.shuffle(splits)
-        log_ratio = self.allocate(splits) + self.masses.log_opening(right if splits else left)
-        log_ratio -= np.log(clusters + 1.0 if splits else clusters)
-        fill(self.lefts, 0 if splits else pair.size, 0.0)
-        refitting = pair.log_ratio_of_refitting(self.lefts, self.launches)
-        if not chain.accepted(refitting + (log_ratio if splits else -log_ratio)):
+        (log_ratio, log_guess), sign = self.allocate(splits), 1.0 if splits else -1.0
+        log_ratio += self.masses.log_opening(right if splits else left) - np.log(clusters + 1.0 if splits else clusters)
+        guessed = sign * (log_ratio + log_guess)
+        early = guessed - min(max(guessed, -self.doubt), self.doubt) if abs(guessed) < INF else 0.0
+        if not chain.accepted(early):
             return 0.0
+        fill(self.lefts, 0 if splits else pair.size, 0.0)
+        if not chain.accepted(pair.log_ratio_of_refitting(self.lefts, self.launches) + sign * log_ratio - early):
+            return 0.0
+        smaller = min(mix.count[left], mix.count[right])
         pair.adopt()
-        return 1.0
+        smaller = min(mix.count[left], mix.count[right]) if splits else smaller
+        return min(smaller / _SIZEABLE, 1.0) ** 2 if self.is_quick else 1.0

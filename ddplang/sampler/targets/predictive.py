@@ -12,224 +12,29 @@ statistics of normal means are taken about a slot's values, and for them h is th
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 
 from ddplang.design.blanks import partly_blank_vectors
 from ddplang.design.design import Design
-from ddplang.native.covariances import add_multiple
-from ddplang.native.jit import helper, invoke, shifted, stack
+from ddplang.native.jit import invoke, shifted
+from ddplang.native.lanes import LANES, spread, store
 from ddplang.native.matrices import fill
-from ddplang.native.special import INF, log, log_rising
-from ddplang.native.structs import Floats, Ints, Struct, virtual
+from ddplang.native.special import INF, log
+from ddplang.native.structs import Floats, Ints, Struct
 from ddplang.plan import update as planned
 from ddplang.plan.arrays import NORMAL_INVERSE_WISHART
-from ddplang.plan.sites import ATOMS, ROWS
+from ddplang.plan.collapsing import read_by_rows
 from ddplang.sampler.moves.move import Setting
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import Mixture
-from ddplang.sampler.targets import scatters
-from ddplang.sampler.updates import dirichlet, normal_gamma
+from ddplang.sampler.targets.gains import Family, Gammas, NormalGammas, Normals
+from ddplang.sampler.targets.scatters import Scatters
+from ddplang.sampler.targets.shares import Betas, Shares
 
 _MOST_NUMBERS_A_COLUMN, _MOST_DRAWN_ENTRIES = 100, 100
-
-
-class Family(Struct):
-    """The statistics of one exact update, in its own layout: `width` numbers for each of `count` entries."""
-
-    prior: int  # a routine
-    rows: int  # and another, or 0
-    first: int  # among those of all the updates
-    count: int
-    size: int
-    exponent: float
-
-    width: ClassVar[int] = 2
-
-    def __init__(self, engine: Assembly, update: planned.Update, first: int) -> None:
-        routines = {term.site.where: engine.address(term.routine) for term in update.terms if term.routine}
-        super().__init__(prior=routines[ATOMS], rows=routines.get(ROWS, 0), first=first, exponent=update.exponent)
-        self.count = engine.places.length[update.variables[0]]
-        self.size = self.width * self.count
-
-    @virtual
-    def begin(self, totals: Floats) -> None:
-        """Completes T_0, where it keeps more than the prior's routine gives."""
-
-    @virtual
-    def note(self, added: Floats) -> None:
-        """Sees each t once, before it is weighed in every cluster."""
-
-    @virtual
-    def log_gain(self, totals: Floats, added: Floats) -> float:  # type: ignore[empty-body]
-        """log Z(T + t) - log Z(T)."""
-
-    @virtual
-    def add(self, totals: Floats, added: Floats, sign: float) -> float:  # type: ignore[empty-body]
-        """Adds t to T, or takes it away."""
-
-
-class Summed(Family):
-    """One that keeps T as the plain sum."""
-
-    def add(self, totals: Floats, added: Floats, sign: float) -> float:
-        add_multiple(totals, added, self.size, sign)
-        return 0.0
-
-
-@helper
-def _log_risings(totals: Floats, added: Floats, count: int, width: int, scale: float, shift: float) -> float:
-    """The change in the sum of lgamma(scale T + shift). Shapes often just count rows, so neighbours tend to agree."""
-    total, base, step, found = 0.0, 0.0, 0.0, 0.0
-    for j in range(count):
-        if totals[width * j] != base or added[width * j] != step:
-            base, step = totals[width * j], added[width * j]
-            found = log_rising(scale * base + shift, scale * step)
-        total += found
-    return total
-
-
-class Normals(Summed):
-    """With the slope b and the negative curvature c, Z = exp(b^2 / 2c) / sqrt(c)."""
-
-    def log_gain(self, totals: Floats, added: Floats) -> float:
-        total = 0.0
-        for j in range(self.count):
-            b, c = totals[2 * j], totals[2 * j + 1]
-            new_b, new_c = b + added[2 * j], c + added[2 * j + 1]
-            total += new_b * new_b / new_c - b * b / c - log(new_c / c)
-        return total / 2
-
-
-class Gammas(Summed):
-    """With the shape s = A / exponent, Z = Gamma(s) / B^s."""
-
-    def log_gain(self, totals: Floats, added: Floats) -> float:
-        total = 0.0
-        for j in range(self.count):
-            rate = totals[2 * j + 1] + added[2 * j + 1]
-            total += totals[2 * j] * log(totals[2 * j + 1] / rate) - added[2 * j] * log(rate)
-        return total / self.exponent + _log_risings(totals, added, self.count, 2, 1 / self.exponent, 0.0)
-
-
-class NormalGammas(Summed):
-    """With the shape s and the rate R that `updates.normal_gamma` gives, Z = Gamma(s) / (R^s sqrt(c))."""
-
-    width: ClassVar[int] = normal_gamma.WIDTH
-
-    def log_gain(self, totals: Floats, added: Floats) -> float:
-        total, scale = 0.0, 1 / self.exponent
-        for j in range(self.count):
-            old, more = shifted(totals, normal_gamma.WIDTH * j), shifted(added, normal_gamma.WIDTH * j)
-            r, b, c = old[normal_gamma.R], old[normal_gamma.B], old[normal_gamma.C]
-            new_b, new_c = b + more[normal_gamma.B], c + more[normal_gamma.C]
-            rate, new_rate = r - b * b / (2 * c), r + more[normal_gamma.R] - new_b * new_b / (2 * new_c)
-            total += (scale * old[normal_gamma.A] - 0.5) * log(rate / new_rate) - log(new_c / c) / 2
-            total -= scale * more[normal_gamma.A] * log(new_rate)
-        return total + _log_risings(totals, added, self.count, normal_gamma.WIDTH, scale, -0.5)
-
-
-@helper
-def _times_rising(product: float, base: float, step: float, log_rest: Floats, sign: float) -> float:
-    """Multiplies in (Gamma(base + step) / Gamma(base))^sign. A step of 1 is common, and needs no logarithm."""
-    if step == 1 and 1e-100 < product < 1e100 and 1e-100 < base < 1e100:
-        return product * base if sign > 0 else product / base
-    if step == 0:
-        return product
-    log_rest[0] += sign * log_rising(base, step) + np.log(product)
-    return 1.0
-
-
-class Betas(Summed):
-    """Z = Gamma(a) Gamma(b) / Gamma(a + b)."""
-
-    def log_gain(self, totals: Floats, added: Floats) -> float:
-        product, log_rest = 1.0, stack(1)
-        log_rest[0] = 0.0
-        for j in range(self.count):
-            a, b, more_a, more_b = totals[2 * j], totals[2 * j + 1], added[2 * j], added[2 * j + 1]
-            product = _times_rising(_times_rising(product, a, more_a, log_rest, 1.0), b, more_b, log_rest, 1.0)
-            product = _times_rising(product, a + b, more_a + more_b, log_rest, -1.0)
-        return log_rest[0] + np.log(product)
-
-
-class Shares(Family):
-    """For each run of entries, with the concentrations and counts a, Z = prod Gamma(a) / Gamma(sum a).
-
-    A unit counts in few of the entries, so only those are visited. T ends with each run's sum a.
-    """
-
-    sum_of_run: Ints  # for each entry, that sum's place in T
-    counted: Ints  # the entries that the present unit counts in
-    earlier: Floats  # for each of those, its counts before that in the same run
-    found: int
-
-    width: ClassVar[int] = dirichlet.WIDTH
-
-    def __init__(self, engine: Assembly, update: planned.Update, first: int) -> None:
-        super().__init__(engine, update, first)
-        (self.sum_of_run, self.counted), self.earlier = np.zeros((2, self.count), int), np.zeros(self.count)
-        self.size += self.count
-
-    def begin(self, totals: Floats) -> None:
-        for j in range(self.count):
-            own = shifted(totals, dirichlet.WIDTH * j)
-            goes_on = j > 0 and own[dirichlet.RUN] == totals[dirichlet.WIDTH * (j - 1) + dirichlet.RUN]
-            self.sum_of_run[j] = self.sum_of_run[j - 1] if goes_on else dirichlet.WIDTH * self.count + j
-            totals[self.sum_of_run[j]] += own[dirichlet.COUNT] + own[dirichlet.CONCENTRATION]
-
-    def note(self, added: Floats) -> None:
-        counted, found = self.counted, 0
-        for j in range(self.count):
-            counted[found] = j
-            found += added[dirichlet.WIDTH * j + dirichlet.COUNT] != 0
-        for k in range(found):
-            last = counted[max(k - 1, 0)]
-            goes_on = k > 0 and self.sum_of_run[counted[k]] == self.sum_of_run[last]
-            self.earlier[k] = self.earlier[k - 1] + added[dirichlet.WIDTH * last + dirichlet.COUNT] if goes_on else 0.0
-        self.found = found
-
-    def add(self, totals: Floats, added: Floats, sign: float) -> float:
-        for k in range(self.found):
-            place = dirichlet.WIDTH * self.counted[k] + dirichlet.COUNT
-            totals[place] += sign * added[place]
-            totals[self.sum_of_run[self.counted[k]]] += sign * added[place]
-        return 0.0
-
-    def log_gain(self, totals: Floats, added: Floats) -> float:
-        product, total = 1.0, 0.0
-        for k in range(self.found):
-            own, step = (
-                shifted(totals, dirichlet.WIDTH * self.counted[k]),
-                added[dirichlet.WIDTH * self.counted[k] + dirichlet.COUNT],
-            )
-            a, whole = (
-                own[dirichlet.COUNT] + own[dirichlet.CONCENTRATION],
-                totals[self.sum_of_run[self.counted[k]]] + self.earlier[k],
-            )
-            if step != 1:
-                total += log_rising(a, step) - log_rising(whole, step)
-            elif product * a > 1e-200 * whole:  # a step of 1 is common, and needs no logarithm
-                product *= a / whole
-            else:
-                total += np.log(a / whole)
-        return total + np.log(product)
-
-
-class Scatters(Family):
-    """Of a mean with its covariance; see `targets.scatters`."""
-
-    def __init__(self, engine: Assembly, update: planned.Update, first: int) -> None:
-        super().__init__(engine, update, first)
-        self.size = scatters.totals_size(self.count)
-
-    def log_gain(self, totals: Floats, added: Floats) -> float:
-        return scatters.log_gain(totals, added, self.count)
-
-    def add(self, totals: Floats, added: Floats, sign: float) -> float:
-        scatters.add_unit(totals, added, self.count, sign)
-        return 0.0
+_MOST_KEPT = 4_000_000  # numbers, in the records of all the units
+_LEAST_LOG_FACTOR = -650.0
 
 
 def has_drawn_statistics(design: Design, updates: Sequence[planned.Update]) -> bool:
@@ -249,21 +54,39 @@ _FAMILIES: dict[str, type[Family]] = {
 
 
 class Predictive(Struct):
-    """Statistics are taken at a slot, which gives the locations that are not integrated out."""
+    """Statistics are taken at a slot, which gives the locations that are not integrated out.
+
+    Where a unit's t depends on no other variable, its record is kept. All are then taken at one `origin`.
+    """
 
     mix: Mixture
     families: list[Family]
     count: int
-    size: int
-    unit: Floats  # the t of the unit that was last read
+    added: Floats
+    records: Floats
+    longest: int  # of one unit's records together
+    room: int  # for those that are kept, or 0
+    starts: Ints  # of each family's record of each kept unit; otherwise of the unit that was last read
+    is_kept: bool
+    origin: Floats
+    present: int  # where the starts of the unit that was last read begin
+    # By lane, the ratio for the unit that was last weighed is exp(log) x factor.
+    logs: Floats
+    factors: Floats
 
-    def __init__(self, engine: Assembly, index: int, updates: Sequence[planned.Update]) -> None:
-        families, size = [], 0
-        for update in updates:
-            families.append(family := _FAMILIES[update.kernel](engine, update, size))
-            size += family.size
-        super().__init__(mix=engine.mixtures[index], families=families, count=len(families), size=size)
-        self.unit = np.zeros(size)
+    def __init__(self, engine: Assembly, index: int, updates: Sequence[planned.Update] | None = None) -> None:
+        """By default, of all the locations that are conjugate."""
+        mix, collapsible = engine.mixtures[index], engine.plan.mixtures[index].collapsible
+        assert collapsible
+        updates = collapsible.updates if updates is None else updates
+        families = [_FAMILIES[each.kernel](engine, index, each) for each in updates]
+        super().__init__(mix=mix, families=families, count=len(families), origin=np.zeros(mix.width))
+        self.longest = sum(each.longest for each in families)
+        if not (collapsible.others or has_drawn_statistics(engine.design, updates) or any(map(read_by_rows, updates))):
+            self.room = min(self.longest * mix.units, _MOST_KEPT)
+        self.added, self.records = np.zeros(sum(each.size for each in families)), np.zeros(self.room + self.longest)
+        self.starts = np.zeros(self.count * (mix.units if self.room else 1), int)
+        mix.provide(self, logs=0.0, factors=0.0)
 
     @staticmethod
     def declines(setting: Setting) -> str | None:
@@ -281,35 +104,71 @@ class Predictive(Struct):
         is_sparse = numbers > _MOST_NUMBERS_A_COLUMN * len(problem.tables[setting.index])
         return "each row bears on few of the many locations" if is_sparse else None
 
-    def start(self, slot: int, totals: Floats) -> None:
-        """Sets T to T_0."""
-        mix = self.mix
-        fill(totals, self.size, 0.0)
-        for k in range(self.count):
-            family = self.families[k]
-            out = shifted(totals, family.first)
-            invoke(family.prior, mix.chain.memory, mix.offset[slot], mix.data.table, 0, 0, out)
-            family.begin(out)
+    @property
+    def is_quick(self) -> bool:
+        """Whether weighing a unit costs about as much as its plain likelihood."""
+        return self.room > 0 and all(each.is_quick for each in self.families)
 
-    def read(self, slot: int, unit: int) -> None:
+    def forget(self) -> None:
+        """For when the table has changed, or the clusters may have moved far from the origin."""
+        self.is_kept = False
+
+    def note(self, slot: int, unit: int, end: int) -> int:
+        """Writes a unit's records from a place on, and gives where they end."""
         mix = self.mix
         start, stop, at = mix.row_at(mix.data, unit), mix.row_at(mix.data, unit + 1), mix.offset[slot]
-        fill(self.unit, self.size, 0.0)
         for k in range(self.count):
             family = self.families[k]
-            out = shifted(self.unit, family.first)
-            if family.rows:
-                mix.chain.team.over_rows(family.rows, at, mix.data.table, start, stop, out, family.size)
-            family.note(out)
+            fill(self.added, family.size, 0.0)
+            if family.rows_routine:
+                mix.chain.team.over_rows(family.rows_routine, at, mix.data.table, start, stop, self.added, family.size)
+            self.starts[self.present + k] = end
+            end += family.note(self.added, shifted(self.records, end))
+        return end
 
-    def add_to(self, totals: Floats, sign: float) -> None:
+    def begin(self, slot: int) -> None:
+        """Takes T_0, and any records that are to be kept."""
+        mix, values, end = self.mix, self.mix.values(slot), 0
+        for place in range(mix.width if self.room else 0):  # the slot lends its place to the origin
+            own = values[place]
+            values[place], self.origin[place] = self.origin[place] if self.is_kept else own, own
         for k in range(self.count):
             family = self.families[k]
-            family.add(shifted(totals, family.first), shifted(self.unit, family.first), sign)
+            fill(family.prior, family.size, 0.0)
+            invoke(family.prior_routine, mix.chain.memory, mix.offset[slot], mix.data.table, 0, 0, family.prior)
+            family.begin(_LEAST_LOG_FACTOR / self.count)
+        for unit in range(0 if self.is_kept else mix.units if self.room else 0):
+            self.present = unit * self.count
+            end = self.note(slot, unit, end) if end <= self.room else end
+        for place in range(mix.width if self.room else 0):
+            values[place], self.origin[place] = self.origin[place], values[place]
+        self.room = self.room if end <= self.room else 0
+        self.is_kept = self.room > 0
 
-    def log_gain(self, totals: Floats) -> float:
-        total = 0.0
+    def read(self, slot: int, unit: int) -> None:
+        self.present = unit * self.count if self.is_kept else 0
+        if not self.is_kept:
+            self.note(slot, unit, 0)
+
+    def empty(self, lane: int) -> None:
         for k in range(self.count):
-            family = self.families[k]
-            total += family.log_gain(shifted(totals, family.first), shifted(self.unit, family.first))
+            self.families[k].empty(lane)
+
+    def add(self, lane: int, sign: float) -> None:
+        for k in range(self.count):
+            self.families[k].add(lane, shifted(self.records, self.starts[self.present + k]), sign)
+
+    def weigh(self, first: int, last: int, own: int) -> bool:
+        """The unit that was last read, in some lanes; the `own` one has it already. Says whether there are logs."""
+        logs, factors, has_logs = self.logs, self.factors, False
+        for block in range(first & -LANES, last, LANES):
+            store(logs, block, spread(0.0))
+            store(factors, block, spread(1.0))
+        for k in range(self.count):
+            record = shifted(self.records, self.starts[self.present + k])
+            has_logs |= self.families[k].weigh(record, first, last, own, logs, factors) != 0
+        return has_logs
+
+    def log_gain(self, lane: int) -> float:
+        total = self.logs[lane] + (0.0 if self.factors[lane] == 1 else log(self.factors[lane]))
         return total if total < INF else -INF
