@@ -83,6 +83,8 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None, for
     for draw in range(len(before)):
         for mix, each in zip(sampler.mixtures, tables, strict=True):
             mix.data.table[:, : each.shape[2]] = each[:, draw]
+        for predictive in (move.predictive for move in sampler.sweep.moves if hasattr(move, "predictive")):
+            predictive.forget()
         _put_in_state(sampler, before, draw)
         distinct = _merge_rows(sampler) if sampler.mixtures[0].merged and not sampler.has_unseen else None
         parts.append(sampler.draw(1, sweeps))
