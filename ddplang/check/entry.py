@@ -21,6 +21,8 @@ def _obstacles(program: Program, kernel: Kernel) -> Iterator[tuple[str, str]]:
         yield "a model with several mixtures", "put all the locations in one mixture"
     for mixture in (each for each in program.mixtures if each.per):
         yield "a mixture with `per`", f"drop `per` from `{mixture.name}`, and give each unit an effect by level"
+    for level in (each for mixture in program.mixtures for each in mixture.levels):
+        yield "a mixture with `masses by`", f"let sticks vary by group, as in `V({level.column.name}) ~ Beta(1, 1)`"
     for latent in program.latents:
         yield "a model with `latent` draws", f"make `{latent.name}` a location, or a process by level"
     for column in sorted(modelled_covariates(program), key=lambda each: each.name):

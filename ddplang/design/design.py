@@ -173,7 +173,7 @@ class Design(Axes):
                 return ranks(self.by_row(node.args[0]), self.fitted.by_row(node.args[0]))
             case "level_key" if self.has(node):
                 distinct = self.distinct(node.args)
-                return np.array([_hashed(cell) for cell in distinct.cells], float)[distinct.positions]
+                return np.array([hashed(cell) for cell in distinct.cells], float)[distinct.positions]
             case "unseen_row":
                 return np.full(self.size, float(self.is_unseen))
             case "first_in_unit":
@@ -395,7 +395,7 @@ class Design(Axes):
         if kind == "sites":  # each chain has its own
             return np.zeros(1)
         if kind == "keys":
-            return np.array([_hashed(cell) for cell in self.cells(subject)], float)
+            return np.array([hashed(cell) for cell in self.cells(subject)], float)
         if kind == "code":
             levels, label = self.levels_of(subject[0]), subject[1]
             return np.array([levels.index(label) if label in levels else -1], float)
@@ -434,5 +434,5 @@ class Design(Axes):
         return self.elements(domain).examples if isinstance(domain, Levels) else None
 
 
-def _hashed(cell: Cell) -> int:
+def hashed(cell: tuple[object, ...]) -> int:
     return int.from_bytes(hashlib.blake2b(repr(cell).encode(), digest_size=6).digest())

@@ -268,7 +268,7 @@ class MixtureBuilder:
             self._tail() if self.parts else None,
             node.name.span,
             common_locations(self.index, [scope.quantities for _, scope in self.kinds]),
-            lower_levels(self.levels, self.tail_levels, self.index, self.top, plain_column),
+            lower_levels(self.levels, self.tail_levels, self.top, plain_column),
         )
         for kind, (component, (_, scope)) in enumerate(zip(mixture.head, self.kinds, strict=False)):
             mass = exp(mixture.log_share(kind))

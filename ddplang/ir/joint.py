@@ -62,16 +62,4 @@ class GaussianProcess:
         return Expr("draw_field", self._factored, key, self.sd, Expr("draw_key"))
 
 
-@dataclass(frozen=True)
-class DirichletProcess:
-    """The law of each group's masses around those one level up. It ties all the components, so the sampler has it."""
-
-    concentration: Expr
-    name = "DP"
-
-    @property
-    def arguments(self) -> tuple[Expr, ...]:
-        return (self.concentration,)
-
-
 JointLaw = OrderedNormal | GaussianProcess

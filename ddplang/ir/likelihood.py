@@ -227,7 +227,9 @@ def copies_in_unit(program: Program) -> Expr:
 
 
 def head_pieces(mixture: Mixture, kind: int) -> list[Piece]:
-    return [Piece(mixture.log_share(kind), first_in_unit(mixture))] if mixture.head else []
+    """A head that `masses by` covers gives its shares to the groups, and not to the units."""
+    is_direct = mixture.head and not mixture.levels_cover_head
+    return [Piece(mixture.log_share(kind), first_in_unit(mixture))] if is_direct else []
 
 
 def label_pieces(mixture: Mixture, kind: int) -> list[Piece]:

@@ -29,7 +29,6 @@ def _concentration(node: tree.MassesBy, top: Scope) -> Expr:
 def lower_levels(
     outside: Sequence[tree.MassesBy],
     in_tail: Sequence[tree.MassesBy],
-    mixture: int,
     top: Scope,
     column_named: Callable[[tree.Name, Scope], Column],
 ) -> tuple[MassLevel, ...]:
@@ -48,5 +47,5 @@ def lower_levels(
         if any(each.column is column for each in levels):
             note = "each level's masses lie around those of the line before it, so a level cannot be above itself"
             raise model_error("circular", f"the masses are by `{name}` twice", node.column.span, note, "keep one line")
-        levels.append(MassLevel(column, _concentration(node, top), mixture, bool(outside), node.span))
+        levels.append(MassLevel(column, _concentration(node, top), bool(outside), node.span))
     return tuple(levels)

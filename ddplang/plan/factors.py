@@ -19,6 +19,9 @@ from ddplang.plan import sites
 from ddplang.plan.routines import Add, Routine, Scope
 from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, call, exp, log, log1m, number, substitute, where
 
+# Under `masses by`, for how many draws from the mixture's own masses a unit stands. The sampler fills it in.
+TABLES = Expr("argument", data="tables")
+
 
 @dataclass(frozen=True)
 class Site:
@@ -120,6 +123,7 @@ class Posterior:
     def _mixture_factors(self, mixture: Mixture, urn: tuple[Expr, Expr] | None) -> list[Factor]:
         # A sum over rows counts every copy, but a unit picks its component once.
         factors, tail, copies = [], len(mixture.head), copies_in_unit(self.program)
+        tables = TABLES if mixture.levels else ONE
         for kind in mixture.kinds:
             site = Site(sites.ROWS, mixture.index, kind)
             for piece in (piece_of_kind(piece, mixture, kind) for piece in self.pieces):
@@ -127,12 +131,14 @@ class Posterior:
             factors += [
                 Factor(site, piece.value / copies, "rows", piece.only_if) for piece in head_pieces(mixture, kind)
             ]
-        if urn:
-            factors.append(Factor(Site(sites.PARTITION, mixture.index, tail), Expr("partition", *urn)))
-        elif mixture.tail:
+            if mixture.levels_cover_head:
+                factors.append(Factor(site, mixture.log_share(kind) * tables / copies, "rows", first_in_unit(mixture)))
+        if parameters := [*(urn or ()), *(level.concentration for level in mixture.levels)]:
+            factors.append(Factor(Site(sites.PARTITION, mixture.index, tail), Expr("partition", *parameters)))
+        if mixture.tail and not urn:
             for site_kind, value in ((sites.WON, log(mixture.tail.stick)), (sites.LOST, log1m(mixture.tail.stick))):
                 site = Site(site_kind, mixture.index, tail)
-                factors.append(Factor(site, value / copies, "rows", first_in_unit(mixture)))
+                factors.append(Factor(site, value * tables / copies, "rows", first_in_unit(mixture)))
         return factors
 
     def touching(self, variables: Collection[Variable]) -> list[Factor]:

@@ -37,6 +37,7 @@ class MixturePlan:
     log_likelihoods: tuple[Routine, ...]
     log_shares: tuple[Routine, ...]
     labelled_log_shares: tuple[Routine, ...]
+    covered_log_shares: tuple[Routine, ...]  # in their place, where `masses by` covers the head
     routines: dict[str, Routine]
     updates: tuple[Update, ...]
     stick_updates: tuple[Update, ...]
@@ -112,6 +113,7 @@ class Plan:
         updates = list(self.updates)
         for each in self.mixtures:
             yield from (*each.log_likelihoods, *each.log_shares, *each.labelled_log_shares, *each.routines.values())
+            yield from each.covered_log_shares
             yield from [each.crossed.routine] if each.crossed else ()
             updates += each.updates + each.stick_updates + (each.collapsible.updates if each.collapsible else ())
         if self.unobserved:
@@ -177,15 +179,18 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
 
     routines = {"draw": prior_draws(f"draw_{name}", index, variables)}
     counter, stick_reads, walkers = None, list[Variable](), list[Variable]()
-    if mixture.tail:
+    if mixture.tail or mixture.levels:
         routines["log_prior"] = summed("log_prior", "Of a component's locations.", sites.ATOMS)
         routines["log_prior_in_use"] = summed("log_prior_in_use", "The same, without idle slabs.", sites.ATOMS, in_use)
     if has_entry := entering(posterior.program):
         seen = Piece(log_seen(posterior.program))
         routines["log_seen"] = by_row(f"log_seen_{name}", "The chance of passing the entry.", index, [seen])
-    is_summed_out = has_entry or (urn and not mixture.per and len(posterior.mixtures) == 1)
+    is_summed_out = has_entry or (urn and not (mixture.per or mixture.levels) and len(posterior.mixtures) == 1)
     if is_summed_out and (walkers := walkers_of(posterior)):
         routines["log_walker_prior"] = log_priors("log_prior_shared", walkers, posterior)
+    if mixture.levels:
+        adds = tuple(Add(number(depth), level.concentration) for depth, level in enumerate(mixture.levels))
+        routines["concentrations"] = Routine(f"concentrations_{name}", "Of each level's groups.", index, adds)
     if urn:
         parameters = Add(ZERO, urn[0]), Add(ONE, urn[1])
         routines["urn"] = Routine(f"urn_{name}", "The concentration and the discount.", index, parameters)
@@ -216,6 +221,10 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
         log_likelihoods=tuple(likelihoods),
         log_shares=tuple(shares),
         labelled_log_shares=tuple(labelled_shares),
+        covered_log_shares=tuple(
+            by_row(f"log_share_{label}", "The mass that the head gives it.", index, [Piece(mixture.log_share(kind))])
+            for kind, label in enumerate(kinds if mixture.levels_cover_head else ())
+        ),
         routines=routines,
         updates=atoms,
         stick_updates=sticks,

@@ -36,7 +36,8 @@ def counter_of(mixture: Mixture, posterior: Posterior) -> Variable | None:
     if not (mixture.tail and (components := mixture.tail.components)):
         return None
     walkers = walkers_of(posterior)
-    for variable in posterior.variables:
+    in_levels = {each for level in mixture.levels for each in level.concentration.sources("variable")}
+    for variable in (each for each in posterior.variables if each not in in_levels):
         if (
             variable.is_whole
             and not variable.is_array

@@ -45,6 +45,7 @@ def read_by(program: Program, responses: Collection[str], named: Collection[str]
         nodes += [node for column in found for node in others[column][0]]
         shared = shared.union(*(others[column][1] for column in found))
     units = {each.per for each in program.mixtures if each.per and each.index in shared}
+    units |= {level.column for each in program.mixtures if each.index in shared for level in each.levels}
     sticks = [stick for mixture in program.mixtures for stick in mixture.sticks]
     return program.plain(columns_in([*nodes, *sticks])) - {ROW, *map(columns.get, responses)} | units | telling
 

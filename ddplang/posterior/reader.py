@@ -21,13 +21,13 @@ from ddplang.plan.routines import Put, Routine
 from ddplang.plan.sites import SLOT_HEADER
 from ddplang.posterior.compiled import quantiles, reading
 from ddplang.posterior.compiled.bootstrap import Resampling
+from ddplang.posterior.compiled.group_masses import stored_masses
 from ddplang.posterior.compiled.loading import LOG_MEAN, Request, Stored
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, pinned_units
 from ddplang.posterior.quadrature import LOG_WEIGHT, Rule, at_nodes, fine_enough
 from ddplang.sampler.engine import Engine, places_for, table_of
 from ddplang.sampler.limits import require_memory
-from ddplang.sampler.masses.kinds import masses_of
 from ddplang.symbolic.expr import ARGUMENT, NEG_INF, ZERO, Expr, equal, exp, scaled, where
 
 PREDICTOR = Expr("argument", data="predictor")
@@ -120,7 +120,7 @@ class Reader:
             per = plan.mixture.per
             stored.append(
                 Stored(
-                    masses=(masses := masses_of(engine, index)),
+                    masses=(masses := stored_masses(engine, index, self.rows)),
                     is_ordered=masses.is_ordered,
                     components=samples.components[index].ravel(),
                     width=samples.components[index].shape[1] - 1,

@@ -15,7 +15,7 @@ from ddplang.ir.entry import entering
 from ddplang.plan.planner import Plan
 from ddplang.sampler.copies import MAX_WRITTEN_OUT
 from ddplang.sampler.engine import table_of
-from ddplang.sampler.masses.kinds import kind_of
+from ddplang.sampler.masses.kinds import top_kind_of
 from ddplang.sampler.units import Units
 from ddplang.symbolic.expr import Expr
 
@@ -46,9 +46,10 @@ def rearranged(plan: Plan, design: Design, units: Units, table: np.ndarray, inpu
     first, copies = plan.mixtures[0], design.copies[units.rows]
     if len(plan.mixtures) > 1 or first.mixture.per or (copies.sum() < LEAST_ROWS and copies.sum() == units.count):
         return None
-    can_merge = copies.sum() >= LEAST_ROWS and not plan.unobserved and kind_of(first).can_be_listed(first, design)
+    can_merge = copies.sum() >= LEAST_ROWS and not plan.unobserved and top_kind_of(first).can_be_listed(first, design)
     can_merge &= not entering(plan.program)  # each copy has unseen rows of its own
-    merged = _merged(units.tracked, table, copies, inputs.copies_column) if can_merge else None
+    groups = table_of(design, [level.column.leaf for level in first.mixture.levels], units.rows)
+    merged = _merged(units.tracked, table, groups, copies, inputs.copies_column) if can_merge else None
     return merged or _sorted(table, table_of(design, list(inputs.keys), units.rows), copies, inputs.copies_column)
 
 
@@ -64,14 +65,18 @@ def _sorted(table: np.ndarray, keys: np.ndarray, copies: np.ndarray, copies_colu
     return Rearranged(longer, (np.cumsum(sizes) - sizes)[np.argsort(order)], source)
 
 
-def _merged(tracked: np.ndarray, table: np.ndarray, copies: np.ndarray, copies_column: int) -> Rearranged | None:
-    """None where merging would not pay. One copy of each tracked row stays apart."""
+def _merged(
+    tracked: np.ndarray, table: np.ndarray, further: np.ndarray, copies: np.ndarray, copies_column: int
+) -> Rearranged | None:
+    """None where merging would not pay. Equal rows agree in the `further` columns too. A copy of each tracked row
+    stays apart.
+    """
     size, most = len(copies), copies.sum() / LEAST_COPIES if copies.sum() <= MAX_WRITTEN_OUT else np.inf
     rests = tracked[copies[tracked] > 1]
     rows, amounts = np.append(np.arange(size), rests), np.append(copies, copies[rests] - 1)
     apart = np.full(len(rows), -1)
     apart[tracked], amounts[tracked] = tracked, 1
-    keys = (column[rows] for k, column in enumerate(table) if k != copies_column)
+    keys = (column[rows] for k, column in enumerate([*table, *further]) if k != copies_column)
     groups = equal_groups(chain(keys, [apart]), len(rows), most)
     if groups.max() + 1 > most:
         return None

@@ -9,7 +9,7 @@ from ddplang.design.design import Design
 from ddplang.design.frequency import written_out
 from ddplang.diagnostics import DataError
 from ddplang.plan.planner import Plan
-from ddplang.sampler.masses.kinds import kind_of
+from ddplang.sampler.masses.kinds import top_kind_of
 
 MAX_WRITTEN_OUT = 2_000_000
 
@@ -24,7 +24,7 @@ def as_sampled(plan: Plan, design: Design) -> Design:
     elif len(plan.mixtures) > 1 and not all(each.mixture.per for each in plan.mixtures):
         _require_few(design, counts, "each copy has a component in each of several mixtures")
     else:
-        if not (first.mixture.per or kind_of(first).can_be_listed(first, design)):
+        if not (first.mixture.per or top_kind_of(first).can_be_listed(first, design)):
             _require_few(design, counts, f"the masses of `{first.mixture.name}` may give each a component of its own")
         counts = counts * partly_blank_vectors(design)
         _require_few(design, counts, "each copy of a partly blank vector has its own values for the blanks")

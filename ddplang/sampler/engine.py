@@ -19,6 +19,7 @@ from ddplang.plan.routines import Routine
 from ddplang.plan.sites import KIND, STICK_TOLERANCE
 from ddplang.sampler.ordered_draws import array_for
 from ddplang.sampler.state import FEW_STICKS, OUT_OF_ROOM, SLOW_STICKS, Chain, Mixture, UnitTable
+from ddplang.sampler.units import Units
 from ddplang.symbolic.expr import Expr
 
 _FIRST_CAPACITY = 16
@@ -78,6 +79,8 @@ def _memory(inputs: Inputs, design: Design, places: Places) -> Memory:
 class Engine:
     """`inputs` may extend those of the module."""
 
+    units: Sequence[Units]  # of each mixture; only a sampler has them
+
     def __init__(self, plan: Plan, module: Module, inputs: Inputs, design: Design, tables: Sequence[Any]) -> None:
         self.plan, self.module, self.design, self.places = plan, module, design, places_for(plan, design)
         self.parts: dict[tuple[type, int], Any] = {}
@@ -91,10 +94,10 @@ class Engine:
     def addresses(self, routines: Sequence[Routine]) -> np.ndarray:
         return np.array([self.address(routine) for routine in routines], np.int64)
 
-    def part(self, kind: type[Part], index: int) -> Part:
+    def part(self, kind: type[Part], index: int, *others: Any) -> Part:
         """The one struct of a kind that serves a mixture, such as its masses or a move. It is built on first use."""
         if (kind, index) not in self.parts:
-            self.parts[kind, index] = kind(self, index)  # type: ignore[call-arg]
+            self.parts[kind, index] = kind(self, index, *others)  # type: ignore[call-arg]
         return self.parts[kind, index]
 
     def places_of(self, index: int, in_masses: bool, continuous: bool = False) -> np.ndarray:

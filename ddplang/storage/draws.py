@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from ddplang.design.group_tree import fitted_groups
 from ddplang.plan.planner import MixturePlan
 from ddplang.plan.sites import INDEX, KIND
 from ddplang.posterior.fitted import Fitted
@@ -19,6 +20,7 @@ from ddplang.storage.variables import in_order, read_blocks, restore_knots, vari
 
 _BY_DRAW = {"clusters": (CLUSTERS, int), "components": (SLOTS, int), "log_rest": (LOG_REST, float)}
 _BY_COMPONENT = {"kind": KIND, "stick": INDEX}
+_BY_GROUP = "by:log_mass"
 
 
 def mixture_path(name: str) -> str:
@@ -30,6 +32,12 @@ def _tracked_rows(problem: Problem, index: int) -> list[int]:
     """A unit is named by its first row."""
     units = problem.units[index]
     return (units.rows[units.starts[units.tracked]] + 1).tolist()
+
+
+def _group_names(problem: Problem, index: int) -> list[str]:
+    """Of those that have masses of their own, such as `centre=a`."""
+    mixture = problem.plan.mixtures[index].mixture
+    return [f"{mixture.levels[depth].column.name}={label}" for depth, label in fitted_groups(problem.design, mixture)]
 
 
 def sample_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
@@ -44,6 +52,9 @@ def sample_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
         )
         group = group.assign({name: ("component", rows[:, 1 + at].astype(int)) for name, at in _BY_COMPONENT.items()})
         group = group.assign(log_mass=("component", rows[:, 0]))
+        if named := _group_names(problem, index):
+            group = group.assign({_BY_GROUP: (("component", "by:group"), rows[:, -len(named) :])})
+            group = group.assign_coords({"by:group": np.array(named, object)})
         if tracked := _tracked_rows(problem, index):
             positions = summary[..., SUMMARY : SUMMARY + len(tracked)].astype(int)
             group = group.assign(allocation=((*BY_DRAW, "unit"), positions)).assign_coords(unit=tracked)
@@ -72,7 +83,8 @@ def read_samples(problem: Problem, groups: Mapping[str, xr.Dataset]) -> Samples:
         if tracked:
             positions[:] = in_order(group["allocation"], tracked).reshape(positions.shape)
         _require_consistent(plan, summary[:, SLOTS], positions, blocks[:, KIND])
-        components.append(np.column_stack([group["log_mass"].values, blocks]))
+        by_group = [in_order(group[_BY_GROUP], named)] if (named := _group_names(problem, index)) else []
+        components.append(np.column_stack([group["log_mass"].values, blocks, *by_group]))
     samples = Samples(layout, trace, keys, tuple(components))
     _read_quantities(Fitted(problem, samples, 1), groups["posterior"])
     return samples

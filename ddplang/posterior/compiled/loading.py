@@ -27,7 +27,7 @@ class Stored(Struct):
 
     masses: Masses
     is_ordered: bool
-    components: Floats  # each is a log mass, then a slot
+    components: Floats  # each is a log mass, a slot, and what the masses keep
     width: int
     firsts: Ints  # each draw's first component
     summary: int  # where its numbers start in a row of the trace
@@ -115,6 +115,7 @@ def load_draw(request: Request, draw: int) -> None:
         for slot in range(mix.used):
             component = shifted(stored.components, (stored.firsts[draw] + slot) * (1 + stored.width))
             mix.log_weight[slot] = component[0]
+            stored.masses.load(slot, shifted(component, 1 + stored.width - stored.masses.kept_size))
             blanks = _unpack(shifted(component, 1), stored.sources, mix.values(slot), mix.width)
             mix.count[slot] = _HAS_BLANKS if blanks and slot >= mix.heads else 0
             if stored.is_ordered:

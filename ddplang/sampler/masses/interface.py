@@ -25,6 +25,7 @@ class Masses(Struct):
     mix: Mixture
     listed: Ints  # the slots that `weigh` found
     log_rest: float  # the mass that is left for the components which have no slot
+    kept_size: int  # how many further numbers a draw keeps of each component
 
     title: ClassVar[str]
     reason: ClassVar[str]
@@ -77,6 +78,17 @@ class Masses(Struct):
         return 0.0
 
     @virtual
+    def log_redivision(self, homes: Ints, members: Ints, shares: list[Floats], size: int) -> float:
+        """Where that prior is no product over slots: the further ratio for two slots that would take these shares of
+        their entries. It includes anything that the masses propose along with that.
+        """
+        return 0.0
+
+    @virtual
+    def redivide(self, homes: Ints) -> None:
+        """Is told that the division which it was last asked about stands."""
+
+    @virtual
     def vacancy(self) -> int:  # type: ignore[empty-body]
         """Proposes a slot for a new cluster, or gives -1."""
 
@@ -92,6 +104,14 @@ class Masses(Struct):
     def log_partition(self) -> float:
         """The log probability of the partition, where the weights are integrated out."""
         return 0.0
+
+    @virtual
+    def keep(self, slot: int, out: Floats) -> None:
+        """Writes a component's further numbers."""
+
+    @virtual
+    def load(self, slot: int, numbers: Floats) -> None:
+        """Takes them back from a stored draw."""
 
     @virtual
     def complete(self, key: int) -> None:

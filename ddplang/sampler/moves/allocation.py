@@ -19,8 +19,7 @@ from ddplang.native.structs import Floats, Singles
 from ddplang.plan.explain import Step
 from ddplang.plan.sites import TILE
 from ddplang.sampler.adapt import Phase
-from ddplang.sampler.masses.exchangeable import Exchangeable
-from ddplang.sampler.masses.kinds import masses_of
+from ddplang.sampler.moves.group_allocation import GroupAllocation
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
 from ddplang.sampler.moves.urn_allocation import UrnAllocation
 from ddplang.sampler.problem import Assembly
@@ -55,8 +54,10 @@ class Allocation(Move):
     @classmethod
     def built(cls, engine: Assembly, index: int) -> Move:
         """An urn can draw single units without listing its unoccupied components."""
-        is_urn = isinstance(masses_of(engine, index), Exchangeable) and not engine.mixtures[index].merged
-        return engine.part(UrnAllocation if is_urn else cls, index)
+        plan = engine.plan.mixtures[index]
+        if not plan.has_urn or engine.mixtures[index].merged:
+            return engine.part(cls, index)
+        return engine.part(GroupAllocation if plan.mixture.levels else UrnAllocation, index)
 
     @classmethod
     def is_needed(cls, setting: Setting) -> bool:
@@ -64,7 +65,9 @@ class Allocation(Move):
 
     @classmethod
     def effects(cls, setting: Setting) -> Effects:
-        return Effects(setting.likelihood | setting.own(Value.WEIGHTS, Value.UNOCCUPIED), setting.allocations, set())
+        return Effects(
+            setting.likelihood | setting.own(Value.WEIGHTS, Value.GROUPS, Value.UNOCCUPIED), setting.allocations, set()
+        )
 
     @classmethod
     def describe(cls, setting: Setting) -> Iterator[Step]:

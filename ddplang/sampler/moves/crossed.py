@@ -71,6 +71,8 @@ class RegroupCrossed(Collapsed):
 
     @classmethod
     def declines(cls, setting: Setting) -> str | None:
+        if setting.mixture.mixture.levels:
+            return "each group has masses of its own, so transfers stand in for it"
         crossed = setting.mixture.crossed
         assert crossed
         if setting.plan.mixtures[crossed.other.mixture or 0].exact_process is not crossed.other:

@@ -119,8 +119,18 @@ class RedrawMasses(Move):
     reason: ClassVar[str] = "the steps before have integrated them out"
 
     @classmethod
+    def is_needed(cls, setting: Setting) -> bool:
+        return super().is_needed(setting) or bool(setting.mixture.mixture.levels)
+
+    @classmethod
+    def describe(cls, setting: Setting) -> Iterator[Step]:
+        yield from super().describe(setting) if setting.mixture.mixture.tail else ()
+        for level in setting.mixture.mixture.levels:
+            yield Step(f"the masses of each {level.column.name} in {setting.name}", "Dirichlet draw", cls.reason)
+
+    @classmethod
     def effects(cls, setting: Setting) -> Effects:
-        return Effects(set(), set(), setting.own(Value.WEIGHTS, Value.UNOCCUPIED))
+        return Effects(set(), set(), setting.own(Value.WEIGHTS, Value.GROUPS, Value.UNOCCUPIED))
 
     def step(self) -> float:
         self.masses.redraw()

@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from ddplang.native.jit import stack
 from ddplang.plan.sites import INDEX
+from ddplang.sampler.masses.kinds import top_masses_of
 from ddplang.sampler.masses.sticks import MANY_UNITS, Sticks
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
 from ddplang.sampler.problem import Assembly
@@ -39,6 +40,7 @@ class SwapLabels(Move):
         plan = engine.plan.mixtures[index]
         routines = {name: engine.address(plan.routines[name]) for name in ("log_stick_prior", "log_won", "log_lost")}
         super().__init__(engine, index, is_indexed=plan.sticks_indexed, **routines)
+        self.assign(masses=top_masses_of(engine, index))
 
     @classmethod
     def is_needed(cls, setting: Setting) -> bool:

@@ -16,6 +16,7 @@ from ddplang.native.random import fold
 from ddplang.native.special import exp, log
 from ddplang.plan.sites import STICK_TOLERANCE, TILE
 from ddplang.sampler.adapt import Phase
+from ddplang.sampler.masses.kinds import top_masses_of
 from ddplang.sampler.masses.sticks import Sticks
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
 from ddplang.sampler.problem import Assembly
@@ -36,6 +37,7 @@ class LookAhead(Move):
 
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(engine, index, has_data=engine.has_data)
+        self.assign(masses=top_masses_of(engine, index))
         self.masses.limit = 1
 
     @classmethod

@@ -22,6 +22,7 @@ class Value(Enum):
     """The parts of a mixture's state that can be stale."""
 
     WEIGHTS = "the weights or sticks"
+    GROUPS = "the masses of each group"
     UNOCCUPIED = "the unoccupied components"
     PROCESS = "the Gaussian process"  # the one among the locations that is updated first
     OTHERS = "the other mixtures' allocations in the table"

@@ -66,6 +66,8 @@ class Regroup(Collapsed):
 
     @classmethod
     def declines(cls, setting: Setting) -> str | None:
+        if setting.mixture.mixture.levels:
+            return "each group has masses of its own, so transfers stand in for it"
         is_large = setting.problem and exact_points(setting.problem, setting.mixture.exact_process) > MOST_POINTS
         return f"the process has over {MOST_POINTS} points" if is_large else None
 

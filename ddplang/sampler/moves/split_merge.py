@@ -134,10 +134,10 @@ class SplitMerge(PairMove):
             log_ratio += pair.log_factor(
                 pair.homes[side], pair.trial(side), mix.by_slot, pair.bounds[side], pair.bounds[side + 1]
             )
-        if not chain.accepted(log_ratio if splits else -log_ratio):
-            return 0.0
         for i in range(0 if splits else pair.size):
             pair.shares[LEFT][i], pair.shares[RIGHT][i] = pair.shares[LEFT][i] + pair.shares[RIGHT][i], 0.0
+        if not chain.accepted((log_ratio if splits else -log_ratio) + pair.log_redivision()):
+            return 0.0
         mix.copy_slot(pair.trial(LEFT if splits else _WHOLE), pair.trial(LEFT))
         pair.adopt()
         return 1.0

@@ -48,11 +48,24 @@ class UrnAllocation(Move):
     def is_sound(self) -> bool:
         return 0 < self.tile <= TILE
 
+    # Masses that differ among the units change these three.
+
+    def read_units(self, slot: int, start: int, first: int, last: int) -> None:
+        self.mix.unit_terms(slot, self.mix.data, start + first, start + last, shifted(self.mix.terms[slot], first))
+
+    def adjust(self, position: int, first: int, last: int) -> None:
+        """Readies the terms of a slot that is new to the tile, or whose weight has changed."""
+
+    def open_cluster(self, unit: int) -> None:
+        self.masses.break_off(self.chain.next_key())
+
     def draw(self, changed: int, tops: Floats, room: Singles, first: int, last: int) -> None:
         """Units first to last of the tile, after the slots from position `changed` on have changed."""
         mix, count, low, high = self.mix, self.mix.used + self.fresh, first & -8, whole_vectors(last)
         for position in range(mix.used, count):
             mix.log_weight[mix.order[position]] = self.masses.log_rest - self.log_fresh
+        for position in range(changed, count):
+            self.adjust(position, low, high)
         for _ in range(2):
             fill(shifted(tops, low), 0 if changed else high - low, FLOOR)
             for position in range(0 if changed else count):
@@ -86,9 +99,12 @@ class UrnAllocation(Move):
         mix, slot = self.mix, self.mix.order[position]
         if position >= mix.used:
             mix.draw_slot(slot, 0, self.chain.next_key())
-        mix.unit_terms(slot, mix.data, start + first, start + last, shifted(mix.terms[slot], first))
+        self.read_units(slot, start, first, last)
 
     def step(self) -> float:
+        return self.visit_units()
+
+    def visit_units(self) -> float:
         """Units whose slot is -1 join afresh."""
         mix, chain, z, tops, room, total = self.mix, self.chain, self.mix.z, stack(TILE), stack_singles(3 * TILE), 0.0
         picks = shifted(room, 2 * TILE)
@@ -117,7 +133,7 @@ class UrnAllocation(Move):
                         return 0.0
                     changed = mix.used
                     swap(mix.order, position, mix.used)
-                    self.masses.break_off(chain.next_key())
+                    self.open_cluster(start + i)
                     self.draw_fresh(mix.used + self.fresh - 1, start, i + 1, size)
                 mix.count[new] += 1
                 if changed >= 0:

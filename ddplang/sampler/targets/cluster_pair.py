@@ -6,6 +6,7 @@ the factor
     m(S) p(t) prod_{i in S} f(y_i | t),
 
 where m is the masses' `log_membership`. An empty cluster has the factor 1, and opening one adds `log_opening`.
+Where the masses' prior is no such product, `log_redivision` gives the rest of each ratio.
 Moves on this target divide the units of two clusters afresh, and propose locations by a scan of their usual updates,
 each of which can also give the density of what it draws.
 """
@@ -19,7 +20,6 @@ import numpy as np
 from ddplang.native.jit import stack
 from ddplang.native.structs import Floats, Ints, Struct
 from ddplang.plan.sites import TILE
-from ddplang.sampler.masses.exchangeable import Exchangeable
 from ddplang.sampler.masses.interface import Masses
 from ddplang.sampler.masses.kinds import masses_of
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
@@ -143,7 +143,10 @@ class ClusterPair(Struct):
         self.arrange()
         log_ratio -= self.refit(LEFT, False, closes, launches) + self.refit(RIGHT, False, False, launches)
         self.divide_as(lefts)
-        return log_ratio
+        return log_ratio + self.log_redivision()
+
+    def log_redivision(self) -> float:
+        return self.masses.log_redivision(self.homes, self.members, self.shares, self.size)
 
     def adopt(self) -> None:
         """The division stands, and each side that has units gets the locations of its trial slot."""
@@ -157,6 +160,7 @@ class ClusterPair(Struct):
                 if self.shares[side][i] > 0:
                     mix.give(self.members[i], self.homes[side], self.shares[side][i])
         mix.occupy(self.homes[RIGHT])
+        self.masses.redivide(self.homes)
         self.masses.tidy()
 
 
@@ -170,7 +174,7 @@ class PairMove(Move):
 
     @classmethod
     def effects(cls, setting: Setting) -> Effects:
-        weights, is_urn = setting.own(Value.WEIGHTS), issubclass(setting.masses, Exchangeable)
+        weights, is_urn = setting.own(Value.WEIGHTS), setting.mixture.has_urn
         stale = setting.allocations | setting.own(Value.UNOCCUPIED) | (weights if is_urn else set())
         return Effects(setting.likelihood | (set() if is_urn else weights), stale, set())
 
