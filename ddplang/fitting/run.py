@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ddplang.design.group_tree import fitted_groups
 from ddplang.diagnostics import SamplingError, UsageError
 from ddplang.fitting.chains import Chains, Progress, Stopped
 from ddplang.fitting.convergence import Convergence, Verdict
@@ -102,6 +103,7 @@ def run(
     slots = sum(
         5 * (1 + width) for owner, width in places_for(problem.plan, problem.design).width.items() if owner is not None
     )
+    slots += sum(10 * len(fitted_groups(problem.design, each)) for each in problem.plan.program.mixtures)
     numbers = settings.chains * (problem.layout.width + slots)
     most_kept = _most_kept(numbers)
     require_memory(

@@ -14,7 +14,7 @@ from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import ArrayLaw, Dirichlet, MvNormal
 from ddplang.families.own import OwnFamily
 from ddplang.ir.domains import Axis, Blocks, Domain, Entries, Indexed, Levels, Order
-from ddplang.ir.joint import DirichletProcess, JointLaw
+from ddplang.ir.joint import JointLaw
 from ddplang.symbolic.arrays import Matrix
 from ddplang.symbolic.arrays import flattened as flattened
 from ddplang.symbolic.expr import (
@@ -82,7 +82,7 @@ class Variable:
     """
 
     name: str
-    law: Distribution | ArrayLaw | JointLaw | DirichletProcess
+    law: Distribution | ArrayLaw | JointLaw
     span: Span
     mixture: int | None = None
     in_masses: bool = False
@@ -209,19 +209,8 @@ class MassLevel:
 
     column: Column
     concentration: Expr
-    mixture: int
     covers_head: bool
     span: Span
-
-    @property
-    def groups(self) -> Levels:
-        return Levels((self.column.leaf,), (self.column.name,))
-
-    @cached_property
-    def log_masses(self) -> Variable:
-        """A component's log mass in each group. It has a place in each slot, but is none of the program's variables."""
-        law = DirichletProcess(self.concentration)
-        return Variable(f"by {self.column.name}", law, self.span, self.mixture, True, self.groups)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from ddplang.ir.domains import Points
 from ddplang.native.random import fold
 from ddplang.sampler.adapt import Phase
 from ddplang.sampler.moves.allocation import Allocation
+from ddplang.sampler.moves.gibbs import RedrawMasses
 from ddplang.sampler.moves.look_ahead import LookAhead
 from ddplang.sampler.moves.move import Setting
 from ddplang.sampler.probing import field_parameters, log_likelihoods
@@ -38,7 +39,9 @@ class Sampler(Assembly):
 
     def _turns(self) -> Sequence[Turn]:
         settings = [Setting(self.plan, mix.index, self.problem) for mix in self.mixtures]
-        turns = [Turn(kind, each) for each in settings for kind in (LookAhead, Allocation) if kind.is_needed(each)]
+        turns = [Turn(LookAhead, each) for each in settings if LookAhead.is_needed(each)]
+        turns += [Turn(RedrawMasses, each) for each in settings if each.mixture.mixture.levels]
+        turns += [Turn(Allocation, each) for each in settings]
         return [Turn(Restart, settings[0]), *turns]
 
     def tune(self, phase: Phase) -> None:

@@ -17,10 +17,12 @@ from ddplang.sampler.moves.collapsed_allocation import CollapsedAllocation
 from ddplang.sampler.moves.entry_walk import EntryWalk
 from ddplang.sampler.moves.exchange import Exchange
 from ddplang.sampler.moves.gibbs import RedrawMasses, UpdateLocations, UpdateShared, UpdateSticks
+from ddplang.sampler.moves.group_jumps import GroupJumps
 from ddplang.sampler.moves.jumps import Jumps
 from ddplang.sampler.moves.labels import Reorder, SwapLabels
 from ddplang.sampler.moves.look_ahead import LookAhead
 from ddplang.sampler.moves.move import Move, Setting, Value
+from ddplang.sampler.moves.seating import MarkTables, SeatTables
 from ddplang.sampler.moves.sequential_split import SequentialSplit
 from ddplang.sampler.moves.split_merge import SplitMerge
 from ddplang.sampler.moves.standard import (
@@ -37,7 +39,7 @@ from ddplang.sampler.moves.transfer import Transfer
 from ddplang.sampler.moves.unseen import Unseen
 from ddplang.sampler.problem import Problem
 
-_COPIES: dict[Value, type[Move]] = {Value.OTHERS: ReadOthers, Value.SORTED: SortUnits}
+_COPIES: dict[Value, tuple[type[Move], ...]] = {Value.OTHERS: (ReadOthers,), Value.SORTED: (SortUnits, MarkTables)}
 
 
 class Turn(NamedTuple):
@@ -58,7 +60,7 @@ def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
     if settings[0].has_entry:  # the unseen rows are drawn with the allocations, and summed out at the end
         first, last = (LookAhead, Unseen), (EntryWalk,)
     for setting in settings:
-        yield from (Turn(kind, setting) for kind in (*first, SplitMerge, Transfer, Exchange))
+        yield from (Turn(kind, setting) for kind in (*first, SeatTables, SplitMerge, Transfer, Exchange))
         yield from (Turn(kind, setting) for kind in (SequentialSplit, CollapsedAllocation))
         if setting.mixture.has_lone_field:
             from ddplang.sampler.moves.crossed import RegroupCrossed  # these bring in LAPACK
@@ -73,7 +75,9 @@ def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
     yield from (Turn(kind, settings[0]) for kind in (UpdateUnobserved, SliceUnobserved, UpdateShared, Standardise))
     yield from (Turn(UpdateLocationsStandard, setting) for setting in settings)
     yield Turn(UpdateSharedStandard, settings[0])
-    yield from (Turn(kind, setting) for setting in settings for kind in (RedrawMasses, Jumps, StickWalks, *last))
+    yield from (
+        Turn(kind, setting) for setting in settings for kind in (RedrawMasses, Jumps, StickWalks, GroupJumps, *last)
+    )
     yield Turn(Restore, settings[0])
 
 
@@ -87,8 +91,9 @@ def checked(turns: Iterable[Turn]) -> list[Turn]:
         for value, index in sorted(effects.reads & stale, key=lambda each: (each[0].name, each[1])):
             if value not in _COPIES:
                 raise StaleValue(f"{turn.kind.__name__} would read {value.value} of mixture {index} while stale")
-            if (value, index) in stale and _COPIES[value].is_needed(setting := replace(turn.setting, index=index)):
-                take(Turn(_COPIES[value], setting))
+            for kind in _COPIES[value] if (value, index) in stale else ():
+                if kind.is_needed(setting := replace(turn.setting, index=index)):
+                    take(Turn(kind, setting))
         done.append(turn)
         stale.update(effects.integrates_out)
         stale.difference_update(effects.redraws)

@@ -19,12 +19,13 @@ from ddplang.sampler.state import OUT_OF_ROOM, Chain
 
 
 class Store(Struct):
-    """The components of one mixture's draws: for each, its log mass and its slot."""
+    """The components of one mixture's draws: for each, its log mass, its slot and what its masses keep."""
 
     masses: Masses
     tracked: Ints  # the units whose allocations are kept
     tracked_count: int
     keeps_all: bool  # under delayed entry, the data also tell of components that have no rows
+    width: int  # of a component's numbers
     numbers: Floats
     size: int
     capacity: int
@@ -33,7 +34,7 @@ class Store(Struct):
     def __init__(self, engine: Assembly, index: int) -> None:
         self._callback, tracked = Callback(self._double), engine.units[index].tracked
         super().__init__(masses=masses_of(engine, index), tracked=tracked, tracked_count=len(tracked))
-        self.keeps_all = engine.has_unseen
+        self.keeps_all, self.width = engine.has_unseen, 1 + self.masses.mix.width + self.masses.kept_size
         self.numbers, self.grow = np.zeros(0), self._callback.address
 
     def _double(self, _: int) -> float:
@@ -44,12 +45,12 @@ class Store(Struct):
 
     def emptied(self) -> np.ndarray:
         size, self.size = self.size, 0
-        return self.numbers[:size].reshape(-1, 1 + self.masses.mix.width).copy()
+        return self.numbers[:size].reshape(-1, self.width).copy()
 
     def keep(self, out: Floats) -> None:
         mix = self.masses.mix
         slots = mix.used if mix.has_null or self.keeps_all else mix.in_play()
-        while self.size + slots * (1 + mix.width) > self.capacity:
+        while self.size + slots * self.width > self.capacity:
             if invoke(self.grow, 0) == 0:
                 mix.chain.halted = OUT_OF_ROOM
                 return
@@ -59,7 +60,8 @@ class Store(Struct):
             out[CLUSTERS] += mix.count[slot] > 0
             self.numbers[self.size] = mix.log_weight[slot]
             copy(mix.values(slot), shifted(self.numbers, self.size + 1), mix.width)
-            self.size += 1 + mix.width
+            self.masses.keep(slot, shifted(self.numbers, self.size + 1 + mix.width))
+            self.size += self.width
         for k in range(self.tracked_count):
             out[SUMMARY + k] = mix.position_of(mix.z[self.tracked[k]])
 

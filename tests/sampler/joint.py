@@ -12,6 +12,7 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
+from joint_groups import group_statistics, leaves_of, merge_groups, put_in_groups
 from scipy.stats import rankdata
 
 from ddplang import Data
@@ -28,7 +29,7 @@ from ddplang.posterior.predict import response_draws
 from ddplang.posterior.simulate import prior_design
 from ddplang.sampler.alike import Rearranged
 from ddplang.sampler.engine import places_for, table_of
-from ddplang.sampler.masses.kinds import kind_of, masses_of
+from ddplang.sampler.masses.kinds import masses_of, top_kind_of, top_masses_of
 from ddplang.sampler.masses.sticks import Sticks
 from ddplang.sampler.moves.jumps import Jumps
 from ddplang.sampler.moves.standard import Standardise
@@ -75,8 +76,8 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None, for
     if sampler.plan.unobserved:
         before, prior = _with_unobserved(prior, sampler.problem, before), sampler.problem
     for index in range(len(sampler.mixtures)):
-        if isinstance(sticks := masses_of(sampler, index), Sticks):
-            sticks.limit = masses_of(source, index).limit
+        if isinstance(sticks := top_masses_of(sampler, index), Sticks):
+            sticks.limit = top_masses_of(source, index).limit
     if tamper:
         tamper(sampler)
     tables, parts, rng = _tables(sampler.problem, recorded), [], np.random.default_rng(seed)
@@ -228,7 +229,7 @@ def _sampler(problem, seed, forced):
     if (
         "merged rows" in forced
         and not (others or last.mixture.per or plan.unobserved or entering(plan.program))
-        and kind_of(last).can_be_listed(last, problem.design)
+        and top_kind_of(last).can_be_listed(last, problem.design)
     ):
         rows = np.arange(problem.units[0].count)
         vars(problem)["rearranged"] = Rearranged(problem.tables[0].copy(), rows, rows, is_merged=True)
@@ -283,7 +284,8 @@ def _merge_rows(sampler):
     """Those of the present table and state. Returns the distinct row that each is a copy of."""
     [mix] = sampler.mixtures
     table, slots = mix.data.table, mix.z[: mix.total].copy()
-    _, firsts, distinct = np.unique(np.nan_to_num(table, nan=-7.7), axis=1, return_index=True, return_inverse=True)
+    keys = np.vstack([np.nan_to_num(table, nan=-7.7), leaves_of(masses_of(sampler, 0))])
+    _, firsts, distinct = np.unique(keys, axis=1, return_index=True, return_inverse=True)
     table[:, : len(firsts)] = table[:, firsts]
     table[mix.copies_column, : len(firsts)] = np.bincount(distinct)
     entries, copies = np.unique(np.column_stack([distinct, slots]), axis=0, return_counts=True)
@@ -291,6 +293,7 @@ def _merge_rows(sampler):
     mix.units = mix.rows = len(firsts)
     mix.entries = count = len(entries)
     mix.unit_of[:count], mix.z[:count], mix.copies[:count] = *entries[order].T, copies[order]
+    merge_groups(masses_of(sampler, 0), firsts)
     if surrogate := sampler.parts.get((Surrogate, 0)):
         surrogate.use(None)
     return distinct
@@ -317,7 +320,10 @@ def _put_in_state(sampler, samples, draw):
         mix.used, masses_of(sampler, index).log_rest = used, summary[LOG_REST]
         mix.order[:], mix.z[: mix.total] = np.arange(mix.capacity), summary[SUMMARY : SUMMARY + mix.total]
         mix.count[:], mix.log_weight[:used] = np.bincount(mix.z[: mix.total], minlength=mix.capacity), components[:, 0]
-        memory.values[mix.offset[:used, None] + np.arange(mix.width)] = components[:, 1:]
+        memory.values[mix.offset[:used, None] + np.arange(mix.width)] = components[:, 1 : 1 + mix.width]
+        if sampler.plan.mixtures[index].mixture.levels:
+            put_in_groups(masses_of(sampler, index), components)
+            continue
         if sampler.has_unseen:  # the data also tell of the components that have no rows, so those must stay
             mix.count[:used], mix.entries = 1, mix.units
         if sampler.plan.mixtures[index].has_sticks:
@@ -354,6 +360,7 @@ def _statistics(problem, samples, recorded):
             numbers["mass left"] = samples.trace[:, samples.layout.summaries[index] + LOG_REST]
         elif problem.plan.mixtures[index].has_sticks:
             numbers["stick index"] = own[:, :, 2]
+        numbers |= group_statistics(problem, mixture, own, z)
         for place, name in _place_names(problem, None).items():  # a wrong update can leave both margins right
             numbers[f"clusters with {name}"] = np.tanh(shared[:, place]) * (numbers["clusters"] - z.shape[1] / 3)
         for place, name in _place_names(problem, index).items():

@@ -22,6 +22,7 @@ TABLE = {
     "u": list("pqrqsrtsrv"),
     "t": [0.5, -1.0, 0.2, -1.0, 1.0, 0.2, -0.4, 1.0, 0.2, 0.0],
     "w": list("efefeefeef"),
+    "site": list("ijkjiklikm"),
     "known": ["First", *[None] * 9],
 }
 _COLUMNS = "data x, t: real\ndata g, u, w, known: group\ndata n: count"
@@ -298,6 +299,16 @@ LEVELS = {
     "counts": (_COUNTS, "", "p[y] ~ Dirichlet([0.5, 1, 2])", "Multinomial(p)"),
     "counts by logits": (_COUNTS, "e0[y] ~ Normal(0, 1)", "", "Multinomial(softmax(e0 * {m}))"),
 }
+# Masses by group: the top-level statements, and the levels. `w` is constant within `site`, and `site` within `u`.
+GROUPS = {
+    "one level": ("", "masses by w ~ DP(1.5)"),
+    "learnt": ("G1 ~ Gamma(3, 2)", "masses by u ~ DP(G1)"),
+    "two levels": ("G1 ~ Gamma(4, 2)", "masses by w ~ DP(2); masses by u ~ DP(1 + G1 ^ 2)"),
+    "three levels": (
+        "data site: group; G1 ~ <positive>",
+        "masses by w ~ DP(4 * G1); masses by site ~ DP(3); masses by u ~ DP(G1)",
+    ),
+}
 UNITS = ("rows", "per", "two mixtures", "no mixture")
 
 CHOICES = {
@@ -344,7 +355,20 @@ class Case:
         return Model(ddplang.compile(self.source).program, () if specialised else off)
 
 
-def _program(locations, masses, head, scale, kernel, censoring, other, units, unobserved=None, entry=None):
+def _program(
+    locations,
+    masses,
+    head,
+    scale,
+    kernel,
+    censoring,
+    other,
+    units,
+    unobserved=None,
+    entry=None,
+    groups=None,
+    covers=None,
+):
     top, own, predictor = (LOCATIONS | REGRESSIONS)[locations]
     (declared, sd), (kind, law) = (
         SCALES[scale.removeprefix("shared ")],
@@ -365,6 +389,11 @@ def _program(locations, masses, head, scale, kernel, censoring, other, units, un
     (lines if scale.startswith("shared") else own).append(declared if "{s}" in law else "")
     block = "; ".join(filter(None, own))
     lines += [block] if units == "no mixture" else _mixture(block, masses, head, " per u" * (units == "per"))
+    if groups:  # inside the tail, or else as the mixture's last lines
+        lines[-1] = (
+            f"{lines[-1][: -3 if covers == 'tail' else -1]}\n{GROUPS[groups][1]}\n{'}}' if covers == 'tail' else '}'}"
+        )
+        lines.append(GROUPS[groups][0])
     if units == "two mixtures":
         lines.append("mixture H per u { locations { shift ~ Normal(0, 0.6) }; masses dirichlet(1) }")
         predictor = f"({predictor} + shift)"
@@ -420,6 +449,17 @@ def entry_case(number):
     if masses == "none":
         return Case(number, choices | rng.choice([{"head": "no tail"}, {"head": "none", "units": "no mixture"}]))
     return Case(number, choices | {"head": rng.choice(heads)})
+
+
+def group_case(number):
+    """Consecutive numbers take the kinds of masses in turn. Those that vary need groups within which they do not."""
+    rng, masses = random.Random(number), [*MASSES, "none"][number % (len(MASSES) + 1)]
+    head = "no tail" if masses == "none" else rng.choice([name for name in HEADS if name != "no tail"] + ["none"] * 2)
+    covers = rng.choice(["all", "tail"]) if head not in ("none", "no tail") else "all"
+    varies = re.search(r"\bt\b", MASSES.get(masses, ("", ""))[1]) or (head, covers) == ("sticks", "all")
+    choices = _drawn(rng) | {"masses": masses, "head": head, "units": rng.choice([*UNITS[:3], "rows", "rows"])}
+    choices |= {"unobserved": rng.choice(list(UNOBSERVED)[:1] + list(UNOBSERVED)[8:])} if rng.random() < 0.15 else {}
+    return Case(number, choices | {"groups": "learnt" if varies else rng.choice(list(GROUPS)), "covers": covers})
 
 
 def family_case(number):

@@ -13,6 +13,7 @@ from programs import (
     UNOBSERVED,
     entry_case,
     family_case,
+    group_case,
     level_case,
     pairwise_cases,
     random_case,
@@ -90,6 +91,12 @@ def test_random_program_with_many_coefficients(case):
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [entry_case(seed) for seed in range(4 * (len(MASSES) + 1))], ids=str)
 def test_random_program_with_delayed_entry(case):
+    check(case, specialised=case.number % 5 != 3, replicates=2000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [group_case(seed) for seed in range(4 * (len(MASSES) + 1))], ids=str)
+def test_random_program_with_masses_by_group(case):
     check(case, specialised=case.number % 5 != 3, replicates=2000)
 
 

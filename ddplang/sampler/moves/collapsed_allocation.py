@@ -74,6 +74,8 @@ class CollapsedAllocation(Move):
     @classmethod
     def declines(cls, setting: Setting) -> str | None:
         assert (collapsible := setting.mixture.collapsible)
+        if setting.mixture.mixture.levels:
+            return "each group has masses of its own, so sequential splits stand in for it"
         if not collapsible.in_scans:
             return f"`{collapsible.others[0].name}` cannot be integrated out, and no normal mean can either"
         if setting.problem and has_drawn_statistics(setting.problem.design, collapsible.in_scans):

@@ -79,7 +79,7 @@ class Jumps(SummedOut):
 
     @classmethod
     def declines(cls, setting: Setting) -> str | None:
-        is_urn = issubclass(setting.masses, Exchangeable)
+        is_urn = setting.mixture.has_urn
         return super().declines(setting) if is_urn else "the weights of explicit sticks have no simple density"
 
     @classmethod

@@ -32,6 +32,18 @@ _MOST_BYTES = 100e6
 LEAST_UNITS, MOST_ROWS_A_UNIT = 50, 25
 
 
+def declines_units(setting: Setting) -> str | None:
+    if not setting.mixture.mixture.per:
+        return None
+    if setting.mixture.has_lone_field:
+        return "its Gaussian process is integrated out instead"
+    if problem := setting.problem:
+        units, width = problem.units[setting.index], places_for(problem.plan, problem.design).width[setting.index]
+        if units.count < max(LEAST_UNITS, len(units.rows) / MOST_ROWS_A_UNIT) or width > 2 * MOST_MOVABLE:
+            return "its units are too few or too large to be in doubt about their components"
+    return None
+
+
 class SummedOut(Move):
     surrogate: Surrogate
     steps: LocationSteps
@@ -64,17 +76,11 @@ class SummedOut(Move):
 
     @classmethod
     def declines(cls, setting: Setting) -> str | None:
+        if setting.mixture.mixture.levels:
+            return "each group has masses of its own, which move in a step of their own"
         if setting.has_entry:
             return "under delayed entry the unseen rows must be summed out too"
-        if not setting.mixture.mixture.per:
-            return None
-        if setting.mixture.has_lone_field:
-            return "its Gaussian process is integrated out instead"
-        if problem := setting.problem:
-            units, width = problem.units[setting.index], places_for(problem.plan, problem.design).width[setting.index]
-            if units.count < max(LEAST_UNITS, len(units.rows) / MOST_ROWS_A_UNIT) or width > 2 * MOST_MOVABLE:
-                return "its units are too few or too large to be in doubt about their components"
-        return None
+        return declines_units(setting)
 
     @classmethod
     def effects(cls, setting: Setting) -> Effects:
