@@ -62,7 +62,7 @@ class GroupShares(Struct):
                 (groups.shape(old_a, node), groups.shape(old_b, node)),
                 (groups.shape(a, node), groups.shape(b, node)),
             )
-            if min(before) > _LEAST_SHAPE and abs(old_b[node] - old_a[node]) < INF:
+            if min(before[0], before[1]) > _LEAST_SHAPE and abs(old_b[node] - old_a[node]) < INF:
                 if parent != groups.parents[node]:
                     parent = groups.parents[node]
                     log_constants = log_beta(before[0], before[1]) - log_beta(after[0], after[1])
