@@ -1,4 +1,4 @@
-"""A density or a tail on a grid. Over many rows, `compiled.averages` gives it sooner where it applies."""
+"""Densities, tails and quantiles. Over many rows, `compiled.averages` gives them sooner where it applies."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from ddplang.families.base import Distribution, Family
 from ddplang.families.modifiers import family_of
 from ddplang.plan.sites import TILE
 from ddplang.posterior.compiled.averages import average_draws, work_size
 from ddplang.posterior.compiled.loading import MEAN
+from ddplang.posterior.compiled.quantiles import solve_quantiles
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, pinned_units
 from ddplang.posterior.reader import PREDICTOR, Reader, over_points, results_for, routine_of
@@ -21,25 +23,22 @@ _LEAST_ARGUMENTS = 8
 _MOST_MASSES = 1 << 25  # for each core; only those in use take up memory
 _MONOTONE = {"add", "sub", "mul", "neg", "exp", "logistic", "Phi"}  # in any one operand
 
+_MANY_ROWS, _TRIAL_DRAWS, _REACH_SDS, _MOST_FAILURES, _NEWTON_STEPS = 1000, 24, 4.5, 0.25, 6
+_NODES = chebyshev.chebpts2(12)
+# The cdf is right to a share of itself, which would be too coarse far into the upper tail.
+_LEVEL_ERROR, _LEAST_RISE, _HIGHEST_LEVEL = 1e-6, 1e-3, 0.99
+
 
 def over_grid(
     fitted: Fitted, points: Points, law: Distribution, value: Expr, tail: Expr, arguments: np.ndarray
 ) -> np.ndarray:
     """What `over_points` gives, to within 1e-6 of each result. `tail` is the law's cdf or survival function."""
     group, count = len(points.weights), arguments.shape[-1]
-    if (
-        points.integral
-        or group < TILE
-        or count < _LEAST_ARGUMENTS
-        or len(arguments) > 1
-        or len(fitted.problem.plan.mixtures) > 1
-    ):
+    is_grid = count >= _LEAST_ARGUMENTS and len(arguments) == 1
+    form = _in_predictor(fitted, points, law, value, tail) if is_grid else None
+    if form is None:
         return over_points(fitted, points, value, MEAN, arguments)
-    varies = _varying(points)
-    predictor = _predictor(law, varies)
-    values = [each if predictor in (None, ZERO) else substitute(each, {predictor: PREDICTOR}) for each in (value, tail)]
-    if predictor is None or any(map(varies, values)):
-        return over_points(fitted, points, value, MEAN, arguments)
+    predictor, *values = form
     results = results_for(fitted, points.count * count).reshape(-1, points.count, count)
     routine, inner = routine_of(fitted, *values), routine_of(fitted, predictor)
     pinned, work = pinned_units(fitted, points.design), work_size(group, _MOST_MASSES // group)
@@ -57,6 +56,70 @@ def over_grid(
                 by_rows = over_points(fitted.select(draws), one, value, MEAN, some[None, None, places])
                 found[np.ix_(draws, places)] = by_rows[:, 0]
     return results
+
+
+def quantiles_of(fitted: Fitted, points: Points, law: Distribution, cdf: Expr, levels: np.ndarray) -> np.ndarray:
+    """With shape (draw, point, level).
+
+    A search passes over the rows three times. But an average of many rows has quantiles that differ little between
+    draws, so one pass can give each draw's cdf on a short grid around them all. Draws that it fails are searched.
+    """
+
+    def searched(some: Fitted) -> np.ndarray:
+        return over_points(some, points, cdf, MEAN, levels, None, solve_quantiles, law.discrete)
+
+    if (
+        law.discrete
+        or len(levels) > 1
+        or levels.max() > _HIGHEST_LEVEL
+        or len(points.weights) < _MANY_ROWS
+        or len(fitted.samples) < 4 * _TRIAL_DRAWS
+        or _in_predictor(fitted, points, law, cdf) is None
+    ):
+        return searched(fitted)
+    few = fitted.thinned(_TRIAL_DRAWS)
+    trial = searched(few)
+    centre, reach = trial.mean(axis=0), _REACH_SDS * trial.std(axis=0)
+    if not (reach > 0).all():
+        return searched(fitted)
+
+    def interpolated(some: Fitted) -> np.ndarray:
+        grid = centre[..., None] + reach[..., None] * _NODES
+        found = over_grid(some, points, law, cdf, cdf, grid.reshape(1, points.count, -1))
+        return centre + reach * _inverse(found.reshape(-1, *grid.shape), levels)
+
+    if np.isnan(interpolated(few)).any(axis=(1, 2)).mean() > _MOST_FAILURES:
+        return searched(fitted)
+    found = interpolated(fitted)
+    if (failed := np.flatnonzero(np.isnan(found).any(axis=(1, 2)))).size:
+        found[failed] = searched(fitted.select(failed))
+    return found
+
+
+def _inverse(cdfs: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Where in [-1, 1] a cdf that is known at the nodes reaches a level. NaN unless that is right to a small share."""
+    series = np.moveaxis(cdfs @ np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1)).T, -1, 0)
+    series[0] -= levels
+    slopes, place = chebyshev.chebder(series), np.zeros(series.shape[1:])
+    with np.errstate(all="ignore"):
+        for _ in range(_NEWTON_STEPS):
+            step = chebyshev.chebval(place, series, False) / chebyshev.chebval(place, slopes, False)
+            place = np.clip(place - step, -1, 1)
+        error = abs(chebyshev.chebval(place, series, False)) + abs(series[-3:]).sum(axis=0)
+        # Along a flat stretch, a level does not say where the quantile is.
+        is_sharp = chebyshev.chebval(place, slopes, False) > _LEAST_RISE * levels
+    return np.where((error <= _LEVEL_ERROR * levels) & is_sharp, place, np.nan)
+
+
+def _in_predictor(fitted: Fitted, points: Points, law: Distribution, *values: Expr) -> list[Expr] | None:
+    """The predictor, and then the values as functions of it; None where the rows must be gone through instead."""
+    if points.integral or len(points.weights) < TILE or len(fitted.problem.plan.mixtures) > 1:
+        return None
+    varies = _varying(points)
+    if (predictor := _predictor(law, varies)) is None:
+        return None
+    found = [each if predictor is ZERO else substitute(each, {predictor: PREDICTOR}) for each in values]
+    return None if any(map(varies, found)) else [predictor, *found]
 
 
 def _varying(points: Points) -> Callable[[Expr], bool]:

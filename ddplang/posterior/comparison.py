@@ -109,8 +109,8 @@ class _Terms:
     """The figures of the distinct rows or units; `units` names one unit for each, and ascends."""
 
     def __init__(self, fitted: Fitted, logs: np.ndarray, units: np.ndarray) -> None:
-        self.fitted = fitted
-        self.elpd, self.k, parameters = pointwise_loo(logs, fitted.cores)[np.argsort(units)].T
+        self.fitted, self.logs, self.columns = fitted, logs.reshape(-1, len(units)), np.argsort(units)
+        self.elpd, self.k, parameters = pointwise_loo(logs, fitted.cores)[self.columns].T
         self.units, self.within = np.sort(units), self.elpd + parameters
         self.method = np.full(len(units), SAMPLED, object)
         self.doubtful = np.isfinite(self.elpd) & ((self.k > _DOUBTFUL_K) | (parameters > _DOUBTFUL_PARAMETERS))
@@ -138,7 +138,7 @@ class _Terms:
     def refit(self, settings: Settings) -> None:
         for fold in folds_of(self.fitted, self.units[self.wrong]):
             terms = np.searchsorted(self.units, fold)
-            self.elpd[terms], overlap = refitted(self.fitted, fold, settings)
+            self.elpd[terms], overlap = refitted(self.fitted, fold, self.logs[:, self.columns[terms]], settings)
             if (lost := fold[~(overlap >= _NO_OVERLAP)]).size:
                 rows = self.fitted.design.columns.describe_rows(np.sort(left_out_units(self.fitted).some(lost).rows))
                 raise UsageError(

@@ -18,10 +18,9 @@ from ddplang.ir.domains import Knots
 from ddplang.ir.joint import known_array
 from ddplang.ir.model import Kernel, Process, Program
 from ddplang.ir.unrolling import responses_in
-from ddplang.posterior.averages import over_grid
+from ddplang.posterior.averages import over_grid, quantiles_of
 from ddplang.posterior.channels import sets_of
 from ddplang.posterior.compiled.loading import LOG_MEAN, MEAN, UNMIXED
-from ddplang.posterior.compiled.quantiles import solve_quantiles
 from ddplang.posterior.conditional import PointMass, conditional_law, given_in
 from ddplang.posterior.conditions import require_effect, require_effect_on
 from ddplang.posterior.evidence import density_given, log_density_of
@@ -170,9 +169,7 @@ class Response:
         """A cdf or a survival function, or with `inverse` the quantiles of a cdf; as `over_points` shapes them."""
         value = probability(log_value)
         if inverse:
-            found = over_points(
-                self.fitted, self.points, value, MEAN, arguments, None, solve_quantiles, self.law.discrete
-            )
+            found = quantiles_of(self.fitted, self.points, self.law, value, arguments)
         else:
             found = over_grid(self.fitted, self.points, self.law, value, value, arguments)
         if np.isnan(found).any():

@@ -26,9 +26,13 @@ def loss_named(name: object) -> Cost:
     return _LOSSES[name.lower()]
 
 
+def _without_gaps(labels: np.ndarray) -> np.ndarray:
+    return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+
+
 def numbered_apart(partitions: np.ndarray) -> np.ndarray:
     """Gives every cluster of every draw a number of its own."""
-    compact = np.array([np.unique(each, return_inverse=True)[1] for each in partitions])
+    compact = np.array([_without_gaps(each) for each in partitions])
     sizes = compact.max(axis=1) + 1
     return compact + (np.cumsum(sizes) - sizes)[:, None]
 
@@ -53,7 +57,7 @@ def _improved(by_unit: np.ndarray, partition: np.ndarray, cost: Cost) -> np.ndar
     """Moves single units, and merges clusters, for as long as either lowers the loss."""
     gain = np.diff(cost(np.arange(len(by_unit) + 2)))
     for _ in range(_MOST_PASSES):
-        partition = np.unique(partition, return_inverse=True)[1]
+        partition = _without_gaps(partition)
         search = _search_from(by_unit, partition)
         search.gain, search.gains = gain, gain[search.overlaps]
         if not move_units(search):

@@ -74,10 +74,9 @@ class Partition:
         if not mixture.per:
             fitted = singled_out(fitted, np.floor(copies * min(_MOST_COPIES / copies.sum(), 1)))[0]
         owners, labels = _owners(fitted, index)
-        searched = _spaced(len(fitted.samples), _SEARCH_DRAWS)
-        draws = np.union1d(searched, _spaced(len(fitted.samples), min(_DRAWS, _MOST_ALLOCATIONS // len(owners))))
+        draws = _spaced(len(fitted.samples), int(np.clip(_MOST_ALLOCATIONS // len(owners), _SEARCH_DRAWS, _DRAWS)))
         slots = allocations(fitted, index, draws)
-        clusters = _commonest(owners, least_loss(slots[np.searchsorted(draws, searched)], cost))
+        clusters = _commonest(owners, least_loss(slots[_spaced(len(slots), _SEARCH_DRAWS)], cost))
         weights = (sizes / np.bincount(owners))[owners]
         return Partition(
             fitted.select(draws), mixture, slots, owners, weights, labels, numbered_by_size(clusters, sizes)
@@ -105,10 +104,11 @@ class Partition:
         clusters, votes = self.clusters[self.owners], np.zeros(len(self.owners))
         for _, places, shared in self.overlaps():
             ranked = np.sort(np.column_stack([np.zeros(len(shared)), shared]))
-            own, most, next_most = shared[places, clusters], ranked[places, -1], ranked[places, -2]
-            fellows, rivals = own - 1, np.where(own == most, next_most, most)
+            most, next_most = ranked[:, -1:], ranked[:, -2:-1]
+            fellows, rivals = shared - 1, np.where(shared == most, next_most, most)
             is_alone = (fellows <= 0) & (rivals == 0)
-            votes += np.where(is_alone, self.sizes[clusters] == 1, (1 + np.sign(fellows - rivals)) / 2)
+            by_pair = np.where(is_alone, self.sizes == 1, (1 + np.sign(fellows - rivals)) / 2)
+            votes += by_pair.take(places * len(self.sizes) + clusters)
         return np.bincount(self.owners, votes) / np.bincount(self.owners) / len(self.slots)
 
     @property

@@ -14,6 +14,7 @@ from ddplang.ir.domains import Points
 from ddplang.ir.model import Program, Variable
 from ddplang.plan.factors import prior_factor
 from ddplang.plan.routines import Add, Routine
+from ddplang.posterior.compiled.stored_sums import add_over_slots
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.scaled_priors import Extended, Prior, scaled_mass
 from ddplang.sampler.engine import Engine, table_of
@@ -111,17 +112,12 @@ def _summed(fitted: Fitted, routines: Sequence[Routine], width: int) -> np.ndarr
     module = Extended(problem.module, routines)
     table = table_of(fitted.design, module.inputs.columns["rows"], np.zeros(1, int))
     engine = Engine(problem.plan, module, module.inputs, fitted.design, [table] * len(problem.units))
-    memory, out = engine.chain.memory, np.zeros((len(samples), width))
-    values, entries = memory.values, [(each.mixture, module.entry(each)) for each in routines]
-    for draw, shared in enumerate(samples.trace[:, samples.layout.shared]):
-        values[: len(shared)] = shared
-        for owner, entry in entries:
-            if owner is None:
-                entry(memory, 0, table, 0, 0, out[draw])
-                continue
-            mix, (first, last) = engine.mixtures[owner], samples.firsts[owner][draw : draw + 2]
-            at = int(mix.offset[mix.heads])
-            for component in samples.components[owner][first + mix.heads : last - mix.has_null, 1:]:
-                values[at : at + len(component)] = component
-                entry(memory, at, table, 0, 0, out[draw])
+    shared, out = samples.trace[:, samples.layout.shared], np.zeros((len(samples), width))
+    for routine in routines:
+        mix = engine.mixtures[routine.mixture or 0]
+        firsts, slots = samples.firsts[mix.index], samples.components[mix.index][:, 1 : 1 + mix.width]
+        spans = np.array([firsts[:-1] + mix.heads, firsts[1:] - mix.has_null])
+        if routine.mixture is None:  # once in each draw, with a slot that it does not read
+            slots, spans[0], spans[1] = np.zeros(mix.width), 0, 1
+        add_over_slots(mix, module.entry(routine), shared, slots, spans, out)
     return out

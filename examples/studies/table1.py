@@ -1,6 +1,5 @@
 """Table 1 of Pati's slides on the restricted DDP: 600 fits from one compile."""
 
-import warnings
 from itertools import product
 
 import numpy as np
@@ -49,11 +48,8 @@ def simulated() -> dict[str, np.ndarray]:
 
 def main() -> None:
     model = ddplang.compile(MODEL + "".join(f"test level within {tolerance}\n" for tolerance in TOLERANCES))
-    # Each fit is too short to be read alone, but a figure is the mean of a hundred.
-    warnings.filterwarnings("ignore", ".* did NOT converge")
-    fits = model.sample_each(
-        simulated(), ["case", "size", "replicate"], chains=2, draws=500, thin=4, warmup=400, seed=1
-    )
+    # Each fit runs until it has converged. Tables this short would by default get several times the sweeps for that.
+    fits = model.sample_each(simulated(), ["case", "size", "replicate"], thin=4, warmup=1000, seed=1)
     # Where no draw fell on one side, the table has a bound in place of the share of draws.
     shares = np.select([fits["p_bound"] == "<", fits["p_bound"] == ">"], [0, 1], fits["p_null"])
     rows, gap = ddplang.Table(), 0.0

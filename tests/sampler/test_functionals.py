@@ -89,6 +89,24 @@ def test_an_average_over_many_rows_keeps_six_digits(fit, name, method, reach):
     assert_allclose(getattr(response, name)(y), response.points.weights @ by_row, rtol=1e-6, atol=1e-300)
 
 
+@pytest.mark.parametrize(("reach", "reach_sds"), [(1, 4.5), (1, 1.6), (0, 4.5), (1e4, 4.5)])
+def test_quantiles_of_an_average_over_many_rows_have_their_levels(fit, reach, reach_sds, monkeypatch):
+    """Draws that lie beyond a short grid, or whose cdf is too uneven along it, are searched."""
+    x, levels = reach * np.random.default_rng(0).standard_t(5, 1000), np.array([0.01, 0.5, 0.9])
+    monkeypatch.setattr(averages, "_REACH_SDS", reach_sds)
+    monkeypatch.setattr(averages, "_MOST_FAILURES", 1)
+    response = replace(with_rows(fit, x), fitted=fit.fitted.thinned(100))
+    found = response.quantile(levels)
+    assert_allclose(response.cdf(found), np.broadcast_to(levels, found.shape), rtol=2e-6)
+
+
+def test_a_cdf_on_a_grid_is_inverted_only_where_it_is_smooth_and_reaches_the_level():
+    nodes = averages._NODES
+    smooth, stepped = stats.norm.cdf(0.3 * (nodes - 0.4)), stats.norm.cdf(0.3 * nodes) + 1e-4 * (nodes > 0.9)
+    found = averages._inverse(np.array([smooth, stepped, smooth + 0.2, 0.5 + 0 * nodes]), np.array([0.5]))
+    assert_allclose(found, [0.4, np.nan, np.nan, np.nan], atol=1e-8)
+
+
 def test_hazard_holds_where_survival_underflows(fit):
     hazard = np.asarray(fit.hazard([0.3, 200], at={"x": AT}))
     assert_allclose(hazard[..., :1], mixed(fit, "pdf", 0.3) / mixed(fit, "sf", 0.3), rtol=1e-8)

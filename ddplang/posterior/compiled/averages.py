@@ -133,23 +133,27 @@ def _interpolate(request: Request, slot: int, centre: float, reach: float, allow
 
 @helper
 def _moments(request: Request, slot: int, centre: float, reach: float, degree: int, moments: Floats) -> None:
-    """The sum over the rows of the mass times each Chebyshev polynomial."""
+    """The sum over the rows of the mass times each Chebyshev polynomial after the first, four in each pass."""
     doubled, even, odd = stack(TILE), stack(TILE), stack(TILE)
-    fill(moments, degree + 2, 0.0)
+    fill(moments, degree + 1, 0.0)
     for first in range(0, request.rows, TILE):
         size, masses = min(TILE, request.rows - first), shifted(_masses(request, slot), first)
         predictors = shifted(request.work, _PREDICTORS + first)
         for i in range(size):
             doubled[i] = min(max(2 * (predictors[i] - centre) / reach, -2.0), 2.0)
             even[i], odd[i] = masses[i], masses[i] * doubled[i] / 2
-        for order in range(0, degree + 1, 2):
-            of_even, of_odd = 0.0, 0.0
+        for order in range(1, degree, 4):
+            a, b, c, d = 0.0, 0.0, 0.0, 0.0
             for i in range(size):
-                of_even, of_odd = of_even + even[i], of_odd + odd[i]
-                even[i] = doubled[i] * odd[i] - even[i]
-                odd[i] = doubled[i] * even[i] - odd[i]
-            moments[order] += of_even
-            moments[order + 1] += of_odd
+                second = doubled[i] * odd[i] - even[i]
+                third = doubled[i] * second - odd[i]
+                even[i] = doubled[i] * third - second
+                a, b, c, d = a + odd[i], b + second, c + third, d + even[i]
+                odd[i] = doubled[i] * even[i] - third
+            moments[order] += a
+            moments[order + 1] += b
+            moments[order + 2] += c
+            moments[order + 3] += d
 
 
 @helper
@@ -167,7 +171,7 @@ def _by_rows(request: Request, slot: int, argument: float) -> float:
 @helper
 def _average(request: Request, slot: int, mass: float, allowed: Floats, out: Floats, errors: Floats) -> None:
     """One component's part of the result, and the error for each unit of its mass."""
-    count, predictors, moments = request.outputs, shifted(request.work, _PREDICTORS), stack(_MOST_DEGREE + 2)
+    count, predictors, moments = request.outputs, shifted(request.work, _PREDICTORS), stack(_MOST_DEGREE + 1)
     for first in range(0, request.rows, TILE):
         _run(request, request.predictor, slot, first, min(first + TILE, request.rows), shifted(predictors, first))
     centre, reach = _range(predictors, request.rows)
@@ -180,7 +184,7 @@ def _average(request: Request, slot: int, mass: float, allowed: Floats, out: Flo
         return
     degree = _interpolate(request, slot, centre, reach, allowed, errors)
     _moments(request, slot, centre, reach, degree, moments)
-    moments[0], moments[degree] = moments[0] / 2, moments[degree] / 2
+    moments[0], moments[degree] = mass / 2, moments[degree] / 2
     fill(out, count, 0.0)
     for point in range(degree + 1):
         values, weight = _values(request, degree, point), 0.0

@@ -63,6 +63,11 @@ def _mix_tile(request: Request, first: int, last: int, only: int, out: Floats) -
             for i in range(size):
                 out[i] += scaled(weights[i], values[i])
             continue
+        if combinations == 1:
+            for i in range(size):
+                term = weights[i] + values[i]
+                out[i] = choose(term == term, min(term, 1e308), -INF)
+            return
         for i in range(size):
             term = weights[i] + values[i]
             gap = choose(term == term, min(term, 1e308), -INF) - tops[i]

@@ -16,6 +16,7 @@ from ddplang.ir.joint import OrderedNormal
 from ddplang.plan.sites import KIND, SLOT_HEADER
 from ddplang.posterior.compiled.loading import LOG_MEAN
 from ddplang.posterior.compiled.reading import evaluate_draws
+from ddplang.posterior.compiled.stored_sums import add_over_slots
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.leaving.integrals import Integrated, Proposal, SharedValues
 from ddplang.posterior.likelihood import allocations, left_out_units, row_likelihood, summed_mixture, unit_copies
@@ -65,6 +66,12 @@ class OwnComponents:
         self.slots, self.sizes = np.concatenate(slots), np.array([np.pad(row, (0, width - len(row))) for row in sizes])
         self.sizes[:, : self.heads] = 0
         self.alone = (self.slots >= 0) & (np.take_along_axis(self.sizes, self.slots, axis=1) == 1)
+
+    @property
+    def fill_a_cluster(self) -> bool:
+        """Whether in some draw a cluster has none but chosen units."""
+        chosen = np.array([np.bincount(slots, minlength=self.sizes.shape[1]) for slots in self.slots])
+        return bool(((chosen == self.sizes) & (chosen > 0)).any())
 
     def _in_slots(self, samples: Samples, slots: np.ndarray | int, chosen: np.ndarray) -> np.ndarray:
         """Each unit's log likelihood in one slot of each draw, with the share that the head leaves to its kind."""
@@ -169,11 +176,9 @@ class OwnComponents:
     def _log_priors(self, atoms: np.ndarray) -> np.ndarray:
         """Of one component's locations in each draw, given that draw's shared variables."""
         engine, samples = self._engine, self.fitted.samples
-        mix, memory = engine.mixtures[self.index], engine.chain.memory
-        at, routine = int(mix.offset[self.heads]), engine.module.entry(self.plan.routines["log_prior"])
-        values, table, found = memory.values, mix.data.table, np.zeros((len(atoms), 1))
-        for shared, atom, out in zip(samples.trace[:, samples.layout.shared], atoms, found, strict=True):
-            values[: len(shared)], values[at + SLOT_HEADER : at + mix.width] = shared, atom
-            routine(memory, at, table, 0, 0, out)
+        mix, routine = engine.mixtures[self.index], engine.module.entry(self.plan.routines["log_prior"])
+        slots, found = np.pad(atoms, [(0, 0), (SLOT_HEADER, 0)]), np.zeros((len(atoms), 1))
+        spans = np.arange(len(atoms)) + np.array([[0], [1]])
+        add_over_slots(mix, routine, samples.trace[:, samples.layout.shared], slots, spans, found)
         laws = [variable.law for variable in engine.plan.variables if variable.mixture == self.index]
         return found[:, 0] - sum(engine.design.log_normaliser(law) for law in laws if isinstance(law, OrderedNormal))

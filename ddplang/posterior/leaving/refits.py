@@ -55,20 +55,24 @@ def bridged(with_it: np.ndarray, without: np.ndarray) -> tuple[np.ndarray, np.nd
     return middle, gained
 
 
-def refitted(fitted: Fitted, fold: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-    """What `bridged` gives for the units of one fold. `settings` gives the whole fit's seed, warm-up and thinning."""
+def refitted(fitted: Fitted, fold: np.ndarray, logs: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """What `bridged` gives for the units of one fold, which have these log likelihoods in the whole fit.
+
+    `settings` gives that fit's seed, warm-up and thinning.
+    """
     units = left_out_units(fitted).some(fold)
     problem = replace(fitted.problem, design=_without(fitted.design, units.rows))
     seed = int(np.random.SeedSequence([settings.seed or 0, int(fold[0])]).generate_state(1)[0])
     draws = min(_DRAWS, len(fitted.samples) // _CHAINS)
     asked = Settings(_CHAINS, draws, settings.warmup, settings.thin, seed, fitted.cores)
     refit = Fitted(problem, run(problem, asked, lambda _: {}, lambda *_: None).samples, _CHAINS, fitted.cores)
-    elpd, overlap = bridged(unit_terms(fitted, fold), unit_terms(refit, fold, fitted))
+    elpd, overlap = bridged(logs, unit_terms(refit, fold, fitted))
     if can_integrate_components(fitted) and (poor := np.flatnonzero(overlap < _AMPLE)).size:
         # An outlier needs a component that no draw without it has, so that is integrated out on both sides.
         rng, whole = np.random.default_rng(seed), OwnComponents(enough_draws(fitted), fold[poor])
-        given = whole.integrated(rng, thorough=True).logs
-        again = np.array(bridged(given, OwnComponents(refit, fold[poor], whole).integrated(rng).logs))
-        better = again[1] > overlap[poor]
-        elpd[poor[better]], overlap[poor[better]] = again[:, better]
+        if whole.fill_a_cluster:
+            given = whole.integrated(rng, thorough=True).logs
+            again = np.array(bridged(given, OwnComponents(refit, fold[poor], whole).integrated(rng).logs))
+            better = again[1] > overlap[poor]
+            elpd[poor[better]], overlap[poor[better]] = again[:, better]
     return elpd, overlap
