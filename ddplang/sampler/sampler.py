@@ -103,7 +103,7 @@ class Sampler(Assembly):
 class PosteriorSampler(Sampler):
     def __init__(self, problem: Problem, seed: np.random.SeedSequence) -> None:
         super().__init__(problem, seed, has_data=True)
-        assert seed_locations.address
+        seed_locations.load()
 
     def _turns(self) -> Sequence[Turn]:
         return Schedule(self.plan, self.problem).turns

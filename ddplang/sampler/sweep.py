@@ -78,7 +78,7 @@ class Sweep(Struct):
         super().__init__(chain=engine.chain, moves=list(moves), move_count=len(moves))
         self.stores = [Store(engine, mix.index) for mix in engine.mixtures]
         self.report, self.report_size = engine.address(engine.plan.report), engine.problem.layout.shared.start - 1
-        assert advance.address
+        advance.load()
 
     def run(self) -> bool:
         """A move with a rate r is made in a share r of the sweeps, evenly spaced. False if the chain halted."""
