@@ -44,7 +44,9 @@ class CompiledModel:
     def _module_with(self, drawn: tuple[Kernel, ...]) -> Module:
         if drawn not in self._modules:
             plan = self._plan_with(drawn)
-            self._modules[drawn] = Module(plan.routines(), Inputs(plan.placed, len(plan.mixtures), plan.rolling))
+            self._modules[drawn] = Module(
+                plan.routines(), Inputs(plan.placed, len(plan.mixtures), plan.rolling, plan.links)
+            )
         return self._modules[drawn]
 
     @property

@@ -13,6 +13,7 @@ from ddplang.families.categorical import Cumulative
 from ddplang.families.modifiers import Spike, Truncated
 from ddplang.families.multinomial import Multinomial
 from ddplang.ir.categories import WRITTEN_OUT, Cuts
+from ddplang.ir.dependence import mixtures_in
 from ddplang.ir.model import Kernel, Program
 from ddplang.symbolic.expr import walk
 
@@ -60,8 +61,7 @@ def _truncation_by_row(kernel: Kernel, program: Program) -> Iterator[Diagnostic]
         law = law.slab
     if not isinstance(law, Truncated):
         return
-    leaves = {leaf for argument in kernel.law.arguments for leaf in argument.leaves}
-    owners = {leaf.data.mixture if leaf.op == "variable" else leaf.data for leaf in leaves}
+    owners = mixtures_in(kernel.law.arguments)
     mixtures = [mixture.name for mixture in program.mixtures if mixture.index in owners]
     sides = (law.lower, "lower", "delayed entry", "above"), (law.upper, "upper", "right truncation", "below")
     for bound, side, design, seen in sides if mixtures else ():

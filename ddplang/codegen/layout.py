@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ddplang.ir.domains import Domain, Points
 from ddplang.ir.model import Variable
 from ddplang.plan.rolling import Rolling
 from ddplang.plan.routines import Scope
-from ddplang.plan.sites import SLOT_HEADER
+from ddplang.plan.sites import LINK, SLOT_HEADER
 from ddplang.symbolic.expr import Expr
 
 # How many equal rows of the data a row of a table stands for.
 COPIES = Expr("copies")
+
+Links = Mapping[int, Sequence[int]]
+
+
+def header_size(links: Links, mixture: int) -> int:
+    return SLOT_HEADER + LINK * len(links.get(mixture, ()))
 
 
 @dataclass(frozen=True)
@@ -28,12 +34,14 @@ class Places:
         return range(self.offset[variable], self.offset[variable] + self.length[variable])
 
 
-def place(variables: Sequence[Variable], mixtures: int, size_of: Callable[[Domain], int], rolling: Rolling) -> Places:
+def place(
+    variables: Sequence[Variable], mixtures: int, size_of: Callable[[Domain], int], rolling: Rolling, links: Links
+) -> Places:
     """Variables with no domain come first, so their offsets are the same for any data.
 
     Those that are rolled into a vector lie side by side, and the vector has no room of its own.
     """
-    places = Places({}, {}, {None: 0} | dict.fromkeys(range(mixtures), SLOT_HEADER))
+    places = Places({}, {}, {None: 0} | {index: header_size(links, index) for index in range(mixtures)})
     written = [each for variable in rolling.variables(variables) for each in rolling.members.get(variable, [variable])]
     for variable in sorted(written, key=lambda variable: variable.domain is not None):
         places.offset[variable] = places.width[variable.mixture]
@@ -51,6 +59,7 @@ class Inputs:
     variables: Sequence[Variable]
     mixtures: int
     rolling: Rolling = field(default_factory=Rolling)
+    links: Links = field(default_factory=dict)
     fixed: list[Expr] = field(default_factory=list)
     arrays: list[Expr] = field(default_factory=list)
     domains: list[Domain] = field(default_factory=list)
@@ -63,7 +72,7 @@ class Inputs:
         # With several mixtures, a table opens with the offset of each row's slot in each of them.
         self.copies_column = self.mixtures if self.mixtures > 1 else 0
         self.columns.setdefault("rows", [*(Expr("slot", data=index) for index in range(self.copies_column)), COPIES])
-        self.static = place(self.variables, self.mixtures, lambda _: 0, self.rolling).offset
+        self.static = place(self.variables, self.mixtures, lambda _: 0, self.rolling, self.links).offset
 
     def copy(self) -> Inputs:
         columns = {scope: list(nodes) for scope, nodes in self.columns.items()}
@@ -71,6 +80,7 @@ class Inputs:
             self.variables,
             self.mixtures,
             self.rolling,
+            self.links,
             list(self.fixed),
             list(self.arrays),
             list(self.domains),

@@ -19,7 +19,7 @@ from ddplang.ir.domains import Starts, Steps
 from ddplang.ir.joint import known_array
 from ddplang.ir.model import Variable
 from ddplang.plan.routines import Routine, Scope
-from ddplang.plan.sites import INDEX, KIND
+from ddplang.plan.sites import INDEX, KIND, LINK, SLOT_HEADER
 from ddplang.symbolic.expr import ELEMENT, PROBE, Expr, substitute, walk
 from ddplang.symbolic.loops import at_index, index_of, indices_in
 from ddplang.symbolic.structure import INTEGRAL_NODES
@@ -32,6 +32,7 @@ _MOST_ON_STACK = 4096
 class Writer:
     def __init__(self, routine: Routine, inputs: Inputs) -> None:
         self.routine, self.inputs = routine, inputs
+        self._links = () if routine.mixture is None else inputs.links.get(routine.mixture, ())
         self.lines: list[str] = []
         self.prologue: list[str] = []
         self.epilogue: list[str] = []
@@ -137,7 +138,7 @@ class Writer:
     def _foreign(self, leaf: Expr) -> int | None:
         """The other mixture that a leaf belongs to, if any."""
         owner = leaf.data.mixture if leaf.op == "variable" else leaf.data if leaf.op == "kind" else None
-        return None if owner == self.routine.mixture else owner
+        return None if owner == self.routine.mixture or owner in self._links else owner
 
     def _is_input(self, node: Expr) -> bool:
         is_redone = node.operator.cheap and (node.sources("column") or indices_in(node))
@@ -203,6 +204,9 @@ class Writer:
     def _block_start(self, owner: int | None) -> str:
         if owner is None or owner == self.routine.mixture:
             return "" if owner is None else "at + "
+        if owner in self._links:
+            place = SLOT_HEADER + LINK * self._links.index(owner) + 1
+            return self._pointer(f"int(m.values[at + {place}])", "linked") + " + "
         return f"int({self._column(Expr('slot', data=owner))}) + "
 
     def _offset(self, variable: Variable) -> str:

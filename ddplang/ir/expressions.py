@@ -11,6 +11,7 @@ from ddplang.diagnostics import suggestion
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.transformed import bend
 from ddplang.ir.columns import column_in, named_level, named_rank
+from ddplang.ir.combinations import ByComponent, MixtureName
 from ddplang.ir.domains import Knots
 from ddplang.ir.forms import MOST_FOLLOWED, looped, written_out
 from ddplang.ir.joint import known_array
@@ -52,6 +53,11 @@ LAW_NAMES += ["MvStudentT", "Wishart", "LKJ"]
 
 def is_group(value: object) -> bool:
     return isinstance(value, Expr) and value.op == "column" and value.data.type == "group"
+
+
+def mixture_named(node: tree.Node, scope: Scope) -> MixtureName | None:
+    binding = scope.lookup(node) if isinstance(node, tree.Name) and scope.find(node.text) else None
+    return binding if isinstance(binding, MixtureName) else None
 
 
 def lower(node: tree.Node, scope: Scope) -> Any:
@@ -257,8 +263,10 @@ def _operation(node: tree.Operation, scope: Scope) -> Value:
 
 
 def _comparison(node: tree.Operation, scope: Scope) -> Value:
-    sides = [lower(operand, scope) for operand in node.operands]
+    sides = [mixture_named(operand, scope) or lower(operand, scope) for operand in node.operands]
     for group, level in (sides, sides[::-1]):
+        if isinstance(group, MixtureName):
+            return _is_component(group, level, node, scope)
         label = level if isinstance(level, str) else getattr(level, "value", None)
         if is_group(_entry(group)) and label is not None and node.operator in ("==", "!="):
             named = named_level(_entry(group), label, node, scope)
@@ -271,16 +279,35 @@ def _comparison(node: tree.Operation, scope: Scope) -> Value:
     return broadcast(_COMPARISONS[node.operator], values, node, scope)
 
 
+def _is_component(mixture: MixtureName, label: object, node: tree.Operation, scope: Scope) -> Expr:
+    if label not in mixture.head or node.operator not in ("==", "!="):
+        note = "only the components of a head have names, and none has a rank"
+        mend = f'write `{mixture.name} == "{mixture.head[0]}"`' if mixture.head else "give the mixture a `head`"
+        raise scope.type_error(f"`{mixture.name}` cannot be compared with this", node, note, mend)
+    same = equal(Expr("kind", data=mixture.index), mixture.head.index(label))
+    return same if node.operator == "==" else 1 - same
+
+
 def _read(binding: Any, arguments: list[Any] | None, node: tree.Node, scope: Scope) -> Any:
     """The value of a name, or with `arguments` that of a call to it."""
     if isinstance(binding, Choice):
-        has_process = any(isinstance(option, Process) for option in binding.options)
+        has_process = any(isinstance(option, Process | ByComponent) for option in binding.options)
         values = [
-            _read(option, arguments if isinstance(option, Process) or not has_process else None, node, scope)
+            _read(
+                option, arguments if isinstance(option, Process | ByComponent) or not has_process else None, node, scope
+            )
             for option in binding.options
         ]
         return select(binding.kind, values, node, scope)
     name = node.callee.span.text if isinstance(node, tree.Call) else node.span.text
+    if isinstance(binding, MixtureName):
+        note = "as a group column, it can be a column of a process, or be compared with a name in its head"
+        mend = f"give each of its components a value: `effect({name}) ~ Normal(0, 1)`"
+        raise scope.type_error(f"the mixture `{name}` is not a value", node, note, mend)
+    if isinstance(binding, ByComponent):
+        if arguments is not None and tuple(arguments) != binding.inputs:
+            raise _misread(binding, name, node, scope)
+        return _read(binding.binding, None, node, scope)
     if isinstance(binding, Process):
         if isinstance(binding.domain, Knots) and not binding.inputs and arguments and len(arguments) == 1:
             assert isinstance(node, tree.Call) and binding.at_element
@@ -288,9 +315,7 @@ def _read(binding: Any, arguments: list[Any] | None, node: tree.Node, scope: Sco
             coefficients = binding.at_element.args[0]
             return Expr("spline_at", coefficients, known_array("knots", binding.domain), index, data=binding)
         if not binding.inputs or (arguments is not None and tuple(arguments) != binding.inputs):
-            note = "a process is read at exactly the columns that it was declared with"
-            mend = f"write `{name}({', '.join(binding.names)})`"
-            raise scope.type_error(f"`{name}` is a process of {', '.join(binding.names)}", node, note, mend)
+            raise _misread(binding, name, node, scope)
         if binding.variable and binding.domain:
             return written_out(binding.variable.value_at(binding.domain.position), MOST_FOLLOWED)
         return binding.value
@@ -304,6 +329,11 @@ def _read(binding: Any, arguments: list[Any] | None, node: tree.Node, scope: Sco
     return binding
 
 
+def _misread(process: Process | ByComponent, name: str, node: tree.Node, scope: Scope) -> Exception:
+    note, columns = "a process is read at exactly the columns that it was declared with", ", ".join(process.names)
+    return scope.type_error(f"`{name}` is a process of {columns}", node, note, f"write `{name}({columns})`")
+
+
 def _call(node: tree.Call, scope: Scope) -> Value:
     name = node.callee.span.text
     entry = scope.find(name)
@@ -314,7 +344,8 @@ def _call(node: tree.Call, scope: Scope) -> Value:
             raise scope.type_error(f"`{name}` cannot stand here", node, note, mend)
         if not entry and isinstance(node.callee, tree.Name):
             raise unknown(node.callee, "function or process", [*scope.process_names(), *FUNCTIONS])
-        return _read(scope.lookup(node.callee), [lower(each, scope) for each in node.arguments], node, scope)
+        callee = scope.lookup(node.callee)
+        return _read(callee, [mixture_named(each, scope) or lower(each, scope) for each in node.arguments], node, scope)
     if name == "even_odds":
         return _even_odds(node, scope)
     if name == "bend":

@@ -18,6 +18,7 @@ from ddplang.families.multivariate import ArrayLaw, Dirichlet, shares
 from ddplang.families.own import OwnFamily
 from ddplang.families.positive import Gamma
 from ddplang.ir.array_laws import ARRAY_LAWS, lower_array_law
+from ddplang.ir.dependence import mixtures_in
 from ddplang.ir.domains import Blocks, Domain, Levels
 from ddplang.ir.expressions import LAW_NAMES, arguments_of, numeric, scalar
 from ddplang.ir.forms import MOST_FOLLOWED, written_out
@@ -157,7 +158,8 @@ def new_variable(
     name: str, law: Distribution | ArrayLaw | JointLaw, node: tree.Node, scope: Scope, **rest: Any
 ) -> Variable:
     check_parents(name, law.arguments, node, scope, rest.get("domain"))
-    variable = Variable(scope.prefix + name, law, scope.blame(node.span), scope.mixture, scope.in_masses, **rest)
+    owner, rest["combination"] = scope.combination.index if scope.combination else scope.mixture, scope.combination
+    variable = Variable(scope.prefix + name, law, scope.blame(node.span), owner, scope.in_masses, **rest)
     scope.collector.count(node.span, operations=10)
     scope.collector.variables.append(variable)
     return variable
@@ -198,6 +200,16 @@ def draw_array(name: str, law: ArrayLaw, node: tree.Node, scope: Scope, levels: 
     return new_variable(name, law, node, scope, size=int(law.length.value))
 
 
+def _is_settled_for(leaf: Expr, scope: Scope) -> bool:
+    """Whether a draw in this scope has one value of it to depend on. A mixture's sticks and locations stay apart."""
+    owners, combination = mixtures_in([leaf]), scope.combination
+    if leaf.op == "variable" and scope.mixture in owners and leaf.data.in_masses != scope.in_masses:
+        return False
+    if leaf.op == "variable" and leaf.data.combination:
+        return bool(combination and combination.includes(leaf.data.combination))
+    return owners <= (combination.members if combination else {scope.mixture})
+
+
 def check_parents(name: str, arguments: Sequence[Expr], node: tree.Node, scope: Scope, domain: Domain | None) -> None:
     domain = domain.levels if isinstance(domain, Blocks) else domain
     inputs = domain.inputs if isinstance(domain, Levels) else ()
@@ -210,9 +222,7 @@ def check_parents(name: str, arguments: Sequence[Expr], node: tree.Node, scope: 
                 f"`{name} = f(draw, {column})`; or use a summary such as `mean({column})`"
             )
             raise scope.type_error(f"the prior of `{name}` uses the column `{column}`", node, note, mend)
-        owner = part.data.mixture if part.op == "variable" else part.data if part.op == "kind" else None
-        foreign = part.op == "variable" and part.data.in_masses != scope.in_masses
-        if owner is not None and (owner != scope.mixture or foreign):
+        if part.op in ("variable", "kind") and not _is_settled_for(part, scope):
             what = f"the location `{part.data.name}`" if part.op == "variable" else "a location"
             note = "a location has a different value in each component of its own mixture"
             mend = f"move `{name}` into the same `locations` block, or use a shared parameter"

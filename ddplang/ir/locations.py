@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ddplang.ir.dependence import mixtures_in
 from ddplang.ir.model import Quantity, flattened, shape_of
 from ddplang.symbolic.expr import Expr, equal, where
 from ddplang.symbolic.loops import Along, Value
@@ -23,9 +24,14 @@ def _either(condition: Expr, then: Value, otherwise: Value) -> Value:
     return where(condition, then, otherwise)
 
 
+def _is_own(quantity: Quantity, mixture: int) -> bool:
+    """One that also depends on another mixture has no single value in a component."""
+    return mixtures_in(flattened(quantity.value)) <= {mixture}
+
+
 def common_locations(mixture: int, by_kind: Sequence[Sequence[Quantity]]) -> tuple[Quantity, ...]:
     """Those that every kind of component declares, over the same elements or as a single number."""
-    found, named = [], [{each.name: each for each in quantities} for quantities in by_kind]
+    found, named = [], [{each.name: each for each in own if _is_own(each, mixture)} for own in by_kind]
     for name in (name for name in named[-1] if all(name in each for each in named)):
         options = [each[name] for each in named]
         forms = {(each.domain, shape_of(each.value)) for each in options} - {(None, ())}

@@ -15,6 +15,7 @@ from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.array_laws import as_kernel
 from ddplang.ir.blocks import MixtureBuilder, declare, plain_column
 from ddplang.ir.columns import column_in, lower_column
+from ddplang.ir.combinations import plain
 from ddplang.ir.domains import Order
 from ddplang.ir.expressions import condition, scalar, settled
 from ddplang.ir.families import declare_families
@@ -23,6 +24,7 @@ from ddplang.ir.latents import lower_latent
 from ddplang.ir.level_laws import lower_kernel_law
 from ddplang.ir.library import gather_defs
 from ddplang.ir.model import Along, Column, Constant, Kernel, Observation, Process, Program, Test, Value
+from ddplang.ir.nesting import nests_of
 from ddplang.ir.orders import lower_order
 from ddplang.ir.scope import Ambiguous, Choice, Collector, Entry, Scope, duplicate, unknown
 from ddplang.symbolic.expr import Expr
@@ -68,6 +70,7 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
         else:
             _declare_top_level(node, top)
     nodes = each(tree.Mixture)
+    collector.mixture_count = len(nodes)
     builders = attempt(lambda node: MixtureBuilder(node, nodes.index(node), top, defs), nodes)
     if len(builders) < len(nodes):  # its locations would all be reported as unknown
         raise ModelError(*collector.findings)
@@ -98,6 +101,7 @@ def _lower(source: Source, stored_imports: Mapping[str, Source] | None) -> Progr
         readable=_readable(top),
         vectors={name: options for name, options in _public(top).items() if all(map(_is_vector, options))},
         mixtures=mixtures,
+        nests=nests_of(mixtures, collector.combinations.values()),
         orders=tuple(binding for binding in bindings if isinstance(binding, Order)),
         kernels=kernels,
         tests=tests,
@@ -149,7 +153,7 @@ def _publish_locations(builders: tuple[MixtureBuilder, ...], top: Scope) -> None
 
 
 def _options(binding: Any) -> tuple[Any, ...]:
-    return binding.options if isinstance(binding, Choice) else (binding,)
+    return tuple(map(plain, binding.options if isinstance(binding, Choice) else (binding,)))
 
 
 def _public(top: Scope) -> dict[str, tuple[Any, ...]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ddplang.diagnostics import Diagnostic, ModelError, Span, model_error, suggestion
 from ddplang.families.own import OwnFamily
+from ddplang.ir.combinations import Combination
 from ddplang.ir.model import Drawn, Latent, Process, Quantity, Requirement, Variable
 from ddplang.symbolic.arrays import Matrix
 from ddplang.symbolic.expr import ONE, Expr
@@ -71,6 +72,8 @@ class Collector:
     families: dict[str, Entry] = field(default_factory=dict)  # the user's own
     own_families: list[tuple[OwnFamily, Span]] = field(default_factory=list)  # each use of one
     responses: set[str] = field(default_factory=set)  # known before any kernel is lowered
+    combinations: dict[tuple[frozenset[int], int | None], Combination] = field(default_factory=dict)
+    mixture_count: int = 0
     names: int = 0
     operations: int = 0
 
@@ -134,6 +137,7 @@ class Scope:
     quantities: list[Quantity] = field(default_factory=list)  # those of its declarations that do not vary by row
     parent: Scope | None = None
     mixture: int | None = None
+    combination: Combination | None = None  # which then owns the draws, in place of the mixture
     in_masses: bool = False
     prefix: str = ""
     call_site: Span | None = None

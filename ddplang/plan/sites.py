@@ -5,6 +5,8 @@ TILE = 256
 
 # A slot opens with its kind of component and the index h of its stick; the null component's is 0.
 KIND, INDEX, SLOT_HEADER = 0, 1, 2
+# That of a combination of components goes on with a link to each slot that it reads: its number, and then its offset.
+LINK = 2
 
 # Where a term of the log posterior applies:
 SHARED = 0  # once

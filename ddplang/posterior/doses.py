@@ -19,7 +19,7 @@ from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.discrete import Bernoulli, BetaBinomial, Binomial
 from ddplang.families.modifiers import family_of
-from ddplang.ir.dependence import mixtures_in, with_ancestors
+from ddplang.ir.dependence import mixtures_in, with_ancestors, with_outer
 from ddplang.ir.domains import Cells, Knots, Levels
 from ddplang.ir.likelihood import marginal, presence
 from ddplang.ir.model import Column, Process, Program, flattened
@@ -47,7 +47,7 @@ def is_quantal(law: Distribution) -> bool:
 
 def _expressions(program: Program, law: Distribution) -> list[Expr]:
     """What a law is made of, with the sticks of the mixtures that it reads."""
-    read = mixtures_in(nodes := with_ancestors(program, law.arguments))
+    read = with_outer(program, mixtures_in(nodes := with_ancestors(program, law.arguments)))
     return [*nodes, *(stick for each in program.mixtures if each.index in read for stick in each.sticks)]
 
 

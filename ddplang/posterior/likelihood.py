@@ -60,13 +60,20 @@ def row_likelihood(fitted: Fitted, with_shares: Mixture | None = None) -> Routin
     return by_row("likelihood", "A row's.", len(fitted.problem.units) - 1, terms + kind_pieces(program, with_shares))
 
 
+def _innermost(program: Program) -> list[Mixture]:
+    """A whole centre cannot be left out by reweighting, so a nest's units are those of its innermost mixture."""
+    outer = {index for nest in program.nests for index in nest.mixtures[:-1]}
+    return [mixture for mixture in program.mixtures if mixture.index not in outer]
+
+
 def summed_mixture(fitted: Fitted) -> int:
-    return next((mixture.index for mixture in fitted.program.mixtures if mixture.per), 0)
+    innermost = sorted(_innermost(fitted.program), key=lambda mixture: not mixture.per)
+    return innermost[0].index if innermost else 0
 
 
 def left_out_column(program: Program) -> Column | None:
     """The unit that each term of the log likelihood is of, unless that is a row."""
-    return next((each.per for each in program.with_units if each.per not in (None, ROW)), None)
+    return next((each.per for each in (*_innermost(program), *program.latents) if each.per not in (None, ROW)), None)
 
 
 def left_out_units(fitted: Fitted) -> Units:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from ddplang.posterior.results import Axis
 from ddplang.posterior.spanning import spanning_rows
 from ddplang.sampler.limits import require_memory
 from ddplang.sampler.watch import watch
-from ddplang.symbolic.expr import walk
+from ddplang.symbolic.expr import Expr, walk
 
 
 @dataclass(frozen=True)
@@ -193,7 +194,10 @@ def new_design(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> 
 
 
 def pinned_units(fitted: Fitted, design: Design) -> list[np.ndarray]:
-    """For each mixture and row, the fitted unit that the row names, or -1."""
+    """For each mixture and row, the fitted unit that the row names, or -1.
+
+    A new unit of a mixture that others lie within gets a key below that, by which it draws a component of its own.
+    """
     found = []
     for plan, units in zip(fitted.problem.plan.mixtures, fitted.problem.units, strict=True):
         per, pinned = plan.mixture.per, np.full(design.size, -1)
@@ -201,5 +205,12 @@ def pinned_units(fitted: Fitted, design: Design) -> list[np.ndarray]:
             old, new = fitted.design.distinct((per.leaf,)), design.distinct((per.leaf,))
             known = {old.cells[old.positions[units.rows[start]]]: unit for unit, start in enumerate(units.starts[:-1])}
             pinned = np.array([known.get(cell, -1) for cell in new.cells])[new.positions]
+            if (nest := fitted.program.nest_of(plan.mixture.index)) and plan.mixture.index in nest.mixtures[:-1]:
+                keys = design.by_row(Expr("level_key", per.leaf)).astype(np.int64)
+                pinned = np.where(pinned < 0, -2 - keys, pinned)
         found.append(pinned)
+    for outer, inner in (pair for nest in fitted.program.nests for pair in reversed(list(pairwise(nest.mixtures)))):
+        units = fitted.problem.units  # a fitted unit lies within one of the outer mixture's, named or not
+        around = units[outer].unit_of_rows(fitted.design.size)[units[inner].rows[units[inner].starts[:-1]]]
+        found[outer] = np.where(found[outer] == -1, np.append(around, -1)[np.maximum(found[inner], -1)], found[outer])
     return found

@@ -95,6 +95,6 @@ class Assembly(Engine):
         if self.has_data:
             laws = [each.law for each in self.plan.variables if (each.mixture, each.in_masses) == (mix.index, False)]
             mix.log_normaliser = sum(self.design.log_normaliser(law) for law in laws if isinstance(law, OrderedNormal))
-            mix.log_prior = self.address(plan.routines["log_prior"]) if plan.mixture.tail else 0
+            mix.log_prior = self.address(plan.routines["log_prior"]) if "log_prior" in plan.routines else 0
             mix.by_slot = mix.spare_table()
             mix.provide(mix, first_row=0, last_row=0)

@@ -179,8 +179,8 @@ class View:
 
     def allocated(self, rows: np.ndarray) -> View:
         """With a drawn component for each of these rows, which makes its kernels independent of each other."""
-        view = self
-        for mixture in (each for each in self.fitted.program.mixtures if not each.per):
+        view, program = self, self.fitted.program
+        for mixture in (each for k in program.outermost_first if not (each := program.mixtures[k]).per):
             units, routine = Units(rows, np.arange(len(rows) + 1), rows[:0]), row_likelihood(view.fitted)
             fitted, pinned = allocated(view.fitted, view.fitted.design, routine, mixture.index, units, view.pinned)
             view = replace(view, fitted=fitted, pinned=pinned)

@@ -22,6 +22,8 @@ def read_slots(request: Request, first: int, last: int, out: Floats) -> float:
             slot = int(request.arguments[draw * width + k])
             while slot >= mix.used and start < request.rows:  # a stick beyond the stored ones is drawn for a row
                 weigh_all(request, start, min(start + TILE, request.rows))
+                if request.is_nested:
+                    request.nesting.reach(request, start, min(start + TILE, request.rows))
                 start += TILE
             if chain.halted:
                 return 0.0

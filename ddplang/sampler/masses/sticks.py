@@ -15,7 +15,7 @@ from ddplang.native.jit import invoke, shifted, stack, stack_singles
 from ddplang.native.matrices import fill
 from ddplang.native.random import fold
 from ddplang.native.special import INF, NAN, exp, exp_single
-from ddplang.native.structs import Floats, Singles
+from ddplang.native.structs import Floats, Singles, virtual
 from ddplang.plan.planner import MixturePlan
 from ddplang.plan.sites import STICK_TOLERANCE, TILE
 from ddplang.sampler.engine import Engine
@@ -42,7 +42,13 @@ class HeadOnly(Masses):
         return self.mix.heads
 
 
-class Sticks(Masses):
+class OrderedMasses(Masses):
+    @virtual
+    def stick_offset(self, slot: int) -> int:  # type: ignore[empty-body]
+        """Where the routines of a slot's stick are run."""
+
+
+class Sticks(OrderedMasses):
     """Moves use the first `window` sticks, which always exist. How many follow depends on the allocations, so a move
     that went by that number would be biased. Many units face the first `leading`, which get the costlier moves.
     """
@@ -78,6 +84,9 @@ class Sticks(Masses):
     def most_clusters(self) -> float:
         return self.limit
 
+    def stick_offset(self, slot: int) -> int:
+        return self.mix.offset[slot]
+
     def stick_count(self) -> int:
         return self.mix.used - self.mix.heads - self.mix.has_null
 
@@ -100,13 +109,13 @@ class Sticks(Masses):
         self, routine: int, channels: int, slot: int, units: UnitTable, start: int, size: int, out: Floats
     ) -> None:
         """Runs a routine of a stick on a tile of units, each of which its first row stands for."""
-        mix, one = self.mix, stack(channels * TILE)
+        mix, one, at = self.mix, stack(channels * TILE), self.stick_offset(slot)
         if self.vary and not mix.grouped:
-            invoke(routine, mix.chain.memory, mix.offset[slot], units.table, start, start + size, out)
+            invoke(routine, mix.chain.memory, at, units.table, start, start + size, out)
             return
         for i in range(size if self.vary else 1):
             row = mix.row_at(units, start + i)
-            invoke(routine, mix.chain.memory, mix.offset[slot], units.table, row, row + 1, one)
+            invoke(routine, mix.chain.memory, at, units.table, row, row + 1, one)
             for channel in range(channels):
                 fill(shifted(out, channel * TILE + i), 1 if self.vary else size, one[channel * TILE])
 

@@ -21,6 +21,7 @@ from ddplang.sampler.problem import Assembly
 from ddplang.sampler.updates import slice as slicing
 from ddplang.sampler.updates.block_building import block_for
 from ddplang.sampler.updates.carried import Carried, Shift
+from ddplang.sampler.updates.combined import CombinedTerm, add_combined
 from ddplang.sampler.updates.field import FieldUpdate
 from ddplang.sampler.updates.newton import SIZE_CLASSES, NewtonBlock
 from ddplang.sampler.updates.update import Focus, Pieces, Scan, Term, Update, in_turn
@@ -153,16 +154,16 @@ def _period(engine: Engine, update: planned.Update) -> int:
 
 
 def terms_of(engine: Engine, terms: Sequence[factors.Term]) -> list[Term]:
-    return [
-        Term(
-            routine=engine.address(term.routine) if term.routine else 0,
-            site=term.site.where,
-            mixture=engine.mixtures[term.site.mixture or 0],
-            masses=masses_of(engine, term.site.mixture or 0),
-            kind=term.site.kind,
-        )
-        for term in terms
-    ]
+    return [_term(engine, term) for term in terms]
+
+
+def _term(engine: Engine, term: factors.Term) -> Term:
+    index, routine = term.site.mixture or 0, engine.address(term.routine) if term.routine else 0
+    fields = {"routine": routine, "site": term.site.where, "kind": term.site.kind}
+    fields |= {"mixture": engine.mixtures[index], "masses": (masses := masses_of(engine, index))}
+    if index in engine.plan.links:
+        return CombinedTerm(**fields, combinations=masses, elsewhere=add_combined.address)
+    return Term(**fields)
 
 
 def _build(engine: Assembly, update: planned.Update, window: range | None = None) -> Update:

@@ -56,6 +56,8 @@ def sum_terms(terms: list[Term], count: int, focus: Focus, out: Floats, size: in
     fill(out, size, 0.0)
     for k in range(count):
         term = terms[k]
+        if term.elsewhere and invoke(term.elsewhere, term, focus, out, size):
+            continue
         if focus.position < 0 and term.site != SHARED:
             _everywhere(term, memory, out, size)
         elif term.site == LOST:

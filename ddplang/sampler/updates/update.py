@@ -21,6 +21,7 @@ class Term(Struct):
     mixture: Mixture
     masses: Masses
     kind: int
+    elsewhere: int  # if not 0, an entry that adds it up where it belongs to the combinations of some components
 
 
 class Update(Struct):

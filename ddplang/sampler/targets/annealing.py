@@ -1,0 +1,204 @@
+"""Fits a component of the outermost mixture of a nest to one unit, by annealed importance sampling (Neal 2001).
+
+Let t be the component's locations with all its combinations, and L_i(t) the likelihood of the unit's i-th block of rows
+with their inner allocations summed out. The path leads from the prior to the posterior given the unit, through
+
+    p_i(t) proportional to p(t) L_1(t) .. L_i(t).
+
+Forwards, t_0 is a prior draw and t_i follows from t_(i-1) by a step that is reversible under p_i. Then the weight
+W = prod_i L_i(t_(i-1)) is an unbiased estimate of the unit's marginal likelihood. Backwards, the same steps lead from a
+given t to the prior, and give the weight of that path.
+
+A step draws the inner allocations of the rows so far. Given those, each slot takes a Metropolis step whose proposal is
+a scan of its usual updates, and the groups of slots do so in one order or its reverse. Every block is spread evenly
+over the unit's responses, so the first few rows already look like all of them.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ddplang.native.jit import helper, shifted, stack, stack_integers
+from ddplang.native.matrices import copy, fill, sum_of
+from ddplang.native.special import INF
+from ddplang.native.structs import Floats, Ints, Struct
+from ddplang.plan.sites import KIND, LINK, SLOT_HEADER
+from ddplang.sampler.masses.combinations import Combinations
+from ddplang.sampler.problem import Assembly
+from ddplang.sampler.state import Mixture
+from ddplang.sampler.targets.nest import NestRows, Tier, rows_of_nest
+from ddplang.sampler.updates.building import scan_of, terms_of
+from ddplang.sampler.updates.terms import log_target
+from ddplang.sampler.updates.update import PROPOSE, SCORE, Scan, Update
+
+GROWTH = 1.2  # of the number of rows, from one step to the next
+_MOST_BLOCKS = 128
+_GOLDEN = 0.6180339887498949
+
+
+def block_count(units: float) -> float:
+    """Roughly. The first few have one unit each."""
+    return min(units, (1 + np.log(max(units * (GROWTH - 1), 1))) / np.log(GROWTH))
+
+
+@helper
+def _have_common_factor(a: int, b: int) -> bool:
+    while b:
+        a, b = b, a % b
+    return a > 1
+
+
+class Refit(Struct):
+    """The locations or the sticks of one mixture's slots."""
+
+    mix: Mixture
+    combinations: Combinations  # unless the mixture is the outermost
+    of_sticks: bool
+    scan: Scan
+    conditional: Update  # only its terms are used
+
+    def __init__(self, engine: Assembly, index: int, of_sticks: bool) -> None:
+        plan = engine.plan.mixtures[index]
+        terms = terms_of(engine, plan.conditionals[of_sticks])
+        super().__init__(mix=engine.mixtures[index], of_sticks=of_sticks)
+        self.scan = scan_of(engine, plan.stick_updates if of_sticks else plan.updates, index)
+        self.conditional = Update(terms=terms, term_count=len(terms))
+        if plan.mixture.combination:
+            self.combinations = engine.part(Combinations, index)
+
+    def of_slot(self, position: int, table: list[Floats], start: int, stop: int) -> None:
+        mix, scan, old, new = self.mix, self.scan, stack(self.mix.width), stack(self.mix.width)
+        values, scan.focus.goal = mix.values(mix.order[position]), old
+        copy(values, old, mix.width)
+        log_ratio = -scan.apply(position, table, start, stop, PROPOSE)
+        log_ratio += log_target(self.conditional, scan.focus)
+        copy(values, new, mix.width)
+        log_ratio += scan.apply(position, table, start, stop, SCORE)
+        copy(old, values, mix.width)
+        if mix.chain.accepted(log_ratio - log_target(self.conditional, scan.focus)):
+            copy(new, values, mix.width)
+
+    def of_component(self, rows: NestRows, outermost: int, size: int) -> None:
+        mix, own = self.mix, self.combinations
+        if mix.index == rows.top.index:
+            self.of_slot(mix.position_of(outermost), rows.table, 0, size)
+            return
+        link = own.link_to(rows.top.index)
+        for position in range(mix.used):
+            slot = mix.order[position]
+            is_used = own.in_play[slot] if self.of_sticks else mix.count[slot]
+            if is_used and own.has(slot, link, outermost) and mix.values(slot)[KIND] == own.tail_kind:
+                self.of_slot(position, mix.by_slot.table, mix.first_row[slot], mix.last_row[slot])
+
+
+class Annealing(Struct):
+    rows: NestRows
+    blocked: Tier  # whose units the blocks are made of
+    refits: list[Refit]
+    refit_count: int
+    size: int  # of the loaded unit, in rows
+    reordered: Ints
+    logs: Floats
+
+    def __init__(self, engine: Assembly, index: int) -> None:
+        rows, plans = rows_of_nest(engine, index), engine.plan.mixtures
+        super().__init__(rows=rows, blocked=rows.tiers[rows.members[1]])
+        self.reordered, self.logs = np.zeros(rows.top.rows, np.int64), np.zeros(rows.top.rows)
+        parts = [(index, False)] * bool(plans[index].updates)
+        for own in (plans[each.mix.index] for each in rows.combinations if index in each.links):
+            parts += [(own.mixture.index, k > 0) for k, each in enumerate((own.updates, own.stick_updates)) if each]
+        self.refits, self.refit_count = [Refit(engine, *part) for part in parts], len(parts)
+
+    def load(self, unit: int) -> None:
+        """Its inner units come sorted by response, and are taken from a random one on, in strides of a golden ratio."""
+        rows, tier, place = self.rows, self.blocked, 0
+        self.size = rows.put(unit, 0)
+        tier.index_units(rows.sources, self.size)
+        count = tier.unit_at[self.size]
+        stride, inner = int(count * _GOLDEN + 0.5), rows.top.chain.below(count)
+        while _have_common_factor(stride, count):
+            stride += 1
+        for _ in range(count):
+            for row in range(tier.mix.row_at(tier.units, inner), tier.mix.row_at(tier.units, inner + 1)):
+                self.reordered[place], place = rows.sources[row], place + 1
+            inner = (inner + stride) % count
+        copy(self.reordered, rows.sources, self.size)
+        rows.load(self.size)
+
+    def log_likelihood(self, slot: int, start: int, stop: int) -> float:
+        self.rows.outermost.choose(slot, start, stop)
+        self.rows.outermost.inner.summed(start, stop, self.logs)
+        return sum_of(self.logs, stop - start)
+
+    def copy_component(self, source: int, target: int) -> None:
+        rows, top = self.rows, self.rows.top
+        rows.forget(target)
+        top.copy_part(source, target, 0)
+        for k in range(rows.combination_count):
+            own = rows.combinations[k]
+            mix, link, first = own.mix, own.link_to(top.index), SLOT_HEADER + LINK * own.link_count
+            for position in range(mix.used):
+                if own.has(mix.order[position], link, source):
+                    own.recall(mix.order[position])
+                    own.chosen[top.index] = target
+                    new = own.find()
+                    copy(
+                        shifted(mix.values(mix.order[position]), first),
+                        shifted(mix.values(new), first),
+                        mix.width - first,
+                    )
+
+    def sort(self, mix: Mixture, size: int) -> None:
+        """The first loaded rows go to `by_slot`. The other rows must be sorted again before they are read."""
+        rows, place = self.rows, 0
+        for position in range(mix.used):
+            mix.last_row[mix.order[position]] = 0
+        for row in range(size):
+            mix.last_row[rows.slot_of(mix.index, row)] += 1
+        for position in range(mix.used):
+            slot = mix.order[position]
+            mix.first_row[slot], mix.last_row[slot], place = place, place, place + mix.last_row[slot]
+        for row in range(size):
+            slot = rows.slot_of(mix.index, row)
+            self.reordered[row] = mix.last_row[slot]
+            mix.last_row[slot] += 1
+        for column in range(mix.columns):
+            old, new = rows.table[column], mix.by_slot.table[column]
+            for row in range(size):
+                new[self.reordered[row]] = old[row]
+
+    def move(self, slot: int, size: int) -> None:
+        """One step, given the first rows."""
+        rows, top, chain = self.rows, self.rows.top, self.rows.top.chain
+        rows.outermost.choose(slot, 0, size)
+        rows.outermost.inner.drawn(0, size)
+        if chain.halted:
+            return
+        rows.locate(size, slot)
+        fill(rows.table[top.index], size, top.offset[slot])
+        for k in range(1, rows.depth + rows.combination_count):
+            index = rows.members[k] if k < rows.depth else rows.combinations[k - rows.depth].mix.index
+            for row in range(size):
+                rows.table[index][row] = chain.mixtures[index].offset[rows.slot_of(index, row)]
+        for k in range(rows.combination_count):
+            self.sort(rows.combinations[k].mix, size)
+        is_reversed = chain.below(2) == 0
+        for k in range(self.refit_count):
+            self.refits[self.refit_count - 1 - k if is_reversed else k].of_component(rows, slot, size)
+        for k in range(rows.combination_count):
+            rows.combinations[k].redraw_idle(top.index, slot)
+
+    def log_weight(self, slot: int, is_forward: bool) -> float:
+        """Of a path for the loaded unit, which changes the component in that slot. It tunes nothing."""
+        chain, tier, ends, blocks, total = self.rows.top.chain, self.blocked, stack_integers(_MOST_BLOCKS), 0, 0.0
+        ends[0], units, adapting, chain.adapting = 0, 0, chain.adapting, False
+        while ends[blocks] < self.size:
+            units, blocks = min(max(units + 1, int(units * GROWTH + 0.5)), tier.unit_at[self.size]), blocks + 1
+            ends[blocks] = tier.mix.row_at(tier.units, units)
+        for k in range(blocks):
+            block = k if is_forward else blocks - 1 - k
+            total += self.log_likelihood(slot, ends[block], ends[block + 1])
+            if k < blocks - 1 and total > -INF:
+                self.move(slot, ends[block + 1] if is_forward else ends[block])
+        chain.adapting = adapting
+        return total
