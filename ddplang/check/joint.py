@@ -23,6 +23,7 @@ from ddplang.ir.dependence import (
     parents,
     through_latents,
     with_ancestors,
+    with_outer,
 )
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Kernel, Process, Program, Requirement, Unobserved, Variable, flattened
@@ -136,7 +137,8 @@ def _order_faults(program: Program, process: Process, kernel: Kernel, ranges: Ra
     nodes = through_latents(program, kernel.law.arguments)
     if process.value not in walk(*nodes):
         return
-    columns, involved = process.value.sources("column"), mixtures_in(nodes)
+    columns, involved = process.value.sources("column"), with_outer(program, mixtures_in(nodes))
+    direct = with_outer(program, mixtures_in(kernel.law.arguments))
     note = "ordered components give ordered mixtures only if every cell weighs them alike"
     weighing = [each for each in ancestors(program, nodes) if isinstance(each, Kernel)]
     for other in (each for each in weighing if mixtures_in(with_ancestors(program, each.law.arguments))):
@@ -145,7 +147,7 @@ def _order_faults(program: Program, process: Process, kernel: Kernel, ranges: Ra
             message = f"`{name}` is ordered, but the kernel of `{_name(other)}` lets it tell the components apart"
             mend = f"give `{_name(other)}` a kernel with no locations"
             yield Diagnostic("order-masses", message, other.span, note, mend)
-    for mixture in (program.mixtures[index] for index in sorted(involved - mixtures_in(kernel.law.arguments))):
+    for mixture in (program.mixtures[index] for index in sorted(involved - direct)):
         used = {mixture.per, mixture.labels}.union(*(stick.sources("column") for stick in mixture.sticks))
         used |= {level.column for level in mixture.levels}
         for name in sorted(column.name for column in columns & used):

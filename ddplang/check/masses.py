@@ -14,6 +14,7 @@ from ddplang.diagnostics import Diagnostic
 from ddplang.families.base import Distribution
 from ddplang.families.discrete import BetaBinomial, Binomial
 from ddplang.families.modifiers import family_of
+from ddplang.ir.dependence import mixtures_of
 from ddplang.ir.model import Mixture, Program
 from ddplang.symbolic.expr import ZERO, walk
 
@@ -24,7 +25,9 @@ def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
     for mixture in program.mixtures:
         ranges = Ranges(evaluator, by_type=True, hopeful=True)
         result = _exhaustion(mixture, ranges)
-        yield f"the masses of {mixture.name} sum to 1: {result}" if isinstance(result, str) else result
+        given = " and ".join(program.mixtures[index].name for index in mixture.masses_given)
+        claim = f"the masses of {mixture.name} sum to 1{f' at each component of {given}' if given else ''}"
+        yield f"{claim}: {result}" if isinstance(result, str) else result
         above = f"those of {mixture.name}"
         for level in mixture.levels if isinstance(result, str) else ():
             yield f"the masses of each {level.column.name} sum to 1: they are a Dirichlet process around {above}"
@@ -87,7 +90,7 @@ def _full_support(mixture: Mixture, program: Program, ranges: Ranges) -> Iterato
         family = family_of(kernel.law) if isinstance(kernel.law, Distribution) else None
         trials = family.n if isinstance(family, Binomial | BetaBinomial) else None
         arguments = [argument for argument in kernel.law.arguments if argument is not trials]
-        if any(node.op == "variable" and node.data.mixture == mixture.index for node in walk(*arguments)):
+        if any(node.op == "variable" and mixture.index in mixtures_of(node.data) for node in walk(*arguments)):
             for column in sorted(
                 {c for each in arguments for c in each.sources("column") - free}, key=lambda c: c.name
             ):

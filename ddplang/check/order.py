@@ -8,6 +8,7 @@ from ddplang.analysis.direction import against_order, direction
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.ranges import Ranges
 from ddplang.diagnostics import Diagnostic, Span
+from ddplang.ir.dependence import mixtures_in, with_outer
 from ddplang.ir.domains import Cells, Knots
 from ddplang.ir.graph import climb
 from ddplang.ir.likelihood import marginal
@@ -101,8 +102,7 @@ def _kernel_faults(kernel: Kernel, processes: Sequence[Process], ranges: Ranges)
 
 
 def _mass_faults(program: Program, kernel: Kernel, process: Process) -> Iterator[Diagnostic]:
-    leaves = {leaf for argument in kernel.law.arguments for leaf in argument.leaves}
-    involved = {leaf.data.mixture if leaf.op == "variable" else leaf.data for leaf in leaves}
+    involved = with_outer(program, mixtures_in(kernel.law.arguments))
     for mixture in program.mixtures:
         uses = [("`per` names", {mixture.per}, mixture.span), ("`labelled by` names", {mixture.labels}, mixture.span)]
         parts: list[HeadComponent | Tail] = [*mixture.head, *filter(None, [mixture.tail])]

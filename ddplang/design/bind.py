@@ -235,6 +235,7 @@ def _check_units(design: Design, mixture: Mixture) -> None:
         wrong = (named == 0) & ~np.isnan(design.evaluate(labels))
         _refuse(design, wrong, [labels], f"a label must be blank or one of {', '.join(names)}")
     _check_nesting(design, mixture)
+    _check_outer_units(design, mixture)
     if not mixture.per or not design.has(mixture.per.leaf):
         return
     columns = sorted(columns_in(mixture.sticks) | {each.column for each in mixture.levels}, key=lambda each: each.name)
@@ -253,6 +254,17 @@ def _check_nesting(design: Design, mixture: Mixture) -> None:
             )
             _check_within(design, outer.leaf, inner, f"the masses that those of a `{inner.name}` lie around", mend)
         above.append(inner)
+
+
+def _check_outer_units(design: Design, mixture: Mixture) -> None:
+    nest, per = design.program.nest_of(mixture.index), mixture.per
+    for outer in (design.program.mixtures[index] for index in nest.outside(mixture.index)) if nest else ():
+        if per and outer.per and design.has(per.leaf):
+            mend = (
+                f"if each `{outer.per.name}` has its own units of these names, name them apart; mixtures that are tied "
+                "together are not built for units that cross"
+            )
+            _check_within(design, outer.per.leaf, per, f"the component of `{outer.name}`", mend)
 
 
 def _check_latent(design: Design, latent: Latent) -> None:

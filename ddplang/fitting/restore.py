@@ -38,12 +38,13 @@ def _suits(sampler: Sampler, state: State) -> bool:
     if any((state[name].shape, state[name].dtype) != (each.shape, each.dtype) for name, each in fresh.items()):
         return False
     sampler.restore(state)
-    is_sound = all(map(_is_sound, sampler.mixtures)) and all(move.is_sound() for move in sampler.sweep.moves)
+    kinds = [len((each.mixture.home or each.mixture).head) + 1 for each in sampler.plan.mixtures]
+    is_sound = all(map(_is_sound, sampler.mixtures, kinds)) and all(move.is_sound() for move in sampler.sweep.moves)
     sampler.restore(fresh)
     return is_sound
 
 
-def _is_sound(mix: Mixture) -> bool:
+def _is_sound(mix: Mixture, kinds: int) -> bool:
     values = mix.chain.memory.values
     return bool(
         0 <= mix.used <= mix.capacity
@@ -51,5 +52,5 @@ def _is_sound(mix: Mixture) -> bool:
         and ((mix.offset >= 0) & (mix.offset + mix.width <= len(values))).all()
         and ((mix.allocations >= -1) & (mix.allocations < mix.capacity)).all()
         and ((mix.companions >= 0) & (mix.companions < mix.units)).all()
-        and np.isin(values[mix.offset[mix.order[: mix.used]] + KIND], np.arange(mix.heads + 1)).all()
+        and np.isin(values[mix.offset[mix.order[: mix.used]] + KIND], np.arange(kinds)).all()
     )

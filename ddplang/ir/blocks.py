@@ -10,6 +10,8 @@ from ddplang.diagnostics import model_error
 from ddplang.families.bounded import Beta
 from ddplang.families.multivariate import Dirichlet
 from ddplang.ir.columns import column_in
+from ddplang.ir.combinations import ByComponent, MixtureName, plain
+from ddplang.ir.dependence import mixtures_in, mixtures_of
 from ddplang.ir.domains import Order, Positions
 from ddplang.ir.entries import lower_entries
 from ddplang.ir.expressions import arguments_of, lower, settled
@@ -20,6 +22,7 @@ from ddplang.ir.linear import lower_linear
 from ddplang.ir.locations import common_locations
 from ddplang.ir.mass_levels import lower_levels
 from ddplang.ir.model import MAX_COMPONENTS, Along, Column, HeadComponent, Mixture, Process, Quantity, Tail, flattened
+from ddplang.ir.nesting import combination_of_stick, lower_by_component
 from ddplang.ir.processes import lower_process
 from ddplang.ir.scope import Choice, Entry, Scope, duplicate, unknown
 from ddplang.symbolic.expr import ELEMENT, ONE, STICK_INDEX, Expr, exp, total
@@ -28,7 +31,8 @@ from ddplang.syntax import tree
 
 
 def declare(declaration: tree.Declaration, scope: Scope) -> None:
-    scope.declare(declaration.name, partial(_lower_declaration, declaration, scope), bool(declaration.inputs))
+    lowered = partial(lower_by_component, declaration, scope, _lower_declaration)
+    scope.declare(declaration.name, lowered, bool(declaration.inputs))
 
 
 def _lower_declaration(declaration: tree.Declaration, scope: Scope) -> Any:
@@ -73,10 +77,10 @@ def plain_column(name: tree.Name, scope: Scope, may_be_set: bool = False) -> Col
 
 
 def _argument(node: tree.Node, caller: Scope) -> Any:
-    """Beside values, a def may be handed an order or a process by name."""
+    """Beside values, a def may be handed an order, a process or a mixture by name."""
     if isinstance(node, tree.Name) and caller.find(node.text):
         binding = caller.lookup(node)
-        if isinstance(binding, Order | Process):
+        if isinstance(binding, Order | Process | ByComponent | MixtureName):
             return binding
     return lower(node, caller)
 
@@ -102,18 +106,18 @@ class MixtureBuilder:
             parts = inner
         self.parts = parts
         has_tail = bool(parts or tail or not self.head)
-        for keyword, example in (("locations", "{ mu ~ Normal(0, 1) }"), ("masses", "dirichlet(1)")):
-            if has_tail and keyword not in parts:
-                message = f"`{node.name.text}` has no {keyword}"
-                raise top.type_error(message, node.name, "a mixture needs both", f"add `{keyword} {example}`")
+        if has_tail and "masses" not in parts:
+            message, note = f"`{node.name.text}` has no masses", "they say how likely each component is"
+            raise top.type_error(message, node.name, note, "add `masses dirichlet(1)`")
 
         self.kinds: list[tuple[str, Scope]] = []
         for component in self.head.components if self.head else ():
             scope = self._block(component.body, top.child(prefix=f"{component.name.text}."))
-            self._name_namespace(component.name, scope.entries)
+            self._name_namespace(component.name, self, scope.entries)
             self.kinds.append((component.name.text, scope))
         if has_tail:
-            self.kinds.append(("the tail", self._block(parts["locations"].content, top.child(mixture=index))))
+            locations = parts["locations"].content if "locations" in parts else ()
+            self.kinds.append(("the tail", self._block(locations, top.child(mixture=index))))
             self.masses = top.child(mixture=index, in_masses=True)
             if not isinstance(parts["masses"].content, tree.Clause):
                 self.masses = self._block(parts["masses"].content, self.masses)
@@ -122,10 +126,11 @@ class MixtureBuilder:
             for name, entry in scope.entries.items():
                 if name not in self.locations.entries and (name != "V" or label == "the tail"):
                     self.locations.declare(entry.name, partial(self._location, name), entry.is_process, checked=False)
-        self._name_namespace(node.name, self.locations.entries)
+        named = tuple(component.name.text for component in self.head.components) if self.head else ()
+        self._name_namespace(node.name, MixtureName(node.name.text, index, named), self.locations.entries)
 
-    def _name_namespace(self, name: tree.Name, members: dict[str, Entry]) -> None:
-        self.top.declare(name, lambda: self)
+    def _name_namespace(self, name: tree.Name, binding: object, members: dict[str, Entry]) -> None:
+        self.top.declare(name, lambda: binding)
         self.top.collector.namespaces[name.text] = members
 
     def _parts(self, parts: Sequence[tree.Node]) -> dict[str, tree.Part]:
@@ -196,13 +201,18 @@ class MixtureBuilder:
 
     def _stick(self, scope: Scope) -> Expr:
         entry = scope.entries["V"]
-        binding = entry.resolve()
+        binding = plain(entry.resolve())
         stick = binding.value if isinstance(binding, Process) else binding
         if not isinstance(stick, Expr):
             note = "a stick is the share that one component takes of the mass that is left"
             raise scope.type_error("`V` must be a single number", entry.name, note, "write `V ~ Beta(1, 1)`")
-        locations = sorted(v.name for v in stick.sources("variable") if v.mixture is not None and not v.in_masses)
-        if locations or stick.sources("kind"):
+        if not scope.in_masses and mixtures_in([stick]) - {self.index}:
+            note, mend = "only the sticks of a tail can", "let the head's stick be the same for all of its components"
+            raise scope.type_error("a head's `V` that depends on another mixture is not built", entry.name, note, mend)
+        locations = sorted(
+            v.name for v in stick.sources("variable") if self.index in mixtures_of(v) and not v.in_masses
+        )
+        if locations or self.index in stick.sources("kind"):
             message = f"`V` uses the location `{locations[0]}`" if locations else "`V` uses a location"
             note = "sticks and locations are drawn independently"
             raise scope.type_error(message, entry.name, note, "declare what it needs in `masses`")
@@ -255,7 +265,8 @@ class MixtureBuilder:
             assert isinstance(part.content, tree.Node)
             limit = settled(part.content, self.top, "the number of components")
             self.top.require(limit, Interval.closed(1, MAX_COMPONENTS, whole=True), "`components`", part.span)
-        return Tail(self._stick(self.masses), limit, "null" in self.parts, masses.span)
+        stick, has_null = self._stick(self.masses), "null" in self.parts
+        return Tail(stick, limit, has_null, masses.span, combination=combination_of_stick(stick, self.masses))
 
     def build(self) -> Mixture:
         node, head = self.node, self.head

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from graphlib import TopologicalSorter
 
-from ddplang.ir.model import Column, Kernel, Program, Unobserved
+from ddplang.ir.model import Column, Kernel, Program, Unobserved, Variable
 from ddplang.ir.units import ROW
 from ddplang.symbolic.expr import Expr
 
@@ -58,8 +58,23 @@ def reads_latents(program: Program, node: Expr) -> bool:
 
 def mixtures_in(nodes: Iterable[Expr]) -> set[int]:
     leaves = {leaf for node in nodes for leaf in node.leaves}
-    owners = {leaf.data.mixture for leaf in leaves if leaf.op == "variable"} - {None}
+    owners = {index for leaf in leaves if leaf.op == "variable" for index in mixtures_of(leaf.data)}
     return owners | {leaf.data for leaf in leaves if leaf.op == "kind"}
+
+
+def mixtures_of(variable: Variable) -> frozenset[int]:
+    """Those whose components decide which of its values a row has."""
+    if variable.combination:
+        return variable.combination.members
+    return frozenset(() if variable.mixture is None else (variable.mixture,))
+
+
+def with_outer(program: Program, mixtures: Iterable[int]) -> set[int]:
+    """These mixtures, and all that their masses depend on."""
+    found = list(mixtures)
+    for index in found:
+        found += program.mixtures[index].masses_given
+    return set(found)
 
 
 def modelled_covariates(program: Program) -> set[Column]:

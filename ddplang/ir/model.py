@@ -13,6 +13,7 @@ from ddplang.families.base import Distribution, Scale
 from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import ArrayLaw, Dirichlet, MvNormal
 from ddplang.families.own import OwnFamily
+from ddplang.ir.combinations import Combination, Nest
 from ddplang.ir.domains import Axis, Blocks, Domain, Entries, Indexed, Levels, Order
 from ddplang.ir.joint import JointLaw
 from ddplang.symbolic.arrays import Matrix
@@ -89,6 +90,7 @@ class Variable:
     domain: Domain | None = None
     size: int = 1
     scale: Scale = "identity"
+    combination: Combination | None = None  # then `mixture` is its index
 
     def __repr__(self) -> str:
         return self.name
@@ -201,6 +203,7 @@ class Tail:
     span: Span
     components: Expr | None = None  # K, where the masses are Dirichlet(a) on K components
     shape: Expr = ONE  # and a
+    combination: Combination | None = None  # each of which has a stick, where the masses depend on other mixtures
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,14 +229,26 @@ class Mixture:
     span: Span
     locations: tuple[Quantity, ...] = ()  # what describes a component, whatever its kind
     levels: tuple[MassLevel, ...] = ()  # from the outermost groups to the innermost
+    combination: Combination | None = field(default=None, kw_only=True)  # if it is the hidden mixture that keeps those
+    home: Mixture | None = field(default=None, kw_only=True)  # which then takes its kinds from this member
 
     @property
     def kind(self) -> Expr:
-        return Expr("kind", data=self.index)
+        return Expr("kind", data=(self.home or self).index)
 
     @property
     def kinds(self) -> range:
-        return range(len(self.head) + bool(self.tail))
+        return self.home.kinds if self.home else range(len(self.head) + bool(self.tail or self.combination))
+
+    @property
+    def stick_owner(self) -> int:
+        """The mixture whose slots hold its sticks."""
+        return self.tail.combination.index if self.tail and self.tail.combination else self.index
+
+    @property
+    def masses_given(self) -> list[int]:
+        """The other mixtures that its masses depend on."""
+        return sorted(self.tail.combination.members - {self.index}) if self.tail and self.tail.combination else []
 
     @property
     def sticks(self) -> list[Expr]:
@@ -380,6 +395,7 @@ class Program:
     latents: tuple[Latent, ...]
     unobserved: tuple[Unobserved, ...]
     vectors: dict[str, tuple[Along, ...]] = field(default_factory=dict, kw_only=True)  # as `readable`, for these
+    nests: tuple[Nest, ...] = field(default=(), kw_only=True)
     unrolled_from: Program | None = field(default=None, kw_only=True)  # see `ddplang.ir.unrolling`
 
     @property
@@ -400,6 +416,19 @@ class Program:
     def with_laws(self) -> tuple[Kernel | Latent, ...]:
         """All that give a row its values."""
         return (*self.kernels, *self.latents)
+
+    @property
+    def combinations(self) -> list[Combination]:
+        return sorted((each for nest in self.nests for each in nest.combinations), key=lambda each: each.index)
+
+    @property
+    def outermost_first(self) -> list[int]:
+        """The mixtures, each after any that it lies within."""
+        alone = [each.index for each in self.mixtures if not self.nest_of(each.index)]
+        return alone + [index for nest in self.nests for index in nest.mixtures]
+
+    def nest_of(self, index: int) -> Nest | None:
+        return next((nest for nest in self.nests if index in nest), None)
 
     def plain(self, columns: Iterable[Column]) -> set[Column]:
         """With the columns of each set in its place, if they have been unrolled."""

@@ -12,6 +12,7 @@ from ddplang.families.base import Distribution
 from ddplang.families.multivariate import ArrayLaw, Elliptical
 from ddplang.families.positive import LogNormal
 from ddplang.ir.categories import Cuts
+from ddplang.ir.combinations import Combination
 from ddplang.ir.likelihood import Piece, copies_in_unit, first_in_unit, head_pieces, log_stored_density, row_pieces
 from ddplang.ir.model import HeadComponent, Mixture, Program, Unobserved, Variable
 from ddplang.ir.units import is_sampled
@@ -61,9 +62,21 @@ class Term:
 
 
 def components_of(program: Program) -> tuple[Mixture, ...]:
-    """A model with no mixture is sampled as a mixture of one fixed component."""
-    span = program.kernels[0].span
-    return program.mixtures or (Mixture("", 0, None, (HeadComponent("", ONE, span),), None, None, span),)
+    """A model with no mixture is sampled as one of a fixed component. Combinations follow the declared mixtures."""
+    span, hidden = program.kernels[0].span, [_keeping(each, program) for each in program.combinations]
+    return (*program.mixtures, *hidden) or (Mixture("", 0, None, (HeadComponent("", ONE, span),), None, None, span),)
+
+
+def _keeping(combination: Combination, program: Program) -> Mixture:
+    nest = program.nest_of(combination.index)
+    assert nest
+    members = [program.mixtures[index] for index in nest.mixtures if index in combination.members]
+    home = None if combination.home is None else program.mixtures[combination.home]
+    name = f"{home.name} by " if home else "by "
+    name += " and ".join(each.name for each in members if each is not home)
+    return Mixture(
+        name, combination.index, members[-1].per, (), None, None, members[-1].span, combination=combination, home=home
+    )
 
 
 def of_kind(value: Expr, mixture: Mixture, kind: int) -> Expr:
@@ -89,9 +102,9 @@ def prior_factor(variable: Variable, mixtures: Sequence[Mixture]) -> Factor:
         value = law.log_density(variable.leaf)
     site = Site(sites.SHARED)
     if variable.mixture is not None:
-        site = Site(
-            sites.STICKS if variable.in_masses else sites.ATOMS, variable.mixture, len(mixtures[variable.mixture].head)
-        )
+        home = variable.combination.home if variable.combination else variable.mixture
+        tail = 0 if home is None else len(mixtures[home].head)
+        site = Site(sites.STICKS if variable.in_masses else sites.ATOMS, variable.mixture, tail)
     return Factor(site, value, over, prior_of=variable, normal=normal)
 
 
@@ -109,16 +122,21 @@ class Posterior:
         """`pieces` may give the rows' terms in other coordinates."""
         self.program, self.ranges, self.pieces = program, ranges, pieces or row_pieces(program)
         self.mixtures = components_of(program)
-        self.urns = [
-            pitman_yor(mixture.tail, ranges) if mixture.tail and (use_urns or mixture.tail.components) else None
-            for mixture in self.mixtures
-        ]
+        self.urns = [self._urn(mixture, use_urns) for mixture in self.mixtures]
         # An urn's sticks are integrated out.
         self.variables = [v for v in program.variables if not (v.in_masses and self.urns[v.mixture or 0])]
         idle = {variable: _idle_factor(variable, each) for each in program.unobserved for variable in each.variables}
         self.factors = [idle.get(variable) or prior_factor(variable, self.mixtures) for variable in self.variables]
         for mixture, urn in zip(self.mixtures, self.urns, strict=True):
             self.factors += self._mixture_factors(mixture, urn)
+
+    def _urn(self, mixture: Mixture, is_wanted: bool) -> tuple[Expr, Expr] | None:
+        """An inner mixture is summed over its listed components, and an urn with a discount has too many to list."""
+        tail, nest = mixture.tail, self.program.nest_of(mixture.index)
+        if tail is None or tail.combination or not (is_wanted or tail.components):
+            return None
+        urn, is_inner = pitman_yor(tail, self.ranges), nest and nest.outside(mixture.index)
+        return None if urn and is_inner and urn[1] is not ZERO and not tail.components else urn
 
     def _mixture_factors(self, mixture: Mixture, urn: tuple[Expr, Expr] | None) -> list[Factor]:
         # A sum over rows counts every copy, but a unit picks its component once.
@@ -137,7 +155,7 @@ class Posterior:
             factors.append(Factor(Site(sites.PARTITION, mixture.index, tail), Expr("partition", *parameters)))
         if mixture.tail and not urn:
             for site_kind, value in ((sites.WON, log(mixture.tail.stick)), (sites.LOST, log1m(mixture.tail.stick))):
-                site = Site(site_kind, mixture.index, tail)
+                site = Site(site_kind, mixture.stick_owner, tail)
                 factors.append(Factor(site, value * tables / copies, "rows", first_in_unit(mixture)))
         return factors
 

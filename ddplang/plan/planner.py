@@ -18,7 +18,7 @@ from ddplang.plan import sites
 from ddplang.plan.choosing import CARRIED, plan_updates
 from ddplang.plan.collapsing import Collapsible, collapsible, paired_updates
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
-from ddplang.plan.factors import Factor, Posterior, piece_of_kind
+from ddplang.plan.factors import Factor, Posterior, Term, joint_terms, piece_of_kind
 from ddplang.plan.rolling import Rolling
 from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, size_of
 from ddplang.plan.summed_out import counter_of, log_priors, stick_slopes, walkers_of
@@ -49,6 +49,14 @@ class MixturePlan:
     indicators: dict[Variable, Variable]  # of the continuous slabs among its locations
     walkers: tuple[Variable, ...]  # the shared variables that take part in the summed-out moves
     covariates: frozenset[Column]  # that its locations are processes over
+    conditionals: tuple[tuple[Term, ...], ...] = ()  # in a nest, the log densities of a slot's locations and stick
+
+    @property
+    def plain_stick(self) -> Variable | None:
+        """The variable, kept as its log odds, that is the whole stick."""
+        read = self.mixture.tail.stick.sources("variable") if self.mixture.tail else ()
+        plain = (each for each in read if each.in_masses and each.scale == "logit" and not each.is_array)
+        return next((each for each in plain if [each.from_stored(each.leaf)] == self.mixture.sticks[-1:]), None)
 
     @property
     def exact_process(self) -> Variable | None:
@@ -109,12 +117,18 @@ class Plan:
         """The variables, and the vectors that runs of them make."""
         return (*self.variables, *self.rolling.members)
 
+    @property
+    def links(self) -> dict[int, tuple[int, ...]]:
+        """For each mixture of combinations, those whose slots its own point to."""
+        return {each.index: each.links(nest.combinations) for nest in self.program.nests for each in nest.combinations}
+
     def routines(self) -> Iterator[Routine]:
         updates = list(self.updates)
         for each in self.mixtures:
             yield from (*each.log_likelihoods, *each.log_shares, *each.labelled_log_shares, *each.routines.values())
             yield from each.covered_log_shares
             yield from [each.crossed.routine] if each.crossed else ()
+            yield from (term.routine for terms in each.conditionals for term in terms if term.routine)
             updates += each.updates + each.stick_updates + (each.collapsible.updates if each.collapsible else ())
         if self.unobserved:
             yield from self.unobserved.routines()
@@ -135,7 +149,7 @@ def make_plan(program: Program, without: Collection[str] = (), drawn: Collection
     shared = [variable for variable in program.variables if variable.mixture is None]
     rolling = Rolling.of(posterior)
     mixtures = tuple(_plan_mixture(mixture, posterior, rolling, without) for mixture in posterior.mixtures)
-    partners = [update for mixture in mixtures for update in mixture.updates + mixture.stick_updates]
+    partners = [update for each in mixtures[: len(program.mixtures)] for update in each.updates + each.stick_updates]
     return Plan(
         program,
         tuple(posterior.variables),
@@ -152,7 +166,7 @@ def make_plan(program: Program, without: Collection[str] = (), drawn: Collection
 def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, without: Collection[str]) -> MixturePlan:
     index, name, urn = mixture.index, mixture.name, posterior.urns[mixture.index]
     variables = [variable for variable in posterior.variables if variable.mixture == index]
-    kinds = [*(component.name for component in mixture.head), name][: len(mixture.kinds)]
+    kinds = [*(component.name for component in (mixture.home or mixture).head), name][: len(mixture.kinds)]
     likelihoods, shares, labelled_shares = [], [], []
     for kind, label in enumerate(kinds):
         kernel = [piece_of_kind(piece, mixture, kind) for piece in row_pieces(posterior.program)]
@@ -179,7 +193,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
 
     routines = {"draw": prior_draws(f"draw_{name}", index, variables)}
     counter, stick_reads, walkers = None, list[Variable](), list[Variable]()
-    if mixture.tail or mixture.levels:
+    if mixture.tail or mixture.levels or mixture.combination:
         routines["log_prior"] = summed("log_prior", "Of a component's locations.", sites.ATOMS)
         routines["log_prior_in_use"] = summed("log_prior_in_use", "The same, without idle slabs.", sites.ATOMS, in_use)
     if has_entry := entering(posterior.program):
@@ -197,12 +211,13 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
         if counter := counter_of(mixture, posterior):
             routines["log_counter_prior"] = log_priors("log_prior_count", [counter], posterior)
     elif mixture.tail:
-        logs = (Put(0, log(mixture.tail.stick)), Put(1, log1m(mixture.tail.stick)))
-        routines["log_sticks"] = Routine(f"log_sticks_{name}", "log(V) and log(1 - V) in each row.", index, logs)
+        logs, owner = (Put(0, log(mixture.tail.stick)), Put(1, log1m(mixture.tail.stick))), mixture.stick_owner
+        routines["log_sticks"] = Routine(f"log_sticks_{name}", "log(V) and log(1 - V) in each row.", owner, logs)
         stick = mixture.tail.stick
         value, what = (stick.args[0], "The log odds of V") if stick.op == "logistic" else (stick, "V")
-        routines["sticks"] = Routine(f"sticks_{name}", f"{what} in each row.", index, (Put(0, value),))
+        routines["sticks"] = Routine(f"sticks_{name}", f"{what} in each row.", owner, (Put(0, value),))
         stick_reads, routines["stick_slopes"] = stick_slopes(mixture)
+    if mixture.combination or (mixture.tail and not urn):
         routines["log_stick_prior"] = summed("log_stick_prior", "Of a stick's variables.", sites.STICKS)
         routines["log_won"] = summed("log_won", "Of rows that a stick took.", sites.WON)
         routines["log_lost"] = summed("log_lost", "Of rows that passed a stick by.", sites.LOST)
@@ -214,6 +229,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
     sticks = plan_updates(rolling.variables([each for each in variables if each.in_masses]), rolled, without)
     lone = CARRIED not in without and is_lone_field(mixture, posterior) and atoms[0].exact
     processes = [each for each in posterior.program.processes if each.mixture == index]
+    blocks = [[each for each in variables if each.in_masses is part] for part in (False, True)]
     of_locations = [each for each in processes if not any(v.in_masses for v in each.value.sources("variable"))]
     return MixturePlan(
         mixture=mixture,
@@ -237,6 +253,10 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
         walkers=tuple(walkers),
         covariates=frozenset(
             column for each in of_locations for node in each.inputs for column in node.sources("column")
+        ),
+        conditionals=tuple(
+            joint_terms(block[0], posterior.touching(block)) if block else ()
+            for block in blocks * bool(posterior.program.nest_of(index))
         ),
     )
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from ddplang.design.bind import columns_in, covariates, recording_columns
 from ddplang.diagnostics import UsageError
-from ddplang.ir.dependence import ancestors, mixtures_in, parents, with_ancestors
+from ddplang.ir.dependence import ancestors, mixtures_in, parents, with_ancestors, with_outer
 from ddplang.ir.entry import entering
 from ddplang.ir.model import Column, Program
 from ddplang.ir.units import ROW
@@ -25,7 +25,7 @@ def _reach(program: Program, name: str) -> tuple[list[Expr], set[object]]:
     arguments = (target.law if target else own[0].law).arguments
     nodes = with_ancestors(program, arguments)
     itself = parents(program, [target.value]) if target and target.value else own
-    return nodes, {*mixtures_in(nodes), *ancestors(program, arguments), *itself}
+    return nodes, {*with_outer(program, mixtures_in(nodes)), *ancestors(program, arguments), *itself}
 
 
 def read_by(program: Program, responses: Collection[str], named: Collection[str] = ()) -> set[Column]:

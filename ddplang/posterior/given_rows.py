@@ -12,7 +12,7 @@ import numpy as np
 
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError
-from ddplang.ir.dependence import ancestors, in_order, mixtures_in, modelled_covariates
+from ddplang.ir.dependence import ancestors, in_order, mixtures_in, modelled_covariates, with_outer
 from ddplang.ir.likelihood import presence
 from ddplang.ir.model import Column, Kernel, Program, Unobserved
 from ddplang.ir.units import ROW, is_by_row, is_sampled
@@ -117,7 +117,8 @@ def draws_given(
     """With shape (draw, row, value). The design holds every response, and all but the `given` ones are blank."""
     (program, kernels), pinned = _weighing(design, given), pinned_units(fitted, design)
     laws = (argument for giver in in_order(program) for argument in giver.law.arguments)
-    involved = [fitted.program.mixtures[index] for index in sorted(mixtures_in(laws)) if (pinned[index] < 0).any()]
+    read = with_outer(program, mixtures_in(laws))
+    involved = [program.mixtures[k] for k in program.outermost_first if k in read and (pinned[k] < 0).any()]
     involved.sort(key=lambda mixture: not mixture.per)
     columns = [mixture.per for mixture in involved if mixture.per]
     units = (replicas := _replicas(design, program, columns)).units

@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from ddplang.codegen.layout import Places
+from ddplang.codegen.layout import Places, header_size
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError
 from ddplang.ir.domains import Blocks, Levels
 from ddplang.ir.model import MAX_COMPONENTS
 from ddplang.native.jit import Entry
 from ddplang.plan.routines import Put, Routine
-from ddplang.plan.sites import SLOT_HEADER
 from ddplang.posterior.compiled import quantiles, reading
 from ddplang.posterior.compiled.bootstrap import Resampling
 from ddplang.posterior.compiled.group_masses import stored_masses
 from ddplang.posterior.compiled.loading import LOG_MEAN, Request, Stored
+from ddplang.posterior.compiled.nested import Nested
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import Points, pinned_units
 from ddplang.posterior.quadrature import LOG_WEIGHT, Rule, at_nodes, fine_enough
@@ -90,7 +90,8 @@ class Reader:
         fitted = self.fitted
         stored = places_for(fitted.problem.plan, fitted.design)
         sources = np.full(places.width[owner], -1)
-        sources[: 0 if owner is None else SLOT_HEADER] = np.arange(0 if owner is None else SLOT_HEADER)
+        header = 0 if owner is None else header_size(fitted.problem.plan.links, owner)
+        sources[:header] = np.arange(header)
         for variable in fitted.problem.plan.variables:
             if variable.mixture == owner and variable.levels and isinstance(variable.domain, Levels | Blocks):
                 known = dict(zip(fitted.design.cells(variable.domain), stored.of(variable), strict=True))
@@ -138,6 +139,8 @@ class Reader:
         )
         return engine, Request(
             chain=engine.chain,
+            is_nested=bool(problem.plan.links),
+            nesting=Nested(engine, stored, self.fields.get("target", 0)) if problem.plan.links else None,
             routine=self.module.entry(self.routine).address,
             stored=stored,
             trace=samples.trace.ravel(),

@@ -37,7 +37,7 @@ Part = TypeVar("Part")
 
 
 def places_for(plan: Plan, design: Design) -> Places:
-    return place(plan.placed, len(plan.mixtures), design.size_of, plan.rolling)
+    return place(plan.placed, len(plan.mixtures), design.size_of, plan.rolling, plan.links)
 
 
 def known_value(design: Design, node: Expr) -> np.ndarray:

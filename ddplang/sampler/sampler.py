@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import starmap
 
 import numpy as np
 
 from ddplang.diagnostics import SamplingError
 from ddplang.ir.domains import Points
 from ddplang.native.random import fold
+from ddplang.sampler import nested_schedule
 from ddplang.sampler.adapt import Phase
 from ddplang.sampler.moves.allocation import Allocation
 from ddplang.sampler.moves.gibbs import RedrawMasses
@@ -39,10 +41,11 @@ class Sampler(Assembly):
 
     def _turns(self) -> Sequence[Turn]:
         settings = [Setting(self.plan, mix.index, self.problem) for mix in self.mixtures]
-        turns = [Turn(LookAhead, each) for each in settings if LookAhead.is_needed(each)]
-        turns += [Turn(RedrawMasses, each) for each in settings if each.mixture.mixture.levels]
-        turns += [Turn(Allocation, each) for each in settings]
-        return [Turn(Restart, settings[0]), *turns]
+        alone = [each for each in settings if not self.plan.program.nest_of(each.index)]
+        turns = [Turn(LookAhead, each) for each in alone if LookAhead.is_needed(each)]
+        turns += [Turn(RedrawMasses, each) for each in alone if each.mixture.mixture.levels]
+        turns += [Turn(Allocation, each) for each in alone]
+        return [Turn(Restart, settings[0]), *turns, *starmap(Turn, nested_schedule.allocations(self.plan, settings))]
 
     def tune(self, phase: Phase) -> None:
         """Sets the rate of each move. Those that redraw what is stale are never skipped."""

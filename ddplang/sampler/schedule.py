@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import starmap
 from typing import NamedTuple
 
 from ddplang.plan.explain import Explanation, Step, process_steps
 from ddplang.plan.planner import Plan
+from ddplang.sampler import nested_schedule
 from ddplang.sampler.moves.allocation import Allocation
 from ddplang.sampler.moves.collapsed_allocation import CollapsedAllocation
 from ddplang.sampler.moves.entry_walk import EntryWalk
@@ -59,7 +61,9 @@ def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
     first, last = ((), (LookAhead, Allocation)) if plan.unobserved else ((LookAhead, Allocation), ())
     if settings[0].has_entry:  # the unseen rows are drawn with the allocations, and summed out at the end
         first, last = (LookAhead, Unseen), (EntryWalk,)
-    for setting in settings:
+    yield from starmap(Turn, nested_schedule.opening(plan, settings))
+    alone = [setting for setting in settings if not plan.program.nest_of(setting.index)]
+    for setting in alone:
         yield from (Turn(kind, setting) for kind in (*first, SeatTables, SplitMerge, Transfer, Exchange))
         yield from (Turn(kind, setting) for kind in (SequentialSplit, CollapsedAllocation))
         if setting.mixture.has_lone_field:
@@ -75,9 +79,11 @@ def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
     yield from (Turn(kind, settings[0]) for kind in (UpdateUnobserved, SliceUnobserved, UpdateShared, Standardise))
     yield from (Turn(UpdateLocationsStandard, setting) for setting in settings)
     yield Turn(UpdateSharedStandard, settings[0])
+    yield from starmap(Turn, nested_schedule.redrawing(plan, settings))
     yield from (
-        Turn(kind, setting) for setting in settings for kind in (RedrawMasses, Jumps, StickWalks, GroupJumps, *last)
+        Turn(kind, setting) for setting in alone for kind in (RedrawMasses, Jumps, StickWalks, GroupJumps, *last)
     )
+    yield from starmap(Turn, nested_schedule.allocations(plan, settings) if plan.unobserved else ())
     yield Turn(Restore, settings[0])
 
 

@@ -20,6 +20,7 @@ from ddplang.sampler.moves.gibbs import UpdateLocations
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
 from ddplang.sampler.moves.standard import Restore, SliceUnobserved, Standardise, UpdateUnobserved
 from ddplang.sampler.moves.tables import ReadOthers, SortUnits
+from ddplang.sampler.nested_schedule import seed_nests, settle_nests
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import Mixture
 
@@ -65,7 +66,8 @@ class Restart(Move):
 
 def start_chain(engine: Assembly, rng: np.random.Generator, number: int) -> None:
     chain = engine.chain
-    labels = [_partition(engine, rng, mix, _CLUSTERS[number % len(_CLUSTERS)]) for mix in engine.mixtures]
+    choosing = [mix for mix in engine.mixtures if mix.index not in engine.plan.links]
+    labels = [_partition(engine, rng, mix, _CLUSTERS[number % len(_CLUSTERS)]) for mix in choosing]
     if engine.plan.unobserved:
         engine.part(Standardise, 0).install()  # each unobserved value then starts at the centre of its law
     # The best of a few prior draws, or the first that the data allow. A count of keys replays each.
@@ -82,8 +84,9 @@ def start_chain(engine: Assembly, rng: np.random.Generator, number: int) -> None
         for kind in (Restore, *(UpdateUnobserved, SliceUnobserved) * 3):
             if kind.is_needed(Setting(engine.plan, 0, None)):
                 engine.part(kind, 0).step()
+    settle_nests(engine)
     for mix, plan in list(zip(engine.mixtures, engine.plan.mixtures, strict=True)) * 3:
-        if plan.mixture.tail:
+        if plan.mixture.tail and not engine.plan.program.nest_of(mix.index):
             sort_afresh(engine, mix.index)
             for _ in range(_SETTLING_SCANS if _is_wide(engine, mix) else 1):
                 engine.part(UpdateLocations, mix.index).step()
@@ -131,15 +134,16 @@ def _partition(engine: Assembly, rng: np.random.Generator, mix: Mixture, cluster
 
 def _seed(engine: Assembly, labels: Sequence[np.ndarray]) -> float:
     engine.part(Restart, 0).step()
-    for mix, wanted in zip(engine.mixtures, labels, strict=True):
+    for mix, wanted in zip(engine.mixtures, labels, strict=False):
         mix.allocations = z = np.minimum(wanted, mix.heads + masses_of(engine, mix.index).most_clusters() - 1).astype(
             int
         )
         mix.used = max(mix.heads, int(z.max()) + 1) + mix.has_null
         mix.add_slots(mix.used * (mix.used >= mix.capacity))
         mix.order[:], mix.count[:] = np.arange(mix.capacity), np.bincount(z, mix.copies[: mix.units], mix.capacity)
+    seed_nests(engine)
     total = 0.0
-    for mix in engine.mixtures:
+    for mix in (each for each in engine.mixtures if not engine.plan.program.nest_of(each.index)):
         sort_afresh(engine, mix.index)
         total = seed_locations(mix, masses_of(engine, mix.index).is_ordered)
     return total

@@ -34,7 +34,8 @@ class Store(Struct):
     def __init__(self, engine: Assembly, index: int) -> None:
         self._callback, tracked = Callback(self._double), engine.units[index].tracked
         super().__init__(masses=masses_of(engine, index), tracked=tracked, tracked_count=len(tracked))
-        self.keeps_all, self.width = engine.has_unseen, 1 + self.masses.mix.width + self.masses.kept_size
+        self.keeps_all = engine.has_unseen or index in engine.plan.links
+        self.width = 1 + self.masses.mix.width + self.masses.kept_size
         self.numbers, self.grow = np.zeros(0), self._callback.address
 
     def _double(self, _: int) -> float:
@@ -60,6 +61,7 @@ class Store(Struct):
             out[CLUSTERS] += mix.count[slot] > 0
             self.numbers[self.size] = mix.log_weight[slot]
             copy(mix.values(slot), shifted(self.numbers, self.size + 1), mix.width)
+            self.masses.as_stored(shifted(self.numbers, self.size + 1))
             self.masses.keep(slot, shifted(self.numbers, self.size + 1 + mix.width))
             self.size += self.width
         for k in range(self.tracked_count):

@@ -10,7 +10,7 @@ import xarray as xr
 
 from ddplang.design.group_tree import fitted_groups
 from ddplang.plan.planner import MixturePlan
-from ddplang.plan.sites import INDEX, KIND
+from ddplang.plan.sites import INDEX, KIND, LINK, SLOT_HEADER
 from ddplang.posterior.fitted import Fitted
 from ddplang.sampler.problem import Problem
 from ddplang.sampler.samples import CLUSTERS, LOG_REST, SLOTS, SUMMARY, Samples
@@ -40,6 +40,12 @@ def _group_names(problem: Problem, index: int) -> list[str]:
     return [f"{mixture.levels[depth].column.name}={label}" for depth, label in fitted_groups(problem.design, mixture)]
 
 
+def _links(problem: Problem, index: int) -> dict[str, int]:
+    """Where a combination of components has its place among those of each mixture that it reads."""
+    linked = (problem.plan.mixtures[other].mixture.name for other in problem.plan.links.get(index, ()))
+    return {f"in:{legal_name(name)}": SLOT_HEADER + LINK * j for j, name in enumerate(linked)}
+
+
 def sample_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
     problem, samples = fitted.problem, fitted.samples
     trace = fitted.by_chain(samples.trace)
@@ -50,7 +56,8 @@ def sample_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
         group = variables_group(problem, index, rows[:, 1:], ("component",)).assign(
             {name: (BY_DRAW, summary[..., place].astype(kind)) for name, (place, kind) in _BY_DRAW.items()}
         )
-        group = group.assign({name: ("component", rows[:, 1 + at].astype(int)) for name, at in _BY_COMPONENT.items()})
+        header = _BY_COMPONENT | _links(problem, index)
+        group = group.assign({name: ("component", rows[:, 1 + at].astype(int)) for name, at in header.items()})
         group = group.assign(log_mass=("component", rows[:, 0]))
         if named := _group_names(problem, index):
             group = group.assign({_BY_GROUP: (("component", "by:group"), rows[:, -len(named) :])})
@@ -76,7 +83,7 @@ def read_samples(problem: Problem, groups: Mapping[str, xr.Dataset]) -> Samples:
         for name, (place, _) in _BY_DRAW.items():
             summary[:, place] = group[name].values.ravel()
         blocks = read_blocks(problem, index, group, group.sizes["component"])
-        for name, place in _BY_COMPONENT.items():
+        for name, place in (_BY_COMPONENT | _links(problem, index)).items():
             blocks[:, place] = group[name].values
         tracked = _tracked_rows(problem, index)
         positions = summary[:, SUMMARY : SUMMARY + len(tracked)]
@@ -86,6 +93,11 @@ def read_samples(problem: Problem, groups: Mapping[str, xr.Dataset]) -> Samples:
         by_group = [in_order(group[_BY_GROUP], named)] if (named := _group_names(problem, index)) else []
         components.append(np.column_stack([group["log_mass"].values, blocks, *by_group]))
     samples = Samples(layout, trace, keys, tuple(components))
+    for index, linked in problem.plan.links.items():
+        for other, place in zip(linked, _links(problem, index).values(), strict=True):
+            counts = np.repeat(np.diff(samples.firsts[other]), np.diff(samples.firsts[index]))
+            if not ((components[index][:, 1 + place] >= 0) & (components[index][:, 1 + place] < counts)).all():
+                raise ValueError("its combinations of components do not add up")
     _read_quantities(Fitted(problem, samples, 1), groups["posterior"])
     return samples
 
@@ -96,7 +108,7 @@ def _require_consistent(plan: MixturePlan, slots: np.ndarray, positions: np.ndar
         slots.sum() == len(kinds)
         and ((slots >= len(plan.mixture.head) + plan.has_null) & (slots % 1 == 0)).all()
         and ((positions >= 0) & (positions < slots[:, None])).all()
-        and np.isin(kinds, np.arange(len(plan.mixture.head) + 1)).all()
+        and np.isin(kinds, np.arange(len((plan.mixture.home or plan.mixture).head) + 1)).all()
     ):
         raise ValueError("its components do not add up")
 

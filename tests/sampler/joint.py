@@ -342,7 +342,7 @@ def _statistics(problem, samples, recorded):
     """Each has shape (draw, ...), and is averaged over its further axis once it is ranked."""
     shared = samples.trace[:, samples.layout.shared]
     found = {name: shared[:, place] for place, name in _place_names(problem, None).items()}
-    for mixture in problem.plan.program.mixtures:
+    for mixture in (each.mixture for each in problem.plan.mixtures if each.mixture.name):
         index, z = mixture.index, _positions(problem, samples, mixture.index)
         own = samples.components[index][samples.firsts[index][:-1, None] + z]
         sizes = (z[:, :, None] == z[:, None, :]).sum(axis=2)
@@ -365,7 +365,7 @@ def _statistics(problem, samples, recorded):
             numbers[f"clusters with {name}"] = np.tanh(shared[:, place]) * (numbers["clusters"] - z.shape[1] / 3)
         for place, name in _place_names(problem, index).items():
             # The values that a head's slot has for the tail's variables are never used.
-            numbers[name] = np.where(z < len(mixture.head), 0, own[:, :, 1 + place])
+            numbers[name] = np.where(own[:, :, 1] < len((mixture.home or mixture).head), 0, own[:, :, 1 + place])
         found |= {f"{mixture.name}.{name}": values for name, values in numbers.items()}
     replicas, program = _responses(problem, samples, salt=1), problem.design.program
     for kernel in program.kernels:

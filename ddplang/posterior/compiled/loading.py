@@ -10,7 +10,7 @@ from ddplang.native.jit import choose, helper, invoke, shifted, stack
 from ddplang.native.matrices import fill
 from ddplang.native.random import fold
 from ddplang.native.special import INF, NAN, exp
-from ddplang.native.structs import Floats, Ints, Struct
+from ddplang.native.structs import Floats, Ints, Struct, virtual
 from ddplang.plan.sites import KIND, TILE
 from ddplang.posterior.compiled.bootstrap import Resampling, resample
 from ddplang.sampler.masses.interface import UNDRAWN, Masses
@@ -38,8 +38,34 @@ class Stored(Struct):
     positions: Floats
 
 
+class Nesting(Struct):
+    """Takes over where some mixtures depend on others. Its methods take the rows of a tile."""
+
+    @virtual
+    def link(self, request: Request) -> None:
+        """Readies the combinations of a draw that has been loaded."""
+
+    @virtual
+    def reach(self, request: Request, first: int, last: int) -> None:
+        """Gives a slot to every component that the rows can take."""
+
+    @virtual
+    def mix_tile(self, request: Request, first: int, last: int, out: Floats) -> None:
+        """Sums the routine over every choice of components."""
+
+    @virtual
+    def by_slot(self, request: Request, first: int, last: int, unit: int) -> None:
+        """The same for each slot of the target, into its terms. Its mass counts in the first row of each unit."""
+
+    @virtual
+    def pick(self, request: Request, first: int, last: int, key: int) -> None:
+        """Draws each row's components, and leaves their offsets in the table."""
+
+
 class Request(Struct):
     chain: Chain
+    is_nested: bool
+    nesting: Nesting
     routine: int
     mode: int
     stored: list[Stored]
@@ -122,6 +148,8 @@ def load_draw(request: Request, draw: int) -> None:
                 draw_lacking(mix, stored, slot)
         stored.masses.log_rest = summary[LOG_REST]
         stored.masses.complete(stored.key)
+    if request.is_nested:
+        request.nesting.link(request)
 
 
 @helper
@@ -159,8 +187,8 @@ def exponentiate(terms: Floats, size: int) -> None:
 
 @helper
 def weigh_all(request: Request, first: int, last: int) -> None:
-    """A plain mean gets the masses themselves, and the other modes their logs."""
-    for index in range(request.chain.mixture_count):
+    """A plain mean gets the masses themselves, and the other modes their logs. Nested mixtures are weighed later."""
+    for index in range(0 if request.is_nested else request.chain.mixture_count):
         mix = request.chain.mixtures[index]
         weigh(mix, request.stored[index], first, last)
         for slot in range(mix.used if request.by_kind and index == request.target else 0):

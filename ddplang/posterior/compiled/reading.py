@@ -33,6 +33,9 @@ from ddplang.sampler.state import Mixture
 @helper
 def _mix_tile(request: Request, first: int, last: int, only: int, out: Floats) -> None:
     """Sums over every choice of one component from each mixture; with `only`, that slot of the target's."""
+    if request.is_nested:
+        request.nesting.mix_tile(request, first, last, out)
+        return
     chain, size, plain = request.chain, last - first, request.mode == MEAN
     joint, values, tops = stack(TILE), stack(TILE), stack(TILE)
     table, combinations, at, nothing = chain.mixtures[0].data.table, 1, 0, 0.0 if plain else -INF
@@ -156,28 +159,37 @@ def _share_out(request: Request, draw: int, count: int, out: Floats) -> None:
         out[int(request.arguments[draw * known + slot]) if slot < known else groups - 1] += exp(sums[slot] - log_total)
 
 
+@helper
+def _mix_by_slot(request: Request, start: int, size: int, unit: int) -> None:
+    """Into the terms of the target's slots. The tile starts within that unit."""
+    mix, starts, logs = request.chain.mixtures[request.target], request.unit_starts, stack(TILE)
+    if request.is_nested:
+        request.nesting.by_slot(request, start, start + size, unit)
+        return
+    for i in range(size):  # a unit's mass counts in its first row
+        unit += start + i == starts[unit + 1]
+        for slot in range(mix.used if start + i > starts[unit] else 0):
+            mix.terms[slot][i] = 0.0
+    for slot in range(mix.used):
+        _mix_tile(request, start, start + size, slot, logs)
+        copy(logs, mix.terms[slot], size)
+
+
 @Entry
 def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
     """Each unit's log likelihood summed over the target's components, a draw of its component, or their chances."""
-    mix, starts, sums, logs = request.chain.mixtures[request.target], request.unit_starts, request.work, stack(TILE)
-    done = 0
+    mix, starts, sums, done = request.chain.mixtures[request.target], request.unit_starts, request.work, 0
     for draw in range(first, last):
         load_draw(request, draw)
         unit, count, key = 0, 0, fold(fold(request.keys[draw], 1 << 21), request.salt)
         for start in range(0, request.rows, TILE):
-            size, owner = min(TILE, request.rows - start), unit
+            size = min(TILE, request.rows - start)
             weigh_all(request, start, start + size)
             if request.mode == LOG_MEAN and starts[request.units] == request.units:  # each unit is a row
                 _mix_tile(request, start, start + size, -1, shifted(out, done))
                 done += size
                 continue
-            for i in range(size):  # a unit's mass counts in its first row
-                owner += start + i == starts[owner + 1]
-                for slot in range(mix.used if start + i > starts[owner] else 0):
-                    mix.terms[slot][i] = 0.0
-            for slot in range(mix.used):
-                _mix_tile(request, start, start + size, slot, logs)
-                copy(logs, mix.terms[slot], size)
+            _mix_by_slot(request, start, size, unit)
             for i in range(size):
                 opens = start + i == starts[unit]
                 count = mix.used if opens else count
@@ -195,7 +207,7 @@ def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
 
 
 @helper
-def _pick(mix: Mixture, stored: Stored, first: int, size: int, key: int, slots: Floats) -> None:
+def pick_slots(mix: Mixture, stored: Stored, first: int, size: int, key: int, slots: Floats) -> None:
     """Draws a slot for each row of a tile. Rounding may leave a row over, which takes the last that has any mass."""
     left, keys = stack(TILE), shifted(stored.unit_keys, first)
     weigh(mix, stored, first, first + size)
@@ -223,9 +235,12 @@ def predict_draws(request: Request, first: int, last: int, out: Floats) -> float
         key = fold(fold(request.keys[draw], 1), request.salt)
         for start in range(0, request.rows, TILE):
             size = min(TILE, request.rows - start)
-            for index in range(chain.mixture_count):
+            if request.is_nested:
+                request.nesting.pick(request, start, start + size, key)
+                copy(shifted(table[chain.mixture_count - 1], start), chosen, size)
+            for index in range(0 if request.is_nested else chain.mixture_count):
                 mix, stored = chain.mixtures[index], request.stored[index]
-                _pick(mix, stored, start, size, fold(key, 1 + index), chosen)
+                pick_slots(mix, stored, start, size, fold(key, 1 + index), chosen)
                 for i in range(size):
                     draw_lacking(mix, stored, int(chosen[i]))
                     chosen[i] = mix.offset[int(chosen[i])]

@@ -38,7 +38,7 @@ def can_integrate_components(fitted: Fitted) -> bool:
     Nor are a unit's unobserved values integrated out along with its component, and under delayed entry the masses
     have no closed form.
     """
-    if entering(fitted.program):
+    if entering(fitted.program) or fitted.program.nest_of(summed_mixture(fitted)):
         return False
     index, plan = summed_mixture(fitted), fitted.problem.plan
     return plan.mixtures[index].has_urn and unit_copies(fitted, index).max() == 1 and not plan.completed.unobserved

@@ -114,5 +114,9 @@ class Masses(Struct):
         """Takes them back from a stored draw."""
 
     @virtual
+    def as_stored(self, values: Floats) -> None:
+        """Changes whatever in the copy of a slot has a meaning only within this chain."""
+
+    @virtual
     def complete(self, key: int) -> None:
         """Readies a stored draw for `weigh`. What it lacks is drawn from the key, so every call sees the same."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ddplang.plan.planner import MixturePlan
 from ddplang.sampler.engine import Engine
+from ddplang.sampler.masses.combinations import Combinations, NestedSticks
 from ddplang.sampler.masses.finite import Finite
 from ddplang.sampler.masses.hierarchical import Hierarchical, HierarchicalSticks
 from ddplang.sampler.masses.interface import Masses
@@ -11,7 +12,7 @@ from ddplang.sampler.masses.pitman_yor import PitmanYor
 from ddplang.sampler.masses.sticks import HeadOnly, Sticks
 
 # The first that suits is taken.
-_KINDS: tuple[type[Masses], ...] = (HeadOnly, Finite, PitmanYor, Sticks)
+_KINDS: tuple[type[Masses], ...] = (Combinations, NestedSticks, HeadOnly, Finite, PitmanYor, Sticks)
 _WRAPPERS: tuple[type[Masses], ...] = (HierarchicalSticks, Hierarchical)
 
 

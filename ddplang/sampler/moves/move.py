@@ -27,6 +27,7 @@ class Value(Enum):
     PROCESS = "the Gaussian process"  # the one among the locations that is updated first
     OTHERS = "the other mixtures' allocations in the table"
     SORTED = "the sorted rows"
+    INNER = "the allocations of the mixtures within it"
     UNSEEN = "the rows that delayed entry has hidden"
 
 
