@@ -1,4 +1,4 @@
-"""Where a Gaussian process is kept: at every point of the data, or at knots among them.
+"""Where a Gaussian process is kept: at every point of the data, exactly or by `neighbours`, or at knots among them.
 
 With knots, each point's value is kriged from its nearest few. The error of that is known exactly: it is
 the share of the process's variance that those knots leave unexplained at the point.
@@ -6,12 +6,14 @@ the share of the process's variance that those knots leave unexplained at the po
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.analysis.ranges import Ranges, law_of
+from ddplang.design.neighbours import Trial, coarse_to_fine, kriged_from, nearest_earlier
 from ddplang.diagnostics import DataError, SamplingError
 from ddplang.ir.domains import Points
 from ddplang.symbolic.expr import ARGUMENT, Expr, number, substitute
@@ -22,7 +24,8 @@ JITTER = 1e-8
 _ALWAYS_EXACT, _CHEAP_EXACT, _MOST_EXACT = 40, 600, 3000
 _LADDER = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 400)
 _MOST_KNOTS = 1500
-TOLERATED = 0.02  # the largest mean error with which knots are used at all
+_WIDTHS, _MANY_POINTS = (2, 5, 8, 12, 16, 20, 25, 30, 45), 20_000
+TOLERATED = 0.02  # the largest mean error with which an approximation is used at all
 _PRIOR_SHARE = 0.01
 
 
@@ -35,6 +38,10 @@ class Basis:
     weights: np.ndarray | None = None
     ranges: np.ndarray | None = None  # the shortest that the error was checked for
     errors: np.ndarray | None = None
+
+    @property
+    def is_exact(self) -> bool:
+        return self.weights is None
 
     def require_accurate(self, domain: Points, points: np.ndarray, parameters: np.ndarray) -> None:
         """The knots were chosen from the prior; the data can pull a range below anything that it expected."""
@@ -64,21 +71,67 @@ class Basis:
         )
 
 
-def _low_value(node: Expr, evaluator: Evaluator) -> float | None:
-    """A value that the prior rarely goes below, if the node is known or a variable with a known prior."""
+@dataclass(frozen=True, kw_only=True)
+class Nearest(Basis):
+    """Every point is a knot. Row i of `parents` has places in the `order`: the first i are real, and the rest are 0."""
+
+    order: np.ndarray
+    parents: np.ndarray
+    usual: np.ndarray  # the ranges and the period at which they are the nearest
+    error: float  # the mean, at the worst of the ranges that the prior expects
+    checked: set[bytes] = field(default_factory=set)
+
+    @property
+    def is_exact(self) -> bool:
+        return False
+
+    def _embedded(self, domain: Points, points: np.ndarray) -> np.ndarray:
+        return domain.correlation.embedded(points, self.usual[:-1], self.usual[-1])
+
+    def nearest_to(self, domain: Points, ordered: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """The places in the order from which each new point is kriged."""
+        return kriged_from(self._embedded(domain, ordered), self._embedded(domain, new))
+
+    def require_accurate(self, domain: Points, points: np.ndarray, parameters: np.ndarray) -> None:
+        """Once for each doubling of a range."""
+        powers = np.round(np.log2(parameters[:-1] / self.usual[:-1])).astype(int)
+        if powers.tobytes() in self.checked:
+            return
+        ordered, width = points[self.order], self.parents.shape[1]
+        embedded = domain.correlation.embedded(ordered, self.usual[:-1] * 2.0**powers, self.usual[-1])
+        error = Trial(self._embedded(domain, ordered)).errors(domain.correlation, embedded, JITTER)[width - 1]
+        if error > 2 * TOLERATED:
+            ranges = ", ".join(f"{each:.3g}" for each in dict.fromkeys(parameters[:-1]))
+            raise SamplingError(
+                f"the range of `{domain.process}` has reached {ranges}, where its {width} neighbours leave "
+                f"{error:.0%} too much variance; give the range a prior that is centred near there"
+            )
+        self.checked.add(powers.tobytes())
+
+    def __str__(self) -> str:
+        return (
+            f"each of {len(self.order):,} points given its {self.parents.shape[1]} nearest neighbours; at the ranges "
+            f"that the prior expects, they leave {self.error:.2%} too much variance at most, on average over the points"
+        )
+
+
+def _quantile(node: Expr, share: float, evaluator: Evaluator) -> float | None:
+    """Of the prior, if the node is known or a variable with a known prior; otherwise any bound on that side."""
     if (value := evaluator.number(node)) is not None:
         return value
     if (law := law_of(node)) and all(each.known for each in law.arguments):
         log_cdf, low, high = law.log_cdf(ARGUMENT), -300.0, 300.0
         for _ in range(30):
             middle = (low + high) / 2
-            below = evaluator.evaluate(substitute(log_cdf, {ARGUMENT: number(np.exp(middle))})) < np.log(_PRIOR_SHARE)
+            below = evaluator.evaluate(substitute(log_cdf, {ARGUMENT: number(np.exp(middle))})) < np.log(share)
             low, high = (middle, high) if below else (low, middle)
         return float(np.exp(high))
-    return Ranges(evaluator)(node).low or None
+    bounds = Ranges(evaluator)(node)
+    bound = bounds.low if share < 0.5 else bounds.high if share > 0.5 else (bounds.low * bounds.high) ** 0.5
+    return bound if 0 < bound < np.inf else None
 
 
-def _spread_out(points: np.ndarray, count: int) -> np.ndarray:
+def spread_out(points: np.ndarray, count: int) -> np.ndarray:
     """Each next point is the farthest from those before it, so every prefix covers the region."""
     chosen, gaps = [], ((points - points.mean(axis=0)) ** 2).sum(axis=1)
     for _ in range(count):
@@ -113,40 +166,92 @@ def _enough(knots: int, points: int) -> float:
     """The mean error at which to stop. While knots are cheap, it must be lost in what the data can resolve."""
     if knots < 128 or points <= _CHEAP_EXACT:
         return max(1e-3 / points, 5 * JITTER)
-    return TOLERATED if knots >= _LADDER[-1] and points > 2 * _CHEAP_EXACT else 1e-5
+    return 1e-5
 
 
 def choose_basis(domain: Points, points: np.ndarray, evaluator: Evaluator) -> Basis:
     count, exact = len(points), Basis(np.arange(len(points)))
-    lows = [_low_value(each, evaluator) for each in domain.ranges]
-    period = evaluator.number(domain.period)
     if count <= _ALWAYS_EXACT or (count <= _CHEAP_EXACT and not all(each.known for each in domain.parameters)):
         return exact
-    if period is not None:
-        spans = np.ptp(domain.correlation.placed(points), axis=0)
-        ranges = np.array([low or (span or 1) / 20 for low, span in zip(lows, spans, strict=True)])
-        embedded = domain.correlation.embedded(points, ranges, period)
-        sample = embedded[:: max(1, count // 2000)]
-        errors = np.ones(1)
-        ladder = [size for size in _LADDER if 2 * size <= count] + [_MOST_KNOTS] * (count > _MOST_EXACT)
-        order = _spread_out(embedded, min(ladder[-1], _LADDER[-1]))
-        for size in ladder:
-            order = order if size <= len(order) else _spread_out(embedded, size)
-            errors = _kriged(domain, sample, embedded[order[:size]])[2]
-            if errors.mean() <= _enough(size, count):
-                knots = np.sort(order[:size])
-                neighbours, weights, errors = _kriged(domain, embedded, embedded[knots])
-                return Basis(knots, neighbours, weights, ranges, errors)
+    reason = "its period is not fixed"
+    if (period := evaluator.number(domain.period)) is not None:
+        ranges = _likely_ranges(domain, points, evaluator)
+        for basis in _approximations(domain, points, ranges, period):
+            if basis:
+                return basis
+        reason = f"neither {_MOST_KNOTS:,} knots nor {_WIDTHS[-1]} neighbours come within {TOLERATED:.0%} of it"
     if count <= _MOST_EXACT:
         return exact
-    reason = (
-        "its period is not fixed"
-        if period is None
-        else f"{_MOST_KNOTS:,} knots would miss {errors.mean():.0%} of its variance"
-    )
     raise DataError(
         f"`{domain.process}` is a Gaussian process at {count:,} distinct points; an exact one takes {_MOST_EXACT:,}, "
         f"and {reason}",
-        f"round {', '.join(domain.names)} more coarsely, use a smoother covariance, "
-        "or keep the range's prior away from 0",
+        f"round {', '.join(domain.names)} more coarsely, use a rougher covariance such as `Matern32`, "
+        "or narrow the range's prior",
     )
+
+
+def _likely_ranges(domain: Points, points: np.ndarray, evaluator: Evaluator) -> np.ndarray:
+    """The shortest, the usual and the longest that the priors expect, or failing those a guess from the points."""
+    spans = np.ptp(domain.correlation.placed(points), axis=0)
+    widest = {node: spans[[each is node for each in domain.ranges]].max() or 1 for node in domain.ranges}
+    guesses = {_PRIOR_SHARE: 0.05, 0.5: 0.2, 1 - _PRIOR_SHARE: 1.0}
+    found = [
+        {node: _quantile(node, share, evaluator) or guess * span for node, span in widest.items()}
+        for share, guess in guesses.items()
+    ]
+    return np.array([[each[node] for node in domain.ranges] for each in found])
+
+
+def _approximations(domain: Points, points: np.ndarray, ranges: np.ndarray, period: float) -> Iterator[Basis | None]:
+    """The best first. Each component would keep a value at every point, and a curve needs few knots."""
+    count, is_shared_map = len(points), domain.owner[0] is None and len(domain.inputs) > 1
+    ladder = {size: _enough(size, count) for size in _LADDER if 2 * size <= count}
+    rough = {_LADDER[-1]: TOLERATED} if count > 2 * _CHEAP_EXACT else {}
+    yield _at_knots(domain, points, ranges[0], period, ladder if is_shared_map else ladder | rough)
+    if count > _CHEAP_EXACT:
+        yield by_neighbours(domain, points, ranges, period)
+    most = {_MOST_KNOTS: TOLERATED} if count > _MOST_EXACT else {}
+    yield _at_knots(domain, points, ranges[0], period, rough | most)
+
+
+def _at_knots(
+    domain: Points, points: np.ndarray, ranges: np.ndarray, period: float, tolerances: dict[int, float]
+) -> Basis | None:
+    embedded = domain.correlation.embedded(points, ranges, period)
+    sample, order = embedded[:: max(1, len(points) // 2000)], spread_out(embedded, max(tolerances, default=0))
+    for size, tolerance in tolerances.items():
+        if _kriged(domain, sample, embedded[order[:size]])[2].mean() <= tolerance:
+            knots = np.sort(order[:size])
+            neighbours, weights, errors = _kriged(domain, embedded, embedded[knots])
+            return Basis(knots, neighbours, weights, ranges, errors)
+    return None
+
+
+def _enough_neighbours(width: int, points: int) -> float:
+    """The mean error at which to stop. The work grows with the cube of the width, so few points can afford more."""
+    is_costly = width >= (20 if 2 * points > _MANY_POINTS else 30)
+    return TOLERATED if is_costly else 0.005 * min(points / _MANY_POINTS, 1)
+
+
+def by_neighbours(domain: Points, points: np.ndarray, ranges: np.ndarray, period: float) -> Nearest | None:
+    """Neighbours are nearest at the usual ranges, so a width is also tried with each range alone far from that."""
+    correlation, (shortest, usual, longest) = domain.correlation, ranges
+    embedded = correlation.embedded(points, usual, period)
+    order = coarse_to_fine(embedded)
+    trial = Trial(embedded[order])
+
+    def worst(settings: list[np.ndarray]) -> np.ndarray:
+        distinct = (correlation.embedded(points[order], each, period) for each in np.unique(settings, axis=0))
+        return np.max([trial.errors(correlation, each, JITTER) for each in distinct], axis=0)
+
+    alone = [[each is node for each in domain.ranges] for node in dict.fromkeys(domain.ranges)]
+    errors = worst(list(ranges))
+    uneven = worst([np.where(own, end, usual) for own in alone for end in (shortest, longest)])
+    for width in _WIDTHS:
+        error = errors[width - 1]
+        if max(error, uneven[width - 1] * (width < 30)) <= _enough_neighbours(width, len(points)):
+            parents = nearest_earlier(embedded[order], width, np.arange(len(points)))
+            return Nearest(
+                np.arange(len(points)), order=order, parents=parents, usual=np.append(usual, period), error=error
+            )
+    return None

@@ -27,9 +27,18 @@ _sine_series = polynomial([(-1) ** k / math.factorial(2 * k + 1) for k in range(
 
 
 @inline
-def _sine_of_turns(turns: float) -> float:
+def sine_of_turns(turns: float) -> float:
     angle = 2 * np.pi * (turns - np.floor(turns + 0.5))
     return angle * _sine_series(angle * angle)
+
+
+@helper
+def correlate(field: Field, squares: Floats, count: int) -> None:
+    """Replaces squared distances by correlations."""
+    scale, linear, quadratic = field.scale, field.linear, field.quadratic
+    for j in range(count):
+        s = scale * np.sqrt(squares[j]) if scale > 0 else squares[j] / 2
+        squares[j] = (1 + s * (linear + s * quadratic)) * exp(-s)
 
 
 @helper
@@ -40,25 +49,28 @@ def _correlations(field: Field, point: int, first: int, count: int, out: Floats)
         own, coordinates = field.embedded[axis][point], shifted(field.embedded[axis], first)
         for j in range(count):
             out[j] += (coordinates[j] - own) ** 2
-    scale, linear, quadratic = field.scale, field.linear, field.quadratic
-    for j in range(count):
-        s = scale * np.sqrt(out[j]) if scale > 0 else out[j] / 2
-        out[j] = (1 + s * (linear + s * quadratic)) * exp(-s)
+    correlate(field, out, count)
 
 
-@Entry
-def factorise(field: Field) -> float:
-    """For the ranges and period now in `parameters`."""
-    knots, wrapped = field.knots, field.axes - field.columns
+@helper
+def embed(field: Field, parameters: Floats) -> None:
+    """For these ranges and period."""
+    wrapped = field.axes - field.columns
     for column in range(field.columns):
-        points, reach = field.points[column], field.parameters[column]
+        points, reach = field.points[column], parameters[column]
         for i in range(field.size):
             if column < field.columns - wrapped:
                 field.embedded[column][i] = points[i] / reach
             else:
-                turns = points[i] / field.parameters[field.columns]
-                field.embedded[column][i] = _sine_of_turns(turns + 0.25) / reach
-                field.embedded[wrapped + column][i] = _sine_of_turns(turns) / reach
+                turns = points[i] / parameters[field.columns]
+                field.embedded[column][i] = sine_of_turns(turns + 0.25) / reach
+                field.embedded[wrapped + column][i] = sine_of_turns(turns) / reach
+
+
+@Entry
+def factorise(field: Field) -> float:
+    knots = field.knots
+    embed(field, field.parameters)
     for i in range(knots):
         _correlations(field, i, 0, i, shifted(field.factor, i * knots))
         field.factor[i * knots + i] = 1 + JITTER
@@ -67,6 +79,13 @@ def factorise(field: Field) -> float:
         field.log_determinant += np.log(field.factor[i * knots + i])
     field.version += 1
     return 0.0
+
+
+@Entry
+def distance(field: Field, values: Floats) -> float:
+    copy(values, field.work, field.knots)
+    solve_square(field.factor, field.work, field.knots)
+    return dot(field.work, field.work, field.knots)
 
 
 @helper
@@ -93,24 +112,32 @@ def draw_at_knots(field: Field, values: Floats, key: int, sd: float) -> None:
 
 
 @helper
+def draw_wave(field: Field, key: int, band: int, steps: Floats) -> float:
+    """Gives its amplitude, and fills `steps` with its turns for a unit of each axis."""
+    band_key, length = fold(key, band), 0.0
+    for axis in range(field.axes):
+        steps[axis] = draw_normal(fold(band_key, axis))
+        length += steps[axis] ** 2
+    choice = band * FINE + int(draw_uniform(band_key) * FINE)
+    for axis in range(field.axes):
+        steps[axis] *= field.frequencies[choice] / (2 * np.pi * np.sqrt(length))
+    return field.amplitudes[choice]
+
+
+@helper
 def _draw_waves(field: Field, key: int) -> None:
-    direction, size = field.work, field.size
+    steps, size = field.work, field.size
     for band in range(BANDS):
-        band_key, length = fold(key, band), 0.0
-        for axis in range(field.axes):
-            direction[axis] = draw_normal(fold(band_key, axis))
-            length += direction[axis] ** 2
-        choice = band * FINE + int(draw_uniform(band_key) * FINE)
-        amplitude, turns = field.amplitudes[choice], field.frequencies[choice] / (2 * np.pi * np.sqrt(length))
+        amplitude = draw_wave(field, key, band, steps)
         sines, cosines = shifted(field.waves, 2 * band * size), shifted(field.waves, (2 * band + 1) * size)
         fill(sines, size, 0.0)
         for axis in range(field.axes):
-            coordinates, step = field.embedded[axis], turns * direction[axis]
+            coordinates, step = field.embedded[axis], steps[axis]
             for i in range(size):
                 sines[i] += step * coordinates[i]
         for i in range(size):
-            cosines[i] = amplitude * _sine_of_turns(sines[i] + 0.25)
-            sines[i] = amplitude * _sine_of_turns(sines[i])
+            cosines[i] = amplitude * sine_of_turns(sines[i] + 0.25)
+            sines[i] = amplitude * sine_of_turns(sines[i])
 
 
 @helper

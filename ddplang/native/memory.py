@@ -39,6 +39,7 @@ class Field(Struct):
     work: Floats
     factorise: int
     complete: int
+    distance: int
 
 
 class Memory(Struct):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from ddplang.native.jit import Entry, helper, inline, invoke, shifted, stack
-from ddplang.native.matrices import copy, dot, fill, solve_square
+from ddplang.native.matrices import copy, dot, fill
 from ddplang.native.memory import Field
 from ddplang.native.random import draw_normal, draw_normal_between, fold
 from ddplang.native.special import INF
@@ -83,9 +83,7 @@ def field_log_determinant(field: Field) -> float:
 @helper
 def field_distance(field: Field, values: Floats) -> float:
     """The squared length of the standard normals behind these values, if the sd were 1."""
-    copy(values, field.work, field.knots)
-    solve_square(field.factor, field.work, field.knots)
-    return dot(field.work, field.work, field.knots)
+    return invoke(field.distance, field, values)
 
 
 @helper

@@ -46,8 +46,8 @@ def process_steps(plan: Plan, design: Design | None) -> Iterator[Step]:
     """How each Gaussian process is kept, which the data decide."""
     for domain in (variable.domain for variable in plan.variables):
         if isinstance(domain, Points):
-            kept = str(design.basis(domain)) if design else "exact, or at knots with a checked error"
-            why = "knots are used where they are as good, or where an exact factor is too large"
+            kept = str(design.basis(domain)) if design else "exact, or by knots or neighbours with a checked error"
+            why = "an approximation is used where it is as good, or where an exact factor is too large"
             yield Step(f"the values of {domain.process}", kept, why)
 
 

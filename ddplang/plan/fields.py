@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ddplang.analysis.ranges import variable_read
+from ddplang.design.design import Design
+from ddplang.design.fields import Nearest
 from ddplang.families.base import Distribution
 from ddplang.families.categorical import Cumulative
 from ddplang.ir.domains import Axis, Levels, Points
 from ddplang.ir.joint import GaussianProcess
-from ddplang.ir.model import Program, Variable
+from ddplang.ir.model import Program, Quantity, Variable
 from ddplang.plan.cuts import column_by_column
 from ddplang.plan.expansions import expanded
 from ddplang.plan.factors import Factor, Posterior, as_terms, joint_terms
@@ -17,7 +20,7 @@ from ddplang.plan.linear import normal_statistics
 from ddplang.plan.reads import Member
 from ddplang.plan.update import Declined, Update, alone
 from ddplang.symbolic.algebra import slopes
-from ddplang.symbolic.expr import ONE, ZERO, Expr, walk
+from ddplang.symbolic.expr import INF, NEG_INF, ONE, ZERO, Expr, walk
 from ddplang.symbolic.loops import indices_in
 
 
@@ -61,11 +64,57 @@ def carried_updates(own: Sequence[Update], partners: Sequence[Update], posterior
                 if isinstance(variable.law, Distribution) and not variable.is_array:
                     yield from filter(None, [_carried(variable, update, partner, posterior)])
                 yield from filter(None, [_shifted(variable, partner, posterior)])
+    for partner in (each for each in partners if each.kernel == "gaussian_field"):
+        yield from _transports(own, partner, posterior)
 
 
-def _with_partner(variable: Variable, partner: Sequence[Variable], posterior: Posterior) -> list[Factor]:
+def _transports(own: Sequence[Update], partner: Update, posterior: Posterior) -> Iterator[Update]:
+    """Of the shared numbers that meet a Gaussian process in a factor.
+
+    Levels and slopes move apart from the rest, since how far they can go depends on those.
+    """
+    [field], program = partner.variables, posterior.program
+    apart = {each.variable for each in program.drawn if each.indicator}
+    apart |= {variable for each in program.unobserved for variable in each.variables}
+    parents = {parent for each in field.law.arguments for parent in each.sources("variable")}
+    groups: dict[bool, list[Variable]] = {}
+    for variable in (part.variable for update in own for part in update.parts if not part.indicator):
+        is_tied = any(field.leaf in factor.value.leaves for factor in posterior.touching([variable]))
+        if is_tied and variable not in apart and _is_plain_number(variable):
+            groups.setdefault(variable not in parents and _is_unbounded(variable), []).append(variable)
+    title, reason = f"joint Metropolis steps that carry {field} along", f"given {field}, they can hardly move"
+    for group in groups.values():
+        if len(group) > 1 or group[0].is_array or not _shifted(group[0], partner, posterior):
+            terms = joint_terms(field, _with_partner(group, [field], posterior))
+            yield Update("transport", title, reason, sum(map(alone, group), ()), terms, partner=partner)
+
+
+def field_of(quantity: Quantity) -> Variable | None:
+    """The Gaussian process whose stored values it is. A draw keeps those only once, as they can be many."""
+    variable = variable_read(quantity.value) if isinstance(quantity.value, Expr) else None
+    return variable if variable and isinstance(variable.law, GaussianProcess) and quantity.domain else None
+
+
+def _is_unbounded(variable: Variable) -> bool:
+    return isinstance(variable.law, Distribution) and variable.law.bounds == (NEG_INF, INF)
+
+
+def _is_plain_number(variable: Variable) -> bool:
+    """Shared and continuous, or an array of such."""
+    return variable.mixture is None and isinstance(variable.law, Distribution) and not variable.is_whole
+
+
+def suits(update: Update, design: Design | None) -> bool:
+    """A process that is kept by neighbours cannot be integrated out, so it is transported instead."""
+    domain = update.partner and update.partner.variables[0].domain
+    if not isinstance(domain, Points) or update.shift:
+        return True
+    return (update.kernel == "transport") == bool(design and isinstance(design.basis(domain), Nearest))
+
+
+def _with_partner(own: Sequence[Variable], partner: Sequence[Variable], posterior: Posterior) -> list[Factor]:
     """The factors that either enters. Each mixture lists the kernel, and it must count once."""
-    factors = posterior.touching([variable])
+    factors = posterior.touching(own)
     has_kernel = any(factor.is_kernel for factor in factors)
     others = [each for each in posterior.touching(partner) if each not in factors]
     return factors + [each for each in others if not (has_kernel and each.is_kernel)]
@@ -113,7 +162,7 @@ def _shifted(variable: Variable, partner: Update, posterior: Posterior) -> Updat
         )
         outside = any(node.op == "column" and node not in inputs for node in walk(ratio, stop=inputs.__contains__))
         if ratio.known and not outside and not indices_in(ratio):
-            factors = _with_partner(variable, [other], posterior)
+            factors = _with_partner([variable], [other], posterior)
             title, reason = f"random walk that {other} makes up for", "the data see only their sum"
             terms = joint_terms(variable, factors)
             whole = Update(
@@ -145,7 +194,7 @@ def _carried(variable: Variable, update: Update, partner: Update, posterior: Pos
         kernel, title = "whitened", f"random walk with the noise behind {names} held"
         factors = [
             each
-            for each in _with_partner(variable, partner.variables, posterior)
+            for each in _with_partner([variable], partner.variables, posterior)
             if each.prior_of not in partner.variables
         ]
     else:

@@ -84,10 +84,12 @@ class Fitted:
 
     def labelled(self, quantity: Quantity, values: np.ndarray) -> Draws:
         """The last of three axes, which runs through the quantity's entries, gets its shape and its labels."""
-        return Draws.of(values.reshape(*values.shape[:2], *self.design.shape_of(quantity)).copy(), self._axes(quantity))
+        return Draws.of(values.reshape(*values.shape[:2], *self.design.shape_of(quantity)), self._axes(quantity))
 
     def quantities(self, declared_only: bool = False) -> dict[str, Draws]:
+        """They are views of the trace, which a large Gaussian process makes too wide to copy."""
         layout, trace, found = self.samples.layout, self.by_chain(self.samples.trace), {}
+        trace.flags.writeable = False
         for quantity in self.program.quantities:
             if quantity.declared or not declared_only:
                 found[quantity.name] = self.labelled(quantity, trace[:, :, layout.quantities[quantity.name]])

@@ -11,6 +11,7 @@ import numpy as np
 
 from ddplang.design.design import Design
 from ddplang.ir.model import Quantity
+from ddplang.plan.fields import field_of
 from ddplang.plan.planner import Plan
 from ddplang.sampler.engine import places_for
 from ddplang.sampler.units import Units
@@ -40,9 +41,14 @@ class TraceLayout:
 
     @staticmethod
     def of(plan: Plan, design: Design, units: Sequence[Units]) -> TraceLayout:
-        quantities = quantity_places(plan.program.quantities, design, 1)
+        quantities = quantity_places([each for each in plan.program.quantities if not field_of(each)], design, 1)
         position = max((each.stop for each in quantities.values()), default=1)
-        shared = slice(position, position + places_for(plan, design).width[None])
+        places = places_for(plan, design)
+        shared = slice(position, position + places.width[None])
+        for quantity in plan.program.quantities:
+            if field := field_of(quantity):
+                first = shared.start + places.offset[field]
+                quantities[quantity.name] = slice(first, first + places.length[field])
         *summaries, width = np.cumsum([shared.stop, *(SUMMARY + len(each.tracked) for each in units)]).tolist()
         return TraceLayout(quantities, shared, tuple(summaries), width)
 

@@ -11,7 +11,7 @@ import xarray as xr
 from scipy.special import expit, logit
 
 from ddplang.design.design import Design
-from ddplang.design.fields import Basis
+from ddplang.design.fields import Basis, Nearest
 from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.domains import Cell, Domain, Knots, Points, Starts, Steps
 from ddplang.ir.model import Variable
@@ -64,8 +64,14 @@ def _point_labels(domain: Points, design: Design) -> list[str]:
 
 
 def _basis_arrays(name: str, domain: Points, design: Design) -> dict[str, xr.Variable]:
-    """How a process that is kept at knots gets its value at each point of the data."""
+    """The neighbours of each point; or where a process is kept at knots, how each point gets its value."""
     basis, dims = design.basis(domain), (f"{name}:tap", f"{name}:point")
+    if isinstance(basis, Nearest):
+        attrs = {"usual": json.dumps(basis.usual.tolist()), "error": basis.error}
+        return {
+            f"{name}:order": xr.Variable(f"{name}:rank", basis.order),
+            f"{name}:parent": xr.Variable((f"{name}:rank", dims[0]), basis.parents, attrs),
+        }
     if basis.neighbours is None or basis.weights is None or basis.ranges is None:
         return {}
     return {
@@ -78,16 +84,28 @@ def _basis_arrays(name: str, domain: Points, design: Design) -> dict[str, xr.Var
 
 def _stored_basis(name: str, domain: Points, design: Design, group: xr.Dataset) -> Basis:
     points = _point_labels(domain, design)
-    if f"{name}:point" not in group:
+    if f"{name}:point" not in group and f"{name}:order" not in group:
         return Basis(np.arange(len(points)))
     position = {label: k for k, label in enumerate(points)}
     knots = np.array([position[label] for label in group[f"{name}:element"].values.tolist()])
+    if f"{name}:order" in group:
+        return _stored_neighbours(name, knots, len(points), group)
     neighbours, weights, errors = (
         np.ascontiguousarray(in_order(group[f"{name}:{part}"], points).T) for part in ("neighbour", "weight", "error")
     )
     if neighbours.shape != weights.shape or not np.isin(neighbours, np.arange(len(knots))).all():
         raise ValueError(f"the knots of `{name}` do not add up")
     return Basis(knots, neighbours, weights, np.array(json.loads(group[f"{name}:error"].attrs["ranges"])), errors)
+
+
+def _stored_neighbours(name: str, elements: np.ndarray, count: int, group: xr.Dataset) -> Nearest:
+    """Compiled code trusts these numbers as indices."""
+    stored, places, every = group[f"{name}:parent"], group[f"{name}:order"].values, np.arange(count)
+    parents, usual = np.array(stored.values, np.int64, order="C"), np.array(json.loads(stored.attrs["usual"]))
+    is_order = np.array_equal(np.sort(places), every) and np.array_equal(np.sort(elements), every)
+    if not is_order or len(parents) != count or not ((parents >= 0) & (parents < every[:, None].clip(1))).all():
+        raise ValueError(f"the neighbours of `{name}` do not add up")
+    return Nearest(every, order=elements[places], parents=parents, usual=usual, error=float(stored.attrs["error"]))
 
 
 def restore_knots(problem: Problem, owner: int | None, group: xr.Dataset) -> None:

@@ -9,10 +9,8 @@ from scipy import stats
 from scipy.special import expit, softmax
 from test_exact import partitions, pitman_yor
 
-import ddplang
 from ddplang.analysis.evaluate import Evaluator
 from ddplang.api.model import Model
-from ddplang.design.bind import bind
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.covariances import CORRELATIONS
 from ddplang.sampler.moves.crossed import RegroupCrossed
@@ -164,14 +162,6 @@ def test_the_sticks_of_a_general_ddp_are_beta_at_each_x():
         law = stats.betabinom(each, 1, mass)
         smoothed = law.cdf(counts - 1) + np.random.default_rng(0).uniform(size=len(counts)) * law.pmf(counts)
         assert stats.kstest(smoothed, "uniform").pvalue > 1e-4
-
-
-def test_too_rough_a_process_on_too_many_points_is_refused():
-    source = "data u, v, y: real; f(u, v) ~ GP(Matern12(1, 0.01)); kernel y ~ Normal(f(u, v), 1)"
-    u, v, y = np.random.default_rng(0).uniform(size=(3, 4000))
-    program = compiled(source).program
-    with pytest.raises(ddplang.DataError, match="4,000 distinct points"):
-        bind(program, {"u": u, "v": v, "y": y}).basis(program.variables[0].domain)
 
 
 @pytest.mark.parametrize(

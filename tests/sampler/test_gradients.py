@@ -40,7 +40,7 @@ def compare_slopes_with_differences():
     focus = Focus(chain=sampler.chain, mixture=mix, at=mix.offset[slot], table=mix.data.table, stop=10, rows=10)
     for planned, update in sampler.updates.items():
         if planned.kernel == "gaussian_field":
-            field._expand(update, focus, 1.0)
+            field.expand(update, focus, 1.0)
             slope, curvature = update.work[: 2 * update.size].reshape(-1, 2).sum(axis=0)
             values = mix.values(slot)[update.places[0] :][: update.size]
             found = []

@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ddplang.design.fields import JITTER
+from ddplang.design.fields import JITTER, Nearest
 from ddplang.ir.domains import Levels, Points
 from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.model import Variable
+from ddplang.native.neighbours import given_the_rest
 from ddplang.plan.factors import prior_factor
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.leaving.integrals import Integrated, Proposal, SharedValues
 from ddplang.posterior.likelihood import left_out_units, unit_terms
 from ddplang.sampler.engine import places_for
+from ddplang.sampler.fields import neighbour_field
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,14 @@ def owned_elements(fitted: Fitted) -> list[Owned]:
     unit_of, found = units.unit_of_rows(design.size)[units.rows], []
     for variable in (each for each in plan.variables if each in plan.program.variables):
         domain = variable.domain
-        is_exact = isinstance(domain, Points) and design.basis(domain).weights is None
+        has_every_point = isinstance(domain, Points) and design.basis(domain).weights is None
         children = [v for v in plan.program.variables if any(variable.leaf in each.leaves for each in v.law.arguments)]
         # A child's density changes with its parent, so it must be integrated out too.
         is_closed = all(each.mixture is None and isinstance(each.domain, Levels) for each in children)
         if variable.mixture is None and isinstance(domain, Levels | Points) and is_closed:
             readers = np.unique([design.by_row(domain.position)[units.rows].astype(int), unit_of], axis=1)
             elements, owners = readers[:, _occurs_once(readers[0])]
-            kept = _occurs_once(owners) & is_exact if isinstance(domain, Points) else slice(None)
+            kept = _occurs_once(owners) & has_every_point if isinstance(domain, Points) else slice(None)
             first = fitted.samples.layout.shared.start + places_for(plan, design).offset[variable]
             found.append(Owned(variable, elements[kept], first + elements[kept], owners[kept]))
     return [each for each in found if each.units.size]
@@ -59,7 +61,14 @@ def _given_other_points(fitted: Fitted, owned: Owned, law: GaussianProcess) -> t
     points, first = fitted.design.coordinates(domain), shared.places.offset[owned.variable]
     values, means = shared.block[:, first : first + len(points)], np.empty((len(shared.block), len(owned.elements)))
     sds = np.empty_like(means)
-    settings, which = np.unique(np.hstack(list(map(shared.by_draw, domain.parameters))), axis=0, return_inverse=True)
+    parameters = np.hstack(list(map(shared.by_draw, domain.parameters))).astype(float)
+    if isinstance(basis := fitted.design.basis(domain), Nearest):
+        field, found = neighbour_field(domain, points, basis, 0), np.empty((2, len(points)))
+        for draw, setting in enumerate(np.broadcast_to(parameters, (len(values), parameters.shape[1]))):
+            given_the_rest(field, setting.copy(), values[draw].copy(), *found)
+            means[draw], sds[draw] = found[:, owned.elements]
+        return means, sds * shared.by_draw(law.sd)
+    settings, which = np.unique(parameters, axis=0, return_inverse=True)
     for k, setting in enumerate(settings):
         embedded = domain.correlation.embedded(points, setting[:-1], setting[-1])
         correlations = domain.correlation.at(np.linalg.norm(embedded[:, None] - embedded, axis=-1))

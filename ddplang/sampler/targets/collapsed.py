@@ -22,9 +22,9 @@ from ddplang.sampler.updates.update import Focus
 
 
 def exact_points(problem: Problem, process: Variable | None) -> float:
-    """Infinite where it is kept at knots."""
+    """Infinite where it is approximated."""
     assert process and isinstance(process.domain, Points)
-    return problem.design.size_of(process.domain) if problem.design.basis(process.domain).weights is None else np.inf
+    return problem.design.size_of(process.domain) if problem.design.basis(process.domain).is_exact else np.inf
 
 
 def integrated_process(engine: Assembly, index: int) -> FieldUpdate:

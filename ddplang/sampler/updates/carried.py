@@ -30,6 +30,7 @@ class Shift(Carried):
     shift: Floats  # for each of `shift_count` places of the partner, from `shift_start`
     shift_start: int
     shift_count: int
+    tries: int
 
 
 @helper
@@ -70,7 +71,7 @@ def decide(update: Carried, focus: Focus, log_ratio: float) -> bool:
 
 
 @helper
-def _apply_partner(update: Carried, focus: Focus, mode: int) -> float:
+def apply_partner(update: Carried, focus: Focus, mode: int) -> float:
     total = 0.0
     for k in range(partner_count(update, focus)):
         if aim(update, focus, k, mode):
@@ -84,13 +85,13 @@ def collapsed(update: Carried, focus: Focus) -> float:
     if not takes_turn(update, focus):
         return 0.0
     value = shifted(current(focus), update.places[0])
-    before, log_ratio = value[0], _apply_partner(update, focus, SCORE) - log_target(update, focus)
+    before, log_ratio = value[0], apply_partner(update, focus, SCORE) - log_target(update, focus)
     value[0] += update.widths[0] * focus.chain.normal()
     log_ratio += log_target(update, focus)
     if log_ratio > -np.inf:
-        log_ratio -= _apply_partner(update, focus, SCORE)
+        log_ratio -= apply_partner(update, focus, SCORE)
     if decide(update, focus, log_ratio):
-        _apply_partner(update, focus, PROPOSE)  # a fresh draw, whatever its value was
+        apply_partner(update, focus, PROPOSE)  # a fresh draw, whatever its value was
     else:
         value[0] = before
     return 0.0
@@ -109,8 +110,13 @@ def _shift_by(update: Shift, focus: Focus, step: float) -> None:
 
 @Entry
 def shift_together(update: Shift, focus: Focus) -> float:
-    step, before = update.widths[0] * focus.chain.normal(), log_target(update, focus)
-    _shift_by(update, focus, step)
-    if not decide(update, focus, log_target(update, focus) - before):
-        _shift_by(update, focus, -step)
+    before = log_target(update, focus)
+    for _ in range(update.tries):
+        step = update.widths[0] * focus.chain.normal()
+        _shift_by(update, focus, step)
+        after = log_target(update, focus)
+        if decide(update, focus, after - before):
+            before = after
+        else:
+            _shift_by(update, focus, -step)
     return 0.0

@@ -7,6 +7,8 @@ then the same pairs. The extras give the sd, the ranges and the period.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ddplang.native.blas import factor_in_place
@@ -26,14 +28,16 @@ _LARGE_GAIN = 10
 _NEARLY_LEVEL = 0.75
 
 
-def work_size(points: int, knots: int) -> int:
-    return 6 * points + knots * (knots + 4)
-
-
 class FieldUpdate(Update):
     field: Field
     exact: int  # whether the likelihood is normal in the process
     integrated: int  # whether a move integrates the process out, which leaves its values stale
+
+
+class DenseUpdate(FieldUpdate):
+    def __init__(self, field: Field, **values: Any) -> None:
+        super().__init__(**values, field=field, apply=gaussian_field.address)
+        self.work = np.zeros(6 * field.point_count + field.knots * (field.knots + 4))
 
 
 @helper
@@ -47,7 +51,7 @@ def tuned_sd(update: FieldUpdate, focus: Focus) -> float:
 
 
 @helper
-def _expand(update: FieldUpdate, focus: Focus, sd: float) -> float:
+def expand(update: FieldUpdate, focus: Focus, sd: float) -> float:
     """Leaves each point's slope and curvature at the start of `work`. Returns the log likelihood if not exact."""
     points, statistics = update.field.point_count, update.work
     if update.exact:
@@ -140,11 +144,11 @@ def _newton_step(update: FieldUpdate, focus: Focus, values: Floats, sd: float) -
     """A Metropolis step that proposes from the expansion; it suits the directions that the data pin down."""
     field, before = update.field, _part(update, 2)
     copy(values, before, field.knots)
-    gain = field_distance(field, values) / (2 * sd * sd) - _expand(update, focus, sd)
+    gain = field_distance(field, values) / (2 * sd * sd) - expand(update, focus, sd)
     _condition(update, values, sd)
     _draw(update, focus, values)
     log_forward = _log_density(update, values)
-    gain += _expand(update, focus, sd) - field_distance(field, values) / (2 * sd * sd)
+    gain += expand(update, focus, sd) - field_distance(field, values) / (2 * sd * sd)
     _condition(update, values, sd)
     # Far from the mode the way back is too unlikely for any step to pass, so warm-up takes the large gains.
     is_climbing = focus.chain.adapting and gain > field.knots + _LARGE_GAIN
@@ -181,7 +185,7 @@ def gaussian_field(update: FieldUpdate, focus: Focus) -> float:
         if focus.chain.uniform() * field.knots**2 < _CHEAP_KNOTS**2:
             _newton_step(update, focus, values, sd)
         return 0.0
-    _expand(update, focus, sd)
+    expand(update, focus, sd)
     if focus.mode == SAMPLE and field.knots > 2 * _CHEAP_KNOTS and not update.integrated:
         _level_out(update, focus)
     _condition(update, values, sd)
