@@ -19,6 +19,7 @@ from ddplang.plan.choosing import CARRIED, plan_updates
 from ddplang.plan.collapsing import Collapsible, collapsible, paired_updates
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Factor, Posterior, Term, joint_terms, piece_of_kind
+from ddplang.plan.fields import field_of
 from ddplang.plan.rolling import Rolling
 from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, size_of
 from ddplang.plan.summed_out import counter_of, log_priors, stick_slopes, walkers_of
@@ -156,7 +157,7 @@ def make_plan(program: Program, without: Collection[str] = (), drawn: Collection
         mixtures,
         with_normal_latents(rolling.variables(shared), rolling.posterior(posterior), without, partners),
         with_stand_ins(prior_draws("draw_shared", None, shared), posterior.program),
-        reporting(program.quantities, None),
+        reporting([each for each in program.quantities if not field_of(each)], None),
         posterior.program,
         plan_unobserved(posterior, without) if posterior.program.unobserved else None,
         rolling,

@@ -12,6 +12,7 @@ from typing import ClassVar
 from ddplang.native.jit import invoke, stack
 from ddplang.native.matrices import copy
 from ddplang.plan.explain import Step, update_step
+from ddplang.plan.fields import suits
 from ddplang.plan.planner import Plan
 from ddplang.plan.update import Update
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
@@ -19,6 +20,11 @@ from ddplang.sampler.problem import Assembly
 from ddplang.sampler.targets.location_steps import LocationSteps
 from ddplang.sampler.updates.building import scan_of
 from ddplang.sampler.updates.update import SAMPLE, Scan
+
+
+def _described(setting: Setting, updates: Sequence[Update], owner: str) -> Iterator[Step]:
+    design = setting.problem.design if setting.problem else None
+    return (update_step(each, owner) for each in updates if suits(each, design))
 
 
 class UpdateLocations(Move):
@@ -36,7 +42,7 @@ class UpdateLocations(Move):
 
     @classmethod
     def describe(cls, setting: Setting) -> Iterator[Step]:
-        return (update_step(each, f"each component of {setting.name}") for each in setting.mixture.updates)
+        return _described(setting, setting.mixture.updates, f"each component of {setting.name}")
 
     def step(self) -> float:
         mix, learns = self.mix, self.chain.adapting != 0 and self.steps.size > 0
@@ -67,7 +73,7 @@ class UpdateSticks(Move):
 
     @classmethod
     def describe(cls, setting: Setting) -> Iterator[Step]:
-        return (update_step(each, f"each stick of {setting.name}") for each in setting.mixture.stick_updates)
+        return _described(setting, setting.mixture.stick_updates, f"each stick of {setting.name}")
 
     def step(self) -> float:
         for position in range(self.mix.heads, self.mix.in_play()):
@@ -102,7 +108,7 @@ class UpdateShared(Move):
 
     @classmethod
     def describe(cls, setting: Setting) -> Iterator[Step]:
-        return (update_step(each, cls.owner) for each in cls.planned(setting.plan))
+        return _described(setting, cls.planned(setting.plan), cls.owner)
 
     def step(self) -> float:
         updates, focus = self.scan.updates, self.scan.focus

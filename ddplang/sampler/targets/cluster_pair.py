@@ -189,5 +189,5 @@ class PairMove(Move):
 
     def affordable(self, wanted: float) -> float:
         """Each scan may take a large factorisation."""
-        factoring = sum(update.size**3 for update in self.pair.scan.updates if update.size > 1)
+        factoring = sum(update.factoring for update in self.pair.scan.updates)
         return min(wanted, _FACTORING_A_SWEEP / (1 + self.scans * factoring))

@@ -14,6 +14,7 @@ from ddplang.ir.domains import Points
 from ddplang.ir.model import Variable
 from ddplang.plan import factors
 from ddplang.plan import update as planned
+from ddplang.plan.fields import suits
 from ddplang.plan.sites import ATOMS, SHARED, STICKS
 from ddplang.sampler.engine import Engine
 from ddplang.sampler.masses.kinds import masses_of
@@ -22,7 +23,8 @@ from ddplang.sampler.updates import slice as slicing
 from ddplang.sampler.updates.block_building import block_for
 from ddplang.sampler.updates.carried import Carried, Shift
 from ddplang.sampler.updates.combined import CombinedTerm, add_combined
-from ddplang.sampler.updates.field import FieldUpdate
+from ddplang.sampler.updates.field_building import field_update, transport_for
+from ddplang.sampler.updates.neighbour_field import NeighbourUpdate
 from ddplang.sampler.updates.newton import SIZE_CLASSES, NewtonBlock
 from ddplang.sampler.updates.update import Focus, Pieces, Scan, Term, Update, in_turn
 from ddplang.sampler.updates.whitened import Whitened
@@ -41,13 +43,13 @@ _MODULES = {
     **dict.fromkeys(("walk_cuts", "shift_runs"), "cuts"),
     "normal_gamma": "normal_gamma",
     "normal_inverse_wishart": "normal_inverse_wishart",
-    "gaussian_field": "field",
     "collapsed": "carried",
     "shift_together": "carried",
     "whitened": "whitened",
     **dict.fromkeys(("normal_vectors", "inverse_wishart", "wishart"), "arrays"),
 }
 _KNOTS_A_SWEEP = 170
+_SHIFTS = 12  # together they cost less than one draw of a process by neighbours
 
 
 def scan_of(engine: Assembly, planned_updates: Sequence[planned.Update], index: int) -> Scan:
@@ -59,7 +61,7 @@ def scan_of(engine: Assembly, planned_updates: Sequence[planned.Update], index: 
 def build_updates(engine: Assembly, updates: Sequence[planned.Update], longest: int | None = None) -> list[Update]:
     """`longest` is the most coefficients that a Newton block may propose at once, where it is a fallback."""
     found, built = [], engine.updates
-    for update in updates:
+    for update in (each for each in updates if suits(each, engine.design)):
         size = _size(engine, update)
         if update in built:
             found.append(built[update])
@@ -128,9 +130,12 @@ def _carried(engine: Assembly, update: planned.Update, common: dict[str, Any]) -
         "partner_mixture": engine.mixtures[variable.mixture or 0],
         "partner_site": SHARED if variable.mixture is None else STICKS if variable.in_masses else ATOMS,
     }
+    if update.kernel == "transport":
+        return transport_for(engine, update, common)
     if not update.shift:
         return (Whitened if update.kernel == "whitened" else Carried)(**common)
     shift = _shift_of(engine, *update.shift)
+    common["tries"] = _SHIFTS if isinstance(common["partner"], NeighbourUpdate) else 1
     return Shift(**common, shift=shift, shift_start=engine.places.offset[update.shift[0]], shift_count=len(shift))
 
 
@@ -167,11 +172,9 @@ def _term(engine: Engine, term: factors.Term) -> Term:
 
 
 def _build(engine: Assembly, update: planned.Update, window: range | None = None) -> Update:
-    module = import_module(f"ddplang.sampler.updates.{_MODULES.get(update.kernel, 'conjugate')}")
     places = np.array([each for part in update.parts for each in engine.places.of(part.variable)], np.int64)
     places, size = (places[window], len(window)) if window else (places, len(places))
-    common = {
-        "apply": getattr(module, update.kernel).address,
+    common: dict[str, Any] = {
         "period": _period(engine, update),
         "terms": terms_of(engine, update.terms),
         "term_count": len(update.terms),
@@ -180,6 +183,9 @@ def _build(engine: Assembly, update: planned.Update, window: range | None = None
         "size": size,
         "places": places,
     }
+    module = import_module(f"ddplang.sampler.updates.{_MODULES.get(update.kernel, 'conjugate')}")
+    if update.kernel not in ("gaussian_field", "transport"):  # those choose their own code
+        common["apply"] = getattr(module, update.kernel).address
     if update.proposal:
         return _newton_block(engine, update, window, common)
     if update.kernel == "linear_block":
@@ -188,10 +194,8 @@ def _build(engine: Assembly, update: planned.Update, window: range | None = None
     common |= {"slopes": terms_of(engine, update.slopes), "slope_count": len(update.slopes), "widths": np.ones(size)}
     if update.partner:
         return _carried(engine, update, common | {"work": np.zeros(work)})
-    if isinstance(domain := update.parts[0].variable.domain, Points):
-        field = engine.chain.memory.fields[engine.module.inputs.fields.index(domain)]
-        work = module.work_size(field.point_count, size)
-        return FieldUpdate(**common, field=field, exact=update.exact, work=np.zeros(work))
+    if update.kernel == "gaussian_field":
+        return field_update(engine, update, common)
     law = update.parts[0].variable.law
     width = int(engine.design.evaluate(law.length)) if isinstance(law, ArrayLaw) else 1
     if _MODULES.get(update.kernel) == "arrays":

@@ -44,6 +44,11 @@ class Update(Struct):
 
     kept: ClassVar[str] = "widths"  # what warm-up has tuned
 
+    @property
+    def factoring(self) -> float:
+        """The work of factoring its matrix, if it has one."""
+        return self.size**3 * (self.size > 1)
+
 
 class Focus(Struct):
     """What an update acts on: a component and its rows, or with `position` -1 the shared variables."""
