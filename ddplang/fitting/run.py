@@ -17,6 +17,7 @@ from ddplang.fitting.convergence import Convergence, Verdict
 from ddplang.fitting.restore import State, restore_all
 from ddplang.fitting.ties import Ties, find_ties, refuse_collapse
 from ddplang.sampler.engine import places_for
+from ddplang.sampler.growing import stages
 from ddplang.sampler.limits import core_count, require_memory
 from ddplang.sampler.problem import Problem
 from ddplang.sampler.sampler import PosteriorSampler, Sampler
@@ -27,6 +28,7 @@ MAX_CHAINS = 256
 _FIRST_DRAWS = 1000
 _MOST_KEPT, _FEWEST_KEPT = 4000, 500
 _USUAL_NUMBERS = 2e7  # in the draws of all chains; a wide model keeps fewer draws
+_ROWS_IN_WARMUP = 4e6  # in all its sweeps, if a chain comes to it from subsamples
 _RESPONSES_A_ROW = 8  # so many columns of a set cost a sweep as much as a plain row does
 
 Monitor = Callable[[Samples], Mapping[str, np.ndarray]]
@@ -99,7 +101,8 @@ def run(
     rows *= max(1, sum(bool(each.owner) for each in problem.design.program.responses) // _RESPONSES_A_ROW)
     # Sweeps of a short table cost less than keeping their results, so it gets more of them.
     thin = 1 if settings.prior_only else settings.thin or int(np.clip(2000 // rows, 1, 10))
-    warmup = int(np.clip(1e6 / rows, 600, 4000)) if settings.warmup is None else settings.warmup
+    least = np.clip(_ROWS_IN_WARMUP / rows, 160, 600) if stages(problem) else 600
+    warmup = int(np.clip(1e6 / rows, least, 4000)) if settings.warmup is None else settings.warmup
     slots = sum(
         5 * (1 + width) for owner, width in places_for(problem.plan, problem.design).width.items() if owner is not None
     )

@@ -20,6 +20,7 @@ from ddplang.plan.collapsing import Collapsible, collapsible, paired_updates
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Factor, Posterior, Term, joint_terms, piece_of_kind
 from ddplang.plan.fields import field_of
+from ddplang.plan.gradients import Gradients, gradients_of
 from ddplang.plan.rolling import Rolling
 from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, size_of
 from ddplang.plan.summed_out import counter_of, log_priors, stick_slopes, walkers_of
@@ -49,6 +50,7 @@ class MixturePlan:
     collapsible: Collapsible | None
     indicators: dict[Variable, Variable]  # of the continuous slabs among its locations
     walkers: tuple[Variable, ...]  # the shared variables that take part in the summed-out moves
+    gradients: Gradients | None
     covariates: frozenset[Column]  # that its locations are processes over
     conditionals: tuple[tuple[Term, ...], ...] = ()  # in a nest, the log densities of a slot's locations and stick
 
@@ -130,6 +132,7 @@ class Plan:
             yield from each.covered_log_shares
             yield from [each.crossed.routine] if each.crossed else ()
             yield from (term.routine for terms in each.conditionals for term in terms if term.routine)
+            yield from each.gradients.routines if each.gradients else ()
             updates += each.updates + each.stick_updates + (each.collapsible.updates if each.collapsible else ())
         if self.unobserved:
             yield from self.unobserved.routines()
@@ -252,6 +255,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
         collapsible=collapsible(locations, pairs, rolled),
         indicators=indicators,
         walkers=tuple(walkers),
+        gradients=gradients_of(mixture, posterior, slabs, walkers) if urn else None,
         covariates=frozenset(
             column for each in of_locations for node in each.inputs for column in node.sources("column")
         ),

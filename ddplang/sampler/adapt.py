@@ -14,6 +14,8 @@ from ddplang.sampler.state import Chain
 TARGET = 0.35
 # On fewer units than this, a sweep is cheap and Gibbs steps move a cluster well enough.
 SHORT_TABLE = 500
+# On more than this, a split or merge of large clusters hardly ever passes, unless their allocations are summed out.
+LONG_TABLE = 5000
 # With more numbers than this in a component, no draw from the prior suits any unit.
 WIDE = 200
 

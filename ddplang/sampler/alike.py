@@ -1,8 +1,7 @@
-"""Rows that are alike: they are merged, or put side by side, and nearly equal ones are the cells of a surrogate."""
+"""Rows that are alike: they are merged, or put side by side."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -17,12 +16,9 @@ from ddplang.sampler.copies import MAX_WRITTEN_OUT
 from ddplang.sampler.engine import table_of
 from ddplang.sampler.masses.kinds import top_kind_of
 from ddplang.sampler.units import Units
-from ddplang.symbolic.expr import Expr
 
 # A distinct row costs about as much as this many plain ones.
 LEAST_COPIES, LEAST_ROWS = 12, 500
-# A kernel bends far less along a covariate than along the response.
-_COVARIATE_WIDTH = 6
 
 
 @dataclass(frozen=True)
@@ -85,24 +81,3 @@ def _merged(
     merged = table.take(source, axis=1)
     merged[copies_column] = np.bincount(groups, amounts)
     return Rearranged(merged, groups[:size], source, is_merged=True)
-
-
-def _grid(node: Expr, values: np.ndarray, is_response: bool, width: float) -> np.ndarray:
-    sample = values[:: 1 + len(values) // 20_000]
-    sample = sample[np.isfinite(sample)]
-    # Whole numbers that the compiler derived are positions or conditions, which have no average.
-    if not sample.size or (node.op != "column" and (sample == np.round(sample)).all()):
-        return values
-    spread = np.ptp(np.quantile(sample, [0.16, 0.84])) / 2 or sample.std()
-    return np.floor(values / (spread * width * (1 if is_response else _COVARIATE_WIDTH))) if spread else values
-
-
-def grid_cells(design: Design, nodes: Sequence[Expr], table: np.ndarray, width: float, most: float) -> RowGroups | None:
-    """The mean rows of a grid's cells, which are `width` standard deviations wide; None if over `most` have rows."""
-    responses = design.program.responses
-    pairs = zip(nodes, table, strict=True)
-    with np.errstate(all="ignore"):
-        keys = (_grid(node, values, bool(node.sources("column") & responses), width) for node, values in pairs)
-        if (groups := equal_groups(keys, table.shape[1], most)).max() + 1 > most:
-            return None
-        return RowGroups(np.array([np.bincount(groups, values) for values in table]) / np.bincount(groups), groups)

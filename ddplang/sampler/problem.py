@@ -29,10 +29,12 @@ class Problem:
     module: Module
     design: Design
     rows: Literal["observed", "tracked", "none"] = "observed"
+    subsample: np.ndarray | None = None  # the only units to take, in order
 
     @cached_property
     def units(self) -> list[Units]:
-        return [arrange(self.design, each.mixture, self.rows) for each in self.plan.mixtures]
+        found = [arrange(self.design, each.mixture, self.rows) for each in self.plan.mixtures]
+        return found if self.subsample is None else [each.some(self.subsample) for each in found]
 
     @cached_property
     def layout(self) -> TraceLayout:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import starmap
 
 import numpy as np
@@ -11,7 +13,9 @@ from ddplang.diagnostics import SamplingError
 from ddplang.ir.domains import Points
 from ddplang.native.random import fold
 from ddplang.sampler import nested_schedule
-from ddplang.sampler.adapt import Phase
+from ddplang.sampler.adapt import LONG_TABLE, Phase
+from ddplang.sampler.growing import stages
+from ddplang.sampler.masses.interface import Masses
 from ddplang.sampler.moves.allocation import Allocation
 from ddplang.sampler.moves.gibbs import RedrawMasses
 from ddplang.sampler.moves.look_ahead import LookAhead
@@ -22,10 +26,18 @@ from ddplang.sampler.samples import Samples
 from ddplang.sampler.schedule import Schedule, Turn
 from ddplang.sampler.starting import Restart, seed_locations, start_chain
 from ddplang.sampler.sweep import Sweep, advance
+from ddplang.sampler.targets.location_steps import LocationSteps
+from ddplang.sampler.targets.metric import Metric
 from ddplang.sampler.watch import watch
 
+_HANDED_ON = ("values", "used", "order", "offset", "log_weight", "leapfrog")
+_WORTH_COLLECTING = 200_000  # units
 _STAGES = 16  # of warm-up
 _LEAST_LOOKING_AHEAD = 400  # sweeps
+
+
+def _put(owner: object, field: str, value: np.ndarray) -> None:
+    setattr(owner, field, np.array(value) if np.ndim(value) else value.item())
 
 
 class Sampler(Assembly):
@@ -84,7 +96,7 @@ class Sampler(Assembly):
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self.make_room_for(state)
         for name, owner, field in self._state_fields():
-            setattr(owner, field, np.array(state[name]) if np.ndim(state[name]) else state[name].item())
+            _put(owner, field, state[name])
 
     def make_room_for(self, state: Mapping[str, np.ndarray]) -> None:
         for mix in self.mixtures:
@@ -112,7 +124,35 @@ class PosteriorSampler(Sampler):
         return Schedule(self.plan, self.problem).turns
 
     def start(self, number: int) -> None:
-        start_chain(self, self.rng, number)
+        earlier, planned = None, stages(self.problem)
+        shuffled = self.rng.permutation(self.problem.units[0].count if planned else 0)
+        for size, sweeps in planned:
+            seed = np.random.SeedSequence(int(self.rng.integers(2**63)))
+            stage = PosteriorSampler(replace(self.problem, subsample=np.sort(shuffled[:size])), seed)
+            stage.start_from(earlier, number)
+            stage.warm_up(sweeps - 1, sweeps)
+            earlier = stage
+        self.start_from(earlier, number)
+        if len(shuffled) > _WORTH_COLLECTING:  # a sampler's parts refer to each other, so they are not freed at once
+            del earlier, stage
+            gc.collect()
+
+    def start_from(self, earlier: PosteriorSampler | None, number: int) -> None:
+        """Takes over a chain on other units, with what it has learnt that does not depend on their number."""
+        if earlier is None:
+            start_chain(self, self.rng, number)
+            return
+        [mix], state = self.mixtures, earlier.state()
+        self.make_room_for(state)
+        for name, owner, field in self._state_fields():
+            if name in state and (field in _HANDED_ON or isinstance(owner, (Masses, LocationSteps, Metric))):
+                _put(owner, field, state[name])
+        mix.allocations, self.chain.adapting = np.full(mix.units, -1), True
+        (allocation := Allocation.built(self, 0)).step()
+        allocation.masses.tidy()
+        self.raise_if_halted()
+        if mix.total >= LONG_TABLE:  # it has had its search
+            self.tune(Phase.MEASURE)
 
     def warm_up(self, sweeps: int, total: int) -> None:
         chain, stop = self.chain, self.chain.sweeps + sweeps

@@ -31,6 +31,7 @@ from ddplang.sampler.alike import Rearranged
 from ddplang.sampler.engine import places_for, table_of
 from ddplang.sampler.masses.kinds import masses_of, top_kind_of, top_masses_of
 from ddplang.sampler.masses.sticks import Sticks
+from ddplang.sampler.moves.hamiltonian import Hamiltonian
 from ddplang.sampler.moves.jumps import Jumps
 from ddplang.sampler.moves.standard import Standardise
 from ddplang.sampler.moves.stick_walks import StickWalks
@@ -39,6 +40,7 @@ from ddplang.sampler.problem import Problem
 from ddplang.sampler.sampler import PosteriorSampler, Sampler
 from ddplang.sampler.samples import CLUSTERS, LOG_REST, SUMMARY, Samples
 from ddplang.sampler.targets.location_steps import LocationSteps
+from ddplang.sampler.targets.metric import Metric
 from ddplang.sampler.targets.surrogate import Surrogate, weigh_units
 
 # A right sampler passes this with probability 1 - 4e-8 for each statistic.
@@ -235,6 +237,8 @@ def _sampler(problem, seed, forced):
         vars(problem)["rearranged"] = Rearranged(problem.tables[0].copy(), rows, rows, is_merged=True)
     with ExitStack() as patches:
         changes = [{"targets.summed_out.LEAST_UNITS": 1}, *(_THRESHOLDS.get(name, {}) for name in forced)]
+        if {"trajectories", "surrogate", "merged rows", "warm-up"} & set(forced):
+            changes.append({"moves.hamiltonian.LEAST_UNITS": 1})
         for name, value in ChainMap(*changes).items():
             patches.enter_context(patch(f"ddplang.sampler.{name}", value))
         sampler = PosteriorSampler(problem, seed)
@@ -264,6 +268,11 @@ def _turn_on(part):
                 units.sites[:] = np.outer(np.linspace(0, 2, units.count), site).ravel()
         case Jumps():
             part.mixing[:], part.walk.scales[:] = (0.25, 0.3, 0.15, 0.15, 0.15), 0.7
+        case Hamiltonian():
+            part.effort, part.leapfrog = 20, 0.25
+        case Metric(size=size, terms=terms) if size:
+            part.slopes[:] = np.tile([-0.3, -0.2, *np.linspace(-0.15, 0.1, size)][:terms], size)
+            part.mixer[:], part.is_fitted = (np.eye(size) + np.triu(np.full((size, size), 0.3 / size))).ravel(), True
         case StickWalks():
             part.scales[:] = 1.0
         case UrnAllocation():

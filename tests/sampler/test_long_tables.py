@@ -138,3 +138,25 @@ def test_rows_sorted_by_group_give_the_same_posterior(monkeypatch):
         return np.dstack([fit["slope"], fit.fitted.log_likelihood, *means])
 
     assert_mean(draws(500) - draws(901), 0)
+
+
+_NORMALS = """data y: real
+mixture G { locations normal_inverse_gamma(0, 0.01, 2, 0.3); masses dirichlet(1) }
+kernel y ~ Normal(mu, var = s2)"""
+
+
+def test_the_cells_of_a_surrogate_keep_means_and_variances():
+    y = np.random.default_rng(0).gamma(3, size=20_000)
+    [sampler] = sample(_NORMALS, {"y": y}, chains=1, draws=1, warmup=0).record.run.samplers
+    surrogate, rows = sampler.part(Surrogate, 0), np.asarray(sampler.mixtures[0].data.table)
+    assert surrogate.cell_count < 200
+    for power, within in ((1, 1e-9), (2, 1e-4), (3, 3e-4)):
+        summed = np.asarray(surrogate.cells.table) ** power @ surrogate.sizes
+        assert (abs(summed - (rows**power).sum(axis=1)) < within * (abs(rows) ** power).sum(axis=1)).all()
+
+
+def test_a_chain_from_fifty_clusters_has_lost_them_before_its_warm_up():
+    y = np.random.default_rng(0).normal(np.repeat([-3, 0, 4], 10_000))
+    fit = sample(_NORMALS, {"y": y}, chains=2, draws=2, warmup=0)
+    assert np.asarray(fit["G.clusters"]).max() < 22
+    assert np.allclose(np.asarray(fit.cdf([-3, 0, 4])), [1 / 6, 1 / 2, 5 / 6], atol=0.015)

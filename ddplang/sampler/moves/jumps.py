@@ -1,12 +1,10 @@
 """Reversible jumps among an urn's larger components, with their allocations summed out (Green 1995).
 
-Target: the m components whose weights lie above a threshold form a point process, whose density the masses give as
-G(m) prod w^e(m). That is multiplied by their priors and by the likelihood of `targets.summed_out`, which takes in the
-head too. The smaller components and the total weight W of the larger ones stay as they are.
+Target: that of `targets.summed_urn`.
 
-Proposals: births and deaths, splits and joins, trades and shifts. Each fills the trial state, and returns the log of
-its ratio of priors and proposal densities, with its Jacobian. `decide` adds the ratio of the rest of the target. The
-run keeps growing, or shrinking, until a jump fails; from a random direction it is still reversible.
+Proposals: births and deaths, splits and joins, trades and shifts, and those of `moves.shared_walk` and
+`moves.hamiltonian`. Each step of a run picks one at random. The run keeps growing, or shrinking, until a jump fails;
+from a random direction it is still reversible.
 
 If the masses can give a slot to every unoccupied component above the threshold, those take part. Otherwise the target
 is that of the occupied ones, and a run that leaves a component without units is dropped.
@@ -19,15 +17,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from ddplang.native.jit import shifted, stack, stack_singles
-from ddplang.native.matrices import copy, fill, sum_of
+from ddplang.native.jit import invoke, stack
+from ddplang.native.matrices import fill, sum_of
 from ddplang.native.special import INF, NAN
-from ddplang.native.structs import Floats, Ints
+from ddplang.native.structs import Floats
 from ddplang.plan.explain import Step
-from ddplang.plan.sites import TILE
-from ddplang.sampler.adapt import SHORT_TABLE, Phase
-from ddplang.sampler.masses.exchangeable import Exchangeable
+from ddplang.sampler.adapt import LONG_TABLE, SHORT_TABLE, Phase
 from ddplang.sampler.moves.allocation import Allocation
+from ddplang.sampler.moves.hamiltonian import CHANCES, Hamiltonian, declines_trajectories, trajectory
 from ddplang.sampler.moves.move import Move, Setting
 from ddplang.sampler.moves.shared_walk import SharedWalk
 from ddplang.sampler.moves.split_merge import SplitMerge
@@ -35,47 +32,35 @@ from ddplang.sampler.moves.transfer import Transfer
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import swap
 from ddplang.sampler.targets.location_steps import MOST_MOVABLE
-from ddplang.sampler.targets.summed_out import MOST_ROOM, SummedOut
-from ddplang.sampler.targets.surrogate import APART, INSIDE
-from ddplang.sampler.tiles import weighted_logs, whole_vectors
+from ddplang.sampler.targets.summed_urn import SummedUrn
 
 BIRTH, SPLIT, TRADE, SHIFT, WALK, KINDS = range(6)
-_HOPELESS = 12.0  # a log ratio beyond which a proposal is screened before any unit is looked at
 _WALK_COST = 6  # a walk changes every density, so it is skipped often enough to cost at most this many
 _USEFUL_SHARE = 0.03  # of steps that must pass, for the plainer moves to be made less often
 
 
-class Jumps(SummedOut):
-    masses: Exchangeable
+class Jumps(SummedUrn):
     walk: SharedWalk
-    threshold: float
-    weights: Floats
-    trial_weights: Floats
-    trial_count: int
-    log_likelihood: float
-    laws: Floats  # for each m, what `weight_law` gave, or NaN
+    hamiltonian: Hamiltonian
+    trajectory: int  # an address, or 0 if none is made
     mixing: Floats  # the share of each kind of proposal
     tried: Floats
     passed: Floats
-    tallied: Ints  # by slot
 
     title: ClassVar[str] = "reversible jumps with the allocations summed out"
     target: ClassVar[str] = "the larger components of {}"
-    kept: ClassVar[str] = SummedOut.kept + " threshold mixing tried passed"
+    kept: ClassVar[str] = SummedUrn.kept + " mixing tried passed"
 
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(engine, index)
-        self.walk, self.threshold, self.laws = (
-            engine.part(SharedWalk, index),
-            1.4 / self.mix.total,
-            np.zeros(2 * MOST_ROOM),
-        )
-        (self.weights, self.trial_weights), (self.tried, self.passed) = np.zeros((2, MOST_ROOM)), np.zeros((2, KINDS))
+        self.walk, (self.tried, self.passed) = engine.part(SharedWalk, index), np.zeros((2, KINDS))
+        if not declines_trajectories(Setting(engine.plan, index, engine.problem)):
+            self.hamiltonian = engine.parts[Hamiltonian, index] = Hamiltonian(engine, self, self.walk)
+            self.trajectory = trajectory.address
         # On a short table, births and deaths do nearly all the good.
         local = np.array([0.3, 0.15, 0.05, (0.2 if self.heads else 0.05) * bool(self.walk.count)])
         local *= min(1, self.mix.total / SHORT_TABLE) ** 1.5
         self.mixing = np.array([1 - local.sum(), *local])
-        self.mix.provide(self, tallied=0)
 
     @classmethod
     def declines(cls, setting: Setting) -> str | None:
@@ -85,7 +70,12 @@ class Jumps(SummedOut):
     @classmethod
     def describe(cls, setting: Setting) -> Iterator[Step]:
         [step] = super().describe(setting)
-        yield Step(", ".join([step.target, *(each.name for each in setting.mixture.walkers)]), step.update, step.reason)
+        target = ", ".join([step.target, *(each.name for each in setting.mixture.walkers)])
+        if reason := declines_trajectories(setting):
+            yield Step(target, step.update, step.reason, (("Hamiltonian steps among them", reason),))
+        else:
+            provided = "" if setting.problem else " on a long table"
+            yield Step(target, f"{step.update}, and Hamiltonian steps among them{provided}", step.reason)
 
     def repeats_for(self, passes: float) -> int:
         return int(min(1.6 * self.mix.total**0.38, 60) + min(7 * passes, 1000)) + 2
@@ -101,7 +91,14 @@ class Jumps(SummedOut):
         self.mixing = self.mixing * useful / (self.mixing @ useful)
         return 1 if self.mix.units < SHORT_TABLE or self.mix.merged else 0.5
 
+    def end_stage(self, is_late: bool) -> None:
+        super().end_stage(is_late)
+        if self.trajectory:
+            self.hamiltonian.end_stage()
+
     def spares(self, phase: Phase) -> dict[type[Move], float]:
+        if phase is Phase.MEASURE and self.mix.total >= LONG_TABLE:
+            return {Allocation: 0.5, SplitMerge: 0.05}
         if phase is not Phase.SETTLED or self.share <= _USEFUL_SHARE or self.rate < 0.5:
             return {}
         is_short, clusters = self.mix.units < SHORT_TABLE, self.mix.used - self.mix.heads
@@ -210,97 +207,7 @@ class Jumps(SummedOut):
         self.steps.displace(slot, step, 1.0)
         return self.log_prior_ratio(k)
 
-    # The target
-
-    def law_at(self, count: int) -> Floats:
-        law = shifted(self.laws, 2 * count)
-        if np.isnan(law[1]):
-            self.masses.weight_law(count - self.count, np.log(self.threshold), law)
-        return law
-
-    def log_weight_ratio(self, count: int) -> float:
-        """Of the trial weights' density to that of the `count` present ones. NaN if one is under the threshold."""
-        new_count, ratio, exponent = self.trial_count, 1.0, self.law_at(self.trial_count)[1]
-        for k in range(max(count, new_count)):  # pair by pair, as the product of a hundred weights underflows
-            old, new = self.weights[k] if k < count else 1.0, self.trial_weights[k] if k < new_count else 1.0
-            ratio *= new / old if new > self.threshold or k >= new_count else NAN
-        total = exponent * np.log(ratio)
-        for k in range(count if exponent != self.law_at(count)[1] else 0):
-            total += (exponent - self.law_at(count)[1]) * np.log(self.weights[k])
-        return total if new_count == count else total + (new_count - count) * self.law_at(min(count, new_count))[0]
-
-    def trial_log_likelihood(self) -> float:
-        """Three components at a time, which saves passes over the totals."""
-        totals, total, count, weights, columns = (
-            stack_singles(TILE),
-            0.0,
-            self.trial_count,
-            self.trial_weights,
-            self.trial_columns,
-        )
-        for start in range(0, self.surrogate.cell_count, TILE):
-            size = whole_vectors(min(TILE, self.surrogate.cell_count - start))
-            for i in range(size):
-                totals[i] = 0
-            for head in range(self.heads):  # its density includes its mass
-                f = shifted(self.density(head), start)
-                for i in range(size):
-                    totals[i] += f[i]
-            for k in range(0, count, 3):
-                second, third = min(k + 1, count - 1), min(k + 2, count - 1)
-                a, f = np.float32(weights[k]), shifted(self.density(columns[k]), start)
-                b, g = np.float32(weights[second] * (second > k)), shifted(self.density(columns[second]), start)
-                c, h = np.float32(weights[third] * (third > second)), shifted(self.density(columns[third]), start)
-                for i in range(size):
-                    totals[i] += a * f[i] + b * g[i] + c * h[i]
-            total += weighted_logs(totals, shifted(self.surrogate.tally(INSIDE), start), size)
-        return total
-
-    def fill_columns(self, count: int, fills_all: bool) -> None:
-        """Those of the trial state that are not among the `count` present ones."""
-        for k in range(-self.heads * fills_all, self.trial_count):
-            column, is_new = self.trial_columns[k] if k >= 0 else -1 - k, True
-            for j in range(0 if fills_all else count):
-                is_new &= self.columns[j] != column
-            if is_new:
-                self.fill_density(column)
-
-    def decide(self, count: int, log_ratio: float, walks: bool) -> bool:
-        """By delayed acceptance: the part of the ratio that lies beyond `_HOPELESS` is tested first."""
-        if not 0 < self.trial_count <= self.room - 2:
-            return False
-        log_ratio += self.log_weight_ratio(count)
-        early = log_ratio - min(max(log_ratio, -_HOPELESS), _HOPELESS)
-        if early != 0 and not self.chain.accepted(early):
-            return False
-        self.fill_columns(count, walks)
-        trial = self.trial_log_likelihood()
-        if not self.chain.accepted(log_ratio - early + trial - self.log_likelihood):
-            return False
-        for k in range(count + 2):
-            self.columns[k], self.weights[k] = self.trial_columns[k], self.trial_weights[k]
-        self.log_likelihood = trial
-        return True
-
     # The run
-
-    def reset_trial(self, count: int) -> None:
-        for k in range(count + 2):
-            self.trial_columns[k], self.trial_weights[k] = self.columns[k], self.weights[k]
-        self.trial_count = count
-
-    def find_large(self) -> bool:
-        mix, log_threshold, self.count = self.mix, np.log(self.threshold), 0
-        for position in range(mix.used):
-            slot = mix.order[position]
-            is_large = position >= mix.heads and mix.log_weight[slot] > log_threshold
-            self.surrogate.roles[slot] = INSIDE if is_large or position < mix.heads else APART
-            if is_large and self.count == self.room - 2:
-                return False
-            if is_large:
-                self.weights[self.count], self.old_slots[self.heads + self.count] = np.exp(mix.log_weight[slot]), slot
-                self.count += 1
-        return self.count > 0
 
     def run(self) -> tuple[int, float]:
         """Returns the number of components that it ends with, and what the units apart have gained."""
@@ -313,6 +220,10 @@ class Jumps(SummedOut):
         )
         fill(self.laws, 2 * self.room, NAN)
         for _ in range(self.repeats):
+            if self.trajectory and chain.below(self.repeats) < CHANCES:
+                self.reset_trial(count)
+                gain_apart += invoke(self.trajectory, self.hamiltonian)
+                continue
             kind, left, gain = BIRTH, chain.uniform(), 0.0
             while kind < KINDS - 1 and left > self.mixing[kind]:
                 kind, left = kind + 1, left - self.mixing[kind]
@@ -337,28 +248,6 @@ class Jumps(SummedOut):
             if success:
                 count, gain_apart = self.trial_count, gain_apart + gain
         return count, gain_apart
-
-    def allocate(self, count: int, may_empty: bool) -> bool:
-        """Takes over the allocations that the check drew. Where there was none, it draws them from the columns."""
-        mix, surrogate, slots = self.mix, self.surrogate, self.heads + count
-        for k in range(slots):
-            self.trial_columns[k] = k if k < self.heads else self.columns[k - self.heads]
-            self.tallied[self.new_slots[k]] = 0
-            weight, density = np.float32(np.exp(mix.log_weight[self.new_slots[k]])), self.density(self.trial_columns[k])
-            for i in range(surrogate.stride * surrogate.is_exact):
-                density[i] *= weight
-        for start in range(0, mix.units if surrogate.is_exact else 0, TILE):
-            size = min(TILE, mix.units - start)
-            surrogate.draw_among(shifted(self.densities, start), surrogate.stride, self.trial_columns, start, size)
-        for unit in range(mix.units):
-            self.tallied[surrogate.drawn[unit]] += 1
-        for k in range(self.heads, 0 if may_empty else slots):
-            if self.tallied[self.new_slots[k]] == 0:
-                return False
-        for k in range(slots):
-            mix.count[self.new_slots[k]] = self.tallied[self.new_slots[k]]
-        copy(surrogate.drawn, mix.z, mix.units)
-        return True
 
     def jump(self, may_empty: bool) -> float:
         mix, surrogate, earlier = self.mix, self.surrogate, sum_of(self.passed, KINDS)

@@ -151,7 +151,8 @@ class StickWalks(SummedSticks):
         """Returns what the log likelihood has gained."""
         count, can_move = self.count, self.steps.prepare()
         for i in range(self.surrogate.stride):
-            self.array(BEFORE, 0)[i], self.array(REACH, 0)[i], self.array(AFTER, count - 1)[i] = 0, 1, 0
+            self.array(BEFORE, 0)[i], self.array(REACH, 0)[i] = self.surrogate.least(), 1
+            self.array(AFTER, count - 1)[i] = 0
         for k in range(count - 1, -1, -1):
             self.fill_stick(k)
             self.step_up(k)

@@ -122,7 +122,7 @@ class SummedOut(Move):
         surrogate = self.surrogate
         if surrogate.checks >= 10 and not surrogate.is_exact:
             share, surrogate.checks, surrogate.passes = surrogate.passes / surrogate.checks, 0, 0
-            if change := (share < 0.6) + (share < 0.2) - (share > 0.93 and not is_late):
+            if change := (share < 0.55) + (share < 0.2) - (share > 0.88 and not is_late):
                 self.level += change
 
     def density(self, column: int) -> Singles:

@@ -1,6 +1,6 @@
 """A short table that stands in for a long one, and the check that makes up for it (Christen and Fox 2005).
 
-Units that are nearly alike become one *cell*, at their mean. A reversible run of moves on the cells leads from x to x'.
+Units that are nearly alike become one *cell*. A reversible run of moves on the cells leads from x to x'.
 As a proposal on all the units, it has the acceptance ratio
 
     (L(x') / L(x)) / (L*(x') / L*(x)),
@@ -25,16 +25,18 @@ from ddplang.native.special import INF, exp, log, scaled
 from ddplang.native.structs import Floats, Ints, Singles, Struct
 from ddplang.plan.sites import TILE
 from ddplang.sampler.adapt import SHORT_TABLE
-from ddplang.sampler.alike import RowGroups, grid_cells
+from ddplang.sampler.alike import RowGroups
 from ddplang.sampler.masses.interface import Masses
 from ddplang.sampler.masses.kinds import masses_of
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import Mixture, UnitTable
+from ddplang.sampler.targets.cells import cells_of
 from ddplang.sampler.tiles import FLOOR, draw_uniforms, exponentiate, pick, raise_tops, weighted_logs, whole_vectors
 
 # A slot's role. The allocations of the units inside are summed out. Those beyond have passed by all that are inside.
 APART, INSIDE, BEYOND = 0, 1, 2
-COARSEST, FINEST = -8, 12  # each level has cells narrower by a factor of √2
+COARSEST, FINEST = -6, 12  # each level has about half as many cells again
+_TOLERANCE = 0.02  # of the cells at level 0
 _ROWS_A_CELL = 2.5  # with fewer, the table itself is used
 # In a row's log likelihood, in the part of that which distinct rows share, and in all.
 _ROW_ERROR, _COMMON_ERROR, MOST_ERROR = 2e-7, 1.4e-8, 0.02
@@ -79,6 +81,7 @@ class Surrogate(Struct):
     mix: Mixture
     masses: Masses
     cells: UnitTable
+    weighed: UnitTable  # the same, with other numbers in place of their copies
     cell_count: int
     stride: int  # of an array over the cells
     cell_of: Ints  # by unit
@@ -114,20 +117,23 @@ class Surrogate(Struct):
     def groups_at(self, level: int) -> RowGroups | None:
         problem, units = self.problem, self.mix.units
         if self.may_compress and level not in problem.surrogates:
-            nodes, width = (
-                problem.design.spread(problem.module.inputs.columns["rows"]),
-                0.7 * units**-0.25 * 2 ** (-level / 2),
-            )
-            table = np.asarray(self.mix.data.table)
-            problem.surrogates[level] = grid_cells(problem.design, nodes, table, width, units / _ROWS_A_CELL)
+            nodes, table = problem.design.spread(problem.module.inputs.columns["rows"]), np.asarray(self.mix.data.table)
+            tolerance = _TOLERANCE * 4.0**-level
+            problem.surrogates[level] = cells_of(problem.design, nodes, table, tolerance, units / _ROWS_A_CELL)
         return problem.surrogates.get(level)
 
     def use(self, groups: RowGroups | None) -> None:
         self.is_exact, self.cells = groups is None, UnitTable(table=groups.table) if groups else self.mix.data
+        columns, copies = enumerate(self.cells.table), self.mix.copies_column
+        self.weighed = UnitTable(table=[np.zeros(len(each)) if k == copies else each for k, each in columns])
         self.cell_of = groups.cell_of if groups else np.arange(self.mix.units)
         self.sizes = np.bincount(self.cell_of).astype(np.float32)
         self.cell_count, self.stride = len(self.sizes), whole_vectors(len(self.sizes))
         self.tallies = np.zeros(3 * self.stride, np.float32)
+
+    def least(self) -> np.float32:
+        """Of a cell's relative density. A cell is no real row, and one that no component allows must not stop a run."""
+        return np.float32(0 if self.is_exact else 1e-35)
 
     def tally(self, role: int) -> Singles:
         return shifted(self.tallies, role * self.stride)

@@ -1,0 +1,88 @@
+"""Hamiltonian steps with the allocations summed out: their gradients, their exactness, and the metric they learn."""
+
+import numpy as np
+import pytest
+from fitting import compiled, sample
+from joint import failures, joint_test
+from programs import TABLE
+from test_moves import SOURCES
+
+from ddplang.sampler.moves.hamiltonian import CHANCES, Hamiltonian
+from ddplang.sampler.moves.jumps import Jumps
+
+_LINEAR = """
+data y: count; data x, t: real; data g, u: group
+mixture G {} {{
+  locations {{
+    a ~ Uniform(-1, 2); eta ~ Linear(x, t, g, coef = Normal(0, 0.3)); f(x) ~ Spline(4, coef = Normal(0, 0.3))
+  }}
+  masses dirichlet(1)
+}}
+kernel y ~ Poisson(exp(a + eta + f(x)))
+"""
+MODELS = SOURCES | {"linear": _LINEAR.format(""), "linear by unit": _LINEAR.format("per u")}
+NAMES = [
+    "urn",
+    "head and discount",
+    *(pytest.param(name, marks=pytest.mark.slow) for name in ("ordered", "random finite", "linear", "linear by unit")),
+]
+
+
+def run_alone(name, replicates, leapfrog=0.25, forced=(), plant=None):
+    def tamper(sampler):
+        for move in sampler.sweep.moves:
+            move.rate = float(isinstance(move, Jumps))
+        sampler.part(Jumps, 0).repeats = CHANCES  # so every step of a run is one
+        sampler.parts[Hamiltonian, 0].assign(effort=1e4, leapfrog=leapfrog)
+        if plant:
+            plant(sampler, sampler.parts[Hamiltonian, 0])
+
+    forced = ["trajectories", *forced]
+    scores, sampler = joint_test(compiled(MODELS[name]), TABLE, replicates, sweeps=4, tamper=tamper, forced=forced)
+    part = sampler.parts[Hamiltonian, 0]
+    assert part.tries > replicates
+    return failures(scores), part.passes / part.tries
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_trajectories_alone_keep_the_joint_distribution(name):
+    wrong, share = run_alone(name, 3000, leapfrog=0.4)
+    assert not wrong and 0.15 < share < 0.97
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_short_steps_keep_the_energy_so_the_gradient_is_right(name):
+    def leave_no_unit_apart(sampler, _):  # the gradient leaves out what those say of a head's mass
+        sampler.part(Jumps, 0).threshold *= 1e-6 if "head" in name else 1
+
+    assert run_alone(name, 100, leapfrog=0.003, plant=leave_no_unit_apart)[1] > 0.98
+
+
+def test_trajectories_on_merged_rows():
+    assert not run_alone("flags", 3000, forced=["merged rows"])[0]
+
+
+def test_a_wrong_gradient_costs_time_and_does_no_harm():
+    wrong, share = run_alone("urn", 3000, leapfrog=0.1, plant=lambda _, part: part.assign(of_locations=part.of_shared))
+    assert not wrong and share < 0.9
+
+
+def test_a_trajectory_without_the_prior_is_caught():
+    def without_prior(sampler, part):
+        sampler.mixtures[0].log_prior = part.of_locations = part.of_shared  # which adds nothing here
+
+    assert run_alone("urn", 3000, plant=without_prior)[0]
+
+
+def test_warm_up_learns_the_scale_of_a_mean():
+    """Its posterior sd is the component's sd over the root of its size."""
+    rng, sds = np.random.default_rng(0), np.repeat([0.1, 0.5, 2], [300, 900, 200])
+    data = {"y": rng.normal(np.repeat([-6, -2, 5], [300, 900, 200]), sds)}
+    source = """data y: real
+    mixture G { locations normal_inverse_gamma(0, 0.01, 2, 0.3); masses dirichlet(1) }
+    kernel y ~ Normal(mu, var = s2)"""
+    [sampler] = sample(source, data, chains=1, draws=1, warmup=800).record.run.samplers
+    metric = sampler.parts[Hamiltonian, 0].own
+    for size, sd in ((300, 0.1), (900, 0.5), (200, 2)):
+        log_scale = metric.slopes.reshape(2, -1)[1] @ [1, np.log(size), np.log(sd**2), 0]
+        assert abs(log_scale - np.log(sd / size**0.5)) < 0.7
