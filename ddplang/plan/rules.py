@@ -17,6 +17,7 @@ from ddplang.plan.factors import Factor, Posterior, Term, as_terms
 from ddplang.plan.linear import independent_normals
 from ddplang.plan.routines import Add
 from ddplang.plan.shares import dirichlet
+from ddplang.plan.sites import PARTITION
 from ddplang.plan.update import Declined, Update, alone
 from ddplang.symbolic.algebra import expand, slopes
 from ddplang.symbolic.expr import ONE, ZERO, Expr, call, exp, substitute, summands, total, unrefined, walk
@@ -158,7 +159,9 @@ def _log_density(factors: Sequence[Factor], variable: Variable) -> tuple[Stateme
         places = [level_read(variable, value) if variable.levels else None for _, value, _ in parts]
     else:
         places = [None if reads is None or reads[1:] else total(map(_index, reads)) for _, _, reads in parts]
-    together = None not in places
+    # The runtime gives the probability of a partition as one number, for all the elements at once.
+    is_shared = variable.is_array and any(factor.site.where == PARTITION for factor in factors)
+    together = None not in places and not is_shared
     indices = [place if together and place else ZERO for place in places]
     return [
         (factor, factor.add(index, value)) for (factor, value, _), index in zip(parts, indices, strict=True)

@@ -21,6 +21,7 @@ from ddplang.posterior.channels import channel_routine
 from ddplang.posterior.compiled.reading import predict_draws
 from ddplang.posterior.conditional import reads_of, require_whole_sets
 from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.points import ELSEWHERE
 from ddplang.posterior.reader import Reader
 from ddplang.sampler.limits import require_memory
 from ddplang.symbolic.arrays import entries_of
@@ -110,6 +111,10 @@ def in_components(
     require_memory(draws * width, f"{draws:,} draws of {len(rows):,} rows", "predict fewer rows at a time")
     results = np.empty((draws, width))
     if width:
+        pinned = [  # the rows of a new unit share its fields
+            np.where(each < 0, ELSEWHERE, each) if index in fitted.problem.visits else each
+            for index, each in enumerate(pinned)
+        ]
         routine, channels, count = channel_routine(fitted, design, values)
         reader = Reader(fitted, design, routine, rows, pinned, {"channels": count, "salt": salt}, given or {})
         reader.work, places = count * TILE, (count * np.arange(len(rows))[:, None] + channels).ravel()

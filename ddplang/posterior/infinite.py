@@ -15,7 +15,7 @@ from ddplang.analysis.ranges import Ranges, law_of
 from ddplang.diagnostics import DdpWarning, UsageError
 from ddplang.posterior.compiled.loading import MEAN
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.points import Points, pinned_units
+from ddplang.posterior.points import ELSEWHERE, Points, pinned_units
 from ddplang.posterior.reader import over_points
 from ddplang.symbolic.expr import INF, NAN, Expr, walk
 
@@ -47,7 +47,7 @@ def require_finite(fitted: Fitted, points: Points, what: str, value: Expr, exact
     """`value` is one component's part, with `centre` as its argument. `exact` has the same tails, in a plain form."""
     owners = {variable.mixture for variable in value.sources("variable")} - {None}
     pinned = pinned_units(fitted, points.design)
-    if all((pinned[index] >= 0).all() for index in owners):
+    if all(((pinned[index] >= 0) & (pinned[index] < ELSEWHERE)).all() for index in owners):
         return
     order, parts = moment_order(exact, points.design), walk(exact, stop=lambda node: bool(law_of(node)))
     # An exponential can have every moment, and yet so long a tail that no average settles.

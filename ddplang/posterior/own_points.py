@@ -6,6 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ddplang.design.bind import columns_in
+from ddplang.design.visits import unit_keys
+from ddplang.diagnostics import UsageError
 from ddplang.ir.domains import Points as FieldPoints
 from ddplang.ir.model import Column
 from ddplang.posterior.compiled import reading
@@ -35,7 +38,8 @@ def _taken(samples: Samples, draws: np.ndarray) -> Samples:
     for rows, firsts in zip(samples.components, samples.firsts, strict=True):
         counts = np.diff(firsts)[draws]
         components.append(rows[np.repeat(firsts[draws] + counts - np.cumsum(counts), counts) + np.arange(counts.sum())])
-    return Samples(samples.layout, samples.trace[draws], samples.keys[draws], tuple(components))
+    fields = {index: records[draws] for index, records in samples.fields.items()}
+    return Samples(samples.layout, samples.trace[draws], samples.keys[draws], tuple(components), fields)
 
 
 class _SwappingReader(Reader):
@@ -63,6 +67,12 @@ def over_own_points(
 
     `which` gives those rows, and `arguments` has one number for each draw of the fit.
     """
+    for index in (index for index in fitted.problem.visits if (pinned_units(fitted, point.design)[index] >= 0).any()):
+        if column in columns_in(unit_keys(fitted.design, fitted.program.mixtures[index])):
+            raise UsageError(
+                f"under `allocations`, a search along `{column.name}` is not built for a fitted unit, whose component "
+                "changes along it; name no unit"
+            )
     count, group, routine = table.shape[1], len(point.weights), routine_of(fitted, value)
     order, results = np.argsort(which, kind="stable"), np.empty((len(draws), count))
     firsts = np.searchsorted(which[order], np.arange(len(table) + 1))

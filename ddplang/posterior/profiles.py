@@ -76,7 +76,7 @@ class Profiles:
     def certainty(self) -> str:
         partition, per = self.partition, self.partition.mixture.per
         sure = np.average(partition.probabilities[partition.owners] >= _SURE, weights=partition.weights)
-        units = f"levels of {per.name}" if per else "rows"
+        units = f"{'places of the ' * bool(partition.mixture.allocations)}levels of {per.name}" if per else "rows"
         return f"{sure:.0%} of the {units} have a probability of {_SURE} or more for their cluster."
 
     def table(self, level: float) -> Table:

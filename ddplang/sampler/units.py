@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ddplang.design.design import Design
+from ddplang.design.visits import unit_keys
 from ddplang.ir.likelihood import responses_absent
 from ddplang.ir.model import Mixture
 from ddplang.symbolic.expr import total
@@ -57,7 +58,7 @@ def arrange(design: Design, mixture: Mixture, which: str) -> Units:
     """With "tracked", every unit's allocation is kept; with "none", there are no units."""
     rows, track_all = design.sampled_rows[: 0 if which == "none" else None], which != "observed"
     if mixture.per:
-        levels = design.distinct((mixture.per.leaf,)).positions
+        levels = design.distinct(unit_keys(design, mixture)).positions
         rows = rows[np.argsort(levels[rows], kind="stable")]
         starts = np.append(np.unique(levels[rows], return_index=True)[1], len(rows))
         return Units(rows, starts, np.arange(len(starts) - 1))

@@ -147,7 +147,7 @@ def _sheets(fitted: Fitted, responses: Sequence[Recorded], rows: np.ndarray) -> 
         # A unit's own component can hide that the masses are wrong for its group.
         for mixture in (each for each in mixtures if each.per):
             assert mixture.per
-            chosen = _one_of_each(view.pinned[mixture.index][rows], len(view.fitted.samples))
+            chosen = _one_of_each(design.distinct((mixture.per.leaf,)).positions[rows], len(view.fitted.samples))
             unit = header_of(fitted, mixture.per.name)
             wider = [each for each in singles if each.headers != (unit,)]
             for sheet in _sheets_of(view.of_new_units(mixture), response, rows, wider):

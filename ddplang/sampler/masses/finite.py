@@ -44,7 +44,7 @@ class Finite(Exchangeable):
 
     @classmethod
     def suits(cls, plan: MixturePlan) -> bool:
-        return bool(plan.mixture.tail and plan.mixture.tail.components)
+        return bool(plan.has_urn and plan.mixture.tail and plan.mixture.tail.components)
 
     def recount(self, more: int) -> None:
         if self.is_counted:

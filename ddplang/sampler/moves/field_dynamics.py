@@ -1,0 +1,130 @@
+"""Exact Hamiltonian dynamics for one field of one replicate, which the components of its visits follow.
+
+Target: given the replicate's other fields, W has its prior N(0, R), times one of two likelihoods at each visit that
+reaches its level: that of this level where W_j < t_j, and otherwise that of the level which would take the visit next.
+
+Step (Pakman and Paninski 2013): draw a velocity v from N(0, R). Between thresholds the path is exactly
+W cos s + v sin s. Where W_j meets t_j, let g be what the log likelihood would gain by crossing. If v_j^2 + 2 g R_jj is
+positive, the path crosses with that as its new v_j^2; otherwise v_j is reversed. The other entries of v change in
+proportion to the column R_j. This keeps energy and volume and is reversible, so the end of the path is accepted, unless
+it met too many thresholds, which its reverse would have done too.
+
+The whole field moves, along its own prior, so a smooth covariance does not slow it as it would single-site updates.
+Time is measured by u = tan(s / 2), in which a meeting is the root of a quadratic.
+"""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from ddplang.native.covariances import add_multiple
+from ddplang.native.fields import colour
+from ddplang.native.jit import choose, helper, shifted
+from ddplang.native.matrices import copy, dot
+from ddplang.native.random import draw_normals
+from ddplang.native.special import INF
+from ddplang.native.structs import Floats, Ints
+from ddplang.sampler.moves.replicates import ByReplicate
+from ddplang.sampler.problem import Assembly
+
+_MOST_MEETINGS, _MEETINGS_A_VISIT = 100, 20
+# Two close visits on different sides leave a narrow gap, in which only a short path ends in time.
+_SHORT_SHARE, _LOG_SHORTEST = 0.15, -7.0
+
+
+@helper
+def _first_meeting(field: Floats, velocity: Floats, thresholds: Floats, sides: Floats, times: Floats, size: int) -> int:
+    """The distance to a threshold is in proportion to gap + 2 speed u - bend u^2. A side of 0 meets nothing."""
+    for j in range(size):
+        gap, speed = max(sides[j] * (field[j] - thresholds[j]), 0.0), sides[j] * velocity[j]
+        bend = sides[j] * (field[j] + thresholds[j])
+        root = np.sqrt(speed * speed + bend * gap)
+        time = choose(speed < 0, gap, speed + root) / choose(speed < 0, root - speed, bend)
+        times[j] = choose(time >= 0, time, INF)
+    first, least = 0, INF
+    for j in range(size):
+        if times[j] < least:
+            first, least = j, times[j]
+    return first
+
+
+@helper
+def _advance(field: Floats, velocity: Floats, size: int, time: float) -> None:
+    cosine, sine = (1 - time * time) / (1 + time * time), 2 * time / (1 + time * time)
+    for j in range(size):
+        field[j], velocity[j] = cosine * field[j] + sine * velocity[j], cosine * velocity[j] - sine * field[j]
+
+
+class FieldDynamics(ByReplicate):
+    correlations: list[Floats]  # R, by pattern
+    versions: Ints  # of the factors that those were made from
+    room: Floats
+    old_levels: Ints
+
+    title: ClassVar[str] = "exact Hamiltonian dynamics, level by level"
+    reason: ClassVar[str] = "given the other places, a smooth field can hardly move at one"
+
+    def __init__(self, engine: Assembly, index: int) -> None:
+        super().__init__(engine, index)
+        patterns, longest = self.latent.patterns, self.latent.longest
+        self.correlations, self.versions = [np.zeros(each.knots**2) for each in patterns], np.full(len(patterns), -1)
+        self.room, self.old_levels = np.zeros(5 * longest), np.zeros(longest, int)
+
+    def correlation(self) -> Floats:
+        pattern, field, size = self.latent.pattern_of[self.replicate], self.field, self.size
+        matrix = self.correlations[pattern]
+        for i in range(size if self.versions[pattern] != field.version else 0):
+            for j in range(i + 1):
+                entry = dot(shifted(field.factor, i * size), shifted(field.factor, j * size), j + 1)
+                matrix[i * size + j] = matrix[j * size + i] = entry
+        self.versions[pattern] = field.version
+        return matrix
+
+    def travel(self, level: int) -> bool:
+        chain, size, matrix, levels = self.chain, self.size, self.correlation(), shifted(self.latent.levels, self.first)
+        field, velocity, thresholds = self.room, shifted(self.room, size), shifted(self.room, 2 * size)
+        sides, times = shifted(self.room, 3 * size), shifted(self.room, 4 * size)
+        copy(self.values(level), field, size)
+        copy(levels, self.old_levels, size)
+        draw_normals(velocity, size, chain.next_key(), 1.0)
+        colour(self.field, velocity, 1.0)
+        for j in range(size):
+            thresholds[j] = self.threshold(j, level)
+            sides[j] = 1.0 if levels[j] > level else -1.0 if levels[j] == level else 0.0
+        left = np.exp(_LOG_SHORTEST * chain.uniform()) if chain.uniform() < _SHORT_SHARE else 0.5 + chain.uniform() / 2
+        for _ in range(_MOST_MEETINGS + _MEETINGS_A_VISIT * size):
+            j = _first_meeting(field, velocity, thresholds, sides, times, size)
+            if times[j] >= left:
+                _advance(field, velocity, size, left)
+                copy(field, self.values(level), size)
+                return True
+            _advance(field, velocity, size, times[j])
+            left = (left - times[j]) / (1 + left * times[j])
+            beyond, variance = level if sides[j] > 0 else self.taker(j, level + 1), matrix[j * size + j]
+            square = velocity[j] ** 2 + 2 * variance * (self.score(j, beyond) - self.score(j, levels[j]))
+            if square > 0:
+                levels[j], sides[j] = beyond, -sides[j]
+            speed = sides[j] * (np.sqrt(square) if square > 0 else abs(velocity[j]))
+            add_multiple(velocity, shifted(matrix, j * size), size, (speed - velocity[j]) / variance)
+        copy(self.old_levels, levels, size)
+        return False
+
+    def is_reached(self, level: int) -> bool:
+        reached = False
+        for j in range(self.size):
+            reached |= self.latent.levels[self.first + j] >= level
+        return reached and level < self.latent.last
+
+    def step(self) -> float:
+        paths, ended = 0, 0
+        self.begin()
+        for replicate in range(self.latent.replicates):
+            if self.open(replicate):
+                level = 0
+                while self.is_reached(level) and not self.chain.halted:
+                    paths, ended, level = paths + 1, ended + self.travel(level), level + 1
+                self.close()
+        self.finish()
+        return ended / paths if paths else 1.0
