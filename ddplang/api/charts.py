@@ -15,6 +15,7 @@ from ddplang.diagnostics import UsageError, suggestion
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.unrolling import some_responses
 from ddplang.plots import (
+    allocations,
     along,
     benchmark,
     checks,
@@ -66,6 +67,7 @@ _OF_DRAWS: dict[str, Callable[..., Chart]] = {
     "risk": along.risk_chart,
     "benchmark": benchmark.benchmark_chart,
     "map": maps.map_chart,
+    "allocations": allocations.allocations_chart,
     "effect": estimands.effect_chart,
     "roc": estimands.roc_chart,
     "incidence": estimands.incidence_chart,
@@ -168,6 +170,10 @@ def suited(fit: Results) -> dict[str, list[Choice]]:
     ):
         results.insert(0, ("joint", {}))
     results += [("classes", {"mixture": each.name}) for each in program.mixtures if each.head and has_data]
+    for mixture in (each for each in program.mixtures if each.allocations and has_data):
+        assert mixture.per
+        first = {mixture.per.name: fit.fitted.problem.visits[mixture.index].labels[0]}
+        results += [("allocations", {"mixture": mixture.name, "at": at}) for at in (None, first)]
     results += [("clusters", {})] * bool(program.mixtures)
     kinds = ("predictive", "prior") if has_data else ("prior",)
     return {

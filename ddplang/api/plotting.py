@@ -45,6 +45,7 @@ class Plotting(Results):
     plot_risk = _plot_of("risk", "The probability of an event, or of passing `cutoff`, along the column `x`.")
     plot_benchmark = _plot_of("benchmark", "The curve along the dose `x`, with the observed values, BMD and BMDL.")
     plot_map = _plot_of("map", "The mean and sd of a surface; `at` may name a fitted unit.")
+    plot_allocations = _plot_of("allocations", "Where each cluster holds; `at` may name a fitted unit.")
     plot_tests = _plot_of("tests", "The order's graph with each edge's probability, or local tests along a column.")
     plot_effect = _plot_of("effect", "The standardised effect of setting `column` to `b` rather than `a`.", _COMPARED)
     plot_roc = _plot_of("roc", "The ROC curve for telling `b` of `column` from `a`, over the empirical one.", _COMPARED)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ddplang.analysis.evaluate import Evaluator
-from ddplang.check import domains, entry, families, joint, kernels, masses, nesting, order
+from ddplang.check import allocations, domains, entry, families, joint, kernels, masses, nesting, order
 from ddplang.diagnostics import Diagnostic
 from ddplang.ir.model import Program
 
@@ -23,7 +23,7 @@ class Verdict:
 def validate(program: Program, evaluator: Evaluator | None = None) -> Verdict:
     """Given an evaluator that has the data and a run's constants, the proofs are made again with those."""
     verdict, evaluator = Verdict(), evaluator or Evaluator()
-    for condition in (domains, entry, families, kernels, joint, masses, nesting, order):
+    for condition in (allocations, domains, entry, families, kernels, joint, masses, nesting, order):
         try:
             results = list(condition.check(program, evaluator))
         except RecursionError:

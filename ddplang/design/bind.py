@@ -18,12 +18,13 @@ from ddplang.design.design import Design
 from ddplang.design.entries import check_axes, check_entries
 from ddplang.design.reading import read_columns, with_response_axes
 from ddplang.design.sites import check_sites, planar_degrees
+from ddplang.design.visits import unit_keys
 from ddplang.diagnostics import DataError, DataFaults, Diagnostic, ModelError, UsageError, suggestion
 from ddplang.families.base import Distribution
 from ddplang.families.modifiers import Spike, family_of
 from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import Dirichlet, Elliptical
-from ddplang.ir.dependence import mixtures_in, unit_columns, with_ancestors
+from ddplang.ir.dependence import mixtures_in, place_columns, unit_columns, with_ancestors
 from ddplang.ir.domains import Cells, Entries
 from ddplang.ir.entry import least_after
 from ddplang.ir.forms import written_out
@@ -86,6 +87,7 @@ def summarised(program: Program) -> set[Column]:
 def predictors(program: Program) -> set[Column]:
     """The columns that every fitted row must have."""
     inputs = columns_in(each for process in program.processes for each in process.inputs)
+    inputs |= place_columns(program)
     latent = columns_read((each for part in program.unobserved for each in part.law.arguments), program)
     return (covariates(program) | inputs | latent | unit_columns(program)) - program.responses
 
@@ -197,11 +199,15 @@ def check_design(design: Design, needed: Collection[Column]) -> None:
 
 def _check_inputs(design: Design, process: Process) -> None:
     if process.domain and process.inputs and design.has(process.value):
-        for each in process.inputs:
-            wrong = ~np.isfinite(design.evaluate(each)) & design.recorded(each)
-            _refuse(design, wrong, [each], f"the input of `{process.name}` is not finite")
-        check_sites(design, process)
+        _check_coordinates(design, process)
         design.evaluate(process.domain.position)
+
+
+def _check_coordinates(design: Design, process: Process) -> None:
+    for each in process.inputs:
+        wrong = ~np.isfinite(design.evaluate(each)) & design.recorded(each)
+        _refuse(design, wrong, [each], f"the input of `{process.name}` is not finite")
+    check_sites(design, process)
 
 
 def _check_rows(design: Design, requirement: Requirement) -> None:
@@ -236,11 +242,21 @@ def _check_units(design: Design, mixture: Mixture) -> None:
         _refuse(design, wrong, [labels], f"a label must be blank or one of {', '.join(names)}")
     _check_nesting(design, mixture)
     _check_outer_units(design, mixture)
-    if not mixture.per or not design.has(mixture.per.leaf):
+    if mixture.allocations:
+        _check_places(design, mixture, mixture.allocations.process, labels)
+    if mixture.allocations or not mixture.per or not design.has(mixture.per.leaf):
         return
     columns = sorted(columns_in(mixture.sticks) | {each.column for each in mixture.levels}, key=lambda each: each.name)
     for leaf in filter(None, [*(column.leaf for column in columns), labels]):
         _check_within(design, leaf, mixture.per, "a unit's component")
+
+
+def _check_places(design: Design, mixture: Mixture, process: Process, labels: Expr | None) -> None:
+    if design.has(*process.inputs):
+        _check_coordinates(design, process)
+    if labels is not None and design.has(*(keys := unit_keys(design, mixture))):
+        problem = "rows of one unit at one place share their component, so their labels must agree"
+        _refuse(design, _below_largest(design, labels, keys), [labels, *keys], problem)
 
 
 def _check_nesting(design: Design, mixture: Mixture) -> None:
@@ -277,11 +293,16 @@ def _check_latent(design: Design, latent: Latent) -> None:
 
 def _check_within(design: Design, leaf: Expr, per: Column, decided: str, mend: str = _OTHER_ROW) -> None:
     if design.has(leaf):
-        units, values = design.distinct((per.leaf,)), design.evaluate(leaf)
-        largest = np.full(len(units.cells), -np.inf)
-        np.fmax.at(largest, units.positions, values)
         problem = f"`{leaf.data.name}` decides {decided}, so it must not change within `{per.name}`"
-        _refuse(design, values < largest[units.positions], [leaf, per.leaf], problem, mend)
+        _refuse(design, _below_largest(design, leaf, (per.leaf,)), [leaf, per.leaf], problem, mend)
+
+
+def _below_largest(design: Design, leaf: Expr, keys: tuple[Expr, ...]) -> np.ndarray:
+    """Marks the rows whose value is less than that of another with the same keys."""
+    units, values = design.distinct(keys), design.evaluate(leaf)
+    largest = np.full(len(units.cells), -np.inf)
+    np.fmax.at(largest, units.positions, values)
+    return np.asarray(values < largest[units.positions])
 
 
 def _check_responses(design: Design, kernel: Kernel) -> None:

@@ -81,7 +81,8 @@ def _check_near(design: Design, domain: Points) -> None:
 
 
 def planar_degrees(design: Design) -> Iterator[Diagnostic]:
-    for process in design.program.written.processes:
+    program = design.program.written
+    for process in (*program.processes, *(each.allocations.process for each in program.mixtures if each.allocations)):
         domain = process.domain
         if not isinstance(domain, Points) or domain.has_distance or not design.has(*domain.inputs):
             continue

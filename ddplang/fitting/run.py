@@ -107,6 +107,7 @@ def run(
         5 * (1 + width) for owner, width in places_for(problem.plan, problem.design).width.items() if owner is not None
     )
     slots += sum(10 * len(fitted_groups(problem.design, each)) for each in problem.plan.program.mixtures)
+    slots += sum(len(each.rows) for each in problem.visits.values())  # four fields take the room of one number
     numbers = settings.chains * (problem.layout.width + slots)
     most_kept = _most_kept(numbers)
     require_memory(

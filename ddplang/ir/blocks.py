@@ -9,6 +9,7 @@ from typing import Any
 from ddplang.diagnostics import model_error
 from ddplang.families.bounded import Beta
 from ddplang.families.multivariate import Dirichlet
+from ddplang.ir.allocations import lower_allocations
 from ddplang.ir.columns import column_in
 from ddplang.ir.combinations import ByComponent, MixtureName, plain
 from ddplang.ir.dependence import mixtures_in, mixtures_of
@@ -93,12 +94,15 @@ class MixtureBuilder:
         self.levels = [part for part in node.parts if isinstance(part, tree.MassesBy)]
         self.tail_levels: list[tree.MassesBy] = []
         parts = self._parts(node.parts)
-        head = parts.pop("head", None)
+        head, self.allocations = parts.pop("head", None), parts.pop("allocations", None)
         self.head = head.content if head and isinstance(head.content, tree.Head) else None
         if tail := parts.pop("tail", None):
             assert isinstance(tail.content, tuple)
             inner = self._parts(tail.content)
             self.tail_levels = [part for part in tail.content if isinstance(part, tree.MassesBy)]
+            if part := inner.get("allocations"):
+                note, mend = "it covers every component, those of a head too", "move it out of `tail`"
+                raise top.type_error("`allocations` cannot stand here", part, note, mend)
             if stray := [*parts.values(), *(inner[word] for word in ("head", "tail") if word in inner)]:
                 mend = "put `locations`, `masses`, `components` and `null` in one `tail`, beside `head`"
                 note = "a mixture has one head and one tail, which do not nest"
@@ -257,7 +261,8 @@ class MixtureBuilder:
     def _tail(self) -> Tail:
         masses, limit = self.parts["masses"], None
         if isinstance(masses.content, tree.Clause):
-            return finite_tail(self.node.name.text, masses.content.items[0], self.parts.get("components"), self.masses)
+            law, count = masses.content.items[0], self.parts.get("components")
+            return finite_tail(self.node.name.text, law, count, self.masses, bool(self.allocations))
         if "V" not in self.masses.entries:
             note = "each component takes the share `V` of the mass that is left"
             raise self.top.type_error("the masses define no stick `V`", masses, note, "add `V ~ Beta(1, 1)`")
@@ -280,6 +285,7 @@ class MixtureBuilder:
             node.name.span,
             common_locations(self.index, [scope.quantities for _, scope in self.kinds]),
             lower_levels(self.levels, self.tail_levels, self.top, plain_column),
+            allocations=lower_allocations(self.allocations, node, self.top) if self.allocations else None,
         )
         for kind, (component, (_, scope)) in enumerate(zip(mixture.head, self.kinds, strict=False)):
             mass = exp(mixture.log_share(kind))

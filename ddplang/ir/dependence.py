@@ -89,6 +89,11 @@ def level_columns(program: Program) -> list[Column]:
     return list(dict.fromkeys(level.column for mixture in program.mixtures for level in mixture.levels))
 
 
+def place_columns(program: Program) -> set[Column]:
+    """Those that say where in its unit a row lies, for `allocations`."""
+    return {column for each in program.mixtures if each.allocations for column in each.allocations.columns}
+
+
 def unit_columns(program: Program) -> set[Column]:
     """Those that say which rows share a component, a latent draw or their masses."""
     return {each.per for each in program.with_units if each.per} - {ROW} | set(level_columns(program))

@@ -9,7 +9,7 @@ from ddplang.ir.expressions import scalar
 from ddplang.ir.laws import new_variable
 from ddplang.ir.model import MAX_COMPONENTS, Quantity, Tail
 from ddplang.ir.scope import Scope
-from ddplang.symbolic.expr import STICK_INDEX, Expr, maximum
+from ddplang.symbolic.expr import STICK_INDEX, Expr, maximum, where
 from ddplang.symbolic.interval import POSITIVE, Interval
 from ddplang.syntax import tree
 
@@ -27,8 +27,11 @@ def shared_number(node: tree.Node, scope: Scope, what: str) -> Expr:
     return value
 
 
-def finite_tail(name: str, law: tree.Node, part: tree.Part | None, masses: Scope) -> Tail:
-    """In order of their size-biased picks, the masses are the sticks Beta(1 + a, (K - h) a)."""
+def finite_tail(name: str, law: tree.Node, part: tree.Part | None, masses: Scope, in_order: bool) -> Tail:
+    """In order of their size-biased picks, the masses are the sticks Beta(1 + a, (K - h) a).
+
+    Where their own order matters, as it does to `allocations`, they are Beta(a, (K - h) a), and the last is 1.
+    """
     top = masses.parent
     assert top
     if not (isinstance(law, tree.Call) and getattr(law.callee, "text", "") == "Dirichlet" and len(law.arguments) == 1):
@@ -45,5 +48,9 @@ def finite_tail(name: str, law: tree.Node, part: tree.Part | None, masses: Scope
     most = MAX_COMPONENTS if count.known else math.inf
     top.require(count, Interval(1, most, True, count.known, whole=True), "`components`", part.span)
     top.collector.quantities.append(Quantity(f"{name}.components", count))
+    if in_order:
+        stick = new_variable("V", Beta(shape, maximum(count - STICK_INDEX, 1) * shape), law, masses, scale="logit")
+        value = where(count > STICK_INDEX, stick.from_stored(stick.leaf), 1)
+        return Tail(value, count if count.known else None, False, law.span, count, shape)
     stick = new_variable("V", Beta(1 + shape, maximum(count - STICK_INDEX, 0) * shape), law, masses, scale="logit")
     return Tail(stick.from_stored(stick.leaf), None, False, law.span, count, shape)

@@ -227,8 +227,11 @@ def copies_in_unit(program: Program) -> Expr:
 
 
 def head_pieces(mixture: Mixture, kind: int) -> list[Piece]:
-    """A head that `masses by` covers gives its shares to the groups, and not to the units."""
-    is_direct = mixture.head and not mixture.levels_cover_head
+    """A head that `masses by` covers gives its shares to the groups, and not to the units.
+
+    Under `allocations` its sticks are thresholds for the units' fields.
+    """
+    is_direct = mixture.head and not (mixture.levels_cover_head or mixture.allocations)
     return [Piece(mixture.log_share(kind), first_in_unit(mixture))] if is_direct else []
 
 

@@ -14,7 +14,7 @@ from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import ArrayLaw, Dirichlet, MvNormal
 from ddplang.families.own import OwnFamily
 from ddplang.ir.combinations import Combination, Nest
-from ddplang.ir.domains import Axis, Blocks, Domain, Entries, Indexed, Levels, Order
+from ddplang.ir.domains import Axis, Blocks, Domain, Entries, Indexed, Levels, Order, Points
 from ddplang.ir.joint import JointLaw
 from ddplang.symbolic.arrays import Matrix
 from ddplang.symbolic.arrays import flattened as flattened
@@ -216,6 +216,24 @@ class MassLevel:
     span: Span
 
 
+@dataclass(frozen=True)
+class Allocations:
+    """The Gaussian process by which each unit picks its components from place to place."""
+
+    sd: Expr
+    points: Points
+    span: Span
+
+    @property
+    def columns(self) -> set[Column]:
+        return {column for each in self.points.inputs for column in each.sources("column")}
+
+    @property
+    def process(self) -> Process:
+        """It is none of the program's, as no expression reads it."""
+        return Process("allocations", self.points.inputs, self.points.names, ONE, self.span, domain=self.points)
+
+
 @dataclass(frozen=True, eq=False)
 class Mixture:
     """Components come in kinds: one for each head component, then one for the whole tail."""
@@ -231,6 +249,7 @@ class Mixture:
     levels: tuple[MassLevel, ...] = ()  # from the outermost groups to the innermost
     combination: Combination | None = field(default=None, kw_only=True)  # if it is the hidden mixture that keeps those
     home: Mixture | None = field(default=None, kw_only=True)  # which then takes its kinds from this member
+    allocations: Allocations | None = field(default=None, kw_only=True)
 
     @property
     def kind(self) -> Expr:

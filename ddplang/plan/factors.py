@@ -133,7 +133,7 @@ class Posterior:
     def _urn(self, mixture: Mixture, is_wanted: bool) -> tuple[Expr, Expr] | None:
         """An inner mixture is summed over its listed components, and an urn with a discount has too many to list."""
         tail, nest = mixture.tail, self.program.nest_of(mixture.index)
-        if tail is None or tail.combination or not (is_wanted or tail.components):
+        if tail is None or tail.combination or mixture.allocations or not (is_wanted or tail.components):
             return None
         urn, is_inner = pitman_yor(tail, self.ranges), nest and nest.outside(mixture.index)
         return None if urn and is_inner and urn[1] is not ZERO and not tail.components else urn
@@ -151,9 +151,12 @@ class Posterior:
             ]
             if mixture.levels_cover_head:
                 factors.append(Factor(site, mixture.log_share(kind) * tables / copies, "rows", first_in_unit(mixture)))
-        if parameters := [*(urn or ()), *(level.concentration for level in mixture.levels)]:
+        parameters = [*(urn or ()), *(level.concentration for level in mixture.levels)]
+        if mixture.allocations:
+            parameters = [*mixture.sticks, *mixture.allocations.points.parameters]
+        if parameters:
             factors.append(Factor(Site(sites.PARTITION, mixture.index, tail), Expr("partition", *parameters)))
-        if mixture.tail and not urn:
+        if mixture.tail and not (urn or mixture.allocations):
             for site_kind, value in ((sites.WON, log(mixture.tail.stick)), (sites.LOST, log1m(mixture.tail.stick))):
                 site = Site(site_kind, mixture.stick_owner, tail)
                 factors.append(Factor(site, value * tables / copies, "rows", first_in_unit(mixture)))

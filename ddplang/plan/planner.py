@@ -15,6 +15,7 @@ from ddplang.ir.likelihood import Piece, copies_in_unit, head_pieces, if_seen, l
 from ddplang.ir.model import Column, Kernel, Mixture, Program, Quantity, Variable, flattened
 from ddplang.ir.unobserved import completed
 from ddplang.plan import sites
+from ddplang.plan.allocations import allocation_routines
 from ddplang.plan.choosing import CARRIED, plan_updates
 from ddplang.plan.collapsing import Collapsible, collapsible, paired_updates
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
@@ -178,7 +179,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
         head, labels = head_pieces(mixture, kind), label_pieces(mixture, kind)
         terms = kernel + head + if_seen(posterior.program, labels)
         likelihoods.append(by_row(f"log_likelihood_{label}", "Each row's, in one component.", index, terms))
-        in_every_row = [Piece(piece.value) for piece in head]
+        in_every_row = [Piece(piece.value) for piece in head_pieces(replace(mixture, allocations=None), kind)]
         shares.append(by_row(f"log_share_{label}", "The mass that the head gives it.", index, in_every_row))
         labelled_shares.append(by_row(f"log_share_{label}", "The same, given a row's label.", index, head + labels))
 
@@ -195,7 +196,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
         chosen = [factor for factor in posterior.factors if (factor.site.where, factor.site.mixture) == (site, index)]
         return Routine(f"{title}_{name}", purpose, index, tuple(factor.add(0, value(factor)) for factor in chosen))
 
-    routines = {"draw": prior_draws(f"draw_{name}", index, variables)}
+    routines = {"draw": prior_draws(f"draw_{name}", index, variables)} | allocation_routines(mixture)
     counter, stick_reads, walkers = None, list[Variable](), list[Variable]()
     if mixture.tail or mixture.levels or mixture.combination:
         routines["log_prior"] = summed("log_prior", "Of a component's locations.", sites.ATOMS)

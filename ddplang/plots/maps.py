@@ -30,19 +30,13 @@ def map_chart(
     subject = Subject.of(fitted, response, draws)
     if not subject.coordinates:
         raise UsageError(f"a map needs `{subject.name}` to depend on a process of two numeric columns")
-    if at is not None and (not isinstance(at, Mapping) or any(np.ndim(each) for each in at.values())):
-        raise UsageError("here `at` gives one value for each column")
-    given = {subject.column(name).name: value for name, value in (at or {}).items()}
+    given = single_values(subject, at)
     columns = (on_globe := _on_globe(subject)) or subject.coordinates
-    names, sites = [column.name for column in columns], list(map(subject.values, columns))
-    if on_globe:
-        sites[0] = _unbroken(sites[0])
+    names, sites = [column.name for column in columns], sites_of(subject, columns, bool(on_globe))
     require_effect_on(fitted, at, [subject.name], names)
     held = {name: value for name, value in (typical_row(subject) | given).items() if name not in names}
     for count in _POINTS:
-        x, y = (_padded(values, column, count) for values, column in zip(sites, columns, strict=True))
-        if on_globe:
-            x, y = (np.unique(each.clip(-most, most)) for each, most in zip((x, y), MOST_DEGREES, strict=True))
+        x, y = grid_over(sites, columns, bool(on_globe), count)
         table = {name: [value] * (len(x) * len(y)) for name, value in held.items()}
         table |= {name: each.ravel() for name, each in zip(names, np.meshgrid(x, y), strict=True)}
         by_name = replace(subject.fitted, headers={name: name for name in table})
@@ -60,6 +54,24 @@ def map_chart(
     where = ", ".join(filter(None, [case_title(subject, held), *(f"a new {name}" for name in new)]))
     caption = "Posterior mean and sd of the surface, without the kernel's noise. Dots mark the fitted sites."
     return Chart(f"Map of {label}" + f" for {where}" * bool(where), caption, panels, panel_height=4.2)
+
+
+def single_values(subject: Subject, at: Mapping[str, Any] | None) -> dict[str, Any]:
+    if at is not None and (not isinstance(at, Mapping) or any(np.ndim(each) for each in at.values())):
+        raise UsageError("here `at` gives one value for each column")
+    return {subject.column(name).name: value for name, value in (at or {}).items()}
+
+
+def sites_of(subject: Subject, columns: list[Column], on_globe: bool) -> list[np.ndarray]:
+    first, *others = map(subject.values, columns)
+    return [_unbroken(first) if on_globe else first, *others]
+
+
+def grid_over(sites: list[np.ndarray], columns: list[Column], on_globe: bool, count: int) -> list[np.ndarray]:
+    axes = [_padded(values, column, count) for values, column in zip(sites, columns, strict=True)]
+    if on_globe:
+        return [np.unique(each.clip(-most, most)) for each, most in zip(axes, MOST_DEGREES, strict=True)]
+    return axes
 
 
 def _on_globe(subject: Subject) -> list[Column]:

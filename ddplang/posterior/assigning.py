@@ -13,7 +13,7 @@ from scipy.special import softmax
 from ddplang.design.bind import check_responses, covariates, recording_columns
 from ddplang.design.design import Design
 from ddplang.design.reading import read_columns
-from ddplang.diagnostics import DataError
+from ddplang.diagnostics import DataError, UsageError
 from ddplang.ir.dependence import modelled_covariates
 from ddplang.ir.units import ROW
 from ddplang.plan.routines import Routine
@@ -22,10 +22,10 @@ from ddplang.posterior.compiled.reading import weigh_units
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.given_rows import replicas_given_all
 from ddplang.posterior.likelihood import kind_pieces, row_likelihood
-from ddplang.posterior.partitions import Partition
+from ddplang.posterior.partitions import Partition, table_of_chances
 from ddplang.posterior.points import new_design, pinned_units
 from ddplang.posterior.reader import Reader
-from ddplang.posterior.results import Axis, Table, beside
+from ddplang.posterior.results import Axis, Table
 from ddplang.sampler.units import Units
 from ddplang.symbolic.expr import Expr
 
@@ -74,15 +74,6 @@ class _Assigner:
     design: Design
 
     @cached_property
-    def _belongs(self) -> np.ndarray:
-        """The cluster of each slot in each draw."""
-        partition = self.partition
-        belongs = np.full((len(partition.slots), partition.slots.max() + 1), float(len(partition.sizes)))
-        for row, (occupied, _, shared) in zip(belongs, partition.overlaps(), strict=True):
-            row[occupied] = shared.argmax(axis=1)
-        return belongs
-
-    @cached_property
     def _pinned(self) -> list[np.ndarray]:
         pinned = pinned_units(self.partition.fitted, self.design)
         pinned[self.partition.mixture.index] = np.full(self.design.size, -1)
@@ -92,7 +83,7 @@ class _Assigner:
         self, draws: slice, routine: Routine, units: Units, given: Mapping[Expr, np.ndarray], weights: np.ndarray
     ) -> np.ndarray:
         """Over these draws, with `weights` by draw and unit."""
-        belongs, width, sums = self._belongs[draws], len(self.partition.sizes) + 1, dict[int, np.ndarray]()
+        belongs, width, sums = self.partition.belongs[draws], len(self.partition.sizes) + 1, dict[int, np.ndarray]()
 
         def take(some: slice, chances: np.ndarray) -> None:
             sums[some.start] = (weights[some, :, None] * chances.reshape(len(chances), -1, width)).sum(axis=0)
@@ -107,7 +98,7 @@ class _Assigner:
         return np.sum([sums[first] for first in sorted(sums)], axis=0)
 
     def as_recorded(self, units: Units) -> np.ndarray:
-        routine, draws = row_likelihood(self.partition.fitted), len(self._belongs)
+        routine, draws = row_likelihood(self.partition.fitted), len(self.partition.belongs)
         step = max(_UNIT_DRAWS // units.count, _LEAST_DRAWS)
         parts = (slice(first, first + step) for first in range(0, draws, step))
         return np.asarray(sum(self._summed(part, routine, units, {}, np.ones((step, 1))) for part in parts)) / draws
@@ -123,17 +114,20 @@ class _Assigner:
             weights = np.nan_to_num(softmax(logs, axis=1))[:, :, slice(None) if mixture.per else replicas.unit_of]
             columns = {node: each.ravel() for node, each in given.items()}
             sums += self._summed(draws, reading[1], copies, columns, weights.reshape(len(logs), -1))
-        chances = np.reshape(sums, (count, units.count, -1)).sum(axis=0) / len(self._belongs)
+        chances = np.reshape(sums, (count, units.count, -1)).sum(axis=0) / len(self.partition.belongs)
         return chances if mixture.per else chances[np.argsort(replicas.units.rows)]
 
 
 def assign(partition: Partition, data: object) -> Table:
+    if partition.mixture.allocations:
+        raise UsageError(
+            "`assign` is not built for `allocations`; `fit.allocations(rows)` gives the clusters of fitted units at "
+            "any places"
+        )
     program, design = partition.fitted.program, _new_rows(partition.fitted, data, partition)
     (units, labels), assigner = _units(design, partition), _Assigner(partition, design)
     is_joint = program.latents or modelled_covariates(program)
     chances = assigner.integrated(units) if is_joint else assigner.as_recorded(units)
     # A unit that no component could have given, in some or all of the draws, is in none of the clusters there.
     chances[:, -1] = np.maximum(1 - chances[:, :-1].sum(axis=1), 0)
-    names = [*(f"p_{k}" for k in range(1, chances.shape[1])), "p_new"]
-    figures = {"cluster": (chances.argmax(axis=1) + 1) % chances.shape[1], "probability": chances.max(axis=1)}
-    return Table.from_columns(beside(labels, figures | dict(zip(names, chances.T, strict=True))))
+    return table_of_chances(labels, chances)

@@ -46,6 +46,7 @@ def read_by(program: Program, responses: Collection[str], named: Collection[str]
         shared = shared.union(*(others[column][1] for column in found))
     units = {each.per for each in program.mixtures if each.per and each.index in shared}
     units |= {level.column for each in program.mixtures if each.index in shared for level in each.levels}
+    units = units.union(*(each.allocations.columns for each in program.mixtures if each.allocations))
     sticks = [stick for mixture in program.mixtures for stick in mixture.sticks]
     return program.plain(columns_in([*nodes, *sticks])) - {ROW, *map(columns.get, responses)} | units | telling
 

@@ -24,10 +24,9 @@ from ddplang.posterior.compiled.loading import ALLOCATION
 from ddplang.posterior.compiled.reading import weigh_units
 from ddplang.posterior.conditional import require_whole_sets
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.points import pinned_units
+from ddplang.posterior.points import pinned_units, require_fitted_places
 from ddplang.posterior.reader import Reader, results_for
 from ddplang.posterior.replicas import Replicas
-from ddplang.sampler.samples import SUMMARY
 from ddplang.sampler.units import Units
 from ddplang.symbolic.expr import ONE, Expr, total
 
@@ -47,10 +46,7 @@ def allocated(
     fields = {"mode": ALLOCATION, "target": index, "units": units.count, "unit_starts": units.starts}
     reader = Reader(fitted, design, routine, units.rows, pinned, fields | {"salt": salt ^ index}, given or {})
     reader.run(weigh_units, units.count, slots.__setitem__)
-    # They join the allocations that the trace keeps.
-    own, first = units.unit_of_rows(design.size), samples.layout.width - samples.layout.summaries[index] - SUMMARY
-    layout = replace(samples.layout, width=samples.layout.width + units.count)
-    longer = replace(samples, layout=layout, trace=np.hstack([samples.trace, slots]))
+    own, (longer, first) = units.unit_of_rows(design.size), samples.with_allocations(index, slots)
     return replace(fitted, samples=longer), [*pinned[:index], np.where(own < 0, -1, first + own), *pinned[index + 1 :]]
 
 
@@ -118,6 +114,7 @@ def draws_given(
     (program, kernels), pinned = _weighing(design, given), pinned_units(fitted, design)
     laws = (argument for giver in in_order(program) for argument in giver.law.arguments)
     read = with_outer(program, mixtures_in(laws))
+    require_fitted_places([pinned[index] for index in fitted.problem.visits if index in read], are_joint=True)
     involved = [program.mixtures[k] for k in program.outermost_first if k in read and (pinned[k] < 0).any()]
     involved.sort(key=lambda mixture: not mixture.per)
     columns = [mixture.per for mixture in involved if mixture.per]

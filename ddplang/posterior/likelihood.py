@@ -8,6 +8,7 @@ import numpy as np
 
 from ddplang.design.design import Design
 from ddplang.design.groups import equal_groups
+from ddplang.design.visits import unit_keys
 from ddplang.diagnostics import UsageError
 from ddplang.ir.entry import entering, log_seen
 from ddplang.ir.likelihood import Piece, copies_in_unit, head_pieces, label_pieces, pieces, record, unobserved_piece
@@ -17,8 +18,8 @@ from ddplang.plan.routines import Routine, by_row
 from ddplang.posterior.compiled.loading import ALLOCATION, LOG_MEAN
 from ddplang.posterior.compiled.reading import weigh_units
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.points import pinned_units
-from ddplang.posterior.reader import Reader, routine_of
+from ddplang.posterior.points import axis_of, pinned_units
+from ddplang.posterior.reader import Reader, results_for, routine_of
 from ddplang.posterior.replicas import Replicas, fitted_sites
 from ddplang.posterior.results import Axis, Draws
 from ddplang.sampler.limits import require_memory
@@ -81,8 +82,8 @@ def left_out_units(fitted: Fitted) -> Units:
     mixture = fitted.problem.plan.mixtures[index].mixture
     return (
         fitted.problem.units[index]
-        if mixture.per is per
-        else arrange(fitted.design, replace(mixture, per=per), "observed")
+        if mixture.per is per and not mixture.allocations
+        else arrange(fitted.design, replace(mixture, per=per, allocations=None), "observed")
     )
 
 
@@ -115,9 +116,29 @@ def _over_units(fitted: Fitted, index: int, mode: int, units: Units, routine: Ro
     return results
 
 
+def _over_replicates(fitted: Fitted, mixture: Mixture, units: Units) -> np.ndarray:
+    """Under `allocations`, an estimate for each unit. Its inverse is unbiased, which is what leaving it out needs."""
+    from ddplang.posterior.fields_reading import weighing
+
+    require_responses(fitted)
+    if fitted.problem.plan.completed.unobserved:
+        raise UsageError(
+            "under `allocations`, a unit's likelihood is not built for latent draws or for blank covariates; "
+            "compare such models by `predict` on rows that were held out"
+        )
+    reading, pinned = weighing(fitted, mixture, units.rows), pinned_units(fitted, fitted.design)
+    pinned[mixture.index] = np.full(fitted.design.size, -1)
+    fields, results = {"mode": LOG_MEAN, "target": mixture.index}, results_for(fitted, units.count)
+    reader = Reader(fitted, fitted.design, row_likelihood(fitted), reading.rows, pinned, fields)
+    reader.run(reading, units.count, results.__setitem__)
+    return results
+
+
 def _terms(fitted: Fitted, units: Units, whole: Fitted) -> np.ndarray:
     """The units are those of the `whole` fit, which has every row of the table."""
     index, program, design = summed_mixture(fitted), fitted.problem.plan.completed, fitted.design
+    if index in fitted.problem.visits:
+        return _over_replicates(fitted, program.mixtures[index], units)
     if entering(program):
         seen = routine_of(fitted, log_seen(program))
         return _over_units(fitted, index, LOG_MEAN, units) - _over_units(fitted, index, LOG_MEAN, units, seen)
@@ -139,7 +160,11 @@ def unit_terms(fitted: Fitted, chosen: np.ndarray, whole: Fitted | None = None) 
 
 
 def unit_labels(fitted: Fitted, index: int) -> Axis:
-    return _labels(fitted, fitted.problem.units[index], fitted.problem.plan.mixtures[index].mixture.per)
+    mixture, design = fitted.problem.plan.mixtures[index].mixture, fitted.design
+    if not mixture.allocations:
+        return _labels(fitted, fitted.problem.units[index], mixture.per)
+    every = axis_of(design.columns.take(fitted.problem.visits[index].rows))
+    return {name: every[name] for key in unit_keys(design, mixture) for name in design.names_in(key)}
 
 
 def _labels(fitted: Fitted, units: Units, per: Column | None) -> Axis:
@@ -179,7 +204,8 @@ def log_likelihood(fitted: Fitted) -> Draws:
 def conditioning(fitted: Fitted) -> str:
     """What each term of the log likelihood is, and what it is given."""
     program, per, own = fitted.program, left_out_column(fitted.program), _own_values(fitted)
-    summed = ["component summed"] * bool(program.mixtures) + ["unobserved values integrated"] * bool(own)
+    picked = "fields integrated" if summed_mixture(fitted) in fitted.problem.visits else "component summed"
+    summed = [picked] * bool(program.mixtures) + ["unobserved values integrated"] * bool(own)
     given = ["the shared parameters", "the masses and locations"] if program.mixtures else ["the parameters"]
     others = (each for each in program.mixtures if each.index != summed_mixture(fitted))
     given += [f"the component of each {each.per.name} in {each.name}" for each in others if each.per]

@@ -58,6 +58,8 @@ def covariance(response: Response, noise: bool) -> Draws:
             "a covariance is between several rows of one unit, so it needs a single mixture with `per`, and lists "
             "in `at`; otherwise use the joint draws of `predict`"
         )
+    if mixtures[0].allocations:
+        raise UsageError("a covariance is not built for `allocations`; use the joint draws of `predict`")
     for column in {mixtures[0].per}.union(*(stick.sources("column") for stick in mixtures[0].sticks)):
         if points.design.has(column.leaf) and len(points.design.distinct((column.leaf,)).cells) > 1:
             raise UsageError(f"the rows of one unit share one value of `{column.name}`")

@@ -27,9 +27,9 @@ def _spaced(total: int, most: int) -> np.ndarray:
 
 def _owners(fitted: Fitted, index: int) -> tuple[np.ndarray, Axis]:
     """For each unit, its place among the user's rows or units; and their labels. Copies of a row have one place."""
-    [(name, labels)] = unit_labels(fitted, index).items()
     if fitted.program.mixtures[index].per:
-        return np.arange(len(labels)), {name: labels}
+        return np.arange(fitted.problem.units[index].count), unit_labels(fitted, index)
+    [(name, labels)] = unit_labels(fitted, index).items()
     numbers, places = np.unique(np.asarray(labels), return_inverse=True)
     return places, {name: numbers}
 
@@ -96,6 +96,14 @@ class Partition:
             yield occupied, places, shared.reshape(-1, count)
 
     @cached_property
+    def belongs(self) -> np.ndarray:
+        """The cluster of each slot in each draw; one more than the last for a slot that has no unit."""
+        belongs = np.full((len(self.slots), self.slots.max() + 1), float(len(self.sizes)))
+        for row, (occupied, _, shared) in zip(belongs, self.overlaps(), strict=True):
+            row[occupied] = shared.argmax(axis=1)
+        return belongs
+
+    @cached_property
     def probabilities(self) -> np.ndarray:
         """The share of draws in which most of a unit's fellows are of its own cluster. A tie counts a half.
 
@@ -116,6 +124,13 @@ class Partition:
         return Table.from_columns(
             beside(self.labels, {"cluster": self.clusters + 1, "probability": self.probabilities})
         )
+
+
+def table_of_chances(labels: Axis, chances: np.ndarray) -> Table:
+    """From each row's chance of each cluster, and last of a new one, which is cluster 0."""
+    names = [*(f"p_{k}" for k in range(1, chances.shape[1])), "p_new"]
+    figures = {"cluster": (chances.argmax(axis=1) + 1) % chances.shape[1], "probability": chances.max(axis=1)}
+    return Table.from_columns(beside(labels, figures | dict(zip(names, chances.T, strict=True))))
 
 
 def _commonest(owners: np.ndarray, clusters: np.ndarray) -> np.ndarray:

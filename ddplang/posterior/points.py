@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -15,6 +15,7 @@ from ddplang.design.bind import check_design, columns_behind, read_columns
 from ddplang.design.columns import Columns
 from ddplang.design.design import Design
 from ddplang.design.totals import with_one_trial
+from ddplang.design.visits import unit_keys
 from ddplang.diagnostics import DataError, DdpWarning, UsageError, suggestion
 from ddplang.ir.dependence import modelled_covariates, unit_columns
 from ddplang.ir.domains import Cells, Levels
@@ -30,6 +31,9 @@ from ddplang.posterior.spanning import spanning_rows
 from ddplang.sampler.limits import require_memory
 from ddplang.sampler.watch import watch
 from ddplang.symbolic.expr import Expr, walk
+
+# Under `allocations`, pins a row to whatever its unit's fields give at a place where that unit has no fitted row.
+ELSEWHERE = 1 << 40
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,9 @@ def points_at(
     """
     given, is_scalar = given_columns(fitted, at)
     needed = _with_responses(fitted.program, fitted.program.plain(needed), given, population is not None)
+    for each in fitted.program.mixtures:
+        if each.allocations and each.per and (each.per in needed or each.per.name in given.values):
+            needed |= each.allocations.columns
     axis = None if is_scalar else axis_of(given)
     given = given if average else with_one_trial(given, fitted.program, needed)
     others = [column for column in fitted.program.columns if column in needed and column.name not in given.values]
@@ -202,15 +209,33 @@ def pinned_units(fitted: Fitted, design: Design) -> list[np.ndarray]:
     for plan, units in zip(fitted.problem.plan.mixtures, fitted.problem.units, strict=True):
         per, pinned = plan.mixture.per, np.full(design.size, -1)
         if per and design.has(per.leaf):
-            old, new = fitted.design.distinct((per.leaf,)), design.distinct((per.leaf,))
-            known = {old.cells[old.positions[units.rows[start]]]: unit for unit, start in enumerate(units.starts[:-1])}
-            pinned = np.array([known.get(cell, -1) for cell in new.cells])[new.positions]
+            firsts, keys = units.rows[units.starts[:-1]], unit_keys(fitted.design, plan.mixture)
+            if plan.mixture.allocations:
+                pinned[_matches(fitted.design, firsts, design, (per.leaf,)) >= 0] = ELSEWHERE
+            if design.has(*keys):
+                own = _matches(fitted.design, firsts, design, keys)
+                pinned = np.where(own >= 0, own, pinned)
             if (nest := fitted.program.nest_of(plan.mixture.index)) and plan.mixture.index in nest.mixtures[:-1]:
-                keys = design.by_row(Expr("level_key", per.leaf)).astype(np.int64)
-                pinned = np.where(pinned < 0, -2 - keys, pinned)
+                pinned = np.where(pinned < 0, -2 - design.by_row(Expr("level_key", per.leaf)).astype(np.int64), pinned)
         found.append(pinned)
     for outer, inner in (pair for nest in fitted.program.nests for pair in reversed(list(pairwise(nest.mixtures)))):
         units = fitted.problem.units  # a fitted unit lies within one of the outer mixture's, named or not
         around = units[outer].unit_of_rows(fitted.design.size)[units[inner].rows[units[inner].starts[:-1]]]
         found[outer] = np.where(found[outer] == -1, np.append(around, -1)[np.maximum(found[inner], -1)], found[outer])
     return found
+
+
+def require_fitted_places(pinned: Iterable[np.ndarray], are_joint: bool = False) -> None:
+    """Where given responses weigh the components. A new unit has plain masses, unless its rows are drawn jointly."""
+    if any(((each == ELSEWHERE) | (each < 0) & are_joint).any() for each in pinned):
+        raise UsageError(
+            "under `allocations`, conditioning on a response is not built for a unit at places where it was not "
+            "fitted; add those rows to the table with the other responses blank, or use `at` and name no unit"
+        )
+
+
+def _matches(fitted: Design, rows: np.ndarray, design: Design, keys: tuple[Expr, ...]) -> np.ndarray:
+    """For each row of the design, which of these fitted rows has the same keys, or -1."""
+    old, new = fitted.distinct(keys), design.distinct(keys)
+    known = {old.cells[position]: k for k, position in enumerate(old.positions[rows])}
+    return np.array([known.get(cell, -1) for cell in new.cells])[new.positions]

@@ -14,7 +14,7 @@ from ddplang.design.bind import columns_in, columns_read, covariates, predictors
 from ddplang.design.columns import Columns
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.base import Distribution
-from ddplang.ir.dependence import modelled_covariates, through_latents, unit_columns
+from ddplang.ir.dependence import modelled_covariates, place_columns, through_latents, unit_columns
 from ddplang.ir.entry import entering
 from ddplang.ir.likelihood import presence
 from ddplang.ir.model import Column, Kernel, Program
@@ -121,7 +121,8 @@ def predict(
     """Rows that hold their entries are drawn given that they pass those, or else that they pass `entry`."""
     program, responses = fitted.program, response_names(fitted.program)
     names = names_of(program, response)
-    needed, (held, is_required) = covariates(program) - program.responses, _given(program, response, given)
+    needed = covariates(program) - program.responses | place_columns(program)
+    held, is_required = _given(program, response, given)
     recording = columns_in(
         e for k in program.kernels if k.observation and held & set(k.columns) for e in k.observation.arguments
     )

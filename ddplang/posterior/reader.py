@@ -24,7 +24,7 @@ from ddplang.posterior.compiled.group_masses import stored_masses
 from ddplang.posterior.compiled.loading import LOG_MEAN, Request, Stored
 from ddplang.posterior.compiled.nested import Nested
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.points import Points, pinned_units
+from ddplang.posterior.points import ELSEWHERE, Points, pinned_units, require_fitted_places
 from ddplang.posterior.quadrature import LOG_WEIGHT, Rule, at_nodes, fine_enough
 from ddplang.sampler.engine import Engine, places_for, table_of
 from ddplang.sampler.limits import require_memory
@@ -74,6 +74,8 @@ class Reader:
     work: int = 0
 
     def __post_init__(self) -> None:
+        salt = self.fields.get("salt", 0)
+        self.fitted, self.pinned = with_fields_followed(self.fitted, self.design, self.rows, self.pinned, salt)
         self.module = self.fitted.problem.module
         if self.predictor:
             self.module = self.module.extension(self.predictor)
@@ -158,7 +160,7 @@ class Reader:
             **self._own_fields(),
         )
 
-    def run(self, entry: Entry, width: int, take: Callable[[slice, np.ndarray], None]) -> None:
+    def run(self, entry: Callable[..., object], width: int, take: Callable[[slice, np.ndarray], None]) -> None:
         """Hands `take` each chunk of draws with its results, `width` numbers for each."""
         step = int(np.clip(_ROW_DRAWS_A_CHUNK // len(self.rows), _LEAST_DRAWS, 1024))
 
@@ -171,6 +173,24 @@ class Reader:
             take(draws, out)
 
         in_chunks(chunk, len(self.fitted.samples), step, self.fitted.cores)
+
+
+def with_fields_followed(
+    fitted: Fitted, design: Design, rows: np.ndarray, pinned: Sequence[np.ndarray], salt: int = 0
+) -> tuple[Fitted, Sequence[np.ndarray]]:
+    """With those of these rows that are `ELSEWHERE` pinned to the component that their unit's fields give each draw."""
+    found = list(pinned)
+    for index in (index for index in fitted.problem.visits if (pinned[index][rows] == ELSEWHERE).any()):
+        from ddplang.posterior.fields_reading import following
+
+        plan, unpinned = fitted.problem.plan.mixtures[index], [np.full(design.size, -1)] * len(pinned)
+        reading, own = following(fitted, design, plan.mixture, rows[pinned[index][rows] == ELSEWHERE])
+        slots = results_for(fitted, len(reading.rows))
+        reader = Reader(fitted, design, routine_of(fitted, ZERO), reading.rows, unpinned, {"salt": salt})
+        reader.run(reading, len(reading.rows), slots.__setitem__)
+        samples, first = fitted.samples.with_allocations(index, slots)
+        fitted, found[index] = replace(fitted, samples=samples), np.where(own < 0, pinned[index], first + own)
+    return fitted, found
 
 
 def results_for(fitted: Fitted, outputs: int) -> np.ndarray:
@@ -197,6 +217,7 @@ def over_points(
     if points.integral is None:
         return read(fitted, points, arguments=arguments)
     tilt, trial = points.integral.log_weight, np.arange(0, len(fitted.samples), -(-len(fitted.samples) // _TRIAL_DRAWS))
+    require_fitted_places(pinned_units(fitted, points.design) if tilt is not ZERO else ())
     few, some = fitted.select(trial), arguments if arguments is None or len(arguments) == 1 else arguments[trial]
 
     def tried(rule: Rule) -> tuple[np.ndarray, np.ndarray]:

@@ -23,12 +23,16 @@ from ddplang.sampler.units import Units
 from ddplang.symbolic.expr import Expr
 
 _FIRST_CAPACITY = 16
+DEEP_STICKS = -1  # one more reason to halt
 _HALTS = {
+    DEEP_STICKS: "the sticks decay too slowly for `allocations`, which needs a field for each stick that a row passes: "
+    "rows pass thousands of them, and stopping there would bias the result. Use larger sticks or a smaller discount; "
+    "or make a finite model with `components` and `null`.",
     OUT_OF_ROOM: "the components no longer fit in memory; keep fewer draws, or use fewer chains",
     SLOW_STICKS: f"the sticks decay too slowly: after {MAX_COMPONENTS:,} of them, more than {STICK_TOLERANCE:g} rows "
     "are still expected further on, and stopping there would bias the result. Use larger sticks, or `pitman_yor`, "
-    "which needs no cut-off; or make a finite model with `components` and `null`. When predicting, keep to covariates "
-    "at which the sticks are not all tiny.",
+    "which without `allocations` needs no cut-off; or make a finite model with `components` and `null`. When "
+    "predicting, keep to covariates at which the sticks are not all tiny.",
     FEW_STICKS: "the sticks before `null` reach further than they did during warm-up, which fixed their number, and "
     "leaving the later ones out would bias the result. Use a longer `warmup`, or write their number into the model "
     "with `components`.",

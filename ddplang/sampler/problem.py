@@ -10,6 +10,7 @@ import numpy as np
 
 from ddplang.codegen.module import Module
 from ddplang.design.design import Design
+from ddplang.design.visits import Visits
 from ddplang.ir.entry import entering
 from ddplang.ir.joint import OrderedNormal
 from ddplang.plan.planner import MixturePlan, Plan
@@ -35,6 +36,16 @@ class Problem:
     def units(self) -> list[Units]:
         found = [arrange(self.design, each.mixture, self.rows) for each in self.plan.mixtures]
         return found if self.subsample is None else [each.some(self.subsample) for each in found]
+
+    @cached_property
+    def visits(self) -> dict[int, Visits]:
+        """The units of each mixture that has `allocations`."""
+        found = {}
+        for mixture in (each for each in self.plan.program.mixtures if each.allocations):
+            units = self.units[mixture.index]
+            found[mixture.index] = Visits.of(self.design, mixture, units.rows[units.starts[:-1]])
+            found[mixture.index].require_few(mixture)
+        return found
 
     @cached_property
     def layout(self) -> TraceLayout:

@@ -19,7 +19,7 @@ from ddplang.sampler.masses.interface import Masses
 from ddplang.sampler.moves.allocation import Allocation
 from ddplang.sampler.moves.gibbs import RedrawMasses
 from ddplang.sampler.moves.look_ahead import LookAhead
-from ddplang.sampler.moves.move import Setting
+from ddplang.sampler.moves.move import Move, Setting
 from ddplang.sampler.probing import field_parameters, log_likelihoods
 from ddplang.sampler.problem import Assembly, Problem
 from ddplang.sampler.samples import Samples
@@ -40,6 +40,14 @@ def _put(owner: object, field: str, value: np.ndarray) -> None:
     setattr(owner, field, np.array(value) if np.ndim(value) else value.item())
 
 
+def _allocation_from_prior(setting: Setting) -> type[Move]:
+    if not setting.mixture.mixture.allocations:
+        return Allocation
+    from ddplang.sampler.moves.replicates import PriorFields  # it brings in LAPACK
+
+    return PriorFields
+
+
 class Sampler(Assembly):
     """Draws from the prior, independently; `PosteriorSampler` adds the data."""
 
@@ -48,7 +56,13 @@ class Sampler(Assembly):
         self.rng, self.spare_cores, self.restart = np.random.default_rng(seed), 0, self.part(Restart, 0)
         self.chain.seed, self.draw_seed = self.rng.integers(2**63, size=2).tolist()
         self.turns = self._turns()
-        self.sweep = Sweep(self, [kind.built(self, setting.index) for kind, setting in self.turns])
+        self.keepers = {}
+        for index in problem.visits:
+            from ddplang.sampler.moves.kept_fields import KeepFields
+
+            self.keepers[index] = self.part(KeepFields, index)
+        moves = [kind.built(self, setting.index) for kind, setting in self.turns]
+        self.sweep = Sweep(self, moves, list(self.keepers.values()))
         self.tune(Phase.SEARCH)
 
     def _turns(self) -> Sequence[Turn]:
@@ -56,7 +70,7 @@ class Sampler(Assembly):
         alone = [each for each in settings if not self.plan.program.nest_of(each.index)]
         turns = [Turn(LookAhead, each) for each in alone if LookAhead.is_needed(each)]
         turns += [Turn(RedrawMasses, each) for each in alone if each.mixture.mixture.levels]
-        turns += [Turn(Allocation, each) for each in alone]
+        turns += [Turn(_allocation_from_prior(each), each) for each in alone]
         return [Turn(Restart, settings[0]), *turns, *starmap(Turn, nested_schedule.allocations(self.plan, settings))]
 
     def tune(self, phase: Phase) -> None:
@@ -85,7 +99,8 @@ class Sampler(Assembly):
         trace, first = np.empty((count, self.problem.layout.width)), self.chain.sweeps
         self._advance(count, thin, trace)
         keys = fold(self.draw_seed, first + thin * np.arange(1, count + 1))
-        samples = Samples(self.problem.layout, trace, keys, tuple(store.emptied() for store in self.sweep.stores))
+        fields = {index: keeper.emptied() for index, keeper in self.keepers.items()}
+        samples = Samples(self.problem.layout, trace, keys, tuple(each.emptied() for each in self.sweep.stores), fields)
         watch(self.plan, self.design, samples, self.design)
         return samples
 

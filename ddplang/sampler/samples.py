@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,8 @@ from ddplang.sampler.units import Units
 
 # For each mixture a draw keeps these three numbers, then the positions of its tracked units.
 CLUSTERS, SLOTS, LOG_REST, SUMMARY = 0, 1, 2, 3
+# The fields of `allocations` are kept as 16-bit multiples of this. Rounding adds less variance than their nugget does.
+FIELD_STEP = 2.0**-12
 _UNSTORED = 15  # components that a functional adds to a stored draw
 
 
@@ -55,12 +57,17 @@ class TraceLayout:
 
 @dataclass(frozen=True)
 class Samples:
-    """Draws in a row. Each mixture's `components` hold, draw after draw, a log mass and a slot in each row."""
+    """Draws in a row. Each mixture's `components` hold, draw after draw, a log mass and a slot in each row.
+
+    A mixture with `allocations` has `fields`, with a record for each draw: how many fields each replicate has, and then
+    their values by replicate, field and visit.
+    """
 
     layout: TraceLayout
     trace: np.ndarray
     keys: np.ndarray
     components: tuple[np.ndarray, ...]
+    fields: dict[int, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.trace)
@@ -81,7 +88,14 @@ class Samples:
         chosen[draws] = True
         pairs = zip(self.components, self.firsts, strict=True)
         components = tuple(rows[np.repeat(chosen, np.diff(firsts))] for rows, firsts in pairs)
-        return Samples(self.layout, self.trace[chosen], self.keys[chosen], components)
+        fields = {index: records[chosen] for index, records in self.fields.items()}
+        return Samples(self.layout, self.trace[chosen], self.keys[chosen], components, fields)
+
+    def with_allocations(self, index: int, slots: np.ndarray) -> tuple[Samples, int]:
+        """With a column of slots for each of some further tracked units of a mixture; and the first one's number."""
+        layout = replace(self.layout, width=self.layout.width + slots.shape[1])
+        first = self.layout.width - self.layout.summaries[index] - SUMMARY
+        return replace(self, layout=layout, trace=np.hstack([self.trace, slots])), first
 
     def without_tails(self, plan: Plan, count: int) -> Samples:
         """`count` draws of the shared variables, each with a new key and with its tails left to the prior."""
@@ -100,4 +114,5 @@ class Samples:
     def joined(parts: Sequence[Samples]) -> Samples:
         components = tuple(map(np.concatenate, zip(*(part.components for part in parts), strict=True)))
         trace, keys = np.concatenate([part.trace for part in parts]), np.concatenate([part.keys for part in parts])
-        return Samples(parts[0].layout, trace, keys, components)
+        fields = {index: np.concatenate([part.fields[index] for part in parts]) for index in parts[0].fields}
+        return Samples(parts[0].layout, trace, keys, components, fields)

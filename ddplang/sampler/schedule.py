@@ -87,6 +87,16 @@ def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
     yield Turn(Restore, settings[0])
 
 
+def _verdicts(kind: type[Move], setting: Setting) -> list[tuple[Turn, str | None]]:
+    """The turns that are needed for a candidate, each with any reason to decline."""
+    if not setting.mixture.mixture.allocations:
+        return [(Turn(kind, setting), kind.declines(setting))] if kind.is_needed(setting) else []
+    from ddplang.sampler.field_schedule import IN_PLACE_OF, objection_to
+
+    kinds = (each for each in IN_PLACE_OF.get(kind, [kind]) if each.is_needed(setting))
+    return [(Turn(each, setting), objection_to(each) or each.declines(setting)) for each in kinds]
+
+
 def checked(turns: Iterable[Turn]) -> list[Turn]:
     """The same turns, with the steps that copy the table. Only those and unseen rows may be stale after it."""
     done: list[Turn] = []
@@ -118,11 +128,9 @@ class Schedule:
 
     def __init__(self, plan: Plan, problem: Problem | None = None) -> None:
         self.plan, self.problem = plan, problem
-        verdicts = [
-            (turn, turn.kind.declines(turn.setting))
-            for turn in _candidates(plan, problem)
-            if turn.kind.is_needed(turn.setting)
-        ]
+        found = [(turn.kind, _verdicts(*turn)) for turn in _candidates(plan, problem)]
+        verdicts = [verdict for _, each in found for verdict in each]
+        self.allocating = [each[-1][0] for kind, each in found if each and kind in (Allocation, Unseen)]
         self.declined = [(turn, reason) for turn, reason in verdicts if reason]
         self.turns = checked(turn for turn, reason in verdicts if not reason)
 
@@ -132,7 +140,7 @@ class Schedule:
         for kind, setting in self.turns:
             declined = tuple((turn.kind.title, why) for turn, why in self.declined if turn.setting == setting)
             steps += [
-                replace(each, declined=declined) if kind in (Allocation, Unseen) and not k else each
+                replace(each, declined=declined) if (kind, setting) in self.allocating and not k else each
                 for k, each in enumerate(kind.describe(setting))
             ]
         return Explanation([*steps, *process_steps(self.plan, self.problem.design if self.problem else None)])

@@ -120,6 +120,8 @@ def _partition(engine: Assembly, rng: np.random.Generator, mix: Mixture, cluster
     responses = [record(k).value if len(k.names) == 1 else column.leaf for k in kernels for column in k.columns]
     values = np.nan_to_num(table_of(engine.design, responses, units.rows), posinf=0, neginf=0)
     means = np.add.reduceat(values, units.starts[:-1], axis=1) / np.diff(units.starts)
+    if visits := engine.problem.visits.get(mix.index):  # whole replicates start together, so that surfaces do not cross
+        means = visits.profiles(means)
     means /= np.maximum(np.ptp(means, axis=1, keepdims=True), 1e-300)
     count = min(clusters, 10 if masses_of(engine, mix.index).is_ordered else units.count)
     centres = means[:, [rng.integers(units.count) for _ in range(count)]].T

@@ -73,11 +73,14 @@ class Sweep(Struct):
     moves: list[Move]
     move_count: int
     stores: list[Store]
+    keepers: list[Move]  # whose steps keep what else a draw needs
+    keeper_count: int
     report: int
     report_size: int
 
-    def __init__(self, engine: Assembly, moves: Sequence[Move]) -> None:
+    def __init__(self, engine: Assembly, moves: Sequence[Move], keepers: Sequence[Move]) -> None:
         super().__init__(chain=engine.chain, moves=list(moves), move_count=len(moves))
+        self.assign(keepers=list(keepers), keeper_count=len(keepers))
         self.stores = [Store(engine, mix.index) for mix in engine.mixtures]
         self.report, self.report_size = engine.address(engine.plan.report), engine.problem.layout.shared.start - 1
         advance.load()
@@ -107,6 +110,8 @@ class Sweep(Struct):
         for index in range(chain.mixture_count):
             self.stores[index].keep(out)
             out = shifted(out, SUMMARY + self.stores[index].tracked_count)
+        for k in range(self.keeper_count):
+            self.keepers[k].step()
 
 
 @Entry

@@ -14,6 +14,7 @@ from ddplang.plan.sites import INDEX, KIND, LINK, SLOT_HEADER
 from ddplang.posterior.fitted import Fitted
 from ddplang.sampler.problem import Problem
 from ddplang.sampler.samples import CLUSTERS, LOG_REST, SLOTS, SUMMARY, Samples
+from ddplang.storage.fields import read_fields, with_fields
 from ddplang.storage.labelled import BY_DRAW, axis_labels, by_name
 from ddplang.storage.names import legal_name
 from ddplang.storage.variables import in_order, read_blocks, restore_knots, variables_group
@@ -65,6 +66,8 @@ def sample_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
         if tracked := _tracked_rows(problem, index):
             positions = summary[..., SUMMARY : SUMMARY + len(tracked)].astype(int)
             group = group.assign(allocation=((*BY_DRAW, "unit"), positions)).assign_coords(unit=tracked)
+        if index in problem.visits:
+            group = with_fields(group, problem.visits[index], samples.fields[index])
         groups[mixture_path(plan.mixture.name)] = group.assign_attrs(masses="sticks" if plan.has_sticks else "listed")
     return groups
 
@@ -76,6 +79,7 @@ def read_samples(problem: Problem, groups: Mapping[str, xr.Dataset]) -> Samples:
         restore_knots(problem, index, groups[mixture_path(plan.mixture.name)])
     layout, keys = problem.layout, np.array(groups["shared"]["key"].values, np.int64).ravel()
     trace, components = np.zeros((len(keys), layout.width)), []
+    fields = {}
     trace[:, 0] = groups["sample_stats"]["total_log_likelihood"].values.ravel()
     trace[:, layout.shared] = read_blocks(problem, None, groups["shared"], len(keys))
     for index, plan in enumerate(problem.plan.mixtures):
@@ -92,7 +96,9 @@ def read_samples(problem: Problem, groups: Mapping[str, xr.Dataset]) -> Samples:
         _require_consistent(plan, summary[:, SLOTS], positions, blocks[:, KIND])
         by_group = [in_order(group[_BY_GROUP], named)] if (named := _group_names(problem, index)) else []
         components.append(np.column_stack([group["log_mass"].values, blocks, *by_group]))
-    samples = Samples(layout, trace, keys, tuple(components))
+        if index in problem.visits:
+            fields[index] = read_fields(group, problem.visits[index])
+    samples = Samples(layout, trace, keys, tuple(components), fields)
     for index, linked in problem.plan.links.items():
         for other, place in zip(linked, _links(problem, index).values(), strict=True):
             counts = np.repeat(np.diff(samples.firsts[other]), np.diff(samples.firsts[index]))

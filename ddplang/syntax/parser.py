@@ -106,6 +106,12 @@ def _declaration(random: bool) -> Callable[..., tree.Declaration]:
     return build
 
 
+def _allocations(span: Span, inputs: tuple[tree.Name, ...], law: tree.Node) -> tree.Part:
+    return tree.Part(
+        span, "allocations", tree.Declaration(span, tree.Name(span, "allocations"), inputs, law, True, None)
+    )
+
+
 def _head(span: Span, labels: tree.Name | None, *parts: tree.Node) -> tree.Part:
     components = tuple(part for part in parts if isinstance(part, tree.HeadComponent))
     masses = tuple(part for part in parts if part not in components)
@@ -136,6 +142,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "bounds": _rest(tree.Vector, 0),
     "mixture": tree.Mixture,
     "null": lambda span, _: tree.Part(span, "null", None),
+    "allocations": _allocations,
     "head": _head,
     "head_component": tree.HeadComponent,
     "head_masses": lambda _, value: value,

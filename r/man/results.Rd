@@ -22,6 +22,7 @@
 \alias{ddp_clusters}
 \alias{ddp_profiles}
 \alias{ddp_assign}
+\alias{ddp_allocations}
 \alias{ddp_similarity}
 \alias{ddp_checks}
 \alias{ddp_sensitivity}
@@ -57,6 +58,7 @@ ddp_classes(fit, ...)
 ddp_clusters(fit, ...)
 ddp_profiles(fit, ...)
 ddp_assign(fit, ...)
+ddp_allocations(fit, ...)
 ddp_similarity(fit, ...)
 ddp_checks(fit, ...)
 ddp_sensitivity(fit, ...)
@@ -94,6 +96,7 @@ ddp_extend(fit, ...)
   \item{\code{ddp_clusters}}{Each row's cluster.}
   \item{\code{ddp_profiles}}{Each cluster's size and locations.}
   \item{\code{ddp_assign}}{Clusters for new rows.}
+  \item{\code{ddp_allocations}}{Under \code{allocations}, the probability that each cluster holds at the places in \code{at}.}
   \item{\code{ddp_similarity}}{The matrix of probabilities that two rows share a component.}
   \item{\code{ddp_checks}}{The table of checks of the model against its data.}
   \item{\code{ddp_sensitivity}}{How far each reported number moves with each prior.}

@@ -13,6 +13,7 @@ from unittest.mock import patch
 
 import numpy as np
 from joint_groups import group_statistics, leaves_of, merge_groups, put_in_groups
+from places import field_statistics, hold_fields
 from scipy.stats import rankdata
 
 from ddplang import Data
@@ -339,6 +340,7 @@ def _put_in_state(sampler, samples, draw):
             masses_of(sampler, index).redraw()
         if sampler.has_unseen:
             mix.recount()
+    hold_fields(sampler, samples, draw)
 
 
 def _place_names(problem, owner):
@@ -376,6 +378,7 @@ def _statistics(problem, samples, recorded):
             # The values that a head's slot has for the tail's variables are never used.
             numbers[name] = np.where(own[:, :, 1] < len((mixture.home or mixture).head), 0, own[:, :, 1 + place])
         found |= {f"{mixture.name}.{name}": values for name, values in numbers.items()}
+    found |= field_statistics(problem, samples)
     replicas, program = _responses(problem, samples, salt=1), problem.design.program
     for kernel in program.kernels:
         for name, column in zip(itertools.cycle(kernel.names), kernel.columns):

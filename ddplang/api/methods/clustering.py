@@ -9,6 +9,7 @@ from ddplang.data.options import Data
 from ddplang.posterior.assigning import assign
 from ddplang.posterior.classes import classes
 from ddplang.posterior.partitions import Partition, similarity
+from ddplang.posterior.places import clusters_at
 from ddplang.posterior.profiles import Profiles
 from ddplang.posterior.results import Table
 
@@ -29,6 +30,10 @@ class Clustering(Sampled):
     def assign(self, rows: object, mixture: str | None = None, loss: str = "vi", missing: object = None) -> Table:
         """The likeliest cluster of each new row or unit, with its probability of each. Cluster 0 is a new one."""
         return assign(Partition.of(self.fitted, mixture, loss), Data.of(rows, missing))
+
+    def allocations(self, at: object, mixture: str | None = None, loss: str = "vi") -> Table:
+        """Under `allocations`, the probability that each cluster holds at some places of a fitted or new unit."""
+        return clusters_at(self.fitted, at, mixture, loss)
 
     def similarity(self, mixture: str | None = None) -> np.ndarray:
         """The probability that each two rows or units share a component, in the order of `clusters`."""

@@ -31,7 +31,7 @@ from ddplang.sampler.state import Mixture
 
 
 @helper
-def _mix_tile(request: Request, first: int, last: int, only: int, out: Floats) -> None:
+def mix_tile(request: Request, first: int, last: int, only: int, out: Floats) -> None:
     """Sums over every choice of one component from each mixture; with `only`, that slot of the target's."""
     if request.is_nested:
         request.nesting.mix_tile(request, first, last, out)
@@ -88,7 +88,7 @@ def _sum_weights(request: Request, start: int, stop: int) -> None:
     request.routine, request.mode = request.predictor, LOG_MEAN
     for first in range(start, stop, TILE):
         weigh_all(request, first, min(first + TILE, stop))
-        _mix_tile(request, first, min(first + TILE, stop), -1, shifted(request.predictors, first))
+        mix_tile(request, first, min(first + TILE, stop), -1, shifted(request.predictors, first))
     request.routine, request.mode = routine, mode
     for first in range(start, stop, request.nodes):
         logs = shifted(request.predictors, first)
@@ -111,7 +111,7 @@ def evaluate_outputs(request: Request, start: int, stop: int, arguments: Floats,
             continue
         if not weighed:
             weigh_all(request, first, last)
-        _mix_tile(request, first, last, -1, shifted(results, first))
+        mix_tile(request, first, last, -1, shifted(results, first))
     for output in range(start, stop if group > 1 else 0):
         rows, top = shifted(results, output * group), -1e308
         if request.mode == LOG_MEAN:
@@ -171,7 +171,7 @@ def _mix_by_slot(request: Request, start: int, size: int, unit: int) -> None:
         for slot in range(mix.used if start + i > starts[unit] else 0):
             mix.terms[slot][i] = 0.0
     for slot in range(mix.used):
-        _mix_tile(request, start, start + size, slot, logs)
+        mix_tile(request, start, start + size, slot, logs)
         copy(logs, mix.terms[slot], size)
 
 
@@ -186,7 +186,7 @@ def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
             size = min(TILE, request.rows - start)
             weigh_all(request, start, start + size)
             if request.mode == LOG_MEAN and starts[request.units] == request.units:  # each unit is a row
-                _mix_tile(request, start, start + size, -1, shifted(out, done))
+                mix_tile(request, start, start + size, -1, shifted(out, done))
                 done += size
                 continue
             _mix_by_slot(request, start, size, unit)

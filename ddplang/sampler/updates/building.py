@@ -17,6 +17,7 @@ from ddplang.plan import update as planned
 from ddplang.plan.fields import suits
 from ddplang.plan.sites import ATOMS, SHARED, STICKS
 from ddplang.sampler.engine import Engine
+from ddplang.sampler.masses.interface import Masses
 from ddplang.sampler.masses.kinds import masses_of
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.updates import slice as slicing
@@ -158,6 +159,14 @@ def _period(engine: Engine, update: planned.Update) -> int:
     return 1 + max(knots, default=0) // _KNOTS_A_SWEEP
 
 
+def _partition_law(engine: Engine, index: int) -> Masses:
+    if not engine.plan.mixtures[index].mixture.allocations:
+        return masses_of(engine, index)
+    from ddplang.sampler.targets.latent_fields import LatentFields  # it brings in LAPACK
+
+    return engine.part(LatentFields, index)
+
+
 def terms_of(engine: Engine, terms: Sequence[factors.Term]) -> list[Term]:
     return [_term(engine, term) for term in terms]
 
@@ -165,7 +174,7 @@ def terms_of(engine: Engine, terms: Sequence[factors.Term]) -> list[Term]:
 def _term(engine: Engine, term: factors.Term) -> Term:
     index, routine = term.site.mixture or 0, engine.address(term.routine) if term.routine else 0
     fields = {"routine": routine, "site": term.site.where, "kind": term.site.kind}
-    fields |= {"mixture": engine.mixtures[index], "masses": (masses := masses_of(engine, index))}
+    fields |= {"mixture": engine.mixtures[index], "masses": (masses := _partition_law(engine, index))}
     if index in engine.plan.links:
         return CombinedTerm(**fields, combinations=masses, elsewhere=add_combined.address)
     return Term(**fields)

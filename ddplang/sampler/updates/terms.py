@@ -58,7 +58,7 @@ def sum_terms(terms: list[Term], count: int, focus: Focus, out: Floats, size: in
         term = terms[k]
         if term.elsewhere and invoke(term.elsewhere, term, focus, out, size):
             continue
-        if focus.position < 0 and term.site != SHARED:
+        if term.site == PARTITION or (focus.position < 0 and term.site != SHARED):
             _everywhere(term, memory, out, size)
         elif term.site == LOST:
             over_later(term.routine, term.mixture, focus.at, focus.position, out, size)
