@@ -11,11 +11,13 @@ from ddplang.diagnostics import model_error
 from ddplang.ir.combinations import ByComponent, Combination, MixtureName, Nest
 from ddplang.ir.dependence import mixtures_in
 from ddplang.ir.expressions import lower, mixture_named
+from ddplang.ir.mass_levels import concentration_of
 from ddplang.ir.model import Mixture
 from ddplang.ir.scope import Collector, Scope
 from ddplang.symbolic.expr import Expr
 from ddplang.syntax import tree
 
+NOT_BUILT = "the model is valid, but the sampler has no move for it"
 _NO_CIRCLES = "a row picks its component of the outer mixture first, and then reads the inner one at that component"
 
 
@@ -54,6 +56,29 @@ def combination_of_stick(stick: Expr, masses: Scope) -> Combination | None:
     """If the masses differ between the components of other mixtures."""
     outer = mixtures_in([stick]) - {masses.mixture}
     return combination_of(masses.collector, outer, masses.mixture) if outer else None
+
+
+def with_masses_by_component(
+    mixture: Mixture, lines: Sequence[tree.MassesBy], covers_head: bool, top: Scope
+) -> Mixture:
+    """Lowers `masses by Kind ~ DP(M)`, if it is among these lines."""
+    for line, outer in ((line, named) for line in lines if (named := mixture_named(line.column, top))):
+        if outer.index == mixture.index:
+            message = f"the masses of `{outer.name}` are by `{outer.name}` itself"
+            raise model_error("circular", message, line.column.span, _NO_CIRCLES, "name another mixture")
+        obstacles = {
+            "beside another `masses by`": ("keep one line", len(lines) > 1),
+            "for a head": ("put it inside the `tail`", covers_head and mixture.head),
+            "around sticks that depend on a mixture": ("keep one of the two", mixture.masses_given),
+        }
+        for what, (mend, _) in (each for each in obstacles.items() if each[1][1]):
+            raise top.type_error(f"`masses by {outer.name}` is not built {what}", line, NOT_BUILT, mend)
+        assert mixture.tail
+        combination = combination_of(top.collector, [outer.index], mixture.index)
+        return replace(
+            mixture, tail=replace(mixture.tail, combination=combination, concentration=concentration_of(line, top))
+        )
+    return mixture
 
 
 def _outermost_first(mixtures: Sequence[Mixture], combinations: Collection[Combination]) -> list[int]:

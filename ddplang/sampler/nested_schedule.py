@@ -8,7 +8,6 @@ from ddplang.ir.combinations import Nest
 from ddplang.native.jit import Entry
 from ddplang.plan.planner import Plan
 from ddplang.sampler.masses.combinations import ANY
-from ddplang.sampler.masses.kinds import masses_of
 from ddplang.sampler.moves.gibbs import RedrawMasses, UpdateLocations, UpdateSticks
 from ddplang.sampler.moves.labels import Reorder, SwapLabels
 from ddplang.sampler.moves.move import Move, Setting
@@ -58,13 +57,12 @@ def redrawing(plan: Plan, settings: Sequence[Setting]) -> Turns:
 
 
 @Entry
-def _draw_components(rows: NestRows, index: int, is_ordered: bool) -> float:
+def _draw_components(rows: NestRows, index: int) -> float:
     """For the slots that a member's units have been given. The innermost is last, and then combinations follow."""
     mix = rows.top.chain.mixtures[index]
     for position in range(mix.heads, mix.used):
-        slot, is_stick = mix.order[position], is_ordered and position < mix.used - mix.has_null
-        count = mix.count[slot]
-        mix.draw_slot(slot, position - mix.heads + 1 if is_stick else 0, mix.chain.next_key())
+        slot, count = mix.order[position], mix.count[mix.order[position]]
+        mix.draw_slot(slot, position - mix.heads + 1 if position < mix.used - mix.has_null else 0, mix.chain.next_key())
         mix.count[slot] = count
     if index == rows.members[rows.depth - 1]:
         rows.index_all()
@@ -76,7 +74,7 @@ def _draw_components(rows: NestRows, index: int, is_ordered: bool) -> float:
 def seed_nests(engine: Assembly) -> None:
     """Gives the clusters of a chain's start draws from the prior."""
     for index in (index for nest in engine.plan.program.nests for index in nest.mixtures):
-        _draw_components(rows_of_nest(engine, index), index, masses_of(engine, index).is_ordered)
+        _draw_components(rows_of_nest(engine, index), index)
 
 
 def settle_nests(engine: Assembly) -> None:

@@ -38,6 +38,9 @@ NESTED_MASSES = {
     "changing by kind": ("", "masses { V(<Kind>) ~ Beta(1 + h / 2, 2) }"),
     "by kind and group": ("", "masses { V(<Kind>, w) ~ Beta(1, 1) }"),
     "shifted by kind": ("", "masses { a0 ~ Normal(0, 1); a1(<Kind>) ~ Normal(a0, 1); V = logistic(a1 + a0 * t) }"),
+    "hidden": ("", "masses dirichlet(1.5); masses by Kind ~ DP(2)"),
+    "learnt hidden": ("M ~ Gamma(4, 3); A ~ Gamma(3, 2)", "masses pitman_yor(0.2, M); masses by Kind ~ DP(A)"),
+    "finite hidden": ("more ~ Poisson(2)", "masses ~ Dirichlet(1); components 1 + more; masses by Kind ~ DP(1)"),
     "tilted by kind": ("B(Kind) ~ Normal(0, 0.7)", "masses { a0 ~ Normal(0, 1); V = Phi(a0 + B) }"),
 }
 _PLAIN_MASSES = ["dirichlet", "learnt dirichlet", "logit", "random components", "cut with null"]
@@ -87,7 +90,7 @@ class NestedCase(Case):
 def nested_case(number):
     """Consecutive numbers take the outer mixtures in turn."""
     rng, outer = random.Random(number), list(OUTER)[number % len(OUTER)]
-    masses = rng.choice([*NESTED_MASSES, "by kind", "by kind", *rng.sample(_PLAIN_MASSES, 2)])
+    masses = rng.choice([*NESTED_MASSES, "by kind", *rng.sample(_PLAIN_MASSES, 2)])
     located = rng.choice(LOCATED if masses in NESTED_MASSES else LOCATED[1:])
     units = rng.choice(["rows", "rows", "rows", "two mixtures", *["per"] * ("Kind per" in OUTER[outer][0])])
     choices = _drawn(rng) | {"units": units, "locations": rng.choice(_LOCATIONS + ["plain"] * 8), "other": "none"}

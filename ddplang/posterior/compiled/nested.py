@@ -147,6 +147,8 @@ class Nested(Nesting):
         for k in range(self.combination_count):
             own = self.combinations[k]
             own.index_all()
+            for slot in range(own.home.used if own.holds_log_odds else 0):  # weighing it makes its combinations
+                draw_lacking(own.home, request.stored[own.home.index], slot)
             for slot in range(own.mix.used):
                 if own.mix.count[slot]:  # it lacks the values of new levels, and its stick may be read at any time
                     own.recall(slot)

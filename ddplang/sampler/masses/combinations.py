@@ -47,6 +47,7 @@ class Combinations(Masses):
     home: Mixture  # the member whose tail declares its variables; otherwise itself
     tail_kind: int
     holds_sticks: bool  # those of the home's masses
+    holds_log_odds: bool  # as the slots' weights, where the sticks are no variables
     in_play: Ints  # by slot, whether some unit has faced a stick that reads it
     buckets: Ints
     bucket_count: int
@@ -65,6 +66,7 @@ class Combinations(Masses):
         self.included = [engine.part(Combinations, each) for each in links[members:]]
         self.assign(tail_kind=len(home.head), bucket_count=1)
         self.holds_sticks = bool(home.tail and home.tail.combination == mixture.combination)
+        self.holds_log_odds = bool(self.holds_sticks and home.tail and home.tail.concentration)
         self.mix.in_stick[SLOT_HEADER : SLOT_HEADER + LINK * len(links)] = _NEITHER
         self.mix.provide(self, in_play=0, buckets=-1, following=-1)
 
@@ -119,7 +121,7 @@ class Combinations(Masses):
             return mix.order[0]
         slot, first = mix.order[mix.used], SLOT_HEADER + LINK * self.link_count
         mix.used, mix.count[slot], self.in_play[slot] = mix.used + 1, 0, 0
-        self.chosen[mix.index] = slot
+        self.chosen[mix.index], mix.log_weight[slot] = slot, NAN if self.holds_log_odds else 0.0
         values, home = mix.values(slot), self.home.values(self.chosen[self.home.index])
         values[KIND], values[INDEX] = home[KIND], home[INDEX]
         self.enter(slot)
@@ -228,7 +230,7 @@ class NestedSticks(Sticks):
 
     @classmethod
     def suits(cls, plan: MixturePlan) -> bool:
-        return bool(plan.mixture.masses_given)
+        return bool(plan.mixture.masses_given) and plan.has_sticks
 
     def stick_offset(self, slot: int) -> int:
         self.holder.chosen[self.mix.index] = slot

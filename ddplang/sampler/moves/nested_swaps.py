@@ -66,7 +66,7 @@ class NestedSwaps(NestMove):
 
     @classmethod
     def is_needed(cls, setting: Setting) -> bool:
-        return bool(setting.mixture.mixture.masses_given)
+        return setting.masses is NestedSticks
 
     @classmethod
     def effects(cls, setting: Setting) -> Effects:

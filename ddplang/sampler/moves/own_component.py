@@ -30,6 +30,7 @@ from ddplang.sampler.targets.annealing import GROWTH, Annealing, block_count
 
 # In rows: what a step of a path or a sweep costs before it has looked at any.
 _STEP_COST, _SWEEP_COST = 150, 400
+_LARGE_UNIT, _RATE_FOR_SMALL_UNITS = 5, 0.05
 
 
 class OwnComponent(NestMove):
@@ -64,8 +65,10 @@ class OwnComponent(NestMove):
         )
 
     def wanted_rate(self, phase: Phase, most: float) -> float:
-        """So that it costs about as much as the rest of a sweep."""
+        """So that it costs about as much as the rest of a sweep, unless units are so small that prior draws do."""
         size = self.mix.rows / self.mix.units
+        if size < _LARGE_UNIT:
+            return _RATE_FOR_SMALL_UNITS
         return (self.mix.rows + _SWEEP_COST) / (
             size * GROWTH / (GROWTH - 1) + _STEP_COST * block_count(size) + _SWEEP_COST
         )

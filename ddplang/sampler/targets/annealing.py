@@ -24,6 +24,8 @@ from ddplang.native.special import INF
 from ddplang.native.structs import Floats, Ints, Struct
 from ddplang.plan.sites import KIND, LINK, SLOT_HEADER
 from ddplang.sampler.masses.combinations import Combinations
+from ddplang.sampler.masses.hidden_hierarchy import HiddenHierarchy
+from ddplang.sampler.masses.kinds import masses_of
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import Mixture
 from ddplang.sampler.targets.nest import NestRows, Tier, rows_of_nest
@@ -96,6 +98,8 @@ class Annealing(Struct):
     blocked: Tier  # whose units the blocks are made of
     refits: list[Refit]
     refit_count: int
+    hierarchies: list[HiddenHierarchy]  # whose sticks are no variables
+    hierarchy_count: int
     size: int  # of the loaded unit, in rows
     reordered: Ints
     logs: Floats
@@ -108,6 +112,9 @@ class Annealing(Struct):
         for own in (plans[each.mix.index] for each in rows.combinations if index in each.links):
             parts += [(own.mixture.index, k > 0) for k, each in enumerate((own.updates, own.stick_updates)) if each]
         self.refits, self.refit_count = [Refit(engine, *part) for part in parts], len(parts)
+        inner = (masses_of(engine, k) for k in rows.members if index in plans[k].mixture.masses_given)
+        self.hierarchies = [each for each in inner if isinstance(each, HiddenHierarchy)]
+        self.hierarchy_count = len(self.hierarchies)
 
     def load(self, unit: int) -> None:
         """Its inner units come sorted by response, and are taken from a random one on, in strides of a golden ratio."""
@@ -142,6 +149,7 @@ class Annealing(Struct):
                     own.recall(mix.order[position])
                     own.chosen[top.index] = target
                     new = own.find()
+                    mix.log_weight[new] = mix.log_weight[mix.order[position]]
                     copy(
                         shifted(mix.values(mix.order[position]), first),
                         shifted(mix.values(new), first),
@@ -185,6 +193,8 @@ class Annealing(Struct):
         is_reversed = chain.below(2) == 0
         for k in range(self.refit_count):
             self.refits[self.refit_count - 1 - k if is_reversed else k].of_component(rows, slot, size)
+        for k in range(self.hierarchy_count):
+            self.hierarchies[k].draw_sticks(top.index, slot)
         for k in range(rows.combination_count):
             rows.combinations[k].redraw_idle(top.index, slot)
 
