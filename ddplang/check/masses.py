@@ -27,7 +27,10 @@ def check(program: Program, evaluator: Evaluator) -> Iterator[Diagnostic | str]:
         result = _exhaustion(mixture, ranges)
         given = " and ".join(program.mixtures[index].name for index in mixture.masses_given)
         claim = f"the masses of {mixture.name} sum to 1{f' at each component of {given}' if given else ''}"
-        yield f"{claim}: {result}" if isinstance(result, str) else result
+        around = "they are a Dirichlet process around others, of which " * bool(
+            mixture.tail and mixture.tail.concentration
+        )
+        yield f"{claim}: {around}{result}" if isinstance(result, str) else result
         above = f"those of {mixture.name}"
         for level in mixture.levels if isinstance(result, str) else ():
             yield f"the masses of each {level.column.name} sum to 1: they are a Dirichlet process around {above}"

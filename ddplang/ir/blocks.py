@@ -15,7 +15,7 @@ from ddplang.ir.combinations import ByComponent, MixtureName, plain
 from ddplang.ir.dependence import mixtures_in, mixtures_of
 from ddplang.ir.domains import Order, Positions
 from ddplang.ir.entries import lower_entries
-from ddplang.ir.expressions import arguments_of, lower, settled
+from ddplang.ir.expressions import arguments_of, lower, mixture_named, settled
 from ddplang.ir.finite import finite_tail
 from ddplang.ir.laws import LINEAR, callee_name, draw, draw_scalar, lower_law
 from ddplang.ir.library import Defs
@@ -23,7 +23,7 @@ from ddplang.ir.linear import lower_linear
 from ddplang.ir.locations import common_locations
 from ddplang.ir.mass_levels import lower_levels
 from ddplang.ir.model import MAX_COMPONENTS, Along, Column, HeadComponent, Mixture, Process, Quantity, Tail, flattened
-from ddplang.ir.nesting import combination_of_stick, lower_by_component
+from ddplang.ir.nesting import combination_of_stick, lower_by_component, with_masses_by_component
 from ddplang.ir.processes import lower_process
 from ddplang.ir.scope import Choice, Entry, Scope, duplicate, unknown
 from ddplang.symbolic.expr import ELEMENT, ONE, STICK_INDEX, Expr, exp, total
@@ -274,6 +274,9 @@ class MixtureBuilder:
         return Tail(stick, limit, has_null, masses.span, combination=combination_of_stick(stick, self.masses))
 
     def build(self) -> Mixture:
+        def by_column(lines: list[tree.MassesBy]) -> list[tree.MassesBy]:
+            return [line for line in lines if not mixture_named(line.column, self.top)]
+
         node, head = self.node, self.head
         mixture = Mixture(
             node.name.text,
@@ -284,9 +287,10 @@ class MixtureBuilder:
             self._tail() if self.parts else None,
             node.name.span,
             common_locations(self.index, [scope.quantities for _, scope in self.kinds]),
-            lower_levels(self.levels, self.tail_levels, self.top, plain_column),
+            lower_levels(by_column(self.levels), by_column(self.tail_levels), self.top, plain_column),
             allocations=lower_allocations(self.allocations, node, self.top) if self.allocations else None,
         )
+        mixture = with_masses_by_component(mixture, self.levels + self.tail_levels, bool(self.levels), self.top)
         for kind, (component, (_, scope)) in enumerate(zip(mixture.head, self.kinds, strict=False)):
             mass = exp(mixture.log_share(kind))
             if not mass.known and not mass.sources("column") and "mass" not in scope.entries:

@@ -14,7 +14,7 @@ from ddplang.symbolic.interval import POSITIVE
 from ddplang.syntax import tree
 
 
-def _concentration(node: tree.MassesBy, top: Scope) -> Expr:
+def concentration_of(node: tree.MassesBy, top: Scope) -> Expr:
     law = node.distribution
     if not (isinstance(law, tree.Call) and getattr(law.callee, "text", "") == "DP"):
         note = "a group's masses are a Dirichlet process around those one level up"
@@ -47,5 +47,5 @@ def lower_levels(
         if any(each.column is column for each in levels):
             note = "each level's masses lie around those of the line before it, so a level cannot be above itself"
             raise model_error("circular", f"the masses are by `{name}` twice", node.column.span, note, "keep one line")
-        levels.append(MassLevel(column, _concentration(node, top), bool(outside), node.span))
+        levels.append(MassLevel(column, concentration_of(node, top), bool(outside), node.span))
     return tuple(levels)

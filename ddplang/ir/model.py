@@ -204,6 +204,7 @@ class Tail:
     components: Expr | None = None  # K, where the masses are Dirichlet(a) on K components
     shape: Expr = ONE  # and a
     combination: Combination | None = None  # each of which has a stick, where the masses depend on other mixtures
+    concentration: Expr | None = None  # M, if that is through `masses by Kind ~ DP(M)`; `stick` is then their centre's
 
 
 @dataclass(frozen=True, eq=False)

@@ -133,6 +133,8 @@ class Posterior:
     def _urn(self, mixture: Mixture, is_wanted: bool) -> tuple[Expr, Expr] | None:
         """An inner mixture is summed over its listed components, and an urn with a discount has too many to list."""
         tail, nest = mixture.tail, self.program.nest_of(mixture.index)
+        if tail and tail.concentration:  # its sticks end the list
+            return pitman_yor(tail, self.ranges)
         if tail is None or tail.combination or mixture.allocations or not (is_wanted or tail.components):
             return None
         urn, is_inner = pitman_yor(tail, self.ranges), nest and nest.outside(mixture.index)
@@ -152,6 +154,7 @@ class Posterior:
             if mixture.levels_cover_head:
                 factors.append(Factor(site, mixture.log_share(kind) * tables / copies, "rows", first_in_unit(mixture)))
         parameters = [*(urn or ()), *(level.concentration for level in mixture.levels)]
+        parameters += filter(None, [mixture.tail and mixture.tail.concentration])
         if mixture.allocations:
             parameters = [*mixture.sticks, *mixture.allocations.points.parameters]
         if parameters:

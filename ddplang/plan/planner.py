@@ -210,6 +210,8 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
     if mixture.levels:
         adds = tuple(Add(number(depth), level.concentration) for depth, level in enumerate(mixture.levels))
         routines["concentrations"] = Routine(f"concentrations_{name}", "Of each level's groups.", index, adds)
+    if mixture.tail and (concentration := mixture.tail.concentration):
+        routines["concentration"] = Routine(f"concentration_{name}", "M.", None, (Add(ZERO, concentration),))
     if urn:
         parameters = Add(ZERO, urn[0]), Add(ONE, urn[1])
         routines["urn"] = Routine(f"urn_{name}", "The concentration and the discount.", index, parameters)

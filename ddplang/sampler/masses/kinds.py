@@ -6,6 +6,7 @@ from ddplang.plan.planner import MixturePlan
 from ddplang.sampler.engine import Engine
 from ddplang.sampler.masses.combinations import Combinations, NestedSticks
 from ddplang.sampler.masses.finite import Finite
+from ddplang.sampler.masses.hidden_hierarchy import HiddenHierarchy
 from ddplang.sampler.masses.hierarchical import Hierarchical, HierarchicalSticks
 from ddplang.sampler.masses.interface import Masses
 from ddplang.sampler.masses.pitman_yor import PitmanYor
@@ -13,7 +14,7 @@ from ddplang.sampler.masses.sticks import HeadOnly, Sticks
 
 # The first that suits is taken.
 _KINDS: tuple[type[Masses], ...] = (Combinations, NestedSticks, HeadOnly, Finite, PitmanYor, Sticks)
-_WRAPPERS: tuple[type[Masses], ...] = (HierarchicalSticks, Hierarchical)
+_WRAPPERS: tuple[type[Masses], ...] = (HiddenHierarchy, HierarchicalSticks, Hierarchical)
 
 
 def top_kind_of(plan: MixturePlan) -> type[Masses]:
