@@ -2,6 +2,6 @@ import pytest
 
 
 def pytest_collection_modifyitems(items):
-    # Compiled code cannot raise: it prints the exception and carries on, which must not pass for success.
+    # A callback from compiled code prints its exception and carries on, which must not pass for success.
     for item in items:
         item.add_marker(pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning"))

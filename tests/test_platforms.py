@@ -88,7 +88,7 @@ def as_long_a_name_as_any_compiled_function(x: float) -> float:
 
 @pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is cached")
 def test_paths_in_the_cache_fit_the_limit_of_windows(tmp_path, monkeypatch):
-    (folder := tmp_path / ("f" * 16)).mkdir()
+    (folder := tmp_path / ("f" * 20)).mkdir()
     monkeypatch.setattr(cache, "cache_folder", lambda: folder)
     assert jit.Entry(as_long_a_name_as_any_compiled_function)(1.0) == 2
     longest = max(len(str(path.relative_to(tmp_path))) for path in tmp_path.rglob("*.o"))

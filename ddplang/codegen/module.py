@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import importlib.util
 import re
 import sys
@@ -10,10 +9,9 @@ import tempfile
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache
 from itertools import groupby
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ddplang.codegen.emit import Emitter
@@ -52,24 +50,26 @@ def _with_imports(functions: list[str]) -> str:
 
 
 class Module:
-    """`source` is for people. What is compiled has numbers for the user's names, so no name can change a result,
-    and models that differ only in their names share their machine code.
+    """`source` is for people. What is compiled is each routine alone, with numbers for the user's names. So no name can
+    change a result, and models share the machine code of any routine in which they agree.
     """
 
     def __init__(self, routines: Iterable[Routine], inputs: Inputs) -> None:
         self.inputs = inputs
         self.names: dict[Routine, str] = {}
         self._extensions: dict[Routine, Module] = {}
-        functions, nameless = list[str](), list[str]()
+        self.nameless: dict[Routine, str] = {}
+        functions = list[str]()
         for routine in routines:
             if routine not in self.names:
                 self.names[routine] = f"{stem(routine.name)}{len(self.names)}"
                 functions.append(tidied(Emitter(inputs.rolling.routine(routine), inputs).function(self.names[routine])))
-                nameless.append(anonymous(functions[-1], f"routine{len(nameless)}"))
-        self.source, self.compiled_source = _with_imports(functions), _with_imports(nameless)
+                self.nameless[routine] = anonymous(functions[-1], "routine")
+        self.source = _with_imports(functions)
 
     def entry(self, routine: Routine) -> Entry:
-        return getattr(self._loaded, f"routine{list(self.names).index(routine)}")
+        with _loading:
+            return _loaded(self.nameless[routine])
 
     def extension(self, routine: Routine) -> Module:
         """One more routine, whose inputs follow this module's so that both can share a memory."""
@@ -77,23 +77,21 @@ class Module:
             self._extensions[routine] = Module([routine], self.inputs.copy())
         return self._extensions[routine]
 
-    @cached_property
-    def _loaded(self) -> ModuleType:
-        from ddplang.native.cache import cache_folder  # importing Numba is slow, and `explain` has no need
 
-        content = self.compiled_source.encode()
-        name = "ddplang_" + hashlib.sha256(content).hexdigest()[:24]
-        with _loading:
-            if name not in sys.modules:
-                path = cache_folder() / f"{name}.py"
-                if not path.exists() or path.read_bytes() != content:
-                    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-                        file.write(content)
-                    with suppress(PermissionError):  # on Windows, another process is reading the one that it wrote
-                        Path(file.name).replace(path)
-                spec = importlib.util.spec_from_file_location(name, path)
-                assert spec and spec.loader
-                module = importlib.util.module_from_spec(spec)
-                spec.loader.exec_module(module)
-                sys.modules[name] = module
-            return sys.modules[name]
+@cache
+def _loaded(function: str) -> Entry:
+    from ddplang.native.cache import cache_folder, digest  # importing Numba is slow, and `explain` has no need
+
+    content = _with_imports([function]).encode()
+    name = f"ddplang_{digest(content)}"
+    path = cache_folder() / f"{name}.py"
+    if not path.exists() or path.read_bytes() != content:
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(content)
+        with suppress(PermissionError):  # on Windows, another process is reading the one that it wrote
+            Path(file.name).replace(path)
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.routine

@@ -31,7 +31,7 @@ _COMPILED = re.compile(r"^from ddplang\.native\.(jit|structs) import", re.MULTIL
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
 
 def _identity() -> str:
@@ -39,11 +39,12 @@ def _identity() -> str:
 
 
 @cache
-def _read(module: str) -> tuple[str, list[tuple[str, list[str]]]]:
-    """Its source, and what it imports from each module of ddplang."""
+def _read(module: str) -> tuple[str, bool, list[tuple[str, list[str]]]]:
+    """A digest of its source, whether that is compiled, and what it imports from each module of ddplang."""
     path = _PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
     source = path.read_text("utf-8") if path.exists() else ""  # a package, or generated code
-    return source, _imports(source)
+    is_compiled = module.startswith("ddplang.native.") or bool(_COMPILED.search(source))
+    return source and digest(source), is_compiled, _imports(source)
 
 
 def _imports(source: str) -> list[tuple[str, list[str]]]:
@@ -55,10 +56,10 @@ def fingerprint(source: str) -> str:
     sources, constants, waiting = {"": source}, dict[tuple[str, str], object](), _imports(source)
     while waiting:
         module, names = waiting.pop()
-        text, imports = _read(module)
+        text, is_compiled, imports = _read(module)
         if not text:
             waiting += [(f"{module}.{name}", []) for name in names]
-        elif not (module.startswith("ddplang.native.") or _COMPILED.search(text)):
+        elif not is_compiled:
             constants |= {(module, name): getattr(import_module(module), name) for name in names if name.isupper()}
         elif module not in sources:
             sources[module] = text

@@ -27,7 +27,6 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import infer_getattr, lower_builtin
 
 declared_function, on_stack = cgutils.get_or_insert_function, cgutils.alloca_once_value
-compiler_lock = global_compiler_lock
 
 
 @cache
@@ -76,28 +75,25 @@ class Lowered:
         self._module: Any = None
         flags: Any = compiler.Flags()
         cpu_target.options.parse_as_flags(flags, {"nopython": True, "_nrt": False, **options})
-        with compiler_lock, ConfigStack().enter(flags):
+        with global_compiler_lock, ConfigStack().enter(flags):
             state = _typed(function, args, result, flags)
             self.signature, context = state.return_type(*args), state.targetctx
+            typed = state.func_ir, state.typemap, state.return_type, state.calltypes
             self.description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
-                state.func_ir,
-                state.typemap,
-                state.return_type,
-                state.calltypes,
-                context.mangler,
-                flags.forceinline,
-                False,
-                (),
+                *typed, mangler=context.mangler, inline=flags.forceinline, noalias=False, abi_tags=()
             )
             with context.push_code_library(self):
-                lowering.Lower(context, self, self.description, state.func_ir, {}).lower()
+                (lower := lowering.Lower(context, self, self.description, state.func_ir, {})).lower()
+        loops = analysis.compute_cfg_from_blocks(state.func_ir.blocks).loops()
+        _keep_rolled(lower.function, [lower.blkmap[header] for header in loops])
+        self._text = cgutils.normalize_ir_text(str(lower.module))
 
     @property
     def symbol(self) -> str:
         return self.description.mangled_name
 
     def add_ir_module(self, module: ir.Module) -> None:
-        self._text = cgutils.normalize_ir_text(str(module))
+        """Its text is taken once the loops have their hints."""
 
     def add_linking_library(self, library: Any) -> None:
         library._ensure_finalized()
@@ -122,11 +118,8 @@ class Lowered:
 
     def as_c_function(self, name: str, failed: str) -> str:
         """The text of a caller that C can call. If an exception reaches it, it sets the integer called `failed`."""
-        context, signature = cpu_target.target_context, self.signature
-        module, (result, *args) = (
-            _empty_module(name),
-            map(context.get_value_type, (signature.return_type, *signature.args)),
-        )
+        context, signature, module = cpu_target.target_context, self.signature, _empty_module(name)
+        result, *args = map(context.get_value_type, (signature.return_type, *signature.args))
         caller = ir.Function(module, ir.FunctionType(result, args), name)
         builder = ir.IRBuilder(caller.append_basic_block())
         status, value = context.call_internal_no_propagate(builder, self.description, signature, caller.args)
@@ -134,6 +127,18 @@ class Lowered:
             builder.store(ir.IntType(64)(1), ir.GlobalVariable(module, ir.IntType(64), failed))
         builder.ret(value)
         return cgutils.normalize_ir_text(str(module))
+
+
+def _keep_rolled(function: ir.Function, headers: list[ir.Block]) -> None:
+    """Unrolling loops of unknown length would take a fifth of LLVM's time, and gain nothing."""
+    module = function.module
+    hint = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.runtime.disable")])
+    for header in headers:
+        loop = module.add_metadata([ir.MetaDataString(module, header.name)])
+        loop.operands = (loop, hint)
+        for block in function.blocks:
+            if any(each is header for each in block.terminator.operands):
+                block.terminator.set_metadata("llvm.loop", loop)
 
 
 def _simplify(function: binding.ValueRef) -> None:

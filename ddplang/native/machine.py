@@ -34,15 +34,14 @@ def cell_of(identity: object, lower: Callable[[], Lowered]) -> ctypes.c_int64:
     with _lock:
         name = f"ddplang_{cache.digest(identity, processor())}"
         if name not in _cells:
+            cell = ctypes.c_int64()
             if code := cache.stored_code(name):
-                job = _worker.submit(_load, name, code, cell := ctypes.c_int64())
+                _jobs.append(_worker.submit(_load, name, code, cell))
             else:
                 with _hurried():
-                    lowered = lower()
-                    caller = lowered.as_c_function(name, _FAILED)
-                job = _worker.submit(_build, name, caller, lowered, cell := ctypes.c_int64())
+                    caller = (lowered := lower()).as_c_function(name, _FAILED)
+                _jobs.append(_worker.submit(_build, name, caller, lowered, cell))
             _cells[name] = cell
-            _jobs.append(job)
         return _cells[name]
 
 

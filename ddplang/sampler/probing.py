@@ -8,7 +8,6 @@ from ddplang.ir.model import Variable
 from ddplang.plan.sites import KIND, TILE
 from ddplang.sampler.moves.tables import ReadOthers
 from ddplang.sampler.problem import Assembly
-from ddplang.sampler.updates.field import FieldUpdate
 
 
 def slots_of_rows(sampler: Assembly, index: int) -> np.ndarray:
@@ -41,7 +40,6 @@ def field_parameters(sampler: Assembly, variable: Variable) -> np.ndarray:
     """A Gaussian process's present sd, ranges and period; in its largest component if each has its own."""
     [update] = [each for each in sampler.updates if variable in each.variables and not each.partner]
     built = sampler.updates[update]
-    assert isinstance(built, FieldUpdate)
     [term], mix, found = update.extras, sampler.mixtures[variable.mixture or 0], np.zeros(built.field.columns + 2)
     at = mix.offset[mix.heads + mix.count[mix.heads :].argmax()]
     sampler.module.entry(term.routine)(sampler.chain.memory, int(at), mix.data.table, 0, 0, found)

@@ -45,14 +45,15 @@ def _plain(model):
 @pytest.mark.parametrize("model", MODELS, ids=["sticks", "processes"])
 def test_the_same_code_is_compiled_whatever_the_names(model):
     plain = _plain(model).module
-    words = {*re.findall(r"\b[A-Za-z_]\w*", re.sub(r'""".*"""', "", plain.source + plain.compiled_source))}
+    words = {*re.findall(r"\b[A-Za-z_]\w*", re.sub(r'""".*"""', "", "".join([plain.source, *plain.nameless.values()])))}
     # Names that differ only in their number are made in one way, so a few stand for them all.
     words = {word for word in words if not re.search(r"[2-9]$|\d\d$|_\w+_.*\d$", word)} | {"p", "t", "size", "size_1"}
     names = [*ALIKE, *sorted(words - IN_THE_MODELS - {*ALIKE}), *keyword.kwlist[:3], "lambda", "x" * 300]
     count = len({*re.findall(r"@\d+", model)})
     for first in range(0, len(names), count):
         chosen = (names * 2)[first : first + count]
-        assert ddplang.compile(_renamed(model, chosen)).module.compiled_source == plain.compiled_source, chosen
+        renamed = ddplang.compile(_renamed(model, chosen)).module
+        assert list(renamed.nameless.values()) == list(plain.nameless.values()), chosen
 
 
 @pytest.mark.parametrize("model", MODELS, ids=["sticks", "processes"])
