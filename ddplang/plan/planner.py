@@ -126,6 +126,12 @@ class Plan:
         """For each mixture of combinations, those whose slots its own point to."""
         return {each.index: each.links(nest.combinations) for nest in self.program.nests for each in nest.combinations}
 
+    @property
+    def has_plain_masses(self) -> bool:
+        """Whether the masses have no state but their weights or sticks, and units none but their components."""
+        has_more = any(each.levels or each.allocations for each in self.program.mixtures)
+        return not (has_more or self.links or entering(self.program))
+
     def routines(self) -> Iterator[Routine]:
         updates = list(self.updates)
         for each in self.mixtures:

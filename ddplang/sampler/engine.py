@@ -12,7 +12,9 @@ from ddplang.codegen.layout import COPIES, Inputs, Places, place
 from ddplang.codegen.module import Module
 from ddplang.design.design import Design
 from ddplang.diagnostics import SamplingError
-from ddplang.ir.model import MAX_COMPONENTS
+from ddplang.families.base import Distribution
+from ddplang.families.multivariate import Elliptical
+from ddplang.ir.model import MAX_COMPONENTS, Variable
 from ddplang.native.memory import Memory
 from ddplang.plan.planner import MixturePlan, Plan
 from ddplang.plan.routines import Routine
@@ -110,6 +112,15 @@ class Engine:
         return np.array(
             [at for each in owned if not (continuous and each.is_whole) for at in self.places.of(each)], int
         )
+
+    def bounds_of(self, variable: Variable) -> np.ndarray:
+        """Of each of its stored numbers. NaN where the data do not settle one."""
+        if not isinstance(variable.law, Distribution):
+            return np.array([-np.inf, np.inf]) * (1 if isinstance(variable.law, Elliptical) else np.nan)
+        values = (known_value(self.design, each) for each in variable.law.bounds)
+        bounds = np.array([value if value.ndim == 0 else np.nan for value in values])
+        with np.errstate(all="ignore"):
+            return {"identity": bounds, "log": np.log(bounds), "logit": np.log(bounds / (1 - bounds))}[variable.scale]
 
     def _mixture(self, plan: MixturePlan, table: Any) -> Mixture:
         index, heads = plan.mixture.index, len(plan.mixture.head)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.ir.entry import entering
 from ddplang.sampler.adapt import SHORT_TABLE
 from ddplang.sampler.engine import places_for
 from ddplang.sampler.problem import Problem
@@ -21,7 +20,7 @@ _MOST_SWEEPS, _FEWEST_SWEEPS, _UNITS_A_STAGE = 240, 32, 1_000_000
 def stages(problem: Problem) -> list[tuple[int, int]]:
     """The units and the sweeps of each. There are none where units have more of a state than their components."""
     [first, *others], units = problem.plan.mixtures, problem.units[0].count
-    if others or first.mixture.levels or problem.plan.unobserved or entering(problem.plan.program):
+    if others or problem.plan.unobserved or not problem.plan.has_plain_masses:
         return []
     if not first.mixture.tail or max(places_for(problem.plan, problem.design).width.values()) > _MOST_NUMBERS:
         return []

@@ -1,4 +1,8 @@
-"""Where a chain starts. Chains start from one cluster to fifty, so that R-hat can tell if they disagree."""
+"""Where a chain starts. Chains start from three clusters to fifty, so that R-hat can tell if they disagree.
+
+Variables start from prior draws. Under a vague prior those can be so far out that no update would find the way back, so
+they are pulled towards 0 if that fits far better. They then settle on the first partition before any unit may leave it.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ from ddplang.sampler.adapt import WIDE
 from ddplang.sampler.engine import table_of
 from ddplang.sampler.masses.interface import Masses
 from ddplang.sampler.masses.kinds import masses_of
-from ddplang.sampler.moves.gibbs import UpdateLocations
+from ddplang.sampler.moves.gibbs import UpdateLocations, UpdateShared, UpdateSticks
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
 from ddplang.sampler.moves.standard import Restore, SliceUnobserved, Standardise, UpdateUnobserved
 from ddplang.sampler.moves.tables import ReadOthers, SortUnits
@@ -24,13 +28,17 @@ from ddplang.sampler.nested_schedule import seed_nests, settle_nests
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import Mixture
 
-# A lone chain takes the first. One cluster is apt to split wrongly, and many are slow to merge on a long table.
-_CLUSTERS = (3, 50, 10, 1)
+# A lone chain takes the first. Too few clusters can hide the rest behind a wide kernel, and many are slow to merge.
+_CLUSTERS = (5, 50, 10, 3)
+_ROWS_A_CLUSTER = 6  # on average; fewer would say too little of a shared variance
 _SHARED_STARTS, _MAX_SHARED_STARTS = 4, 100
 _CANDIDATES, _MAX_CANDIDATES = 3, 200
 # Among many locations some start far out, and until they have settled no unit would stay in its cluster.
 _SETTLING_SCANS, _FEW = 15, 10
 _IMPOSSIBLE = -1e100
+_SHRINKAGES, _FAR_BETTER = (1, 0.1, 1e-2, 1e-3, 1e-4, 1e-6), 3.0  # in each row's log likelihood
+_FARTHEST = 1e3  # of a number before it is pulled in
+_SETTLING_ROUNDS, _LOOKED_AT, _LLOYD_STEPS = 8, 2000, 2
 
 
 class Restart(Move):
@@ -77,21 +85,44 @@ def start_chain(engine: Assembly, rng: np.random.Generator, number: int) -> None
         best = max(best, (_seed(engine, labels), counter))
         if attempt >= _SHARED_STARTS and best[0] > -1e99:
             break
-    chain.counter = best[1]
-    _seed(engine, labels)
+
+    def replayed(shrinkage: float) -> float:
+        chain.counter = best[1]
+        return _seed(engine, labels, shrinkage)
+
+    fits = np.nan_to_num([replayed(each) for each in _SHRINKAGES], nan=-np.inf)
+    rows = engine.design.copies[engine.units[0].rows].sum()
+    replayed(_SHRINKAGES[np.argmax(fits >= fits.max() - _FAR_BETTER * rows)])
     chain.adapting = True
     if engine.plan.unobserved:
         for kind in (Restore, *(UpdateUnobserved, SliceUnobserved) * 3):
             if kind.is_needed(Setting(engine.plan, 0, None)):
                 engine.part(kind, 0).step()
     settle_nests(engine)
-    for mix, plan in list(zip(engine.mixtures, engine.plan.mixtures, strict=True)) * 3:
-        if plan.mixture.tail and not engine.plan.program.nest_of(mix.index):
-            sort_afresh(engine, mix.index)
-            for _ in range(_SETTLING_SCANS if _is_wide(engine, mix) else 1):
-                engine.part(UpdateLocations, mix.index).step()
-            masses_of(engine, mix.index).redraw()
+    # Clusters of equal values would take a shared variance down to nothing.
+    distinct = np.unique(_mean_responses(engine, choosing[0])[:, :_LOOKED_AT], axis=1).shape[1]
+    is_tied = distinct < 3 * labels[0].max()
+    _settle(engine, engine.plan.has_plain_masses and chain.shared_size <= WIDE and not is_tied)
     engine.raise_if_halted()
+
+
+def _settle(engine: Assembly, moves_shared: bool) -> None:
+    """Updates the variables given the allocations."""
+    settings = [Setting(engine.plan, mix.index, None) for mix in engine.mixtures]
+    tails = [each for each in settings if each.mixture.mixture.tail and not engine.plan.program.nest_of(each.index)]
+    moves_shared &= UpdateShared.is_needed(settings[0])
+    for _ in range(_SETTLING_ROUNDS if moves_shared else 3):
+        for setting in settings if moves_shared else tails:
+            sort_afresh(engine, setting.index)
+        for setting in tails:
+            for _ in range(_SETTLING_SCANS if _is_wide(engine, engine.mixtures[setting.index]) else 1):
+                engine.part(UpdateLocations, setting.index).step()
+            if engine.plan.has_plain_masses and UpdateSticks.is_needed(setting):
+                engine.part(UpdateSticks, setting.index).step()
+        if moves_shared:
+            engine.part(UpdateShared, 0).step()
+        for setting in tails:
+            masses_of(engine, setting.index).redraw()
 
 
 def sort_afresh(engine: Assembly, index: int) -> None:
@@ -112,30 +143,58 @@ def _without_small_clusters(points: np.ndarray, centres: np.ndarray) -> np.ndarr
     return centres[kept]
 
 
-def _partition(engine: Assembly, rng: np.random.Generator, mix: Mixture, clusters: int) -> np.ndarray:
-    """Each unit joins the nearest of some random units, by its mean responses. Larger clusters have lower labels."""
+def _mean_responses(engine: Assembly, mix: Mixture) -> np.ndarray:
+    """With a column for each unit."""
     units, kernels = engine.units[mix.index], engine.plan.program.kernels
-    if not engine.plan.mixtures[mix.index].mixture.tail:
-        return rng.integers(mix.heads, size=units.count)
     responses = [record(k).value if len(k.names) == 1 else column.leaf for k in kernels for column in k.columns]
     values = np.nan_to_num(table_of(engine.design, responses, units.rows), posinf=0, neginf=0)
     means = np.add.reduceat(values, units.starts[:-1], axis=1) / np.diff(units.starts)
     if visits := engine.problem.visits.get(mix.index):  # whole replicates start together, so that surfaces do not cross
-        means = visits.profiles(means)
+        return visits.profiles(means)
+    return means
+
+
+def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    nearest, labels = np.full(points.shape[1], np.inf), np.zeros(points.shape[1], np.int64)
+    for label, centre in enumerate(centres):
+        own = ((points - centre[:, None]) ** 2).sum(axis=0)
+        labels[own < nearest], nearest = label, np.minimum(nearest, own)
+    return labels
+
+
+def _partition(engine: Assembly, rng: np.random.Generator, mix: Mixture, clusters: int) -> np.ndarray:
+    """Each unit joins the nearest of some random units, by its mean responses. Larger clusters have lower labels."""
+    units = engine.units[mix.index]
+    if not engine.plan.mixtures[mix.index].mixture.tail:
+        return rng.integers(mix.heads, size=units.count)
+    means = _mean_responses(engine, mix)
     means /= np.maximum(np.ptp(means, axis=1, keepdims=True), 1e-300)
-    count = min(clusters, 10 if masses_of(engine, mix.index).is_ordered else units.count)
+    most = 10 if masses_of(engine, mix.index).is_ordered else units.count
+    count = min(clusters, most, max(len(units.rows) // _ROWS_A_CLUSTER, 3))
     centres = means[:, [rng.integers(units.count) for _ in range(count)]].T
     if _is_wide(engine, mix):
         centres = _without_small_clusters(means, centres)
-    nearest, labels = np.full(units.count, np.inf), np.zeros(units.count, np.int64)
-    for label, centre in enumerate(centres):
-        own = ((means - centre[:, None]) ** 2).sum(axis=0)
-        labels[own < nearest], nearest = label, np.minimum(nearest, own)
+    labels = _nearest(means, centres)
+    for _ in range(_LLOYD_STEPS * (len(centres) <= _FEW)):  # a few random centres may all lie in one true cluster
+        sizes = np.bincount(labels)
+        sums = np.array([np.bincount(labels, each) for each in means]).T
+        labels = _nearest(means, sums[sizes > 0] / sizes[sizes > 0, None])
     return mix.heads + np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
 
 
-def _seed(engine: Assembly, labels: Sequence[np.ndarray]) -> float:
+def _factors(engine: Assembly, owner: int | None, shrinkage: float) -> np.ndarray:
+    """For each number of a slot, or each shared one. Only those that can be near 0 are pulled there."""
+    factors = np.ones(engine.places.width[owner])
+    for variable in engine.plan.variables if shrinkage < 1 else ():
+        if variable.mixture == owner and not (variable.is_whole or variable.in_masses):
+            low, high = engine.bounds_of(variable)
+            factors[engine.places.of(variable)] = shrinkage if low <= 0 <= high else 1
+    return factors
+
+
+def _seed(engine: Assembly, labels: Sequence[np.ndarray], shrinkage: float = 1) -> float:
     engine.part(Restart, 0).step()
+    _pull_in(engine.chain.memory.values, _factors(engine, None, shrinkage), engine.chain.shared_size)
     for mix, wanted in zip(engine.mixtures, labels, strict=False):
         mix.allocations = z = np.minimum(wanted, mix.heads + masses_of(engine, mix.index).most_clusters() - 1).astype(
             int
@@ -147,8 +206,15 @@ def _seed(engine: Assembly, labels: Sequence[np.ndarray]) -> float:
     total = 0.0
     for mix in (each for each in engine.mixtures if not engine.plan.program.nest_of(each.index)):
         sort_afresh(engine, mix.index)
-        total = seed_locations(mix, masses_of(engine, mix.index).is_ordered)
+        total = seed_locations(mix, masses_of(engine, mix.index).is_ordered, _factors(engine, mix.index, shrinkage))
     return total
+
+
+@helper
+def _pull_in(values: Floats, factors: Floats, size: int) -> None:
+    for place in range(size):
+        if factors[place] < 1:
+            values[place] = factors[place] * min(max(values[place], -_FARTHEST), _FARTHEST)
 
 
 @helper
@@ -162,7 +228,7 @@ def _fit_to(mix: Mixture, slot: int, first: int, last: int) -> float:
 
 
 @Entry
-def seed_locations(mix: Mixture, is_ordered: bool) -> float:
+def seed_locations(mix: Mixture, is_ordered: bool, factors: Floats) -> float:
     """Gives each cluster of the sorted units the best of a few prior draws, and returns their log likelihood."""
     first, total = 0, 0.0
     for position in range(mix.used if mix.reserve(1) else 0):
@@ -172,6 +238,7 @@ def seed_locations(mix: Mixture, is_ordered: bool) -> float:
         for attempt in range(0 if position < mix.heads else _MAX_CANDIDATES):
             is_stick = is_ordered and position < mix.used - mix.has_null
             mix.draw_slot(trial, position - mix.heads + 1 if is_stick else 0, mix.chain.next_key())
+            _pull_in(mix.values(trial), factors, mix.width)
             fit = _fit_to(mix, trial, first, last) + (0 if mix.log_prior_of(trial) > -INF else 1e10 * _IMPOSSIBLE)
             if fit > best:
                 best = fit

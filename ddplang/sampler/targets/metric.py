@@ -19,29 +19,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from ddplang.families.base import Distribution
 from ddplang.ir.model import Variable
 from ddplang.native.jit import shifted, stack
 from ddplang.native.matrices import dot
 from ddplang.native.structs import Floats, Ints, Struct
-from ddplang.sampler.engine import Engine, known_value
+from ddplang.sampler.engine import Engine
 
 # For a standard normal g, the mean of log(g^2) and of log(g^2 + _SOFT). The second is far less noisy.
 _SOFT, _MEAN_LOG, _MEAN_SOFT_LOG = 0.3, -1.27, -0.1
 _MEMORY = 0.6  # the weight that a stage of warm-up leaves to those before it
 _LEAST_EFFECT = 0.15  # on log D, of one sd in a number; a smaller one is taken for noise
 _LEAST_SAMPLES = 10
-
-
-def _bounds(engine: Engine, variable: Variable) -> list[float]:
-    """Those that the data settle."""
-    if variable.scale != "identity" or not isinstance(variable.law, Distribution):
-        return [-np.inf, np.inf]
-    values = (known_value(engine.design, each) for each in variable.law.bounds)
-    return [
-        float(value) if value.ndim == 0 and not np.isnan(value) else sign * np.inf
-        for value, sign in zip(values, (-1, 1), strict=True)
-    ]
 
 
 class Metric(Struct):
@@ -66,7 +54,8 @@ class Metric(Struct):
         terms = 2 + size if any(each.mixture is not None for each in variables) else 1
         super().__init__(size=size, terms=terms, places=np.array([at(each)[k] for each, k in owners], int))
         self.switches = np.array([at(indicators[each])[k] if each in indicators else -1 for each, k in owners], int)
-        self.bounds = np.array([_bounds(engine, each) for each, _ in owners], float).ravel()
+        bounds = np.array([engine.bounds_of(each) for each, _ in owners]).reshape(-1, 2)
+        self.bounds = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds).ravel()
         (self.slopes, self.products), self.squares = np.zeros((2, size * terms)), np.zeros(terms**2)
         self.mixer, self.scatter, self.is_fitted = np.eye(size).ravel(), np.zeros(size**2), size == 0
 
