@@ -38,7 +38,7 @@ _SETTLING_SCANS, _FEW = 15, 10
 _IMPOSSIBLE = -1e100
 _SHRINKAGES, _FAR_BETTER = (1, 0.1, 1e-2, 1e-3, 1e-4, 1e-6), 3.0  # in each row's log likelihood
 _FARTHEST = 1e3  # of a number before it is pulled in
-_SETTLING_ROUNDS, _LOOKED_AT, _LLOYD_STEPS = 8, 2000, 2
+_SETTLING_ROUNDS, _LOOKED_AT, _LLOYD_STEPS = 40, 2000, 2
 
 
 class Restart(Move):
@@ -111,11 +111,11 @@ def _settle(engine: Assembly, moves_shared: bool) -> None:
     settings = [Setting(engine.plan, mix.index, None) for mix in engine.mixtures]
     tails = [each for each in settings if each.mixture.mixture.tail and not engine.plan.program.nest_of(each.index)]
     moves_shared &= UpdateShared.is_needed(settings[0])
-    for _ in range(_SETTLING_ROUNDS if moves_shared else 3):
+    for turn in range(_SETTLING_ROUNDS if moves_shared else 3):
         for setting in settings if moves_shared else tails:
             sort_afresh(engine, setting.index)
         for setting in tails:
-            for _ in range(_SETTLING_SCANS if _is_wide(engine, engine.mixtures[setting.index]) else 1):
+            for _ in range(_SETTLING_SCANS if turn < 3 and _is_wide(engine, engine.mixtures[setting.index]) else 1):
                 engine.part(UpdateLocations, setting.index).step()
             if engine.plan.has_plain_masses and UpdateSticks.is_needed(setting):
                 engine.part(UpdateSticks, setting.index).step()
