@@ -29,7 +29,7 @@ from ddplang.sampler.state import Mixture
 from ddplang.sampler.targets.nest import NestRows, rows_of_nest
 
 # Each component of the outermost mixture costs it as much as the whole of the inner allocation.
-_RATE_FOR_LARGE_UNITS, _LARGE_UNIT = 0.25, 20
+_RATE_FOR_LARGE_UNITS, _LARGE_UNIT = 0.5, 20
 
 
 def nest_of(setting: Setting) -> Nest:

@@ -26,10 +26,11 @@ from ddplang.sampler.adapt import Phase
 from ddplang.sampler.moves.move import Effects, Setting, Value
 from ddplang.sampler.moves.nested_allocation import NestMove, nest_of
 from ddplang.sampler.problem import Assembly
-from ddplang.sampler.targets.annealing import GROWTH, Annealing, block_count
+from ddplang.sampler.targets.annealing import GROWTH, STATES, Annealing, block_count
 
 # In rows: what a step of a path or a sweep costs before it has looked at any.
 _STEP_COST, _SWEEP_COST = 150, 400
+_USUAL_EFFORT, _SEARCH_EFFORT = 0.6, 3.0
 _LARGE_UNIT, _RATE_FOR_SMALL_UNITS = 5, 0.05
 
 
@@ -65,13 +66,12 @@ class OwnComponent(NestMove):
         )
 
     def wanted_rate(self, phase: Phase, most: float) -> float:
-        """So that it costs about as much as the rest of a sweep, unless units are so small that prior draws do."""
+        """In proportion to the cost of the rest of a sweep, unless units are so small that prior draws suit them."""
         size = self.mix.rows / self.mix.units
         if size < _LARGE_UNIT:
             return _RATE_FOR_SMALL_UNITS
-        return (self.mix.rows + _SWEEP_COST) / (
-            size * GROWTH / (GROWTH - 1) + _STEP_COST * block_count(size) + _SWEEP_COST
-        )
+        cost = STATES * (size / (GROWTH - 1) + _STEP_COST * block_count(size))
+        return (_USUAL_EFFORT if phase is Phase.SETTLED else _SEARCH_EFFORT) * (self.mix.rows + _SWEEP_COST) / cost
 
     def is_alone(self, unit: int) -> bool:
         slot = self.mix.z[unit]
@@ -113,7 +113,7 @@ class OwnComponent(NestMove):
             alone += self.is_alone(other)
             unit = other if not births and self.is_alone(other) and chain.below(alone) == 0 else unit
         source = mix.z[unit]
-        if self.is_alone(unit) == births or not mix.reserve(2):
+        if self.is_alone(unit) == births or not mix.reserve(3):
             return 0.0
         own, trial = self.masses.vacancy() if births else source, mix.order[mix.used + 1]
         self.rows.index_all()
@@ -124,11 +124,9 @@ class OwnComponent(NestMove):
         log_ratio = self.log_opening(own, unit, alone + births * (1 + (mix.count[source] == 2)), log_sum)
         if not abs(log_ratio) < INF:
             return 0.0
-        self.rows.forget(trial)
-        mix.draw_slot(trial, 0, chain.next_key())
         if not births:
             annealing.copy_component(source, trial)
-        log_ratio += annealing.log_weight(trial, births)
+        log_ratio += annealing.log_weight(trial, mix.order[mix.used + 2], births)
         success = chain.accepted(log_ratio if births else -log_ratio)
         if success:
             mix.z[unit] = slot = own if births else self.destination(log_sum)

@@ -5,9 +5,10 @@ with their inner allocations summed out. The path leads from the prior to the po
 
     p_i(t) proportional to p(t) L_1(t) .. L_i(t).
 
-Forwards, t_0 is a prior draw and t_i follows from t_(i-1) by a step that is reversible under p_i. Then the weight
-W = prod_i L_i(t_(i-1)) is an unbiased estimate of the unit's marginal likelihood. Backwards, the same steps lead from a
-given t to the prior, and give the weight of that path.
+Forwards, block i takes a run of steps that are reversible under p_(i-1). Its weight W_i is the mean of L_i over their
+states, and the path goes on from one of those, picked in proportion to L_i. The product W of those weights is an
+unbiased estimate of the unit's marginal likelihood. Backwards, the given state takes a random place in each run, and
+the same steps lead away from it both ways (Neal 1994). That gives the weight of a path which could have ended there.
 
 A step draws the inner allocations of the rows so far. Given those, each slot takes a Metropolis step whose proposal is
 a scan of its usual updates, and the groups of slots do so in one order or its reverse. Every block is spread evenly
@@ -20,7 +21,7 @@ import numpy as np
 
 from ddplang.native.jit import helper, shifted, stack, stack_integers
 from ddplang.native.matrices import copy, fill, sum_of
-from ddplang.native.special import INF
+from ddplang.native.special import INF, logaddexp
 from ddplang.native.structs import Floats, Ints, Struct
 from ddplang.plan.sites import KIND, LINK, SLOT_HEADER
 from ddplang.sampler.masses.combinations import Combinations
@@ -33,7 +34,8 @@ from ddplang.sampler.updates.building import scan_of, terms_of
 from ddplang.sampler.updates.terms import log_target
 from ddplang.sampler.updates.update import PROPOSE, SCORE, Scan, Update
 
-GROWTH = 1.2  # of the number of rows, from one step to the next
+GROWTH = 1.6  # of the number of rows, from one block to the next
+STATES = 8  # for each block
 _MOST_BLOCKS = 128
 _GOLDEN = 0.6180339887498949
 
@@ -178,6 +180,10 @@ class Annealing(Struct):
     def move(self, slot: int, size: int) -> None:
         """One step, given the first rows."""
         rows, top, chain = self.rows, self.rows.top, self.rows.top.chain
+        if size == 0:
+            rows.forget(slot)
+            top.draw_slot(slot, 0, chain.next_key())
+            return
         rows.outermost.choose(slot, 0, size)
         rows.outermost.inner.drawn(0, size)
         if chain.halted:
@@ -198,8 +204,34 @@ class Annealing(Struct):
         for k in range(rows.combination_count):
             rows.combinations[k].redraw_idle(top.index, slot)
 
-    def log_weight(self, slot: int, is_forward: bool) -> float:
-        """Of a path for the loaded unit, which changes the component in that slot. It tunes nothing."""
+    def ahead(self, slot: int, spare: int, start: int, stop: int) -> float:
+        """The log of a block's mean likelihood over some steps. The slot is left with one of their states."""
+        log_sum, is_spared = -INF, False
+        for k in range(STATES):
+            self.move(slot, start)
+            log_likelihood = self.log_likelihood(slot, start, stop)
+            log_sum = logaddexp(log_sum, log_likelihood)
+            is_picked = self.rows.top.chain.accepted(log_likelihood - log_sum)
+            is_spared = k < STATES - 1 if is_picked else is_spared
+            if is_picked and is_spared:
+                self.copy_component(slot, spare)
+        if is_spared:
+            self.copy_component(spare, slot)
+        return log_sum - np.log(STATES)
+
+    def back(self, slot: int, spare: int, start: int, stop: int) -> float:
+        """The same, where the slot has the state that was picked. It is left with the one before the first."""
+        later, log_sum = self.rows.top.chain.below(STATES), self.log_likelihood(slot, start, stop)
+        if later:
+            self.copy_component(slot, spare)
+        for k in range(STATES - 1):
+            self.move(spare if k < later else slot, start)
+            log_sum = logaddexp(log_sum, self.log_likelihood(spare if k < later else slot, start, stop))
+        self.move(slot, start)
+        return log_sum - np.log(STATES)
+
+    def log_weight(self, slot: int, spare: int, is_forward: bool) -> float:
+        """Of a path for the loaded unit, which changes the component in the first of two slots. It tunes nothing."""
         chain, tier, ends, blocks, total = self.rows.top.chain, self.blocked, stack_integers(_MOST_BLOCKS), 0, 0.0
         ends[0], units, adapting, chain.adapting = 0, 0, chain.adapting, False
         while ends[blocks] < self.size:
@@ -207,8 +239,11 @@ class Annealing(Struct):
             ends[blocks] = tier.mix.row_at(tier.units, units)
         for k in range(blocks):
             block = k if is_forward else blocks - 1 - k
-            total += self.log_likelihood(slot, ends[block], ends[block + 1])
-            if k < blocks - 1 and total > -INF:
-                self.move(slot, ends[block + 1] if is_forward else ends[block])
+            start, stop = ends[block], ends[block + 1]
+            if total > -INF and is_forward:
+                total += self.ahead(slot, spare, start, stop)
+            elif total > -INF:
+                total += self.back(slot, spare, start, stop)
+        self.rows.forget(spare)
         chain.adapting = adapting
         return total
