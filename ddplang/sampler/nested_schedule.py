@@ -9,6 +9,7 @@ from ddplang.native.jit import Entry
 from ddplang.plan.planner import Plan
 from ddplang.sampler.masses.combinations import ANY
 from ddplang.sampler.moves.gibbs import RedrawMasses, UpdateLocations, UpdateSticks
+from ddplang.sampler.moves.hidden_jumps import HiddenJumps
 from ddplang.sampler.moves.labels import Reorder, SwapLabels
 from ddplang.sampler.moves.move import Move, Setting
 from ddplang.sampler.moves.nested_allocation import InnerAllocation, OuterAllocation
@@ -43,7 +44,7 @@ def opening(plan: Plan, settings: Sequence[Setting]) -> Turns:
     for nest in plan.program.nests:
         members = [settings[index] for index in nest.mixtures]
         yield from [(OuterAllocation, members[0])] * (not plan.unobserved)
-        yield from ((kind, members[0]) for kind in (OwnComponent, InnerAllocation))
+        yield from ((OwnComponent, members[0]), (HiddenJumps, members[-1]), (InnerAllocation, members[0]))
         yield from ((NestedSwaps, setting) for setting in members)
         yield from _updates(nest, settings)
         for setting in (each for each in members if not each.mixture.mixture.masses_given):

@@ -42,6 +42,7 @@ class HiddenHierarchy(Masses):
     customers: Floats  # in each restaurant, which is a component of the other mixture
     seated_at: Floats  # and their tables
     restaurants: int
+    stored_concentration: float  # a stored draw's urn is read once
 
     title: ClassVar[str] = "a Dirichlet process around an urn, for each component of the outer mixture"
     reason: ClassVar[str] = f"its sticks are beta, and are added until under {STICK_TOLERANCE:g} units lie beyond"
@@ -75,6 +76,16 @@ class HiddenHierarchy(Masses):
         log_odds = draw_log_odds(key, concentration * exp(self.mix.log_weight[slot]) + won, b)
         holder.mix.log_weight[own] = log_odds if b > 0 and log_odds == log_odds else INF
 
+    def stick_at(self, slot: int) -> int:
+        """The combination of a slot with the chosen outer components, which then has a stick."""
+        self.holder.chosen[self.mix.index] = slot
+        own = self.holder.find()
+        if np.isnan(self.holder.mix.log_weight[own]):
+            self.draw_stick(
+                own, slot, self.stored_concentration if self.holder.is_stored else self.read_urn(), 0.0, 0.0
+            )
+        return own
+
     def add_component(self) -> bool:
         mix = self.mix
         if mix.used > MAX_COMPONENTS:
@@ -85,7 +96,7 @@ class HiddenHierarchy(Masses):
         mix.draw_slot(slot, mix.used - mix.heads + 1, mix.chain.next_key())
         self.urn.read()
         self.urn.break_off(mix.chain.next_key())
-        self.log_rest, self.afters[slot] = self.urn.log_rest, exp(self.urn.log_rest)
+        self.log_rest = self.urn.log_rest
         return True
 
     def in_context(self, position: int) -> int:
@@ -129,17 +140,20 @@ class HiddenHierarchy(Masses):
                 self.customers[restaurant] += count
                 self.seated_at[restaurant] += tables
 
-    def draw_all_sticks(self) -> None:
-        """In the order that the urn's slots now have."""
+    def renumber(self) -> None:
+        """The sticks, by the order that the urn's slots now have."""
         mix, holder, link = self.mix, self.holder, self.holder.link_to(self.mix.index)
-        holder.clear(holder.in_play, 0, ANY)
-        holder.drop(0, ANY, False)
         for position in range(mix.heads, mix.used):
             mix.values(mix.order[position])[INDEX] = position - mix.heads + 1
         for k in range(holder.mix.used):
             values = holder.mix.values(holder.mix.order[k])
             values[INDEX] = mix.values(int(values[link]))[INDEX]
-        holder.mark_sticks(0, ANY)
+
+    def draw_all_sticks(self) -> None:
+        self.holder.clear(self.holder.in_play, 0, ANY)
+        self.holder.drop(0, ANY, False)
+        self.renumber()
+        self.holder.mark_sticks(0, ANY)
         self.draw_sticks(0, ANY)
 
     def exchange_counts(self) -> None:
@@ -152,7 +166,7 @@ class HiddenHierarchy(Masses):
 
     def weigh(self, start: int, size: int) -> int:
         """In a stored draw, the last stick takes all that is left."""
-        mix, holder, count, log_reach, concentration = self.mix, self.holder, 0, 0.0, -1.0
+        mix, holder, count, log_reach = self.mix, self.holder, 0, 0.0
         log_floor = LOG_NEGLIGIBLE if holder.is_stored else np.log(STICK_TOLERANCE / mix.units)
         while count < mix.heads or log_reach > log_floor:
             if count == mix.used and (holder.is_stored or self.log_rest == -INF):
@@ -162,11 +176,7 @@ class HiddenHierarchy(Masses):
             self.listed[count] = slot = mix.order[count]
             count, log_mass = count + 1, 0.0
             if count > mix.heads:
-                holder.chosen[mix.index] = slot
-                own = holder.find()
-                if np.isnan(holder.mix.log_weight[own]):
-                    concentration = self.read_urn() if concentration < 0 else concentration
-                    self.draw_stick(own, slot, concentration, 0.0, 0.0)
+                own = self.stick_at(slot)
                 log_odds = holder.mix.log_weight[own]
                 log_mass, log_reach = log_reach - softplus(-log_odds), log_reach - softplus(log_odds)
             is_last = holder.is_stored != 0 and (log_reach <= log_floor or count == mix.used)
@@ -200,3 +210,4 @@ class HiddenHierarchy(Masses):
         self.urn.log_rest = self.log_rest
         self.urn.complete(key)
         self.log_rest = self.urn.log_rest
+        self.stored_concentration = self.read_urn()

@@ -55,7 +55,9 @@ class NestMove(Move):
         owners = [index for index in range(len(setting.plan.mixtures)) if index in nest]
         inner = {(value, k) for value in (Value.WEIGHTS, Value.UNOCCUPIED) for k in owners if k != nest.mixtures[0]}
         others = setting.likelihood if len(owners) < len(setting.plan.mixtures) else setting.every(Value.PROCESS)
-        return Effects(inner | others, setting.every(Value.SORTED, Value.OTHERS) | setting.own(Value.INNER), set())
+        return Effects(
+            inner | others, setting.every(Value.SORTED, Value.OTHERS) | {(Value.INNER, nest.mixtures[0])}, set()
+        )
 
 
 def _rate_of(mix: Mixture, has_data: bool) -> float:

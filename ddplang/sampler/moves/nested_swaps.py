@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from ddplang.native.jit import stack
+from ddplang.native.jit import helper, stack
 from ddplang.native.special import logaddexp, softplus
 from ddplang.native.structs import Ints
 from ddplang.plan.sites import INDEX, LINK, SLOT_HEADER
@@ -26,13 +26,13 @@ from ddplang.sampler.state import swap
 from ddplang.sampler.updates.terms import over_own
 
 
-def place_of_plain_stick(engine: Assembly, index: int) -> int:
-    """Of its log odds in a combination's slot, or 0."""
-    variable = engine.plan.mixtures[index].plain_stick
-    return engine.places.offset[variable] if variable else 0
+@helper
+def swapped_log_odds(first: float, second: float) -> tuple[float, float]:
+    """What two neighbouring sticks need to keep their weights once they have changed places."""
+    return first + softplus(second), -softplus(-second) - logaddexp(first, -softplus(second))
 
 
-def has_separate_contexts(setting: Setting) -> bool:
+def _has_separate_contexts(setting: Setting) -> bool:
     """Whether all that a component has belongs to the combinations that hold its sticks."""
     having = [each for each in nest_of(setting).combinations if setting.index in each.members]
     return len(having) == 1 and all(each.mixture != setting.index for each in setting.plan.variables)
@@ -41,7 +41,7 @@ def has_separate_contexts(setting: Setting) -> bool:
 class NestedSwaps(NestMove):
     masses: NestedSticks
     holder: Combinations
-    plain: int
+    plain: int  # the place of a plain stick's log odds in a combination's slot, or 0
     is_separate: bool
     log_stick_priors: Ints  # a routine for the mixture itself, and one for each of the nest's combinations
     log_won: int
@@ -56,8 +56,9 @@ class NestedSwaps(NestMove):
 
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(engine, index)
-        self.holder, self.plain = self.masses.holder, place_of_plain_stick(engine, index)
-        self.is_separate, plans = has_separate_contexts(Setting(engine.plan, index, None)), engine.plan.mixtures
+        variable = engine.plan.mixtures[index].plain_stick
+        self.holder, self.plain = self.masses.holder, engine.places.offset[variable] if variable else 0
+        self.is_separate, plans = _has_separate_contexts(Setting(engine.plan, index, None)), engine.plan.mixtures
         owners = [index, *(each.mix.index for each in self.rows.combinations)]
         self.log_stick_priors = engine.addresses([plans[k].routines["log_stick_prior"] for k in owners])
         for name in () if self.plain else ("log_won", "log_lost"):
@@ -97,10 +98,8 @@ class NestedSwaps(NestMove):
         return out[0]
 
     def keep_weights(self, first: int, second: int) -> None:
-        """Gives the sticks in two slots their log odds for after they have changed places."""
         a, b = self.holder.mix.values(first), self.holder.mix.values(second)
-        x, y = a[self.plain], b[self.plain]
-        a[self.plain], b[self.plain] = x + softplus(y), -softplus(-y) - logaddexp(x, -softplus(y))
+        a[self.plain], b[self.plain] = swapped_log_odds(a[self.plain], b[self.plain])
 
     # All contexts together
 
