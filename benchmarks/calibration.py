@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from calibration_centres import OF_CENTRES
 from calibration_estimands import ESTIMANDS
 from calibration_peers import bmds_lower_bound, kaplan_meier_intervals
 from calibration_truths import LEVELS, Study
@@ -19,7 +20,7 @@ import ddplang
 from ddplang.shell.templates import starter
 
 SHORT_RUN = {"chains": 2, "warmup": 400, "draws": 500, "thin": 2}
-TRUTHS = BASIC | ESTIMANDS
+TRUTHS = BASIC | ESTIMANDS | OF_CENTRES
 Outcome = dict[str, Any]
 
 

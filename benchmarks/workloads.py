@@ -61,6 +61,11 @@ WORKLOADS = {
     ),
     "isotonic": Workload("dde.csv", ("nimble_marginal",), parameters("smoking") | preterm(smoker=0)),
     "logit_sticks": Workload("dde.csv", ("nimble_marginal", "numpyro"), preterm()),
+    "hospitals": Workload(
+        "dde.csv",
+        ("nimble_marginal",),
+        {f"P(dde<=30 | hospital={k})": call("cdf", 30, at={"hospital": k}) for k in (1, 12)},
+    ),
     "wind": Workload("wind.csv", ("nimble_crp", "numpyro"), parameters("nugget", "sill", "reach")),
     "toenail": Workload("toenail.csv", ("dppackage",), parameters("arm", "trend", "gain")),
     "sleep": Workload(

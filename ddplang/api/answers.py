@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ddplang.plots import estimands, forest, profiles
+from ddplang.plots import centres, estimands, forest, profiles
 from ddplang.plots.cases import cases_of
 from ddplang.plots.marks import Chart
 from ddplang.plots.subject import Subject
 from ddplang.posterior import partitions
+from ddplang.posterior.centres import CentreMasses
 from ddplang.posterior.coefficients import Forest
 from ddplang.posterior.estimands import effects
 from ddplang.posterior.estimands.comparison import Comparison
@@ -151,6 +152,13 @@ def cluster_profiles(fitted: Fitted, *, mixture: str | None = None, loss: str = 
     )
 
 
+def centre_masses(
+    fitted: Fitted, *, by: str | None = None, mixture: str | None = None, loss: str = "vi", level: float = 0.95
+) -> Answer:
+    found = CentreMasses.asked(fitted, by, mixture, loss)
+    return Answer(found.title, found.table(level), partial(centres.found_centres_chart, found, level), [found.note])
+
+
 def coefficients(
     fitted: Fitted, *, name: str | None = None, per: str = "unit", scale: str = "difference", level: float = 0.95
 ) -> Answer:
@@ -165,5 +173,6 @@ ANSWERS: dict[str, Callable[..., Answer]] = {
     "roc": roc,
     "incidence": incidence,
     "profiles": cluster_profiles,
+    "centres": centre_masses,
     "forest": coefficients,
 }

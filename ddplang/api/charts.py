@@ -18,6 +18,7 @@ from ddplang.plots import (
     allocations,
     along,
     benchmark,
+    centres,
     checks,
     components,
     distributions,
@@ -27,7 +28,7 @@ from ddplang.plots import (
     ordering,
     profiles,
 )
-from ddplang.plots.cases import By
+from ddplang.plots.cases import MAX_CASES, By
 from ddplang.plots.marks import Chart
 from ddplang.plots.subject import Subject
 from ddplang.posterior.functionals import response_names
@@ -73,6 +74,7 @@ _OF_DRAWS: dict[str, Callable[..., Chart]] = {
     "incidence": estimands.incidence_chart,
     "forest": forest.forest_chart,
     "profiles": profiles.profiles_chart,
+    "centres": centres.centres_chart,
     "classes": components.classes_chart,
     "clusters": components.clusters_chart,
     "similarity": components.similarity_chart,
@@ -132,6 +134,9 @@ def _views(subject: Subject) -> Iterator[Choice]:
         yield "curve", {"x": column.name}
     if subject.is_proportion and subject.groups and not subject.numeric:
         yield "risk", {}
+    for column in reversed(subject.centres):
+        if len(subject.design.distinct((column.leaf,)).cells) <= MAX_CASES:
+            yield "density", {"by": column.name}
     yield "density", {}
     if subject.numeric and not subject.is_proportion:
         yield "density", {"by": subject.numeric[0].name}

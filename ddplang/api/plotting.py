@@ -52,6 +52,7 @@ class Plotting(Results):
     plot_incidence = _plot_of("incidence", "Cumulative incidences `by` group, over Aalen-Johansen estimates.")
     plot_forest = _plot_of("forest", "The coefficients of a `Linear`, with their intervals.")
     plot_profiles = _plot_of("profiles", "Each cluster's share, and the locations of its members.")
+    plot_centres = _plot_of("centres", "Each centre's masses, and its density beside that of the population.")
     plot_classes = _plot_of("classes", "Each row's probability of each head component and of the tail.")
     plot_clusters = _plot_of("clusters", "The posterior of the number of occupied components.")
     plot_similarity = _plot_of("similarity", "The probability that each pair of rows shares a component.")

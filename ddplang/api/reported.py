@@ -9,6 +9,7 @@ from ddplang.api import answers
 from ddplang.api.answers import Answer
 from ddplang.plots.cases import levels_of
 from ddplang.plots.subject import Subject
+from ddplang.posterior.centres import centre_columns
 from ddplang.posterior.coefficients import reported_linears
 from ddplang.posterior.doses import individual_law
 from ddplang.posterior.estimands.incidence import rivals
@@ -63,5 +64,10 @@ def questions(fitted: Fitted) -> dict[str, list[Question]]:
         "incidence": [partial(answers.incidence, few, among=names) for names in rivals(fitted)],
         "effects": [*effects[:_MOST_EFFECTS]],
         "roc": [*curves[:1]],
+        "centres": [
+            partial(answers.centre_masses, fitted, by=column.name, mixture=each.name)
+            for each in fitted.program.mixtures
+            for column in centre_columns(fitted.program, each)
+        ],
         "clusters": [partial(answers.cluster_profiles, fitted, mixture=each.name) for each in mixtures],
     }

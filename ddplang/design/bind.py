@@ -16,6 +16,7 @@ from ddplang.check.domains import decided
 from ddplang.design.blanks import mend_of_blank
 from ddplang.design.design import Design
 from ddplang.design.entries import check_axes, check_entries
+from ddplang.design.group_tree import nested_columns
 from ddplang.design.reading import read_columns, with_response_axes
 from ddplang.design.sites import check_sites, planar_degrees
 from ddplang.design.visits import unit_keys
@@ -261,15 +262,11 @@ def _check_places(design: Design, mixture: Mixture, process: Process, labels: Ex
 
 def _check_nesting(design: Design, mixture: Mixture) -> None:
     """A group's masses lie around one set of masses, so all its rows must agree on what decides those."""
-    above = sorted(columns_in(mixture.sticks_above_levels), key=lambda column: column.name)
-    for inner in (level.column for level in mixture.levels):
-        for outer in above if design.has(inner.leaf) else ():
-            mend = (
-                f"correct the row; or, if each `{outer.name}` has its own groups of these names, name them apart; "
-                "outer levels come first"
-            )
-            _check_within(design, outer.leaf, inner, f"the masses that those of a `{inner.name}` lie around", mend)
-        above.append(inner)
+    for outer, inner in nested_columns(mixture) if design.fitted is design else ():
+        mend = (
+            f"correct the row; or, if these are two groups of `{inner.name}`, name them apart; outer levels come first"
+        )
+        _check_within(design, outer.leaf, inner, f"the masses that those of a `{inner.name}` lie around", mend)
 
 
 def _check_outer_units(design: Design, mixture: Mixture) -> None:

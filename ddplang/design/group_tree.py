@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise, takewhile
+from operator import attrgetter
 
 import numpy as np
 
+from ddplang.design.columns import Columns
 from ddplang.design.design import Design, hashed
 from ddplang.design.groups import equal_groups
+from ddplang.diagnostics import DataError
 from ddplang.ir.model import Column, Mixture
 
 # A level's number, from 0, and a label.
@@ -61,14 +64,56 @@ def _path(labels: Sequence[str], parents: Sequence[dict[str, str]]) -> list[Grou
     return [(depth, label) for depth, label in enumerate(path) if label]
 
 
-def group_tree(design: Design, mixture: Mixture, rows: np.ndarray) -> GroupTree:
-    columns = [level.column for level in mixture.levels]
+def nested_columns(mixture: Mixture) -> Iterator[tuple[Column, Column]]:
+    """Each level's column, after each column that decides the masses above it and so cannot change within it."""
+    above = sorted(
+        {c for stick in mixture.sticks_above_levels for c in stick.sources("column")}, key=attrgetter("name")
+    )
+    for level in mixture.levels:
+        yield from ((outer, level.column) for outer in above)
+        above.append(level.column)
+
+
+def _require_nested(design: Design, outer: Column, inner: Column) -> None:
+    """Of new rows, among themselves and with the fitted ones."""
+    if design.fitted is design or not design.has(outer.leaf, inner.leaf):
+        return
+    known, rows = fitted_values(design, inner, outer), design.distinct((outer.leaf, inner.leaf)).examples
+    for label, value in zip(_labels(design, inner, rows), _labels(design, outer, rows), strict=True):
+        if label and value and known.setdefault(label, value) != value:
+            raise DataError(
+                f"`{outer.name}` cannot be both `{known[label]}` and `{value}` where `{inner.name}` is `{label}`: it "
+                f"decides the masses that those of a `{inner.name}` lie around",
+                f"leave one of the two columns out, or name a new `{inner.name}` for each value of `{outer.name}`",
+            )
+
+
+def with_outer_values(design: Design, given: Columns, needed: Collection[Column]) -> Columns:
+    """A fitted group brings the needed columns that do not change within it."""
+    pairs = [pair for mixture in design.program.mixtures for pair in nested_columns(mixture)]
+    for outer, inner in reversed(pairs):
+        if outer in needed and outer.name not in given.values and inner.name in given.values:
+            fitted = design.distinct((inner.leaf,))
+            examples = dict(zip(fitted.cells, fitted.examples, strict=True))
+            own = design.at(given).distinct((inner.leaf,))
+            if all(cell in examples for cell in own.cells):
+                rows = np.array([examples[cell] for cell in own.cells])[own.positions]
+                labels = {name: each for name, each in design.columns.labels.items() if name == outer.name}
+                values = {outer.name: design.columns.values[outer.name][rows]}
+                given = replace(given, values=given.values | values, labels=given.labels | labels)
+    return given
+
+
+def group_tree(design: Design, mixture: Mixture, rows: np.ndarray, unnamed: Collection[Column] = ()) -> GroupTree:
+    """The rows are taken to name no group of the `unnamed` columns, nor of any within those."""
+    for outer, inner in nested_columns(mixture):
+        _require_nested(design, outer, inner)
+    columns = list(takewhile(lambda column: column not in unnamed, (level.column for level in mixture.levels)))
     kinds = equal_groups((design.distinct((each.leaf,)).positions[rows] for each in columns), len(rows))
     examples = rows[np.unique(kinds, return_index=True)[1]]
     known = [fitted_values(design, inner, outer) for outer, inner in pairwise(columns)]
-    paths = [
-        _path(labels, known) for labels in zip(*(_labels(design, each, examples) for each in columns), strict=True)
-    ]
+    labels = [_labels(design, each, examples) for each in columns]
+    paths = [_path([each[k] for each in labels], known) for k in range(len(examples))]
     above = {inner: outer for path in paths for outer, inner in pairwise(path)}
     # Siblings stand together, so that what depends only on their parent is worked out once.
     groups = [each[-1] for each in sorted({(*p[: k + 1],) for p in paths for k in range(len(p))}, key=_by_depth)]

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ddplang.design.group_tree import with_outer_values
 from ddplang.diagnostics import UsageError
 from ddplang.ir.domains import Cells
 from ddplang.ir.model import Column
 from ddplang.plots.subject import Subject
 from ddplang.posterior.conditions import require_effect_on
-from ddplang.posterior.points import axis_of, points_at
+from ddplang.posterior.points import axis_of, given_columns, points_at
 
 MAX_CASES = 30
 
@@ -83,6 +84,14 @@ def _fixed_rows(subject: Subject, at: Mapping[str, Any] | None, along: Sequence[
     return rows
 
 
+def _with_outer_values(subject: Subject, values: dict[str, Any]) -> dict[str, Any]:
+    """What a fitted centre settles is not averaged over."""
+    if not any(column.name in values for column in subject.centres):
+        return values
+    columns = with_outer_values(subject.design, given_columns(subject.fitted, values)[0], subject.covariates)
+    return values | {name: own[0] for name, own in axis_of(columns).items() if name not in values}
+
+
 def cases_of(subject: Subject, by: By, at: Mapping[str, Any] | None, without: Sequence[Column] = ()) -> list[Case]:
     """By default, one for each group that the response depends on. A numeric column gives three spread values."""
     if by is None:
@@ -103,7 +112,7 @@ def cases_of(subject: Subject, by: By, at: Mapping[str, Any] | None, without: Se
             matching &= subject.has_levels(subject.column(name)) & (subject.values(subject.column(name)) == code)
         for levels, rows in _levels(subject, [column for column in columns if column not in along]):
             own = rows[matching[rows]]
-            cases.append(Case(given | levels, own if own.size else rows, bool(own.size)))
+            cases.append(Case(_with_outer_values(subject, given | levels), own if own.size else rows, bool(own.size)))
     if len(cases) > MAX_CASES:
         raise UsageError(f"that makes {len(cases)} curves, and a chart takes {MAX_CASES}; choose some with `at`")
     return cases

@@ -24,7 +24,9 @@ from ddplang.ir.domains import Cells, Levels
 from ddplang.ir.likelihood import marginal, presence, record
 from ddplang.ir.model import Column, Kernel
 from ddplang.plots.marks import Bars, Line
+from ddplang.posterior.centres import centre_columns
 from ddplang.posterior.checks.placing import Recorded
+from ddplang.posterior.conditions import read_by
 from ddplang.posterior.doses import header_of, individual_law, is_quantal
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, kernel_of, numbers, response_names
@@ -153,7 +155,14 @@ class Subject:
         by_level = columns_in(
             each for domain in domains if isinstance(domain, Levels | Cells) for each in domain.inputs
         )
-        return column.type in ("group", "flag") or column in by_level
+        return column.type in ("group", "flag") or column in by_level or column in self.centres
+
+    @cached_property
+    def centres(self) -> list[Column]:
+        """The columns whose groups have masses of their own for it, from the outermost."""
+        program = self.fitted.program
+        found = dict.fromkeys(column for each in program.mixtures for column in centre_columns(program, each))
+        return [column for column in found if column in read_by(program, [self.name])]
 
     @property
     def groups(self) -> list[Column]:

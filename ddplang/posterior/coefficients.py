@@ -13,6 +13,7 @@ import numpy as np
 
 from ddplang.design.bind import columns_in
 from ddplang.diagnostics import UsageError, suggestion
+from ddplang.ir.dependence import level_columns
 from ddplang.ir.model import MAX_COMPONENTS, Program
 from ddplang.ir.regressors import Coefficients, coefficients_of
 from ddplang.plan.routines import Add, Routine
@@ -46,7 +47,16 @@ def _mass_weighted(fitted: Fitted, name: str, linear: Coefficients) -> dict[str,
     rows, shares = spanning_rows(design, sorted(columns, key=lambda column: column.name), most=_MOST_ROWS)
     size, unpinned = 1 + len(values) * design.size_of(axis), [np.full(design.size, -1)] * len(fitted.program.mixtures)
     fields, sums = {"target": owner, "channels": size, "row_weights": shares}, results_for(fitted, size)
-    reader = Reader(fitted, design, routine, rows, unpinned, fields, work=size + 2 * MAX_COMPONENTS + design.size)
+    reader = Reader(
+        fitted,
+        design,
+        routine,
+        rows,
+        unpinned,
+        fields,
+        work=size + 2 * MAX_COMPONENTS + design.size,
+        unnamed=level_columns(fitted.program),
+    )
     reader.run(sum_by_mass, size, sums.__setitem__)
     with np.errstate(all="ignore"):
         mean, square, *used = (sums[:, 1 + k :: len(values)] / sums[:, :1] for k in range(len(values)))

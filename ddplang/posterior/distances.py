@@ -114,6 +114,7 @@ def require_effect_on_distances(
         if by == "mass":
             owners = [mixture for mixture in program.mixtures if mixture.kind is compared.kind]
             columns = columns_in(stick for m in owners for stick in m.sticks) | {m.per for m in owners if m.per}
+            columns |= {level.column for m in owners for level in m.levels}
         else:
             columns = read_by(program, _compared_responses(program, compared, response))
         read |= columns - set(compared.columns)

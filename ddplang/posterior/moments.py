@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ddplang.design.bind import columns_in
 from ddplang.diagnostics import UsageError
 from ddplang.families.base import Distribution
 from ddplang.posterior.compiled.loading import MEAN
@@ -60,7 +61,8 @@ def covariance(response: Response, noise: bool) -> Draws:
         )
     if mixtures[0].allocations:
         raise UsageError("a covariance is not built for `allocations`; use the joint draws of `predict`")
-    for column in {mixtures[0].per}.union(*(stick.sources("column") for stick in mixtures[0].sticks)):
+    units = {mixtures[0].per, *(level.column for level in mixtures[0].levels)}
+    for column in units | columns_in(mixtures[0].sticks):
         if points.design.has(column.leaf) and len(points.design.distinct((column.leaf,)).cells) > 1:
             raise UsageError(f"the rows of one unit share one value of `{column.name}`")
     by_row = [node for node in walk(mean, stop=lambda node: node.known) if node.known and node.sources("column")]

@@ -11,6 +11,7 @@ from ddplang.design.bind import columns_in, covariates
 from ddplang.design.design import Design
 from ddplang.design.entry import earliest_entry
 from ddplang.diagnostics import DataError, UsageError
+from ddplang.ir.dependence import level_columns
 from ddplang.ir.domains import Points as FieldPoints
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Column, Kernel
@@ -45,7 +46,10 @@ def functionals(fitted: Fitted) -> dict[str, np.ndarray]:
         # Fresh draws from the prior would cost the most, and only hide disagreement.
         touched = fitted.without_remainders()
         for kernel, name in some_responses(fitted.program, _COLUMNS_OF_A_SET):
-            found.update(_cdfs(touched, kernel, name))
+            found.update(_cdfs(touched, kernel, name, ()))
+    if levels := level_columns(fitted.program):
+        for kernel, name in some_responses(fitted.program, _COLUMNS_OF_A_SET):
+            found.update(_cdfs(fitted.without_remainders(), kernel, name, levels))
     return {name: fitted.by_chain(draws) for name, draws in found.items()}
 
 
@@ -57,8 +61,8 @@ def _occupancies(fitted: Fitted) -> Named:
                 yield f"{component.name} occupancy", (places == kind).mean(axis=1)
 
 
-def _cdfs(fitted: Fitted, kernel: Kernel, name: str) -> Named:
-    """At points that span the covariates, and at values that span the responses near each point."""
+def _cdfs(fitted: Fitted, kernel: Kernel, name: str, levels: Sequence[Column]) -> Named:
+    """At points that span the covariates and `levels`, and at values that span the responses near each point."""
     design, law = fitted.design, marginal(kernel, name)
     if law is None:
         return
@@ -67,7 +71,7 @@ def _cdfs(fitted: Fitted, kernel: Kernel, name: str) -> Named:
         return
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int)]
     needed = covariates(fitted.program, [kernel]) - fitted.program.responses
-    columns = [column for column in fitted.program.columns if column in needed]
+    columns = [column for column in fitted.program.columns if column in needed or column in levels]
     chosen, neighbours = _spread_rows(design, columns, rows)
     low, high = np.quantile(values[neighbours], [0.05, 0.95], axis=1)
     grid = np.linspace(low, high, 7 if len(chosen) == 1 else 5 if len(chosen) < 5 else 3, axis=1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,7 +15,7 @@ from ddplang.codegen.layout import Places, header_size
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError
 from ddplang.ir.domains import Blocks, Levels
-from ddplang.ir.model import MAX_COMPONENTS
+from ddplang.ir.model import MAX_COMPONENTS, Column
 from ddplang.native.jit import Entry
 from ddplang.plan.routines import Put, Routine
 from ddplang.posterior.compiled import quantiles, reading
@@ -72,6 +72,7 @@ class Reader:
     given: Mapping[Expr, np.ndarray] = field(default_factory=dict)
     predictor: Routine | None = None
     work: int = 0
+    unnamed: Collection[Column] = ()  # levels of `masses by` whose groups' own masses are not to be read
 
     def __post_init__(self) -> None:
         salt = self.fields.get("salt", 0)
@@ -123,7 +124,7 @@ class Reader:
             per = plan.mixture.per
             stored.append(
                 Stored(
-                    masses=(masses := stored_masses(engine, index, self.rows)),
+                    masses=(masses := stored_masses(engine, index, self.rows, self.unnamed)),
                     is_ordered=masses.is_ordered,
                     components=samples.components[index].ravel(),
                     width=samples.components[index].shape[1] - 1,

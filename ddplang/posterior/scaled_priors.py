@@ -8,6 +8,7 @@ from typing import Any
 
 from ddplang.codegen.module import Module
 from ddplang.design.design import Design
+from ddplang.diagnostics import Span
 from ddplang.families.base import Family
 from ddplang.families.matrices import LKJ, Covariance, InvWishart
 from ddplang.families.modifiers import Truncated
@@ -87,6 +88,23 @@ class Prior:
         return self.scaled(self.variables[0], ONE) is not None
 
 
+@dataclass(frozen=True, eq=False)
+class LevelPrior(Prior):
+    """`masses by`, whose concentration is multiplied by the power. No test of the population's masses rests on it."""
+
+    mixture: int
+    depth: int
+    span: Span
+
+    @property
+    def line(self) -> int:
+        return self.span.line
+
+    @property
+    def can_scale(self) -> bool:
+        return True
+
+
 def priors_of(plan: Plan) -> list[Prior]:
     groups: dict[object, list[Variable]] = {}
     for variable in plan.program.variables:
@@ -104,6 +122,10 @@ def priors_of(plan: Plan) -> list[Prior]:
             continue  # the program draws no stick; the priors of K and of a are scaled on their own
         urn = owner if first.in_masses and owner.has_urn else None
         found.append(Prior(f"{owner.mixture.name}.{name}", tuple(variables), first.in_masses and name == "V", urn))
+    for mixture in plan.program.mixtures:
+        for depth, level in enumerate(mixture.levels):
+            name = f"{mixture.name}.masses by {level.column.name}"
+            found.append(LevelPrior(name, (), False, None, mixture.index, depth, level.span))
     return found
 
 

@@ -147,7 +147,7 @@ def _of_tests(
             is_bound = min(each.sum() for side in (holds, before[:, k]) for each in (side, ~side)) < _FEW_DRAWS
             judged = []
             for prior in priors:
-                is_slab = prior.variables[0] in slabs
+                is_slab = not slabs.isdisjoint(prior.variables)
                 if row["conflict"]:
                     judged.append(({"verdict": CONFLICT},) * 2)
                 elif is_bound:

@@ -35,7 +35,7 @@ def show_answer(
     try:
         inspect.signature(ANSWERS[question]).bind(fit.fitted, *values)
     except TypeError:
-        wanted = "only options, as name=value" if question in ("profiles", "incidence", "forest") else _COMPARED
+        wanted = "only options, as name=value" if question not in ("effect", "auc", "roc") else _COMPARED
         raise UsageError(f"`{question}` takes {wanted}") from None
     answer = ANSWERS[question](fit.fitted, *values, **options)
     notes, with_plot = list(filter(None, answer.notes)), with_plot and not as_json

@@ -206,7 +206,7 @@ def _answer(options: Namespace, display: Display) -> int:
     return DONE
 
 
-effect = auc = roc = incidence = profiles = forest = _answer
+effect = auc = roc = incidence = profiles = centres = forest = _answer
 
 
 def clusters(options: Namespace, display: Display) -> int:

@@ -23,6 +23,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--after": {"metavar": "VALUE", "help": "given that the response exceeds this (the earliest entry, if any)"},
     "--response": {"help": "which response, where there are several"},
     "--mixture": {"help": "which mixture, where there are several"},
+    "--by": {"metavar": "COLUMN", "help": "which level of `masses by` (the innermost)"},
     "--name": {"help": "which `Linear`, where there are several"},
     "--per": {"choices": ("unit", "sd"), "help": "the change in each regressor (unit)"},
     "--loss": {"choices": ("vi", "binder"), "help": "what the partition minimises (vi)"},
@@ -56,6 +57,7 @@ def add_result_commands(command: Callable[..., ArgumentParser]) -> None:
     forest.add_argument("--scale", choices=("difference", "ratio"), help="a ratio is exp(coefficient) (difference)")
 
     with_options(command("profiles", "describe each cluster", *_SHOWN), "--mixture --loss --level")
+    with_options(command("centres", "show each centre's masses", *_SHOWN), "--by --mixture --loss --level")
     written = {"output": "write to this file"}
     clusters = command("clusters", "list each row's cluster and its probability, as CSV", "fit", "--json", **written)
     assign = command("assign", "find the clusters of new rows, as CSV", "fit", "--column", "--json", **written)

@@ -21,6 +21,7 @@
 \alias{ddp_classes}
 \alias{ddp_clusters}
 \alias{ddp_profiles}
+\alias{ddp_centres}
 \alias{ddp_assign}
 \alias{ddp_allocations}
 \alias{ddp_similarity}
@@ -57,6 +58,7 @@ ddp_incidence(fit, ...)
 ddp_classes(fit, ...)
 ddp_clusters(fit, ...)
 ddp_profiles(fit, ...)
+ddp_centres(fit, ...)
 ddp_assign(fit, ...)
 ddp_allocations(fit, ...)
 ddp_similarity(fit, ...)
@@ -95,6 +97,7 @@ ddp_extend(fit, ...)
   \item{\code{ddp_classes}}{Each row's probability of each head component.}
   \item{\code{ddp_clusters}}{Each row's cluster.}
   \item{\code{ddp_profiles}}{Each cluster's size and locations.}
+  \item{\code{ddp_centres}}{Each centre's masses.}
   \item{\code{ddp_assign}}{Clusters for new rows.}
   \item{\code{ddp_allocations}}{Under \code{allocations}, the probability that each cluster holds at the places in \code{at}.}
   \item{\code{ddp_similarity}}{The matrix of probabilities that two rows share a component.}

@@ -7,6 +7,7 @@ import numpy as np
 from ddplang.api.methods.sampled import Sampled
 from ddplang.data.options import Data
 from ddplang.posterior.assigning import assign
+from ddplang.posterior.centres import CentreMasses
 from ddplang.posterior.classes import classes
 from ddplang.posterior.partitions import Partition, similarity
 from ddplang.posterior.places import clusters_at
@@ -26,6 +27,12 @@ class Clustering(Sampled):
     def profiles(self, mixture: str | None = None, loss: str = "vi", level: float = 0.95) -> Table:
         """Each cluster's size and share, and the mean of its members' locations, with intervals."""
         return Profiles.of(Partition.of(self.fitted, mixture, loss)).table(level)
+
+    def centres(
+        self, by: str | None = None, mixture: str | None = None, loss: str = "vi", level: float = 0.95
+    ) -> Table:
+        """Under `masses by`, the mass of each cluster in each centre and in the population, with intervals."""
+        return CentreMasses.asked(self.fitted, by, mixture, loss).table(level)
 
     def assign(self, rows: object, mixture: str | None = None, loss: str = "vi", missing: object = None) -> Table:
         """The likeliest cluster of each new row or unit, with its probability of each. Cluster 0 is a new one."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from ddplang.design.bind import columns_in, predictors
 from ddplang.design.design import Design
+from ddplang.ir.dependence import level_columns
 from ddplang.ir.domains import Cells, Levels
 from ddplang.ir.model import Column
 from ddplang.posterior.copies import sample_of
@@ -56,7 +57,7 @@ def _with_levels(design: Design) -> set[Column]:
     program = design.program
     domains = [each.domain for each in program.processes if isinstance(each.domain, Levels | Cells)]
     named = columns_in(each for domain in domains for each in domain.inputs if each.op == "column")
-    units = {mixture.per for mixture in program.mixtures if mixture.per}
+    units = {mixture.per for mixture in program.mixtures if mixture.per} | set(level_columns(program))
     return named | units | {column for column in program.columns if column.type in ("group", "flag")}
 
 

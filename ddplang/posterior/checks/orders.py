@@ -179,6 +179,7 @@ def _between_units(view: View, ladder: _Ladder, stack: _Stack, columns: list[Col
     design, response, a, b = view.fitted.design, ladder.response, stack.lower, stack.upper
     for mixture in (each for each in design.program.mixtures if each.per in columns):
         view = view.of_new_units(mixture)
+    view = replace(view, unnamed=columns)
     for own in (columns, columns_in(ladder.domain.inputs)):
         view = view.borrowing(response.law.arguments, own)
     scores = view.place(response, stack.rows).normal_scores.mean(axis=0)

@@ -7,9 +7,12 @@ asks for them, from the draw's key and the group's label.
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
-from ddplang.design.group_tree import fitted_groups, group_tree
+from ddplang.design.group_tree import GroupTree, fitted_groups, group_tree
+from ddplang.ir.model import Column
 from ddplang.native.jit import choose, stack_integers
 from ddplang.native.matrices import fill
 from ddplang.native.random import fold
@@ -21,9 +24,11 @@ from ddplang.sampler.masses.interface import Masses
 from ddplang.sampler.masses.kinds import masses_of, top_masses_of
 
 
-def stored_masses(engine: Engine, index: int, rows: np.ndarray) -> Masses:
-    """Of any mixture, for these rows of the engine's design."""
-    return StoredGroups(engine, index, rows) if engine.plan.mixtures[index].mixture.levels else masses_of(engine, index)
+def stored_masses(engine: Engine, index: int, rows: np.ndarray, unnamed: Collection[Column]) -> Masses:
+    """Of any mixture, for these rows of the engine's design. `unnamed` is as in `group_tree`."""
+    if not (mixture := engine.plan.mixtures[index].mixture).levels:
+        return masses_of(engine, index)
+    return StoredGroups(engine, index, group_tree(engine.design, mixture, rows, unnamed))
 
 
 class StoredGroups(Masses):
@@ -33,9 +38,9 @@ class StoredGroups(Masses):
     ready: int  # the slots before this one have their stored masses, or blanks
     is_drawn: Ints  # by node
 
-    def __init__(self, engine: Engine, index: int, rows: np.ndarray) -> None:
+    def __init__(self, engine: Engine, index: int, tree: GroupTree) -> None:
         mixture = engine.plan.mixtures[index].mixture
-        groups = Groups(engine, index, group_tree(engine.design, mixture, rows))
+        groups = Groups(engine, index, tree)
         super().__init__(engine, index, top=top_masses_of(engine, index), groups=groups)
         self.kept_size, self.is_drawn = len(fitted_groups(engine.design, mixture)), np.zeros(groups.nodes, np.int64)
         self.is_ordered = self.top.is_ordered  # type: ignore[misc]

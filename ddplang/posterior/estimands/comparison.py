@@ -15,7 +15,7 @@ from ddplang.posterior.conditions import read_by, require_effect_on
 from ddplang.posterior.doses import header_of
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import Response, name_of, response_names
-from ddplang.posterior.points import Points, axis_of, given_columns
+from ddplang.posterior.points import Points, axis_of, given_columns, levels_of_rows
 
 _MOST_NAMED = 8
 
@@ -137,6 +137,7 @@ class Comparison:
         """A sentence on what is averaged over, if anything is."""
         program = self.fitted.program
         read = program.plain(read_by(program, [self.response])) - unit_columns(program) - {self.column}
+        read |= levels_of_rows(program, [*self.at, self.column.name])
         others = [each.name for each in program.columns if each in read]
         if not (names := [header_of(self.fitted, name) for name in others if name not in self.at]):
             return ""

@@ -10,8 +10,10 @@ Proposals: each changes one component or two, and `moves.group_shares` says how 
   from the threshold to a half, and each group draws its own from its prior. The new locations lie near the old ones, or
   for a *birth* are a prior draw. A split picks one of m components, and a join one of m (m + 1) / 2 pairs. The Jacobian
   is w.
-- A *tilt* shifts the log odds of two components in the top and in every group. The gap between their locations is
-  stretched so as to keep their mean and second moment, and the Jacobian has the stretch once for each coordinate.
+- A *trade* takes a normal step in the log odds of two weights. The gap between their locations is stretched so as to
+  keep their mean and second moment, and the Jacobian has the stretch once for each coordinate. The groups follow in one
+  of two ways: a *tilt* gives them all that step, and a *pour* divides off the weight that moves and joins it to the
+  other.
 - A *stir* proposes two components' shares in each innermost group. Each group accepts or refuses on its own.
 - A *shift* is a symmetric step of one component's locations.
 
@@ -41,7 +43,7 @@ from ddplang.sampler.targets import summed_out, surrogate
 from ddplang.sampler.targets.location_steps import MOST_MOVABLE, LocationSteps
 from ddplang.sampler.targets.summed_groups import SummedGroups
 
-BIRTH, SPLIT, TILT, STIR, SHIFT, KINDS = range(6)
+BIRTH, SPLIT, TILT, POUR, STIR, SHIFT, KINDS = range(7)
 _SPARE = 2  # columns, for what a step proposes
 
 
@@ -77,14 +79,16 @@ class GroupJumps(Move):
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(engine, index, steps=engine.part(LocationSteps, index))
         groups, self.target_of = self.masses.groups, SummedGroups(self.masses)
-        self.shares = GroupShares(chain=self.chain, groups=groups, first_leaf=self.target_of.first_leaf)
+        self.shares = GroupShares(
+            chain=self.chain, groups=groups, first_leaf=self.target_of.first_leaf, poured=np.zeros(groups.nodes)
+        )
         self.allocation, self.threshold, self.repeats = Allocation.built(engine, index), 0.1, 24
         self.is_checked = surrogate.single_precision_error(self.mix) > surrogate.MOST_ERROR
         by_component = np.zeros((5, self.target_of.room), int)
         self.slots, self.columns, self.trial_densities, self.trial_masses, self.sizes = by_component
         self.present, self.proposed, self.log_ratios = np.zeros((3, groups.nodes))
         self.drawn, (self.tried, self.passed) = np.zeros(self.mix.units, int), np.zeros((2, KINDS))
-        mixing = np.array([*np.array([0.3, 0.2, 0.15]) * self.masses.has_urn, 0.2, 0.15])
+        mixing = np.array([*np.array([0.3, 0.2, 0.1, 0.1]) * self.masses.has_urn, 0.2, 0.15])
         self.mixing = mixing / mixing.sum()
 
     @classmethod
@@ -172,7 +176,7 @@ class GroupJumps(Move):
             self.trial_densities[b], self.trial_masses[b] = self.trial_densities[last], self.trial_masses[last]
         return self.decide(self.count + 2 * splits - 1, log_ratio)
 
-    def tilt(self, can_move: bool) -> bool:
+    def trade(self, pours: bool, can_move: bool) -> bool:
         mix, on, gap, law, (a, b) = (
             self.mix,
             self.target_of,
@@ -195,11 +199,14 @@ class GroupJumps(Move):
             power += gap[j] != 0
         self.steps.displace(first, gap, old - new * stretch)
         self.steps.displace(second, gap, (1 - new) * stretch - (1 - old))
-        logs = self.masses.groups.logs
-        log_ratio = self.shares.tilt(
-            logs[first], logs[second], on.logs(self.columns[a]), on.logs(self.columns[b]), step
-        )
-        log_ratio += power * np.log(stretch) + self.log_prior_ratio(a, first) + self.log_prior_ratio(b, second)
+        logs, old_a, old_b = self.masses.groups.logs, on.logs(self.columns[a]), on.logs(self.columns[b])
+        log_ratio = power * np.log(stretch) + self.log_prior_ratio(a, first) + self.log_prior_ratio(b, second)
+        if not pours:
+            log_ratio += self.shares.tilt(logs[first], logs[second], old_a, old_b, step)
+        elif step > 0:
+            self.shares.pour(logs[first], logs[second], np.log((new - old) / (1 - new)))
+        else:
+            self.shares.pour(logs[second], logs[first], np.log((old - new) / new))
         return self.decide(self.count, log_ratio)
 
     def shift(self) -> bool:
@@ -291,8 +298,8 @@ class GroupJumps(Move):
                 continue
             elif kind == SHIFT:
                 success = can_move and self.shift()
-            elif kind == TILT:
-                success = self.tilt(can_move)
+            elif kind >= TILT:
+                success = self.trade(kind == POUR, can_move)
             else:  # the run keeps growing, or shrinking, until a jump fails
                 success = self.split_or_join(grows, kind == SPLIT and can_move)
                 grows ^= not success

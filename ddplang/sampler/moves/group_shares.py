@@ -38,6 +38,7 @@ class GroupShares(Struct):
     chain: Chain
     groups: Groups
     first_leaf: int
+    poured: Floats
 
     def join(self, a: Floats, b: Floats) -> None:
         for node in range(self.groups.nodes):
@@ -51,6 +52,11 @@ class GroupShares(Struct):
             if node >= groups.roots:
                 own = draw_log_odds(self.chain.next_key(), groups.shape(b, node), groups.shape(a, node))
             set_share(a, b, node, own if own == own else -INF)
+
+    def pour(self, source: Floats, target: Floats, log_odds: float) -> None:
+        """A share of one is divided off and joined to the other. Pouring the same weight back undoes it."""
+        self.divide(source, self.poured, log_odds)
+        self.join(target, self.poured)
 
     def tilt(self, a: Floats, b: Floats, old_a: Floats, old_b: Floats, step: float) -> float:
         """One step in the log odds at every node, whose Jacobian is 1. Returns the log ratio of the groups' priors."""

@@ -315,6 +315,10 @@ class Session:
         """[loss=binder mixture=NAME] [FILE.png]: what each cluster is like"""
         self._answer("profiles", words)
 
+    def do_centres(self, words: list[str]) -> None:
+        """[by=COLUMN mixture=NAME] [FILE.png]: each centre's masses"""
+        self._answer("centres", words)
+
     def _list_clusters(self, find: Callable[..., Table], words: list[str], usage: str) -> None:
         named = [word for word in words if "=" not in word]
         path = self._named_output(named, usage) if named else None
