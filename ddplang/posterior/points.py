@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from ddplang.data.levels import skeleton
-from ddplang.design.bind import check_design, columns_behind, read_columns
+from ddplang.design.bind import check_design, columns_behind, columns_in, read_columns
 from ddplang.design.columns import Columns
 from ddplang.design.design import Design
+from ddplang.design.group_tree import with_outer_values
 from ddplang.design.totals import with_one_trial
 from ddplang.design.visits import unit_keys
 from ddplang.diagnostics import DataError, DdpWarning, UsageError, suggestion
-from ddplang.ir.dependence import modelled_covariates, unit_columns
-from ddplang.ir.domains import Cells, Levels
+from ddplang.ir.dependence import level_columns, modelled_covariates, unit_columns
+from ddplang.ir.domains import Cell, Cells, Levels
 from ddplang.ir.model import Column, Program
 from ddplang.ir.orders import cell_name
 from ddplang.ir.units import ROW
@@ -107,6 +108,16 @@ def _with_responses(program: Program, needed: Collection[Column], given: Columns
     return {*needed, *behind} - program.responses - {ROW} | kept
 
 
+def levels_of_rows(program: Program, given: Collection[str]) -> set[Column]:
+    """Fitted rows keep their groups' masses, unless something that decides those is given."""
+    found: set[Column] = set()
+    for mixture in program.mixtures:
+        levels = {level.column for level in mixture.levels}
+        if all(each.name not in given for each in levels | columns_in(mixture.sticks_above_levels)):
+            found |= levels
+    return found
+
+
 def points_at(
     fitted: Fitted,
     at: object,
@@ -126,6 +137,8 @@ def points_at(
         if each.allocations and each.per and (each.per in needed or each.per.name in given.values):
             needed |= each.allocations.columns
     axis = None if is_scalar else axis_of(given)
+    given = with_outer_values(fitted.design, given, needed)
+    needed |= levels_of_rows(fitted.program, given.values) if population is not None else set()
     given = given if average else with_one_trial(given, fitted.program, needed)
     others = [column for column in fitted.program.columns if column in needed and column.name not in given.values]
     if others and not average:
@@ -192,12 +205,19 @@ def new_design(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> 
     design = fitted.design.at(columns)
     check_design(design, needed)
     watch(fitted.problem.plan, fitted.design, fitted.samples, design)
-    for domain in dict.fromkeys(variable.levels for variable in fitted.program.variables):
-        if domain and (unseen := set(design.cells(domain)) - set(fitted.design.cells(domain))):
-            listed = ", ".join(f"`{cell_name(cell)}`" for cell in sorted(unseen)[:5]) + ", ..." * (len(unseen) > 5)
-            message = f"{cell_name(domain.names)} was never {listed} in the fitted rows"
-            warnings.warn(f"{message}, so its effects are drawn from their prior", DdpWarning, stacklevel=2)
+    for domain in filter(None, dict.fromkeys(variable.levels for variable in fitted.program.variables)):
+        _warn_of(set(design.cells(domain)) - set(fitted.design.cells(domain)), domain.names, "effects")
+    for column in level_columns(fitted.program):
+        known = {*fitted.design.distinct((column.leaf,)).cells, *((each,) for each in ("", *column.levels))}
+        _warn_of(set(design.distinct((column.leaf,)).cells) - known, (column.name,), "masses")
     return design
+
+
+def _warn_of(unseen: Collection[Cell], names: tuple[str, ...], drawn: str) -> None:
+    if unseen:
+        listed = ", ".join(f"`{cell_name(cell)}`" for cell in sorted(unseen)[:5]) + ", ..." * (len(unseen) > 5)
+        message = f"{cell_name(names)} was never {listed} in the fitted rows"
+        warnings.warn(f"{message}, so its {drawn} are drawn from their prior", DdpWarning, stacklevel=3)
 
 
 def pinned_units(fitted: Fitted, design: Design) -> list[np.ndarray]:

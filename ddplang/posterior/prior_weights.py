@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, partial, reduce
 from operator import mul
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, softmax
@@ -14,12 +15,15 @@ from ddplang.ir.domains import Points
 from ddplang.ir.model import Program, Variable
 from ddplang.plan.factors import prior_factor
 from ddplang.plan.routines import Add, Routine
+from ddplang.posterior.compiled.level_weights import weigh_levels
 from ddplang.posterior.compiled.stored_sums import add_over_slots
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.scaled_priors import Extended, Prior, scaled_mass
+from ddplang.posterior.points import pinned_units
+from ddplang.posterior.reader import Reader, results_for, routine_of
+from ddplang.posterior.scaled_priors import Extended, LevelPrior, Prior, scaled_mass
 from ddplang.sampler.engine import Engine, table_of
 from ddplang.sampler.samples import LOG_REST
-from ddplang.symbolic.expr import ONE, Expr, number, substitute, where
+from ddplang.symbolic.expr import ONE, ZERO, Expr, number, substitute, where
 from ddplang.threads import one_thread
 
 POWER = 4.0
@@ -50,7 +54,7 @@ def are_reliable(logs: np.ndarray) -> bool:
 
 def prior_weights(fitted: Fitted, priors: Sequence[Prior]) -> dict[Prior, list[Weights]]:
     """The weaker and the stronger side of each prior for which both are reliable."""
-    domains = {prior: prior.variables[0].domain for prior in priors}
+    domains = {prior: prior.variables[0].domain if prior.variables else None for prior in priors}
     priors = [p for p, d in domains.items() if not isinstance(d, Points) or fitted.design.size_of(d) <= _MOST_POINTS]
     found = {}
     for prior, logs in zip(priors, log_weights(fitted, priors), strict=True):
@@ -82,12 +86,36 @@ def log_weights(fitted: Fitted, priors: Sequence[Prior]) -> np.ndarray:
                 statements.setdefault(variable.mixture, []).append(usual.add(k * size + j, where(in_use, ratio, 0)))
     routines = [Routine("log_weights", "Of scaled priors.", owner, tuple(adds)) for owner, adds in statements.items()]
     logs = _summed(fitted, routines, len(priors) * size).T.reshape(len(priors), size, len(fitted.samples))
+    of_levels = cache(partial(_of_levels, fitted))
     for prior, own in zip(priors, logs, strict=True):
         if prior.urn:
             index, mass, discount = prior.urn.mixture.index, own[0].copy(), own[1].copy()
             scaled_masses = scaled_mass(mass, discount, _POWERS[:, None])
             own[:] = _log_urn(fitted, index, scaled_masses, discount) - _log_urn(fitted, index, mass, discount)
+        elif isinstance(prior, LevelPrior):
+            own[:] = of_levels(prior.mixture)[:, prior.depth].T
     return logs
+
+
+def _of_levels(fitted: Fitted, index: int) -> np.ndarray:
+    """With shape (draw, level, power). It is of the groups that have units, as the others are prior draws."""
+    design, levels, units = fitted.design, fitted.program.mixtures[index].levels, fitted.problem.units[index]
+    rows = units.rows[np.unique(design.distinct((levels[-1].column.leaf,)).positions[units.rows], return_index=True)[1]]
+    fields, found = (
+        {"target": index, "arguments": _POWERS, "outputs": len(_POWERS)},
+        results_for(fitted, len(levels) * len(_POWERS)),
+    )
+
+    def weigh(request: Any, first: int, last: int, out: np.ndarray) -> None:
+        weigh_levels(request, request.stored[index].masses, first, last, out)
+
+    if not len(rows):
+        return np.zeros((len(found), len(levels), len(_POWERS)))
+    reader = Reader(
+        fitted.without_remainders(), design, routine_of(fitted, ZERO), rows, pinned_units(fitted, design), fields
+    )
+    reader.run(weigh, found.shape[1], found.__setitem__)
+    return found.reshape(len(found), len(levels), -1)
 
 
 def _in_use(program: Program, variable: Variable) -> Expr:

@@ -156,6 +156,7 @@ class View:
     given: Collection[Recorded] | None = None  # the entries of a vector that the response is conditioned on
     borrowed: Collection[Expr] = ()  # what is read from another row, its lender
     lenders: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    unnamed: Collection[Column] = ()  # levels whose groups get the masses one level up
 
     @staticmethod
     def of(fitted: Fitted, rows: int) -> View:
@@ -216,7 +217,9 @@ class View:
         flags |= {_is_target(response.name): np.ones(1)}
         flags |= {_is_given(each.name): each.present[rows] for each in self.given or ()}
         fields = {"mode": MEAN, "group": 1, "arguments": np.array(at[kept], float)}
-        reader = Reader(fitted, design, routine_of(fitted, value), rows, self.pinned, fields, flags)
+        reader = Reader(
+            fitted, design, routine_of(fitted, value), rows, self.pinned, fields, flags, unnamed=self.unnamed
+        )
         for place, node in enumerate(reader.nodes):
             if node in self.borrowed:
                 reader.table[place] = design.by_row(node)[self.lenders[kept]]

@@ -5,6 +5,7 @@ Given the other units' clusters, it joins each in proportion to its size less th
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +15,7 @@ import numpy as np
 from ddplang.ir.entry import entering
 from ddplang.ir.joint import OrderedNormal
 from ddplang.plan.sites import KIND, SLOT_HEADER
+from ddplang.posterior.centres import masses_in
 from ddplang.posterior.compiled.loading import LOG_MEAN
 from ddplang.posterior.compiled.reading import evaluate_draws
 from ddplang.posterior.compiled.stored_sums import add_over_slots
@@ -24,6 +26,9 @@ from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader
 from ddplang.sampler.engine import Engine
 from ddplang.sampler.samples import SLOTS, SUMMARY, Samples
+
+# From one slot of each draw to a number for each draw and unit.
+LogShares = Callable[[np.ndarray], np.ndarray]
 
 _FROM_PRIOR, _FROM_PROPOSAL = 32, 16
 _PRIOR_SUFFICES = 0.05  # the most that its own component may then count for
@@ -62,7 +67,7 @@ class OwnComponents:
             found = allocations(fitted, self.index, some)
             slots.append(np.full((len(some), len(chosen)), -1) if whole else found[:, chosen])
             sizes += map(np.bincount, found)
-        width = max(map(len, sizes))
+        width = max(self.heads, *map(len, sizes))
         self.slots, self.sizes = np.concatenate(slots), np.array([np.pad(row, (0, width - len(row))) for row in sizes])
         self.sizes[:, : self.heads] = 0
         self.alone = (self.slots >= 0) & (np.take_along_axis(self.sizes, self.slots, axis=1) == 1)
@@ -74,7 +79,7 @@ class OwnComponents:
         return bool(((chosen == self.sizes) & (chosen > 0)).any())
 
     def _in_slots(self, samples: Samples, slots: np.ndarray | int, chosen: np.ndarray) -> np.ndarray:
-        """Each unit's log likelihood in one slot of each draw, with the share that the head leaves to its kind."""
+        """Each unit's log likelihood in one slot of each draw, with the head's share unless groups have it."""
         fitted, units = self.fitted, self.units.some(chosen)
         pinned = pinned_units(fitted, fitted.design)
         pinned[self.index] = np.zeros(fitted.design.size, int)
@@ -91,27 +96,53 @@ class OwnComponents:
         def take(draws: slice, by_row: np.ndarray) -> None:
             logs[draws] = np.add.reduceat(by_row, units.starts[:-1], axis=1)
 
-        reader = Reader(moved, fitted.design, row_likelihood(fitted, self.plan.mixture), units.rows, pinned, fields)
+        with_shares = None if self.plan.mixture.levels else self.plan.mixture
+        reader = Reader(moved, fitted.design, row_likelihood(fitted, with_shares), units.rows, pinned, fields)
         reader.run(evaluate_draws, len(units.rows), take)
         return logs
 
+    def _others(self, slots: np.ndarray) -> np.ndarray:
+        """By draw and unit, how many other units of the tail one slot of each draw has."""
+        return np.take_along_axis(self.sizes, slots[:, None], axis=1) - (self.slots == slots[:, None])
+
+    def _urn_shares(self) -> tuple[LogShares, np.ndarray]:
+        """The log chances of joining a slot, and of starting a cluster. The head's share is part of the likelihood."""
+        assert self.plan.urn
+        mass, discount = map(SharedValues(self.fitted).by_draw, self.plan.urn)
+        in_tail = self.sizes.sum(axis=1, keepdims=True) - (self.slots >= self.heads)
+        clusters = np.count_nonzero(self.sizes, axis=1, keepdims=True) - self.alone
+
+        def log_shares(slots: np.ndarray) -> np.ndarray:
+            return np.where(slots[:, None] < self.heads, 0, np.log((self._others(slots) - discount) / (mass + in_tail)))
+
+        return log_shares, np.where(
+            in_tail > 0, np.log(np.maximum(mass + clusters * discount, 0) / (mass + in_tail)), 0
+        )
+
+    def _group_shares(self) -> tuple[LogShares, np.ndarray]:
+        """The same from each group's masses, which are not integrated out. A new cluster has all that no other has."""
+        rows, width = self.units.rows[self.units.starts[self.chosen]], self.sizes.shape[1]
+        sets = np.where((np.arange(width) < self.heads) | (self.sizes > 0), np.arange(width), width).astype(float)
+        masses = masses_in(self.fitted, self.fitted.design, rows, self.index, sets, width + 1)
+        own = np.take_along_axis(masses, self.slots[:, :, None], axis=2)[:, :, 0]
+
+        def log_shares(slots: np.ndarray) -> np.ndarray:
+            return np.log(masses[np.arange(len(slots)), :, slots])
+
+        return log_shares, np.log(masses[:, :, -1] + own * self.alone)
+
     def integrated(self, rng: np.random.Generator, thorough: bool = False) -> Integrated:
         """New components are drawn from the prior. Where that seldom suits, or if `thorough`, a proposal is tried."""
-        assert self.plan.urn
         samples, sizes = self.fitted.samples, self.sizes
-        mass, discount = map(SharedValues(self.fitted).by_draw, self.plan.urn)
-        in_tail = sizes.sum(axis=1, keepdims=True) - (self.slots >= self.heads)
-        clusters = np.count_nonzero(sizes, axis=1, keepdims=True) - self.alone
-        log_new = np.where(in_tail > 0, np.log(np.maximum(mass + clusters * discount, 0) / (mass + in_tail)), 0)
+        log_shares, log_new = self._group_shares() if self.plan.mixture.levels else self._urn_shares()
         joined, own = np.full((2, *self.slots.shape), -np.inf)
         for head in range(self.heads):
-            joined = np.logaddexp(joined, self._in_slots(samples, head, self.chosen))
+            in_head = self._in_slots(samples, head, self.chosen)
+            joined = np.logaddexp(joined, log_shares(np.full(len(samples), head)) + in_head)
         for slots in np.argsort(-sizes, axis=1, kind="stable").T[: np.count_nonzero(sizes, axis=1).max()]:
             logs, is_own = self._in_slots(samples, slots, self.chosen), self.slots == slots[:, None]
-            others = np.take_along_axis(sizes, slots[:, None], axis=1) - is_own
-            shares = np.where(others > 0, np.log((others - discount) / (mass + in_tail)), -np.inf)
+            shares = np.where(self._others(slots) > 0, log_shares(slots), -np.inf)
             joined, own = np.logaddexp(joined, shares + logs), np.where(is_own & self.alone, logs, own)
-
         own, fresh = self._from_prior(own, rng)
         shares = Integrated.of(log_new + own, np.logaddexp(joined, log_new + fresh)).own_share
         for k in map(int, self.proposals if self.whole else np.flatnonzero(thorough | (shares > _PRIOR_SUFFICES))):
@@ -136,11 +167,11 @@ class OwnComponents:
         """Which of these draws keep the tail component of a unit, and its locations in those."""
         kept = among & (self.slots[:, k] >= self.heads) & (self.slots[:, k] < np.diff(self.firsts))
         rows = (self.firsts[:-1] + self.slots[:, k])[kept]
-        return kept, self.fitted.samples.components[self.index][rows, 1 + SLOT_HEADER :]
+        return kept, self.fitted.samples.components[self.index][rows, 1 + SLOT_HEADER : 1 + self._width]
 
     def _proposal(self, k: int) -> Proposal:
         """Fitted to the components that a unit had to itself, or if those are few to all that it was in."""
-        places, whole = self._engine.places, np.zeros(self._engine.mixtures[self.index].width, bool)
+        places, whole = self._engine.places, np.zeros(self._width, bool)
         for variable in self.fitted.problem.plan.variables:
             if variable.mixture == self.index:
                 whole[places.of(variable)] = variable.is_whole
@@ -161,12 +192,16 @@ class OwnComponents:
             priors = self._log_priors(values)
             possible, rows = np.isfinite(priors), np.zeros((len(values), components[self.index].shape[1]))
             rows[:, 1 + KIND] = self.heads
-            rows[:, 1 + SLOT_HEADER :] = np.where(possible[:, None], values, values[possible.argmax()])
+            rows[:, 1 + SLOT_HEADER : 1 + self._width] = np.where(possible[:, None], values, values[possible.argmax()])
             components[self.index] = rows.repeat(self.heads + 1, axis=0)
             logs = self._in_slots(replace(samples, components=tuple(components)), self.heads, self.chosen[k : k + 1])
             found[:] = np.where(possible, logs[:, 0] + priors - proposal.log_density(values), -np.inf)
         own, weights[0] = np.where(has_own, weights[0], -np.inf), np.where(has_own, -np.inf, weights[0])
         return own - np.log(len(weights)), np.logaddexp.reduce(weights) - np.log(len(weights))
+
+    @property
+    def _width(self) -> int:
+        return self._engine.mixtures[self.index].width
 
     @cached_property
     def _engine(self) -> Engine:
