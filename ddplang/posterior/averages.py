@@ -19,7 +19,7 @@ from ddplang.posterior.points import Points, pinned_units
 from ddplang.posterior.reader import PREDICTOR, Reader, over_points, results_for, routine_of
 from ddplang.symbolic.expr import ZERO, Expr, substitute
 
-_LEAST_ARGUMENTS = 8
+_LEAST_ARGUMENTS, _LEAST_ROWS = 8, 128
 _MOST_MASSES = 1 << 25  # for each core; only those in use take up memory
 _MONOTONE = {"add", "sub", "mul", "neg", "exp", "logistic", "Phi"}  # in any one operand
 
@@ -44,8 +44,8 @@ def over_grid(
     pinned, work = pinned_units(fitted, points.design), work_size(group, _MOST_MASSES // group)
     for point, grid in enumerate(np.broadcast_to(arguments[0], results.shape[1:])):
         rows = point * group + np.arange(group)
-        for first in range(0, count, TILE):
-            some, found = np.array(grid[first : first + TILE], float), results[:, point, first : first + TILE]
+        for first in range(0, count, step := min(TILE, group)):
+            some, found = np.array(grid[first : first + step], float), results[:, point, first : first + step]
             fields = {"mode": MEAN, "row_weights": points.weights, "arguments": some, "outputs": len(some)}
             fields["resampling"] = points.bootstrap
             reader = Reader(fitted, points.design, routine, rows, pinned, fields, predictor=inner, work=work)
@@ -113,7 +113,7 @@ def _inverse(cdfs: np.ndarray, levels: np.ndarray) -> np.ndarray:
 
 def _in_predictor(fitted: Fitted, points: Points, law: Distribution, *values: Expr) -> list[Expr] | None:
     """The predictor, and then the values as functions of it; None where the rows must be gone through instead."""
-    if points.integral or len(points.weights) < TILE or len(fitted.problem.plan.mixtures) > 1:
+    if points.integral or len(points.weights) < _LEAST_ROWS or len(fitted.problem.plan.mixtures) > 1:
         return None
     varies = _varying(points)
     if (predictor := _predictor(law, varies)) is None:

@@ -273,14 +273,14 @@ def test_masses_that_change_with_a_covariate_sum_to_one_anywhere(sticks):
         assert_allclose(reached, np.broadcast_to(levels, reached.shape), rtol=1e-6)
 
 
-@pytest.mark.parametrize("room", [1 << 20, 3000])
-def test_masses_are_averaged_over_many_rows(sticks, room, monkeypatch):
+@pytest.mark.parametrize(("room", "rows"), [(1 << 20, 300), (3000, 300), (1 << 20, 130)])
+def test_masses_are_averaged_over_many_rows(sticks, room, rows, monkeypatch):
     """Later rows need sticks that earlier ones did not, and with little room for those the rows are used instead."""
     monkeypatch.setattr(averages, "_MOST_MASSES", room)
-    x, y = np.linspace(0, 3, 300), np.linspace(-5, 5, 260)
+    x, y = np.linspace(0, 3, rows), np.linspace(-5, 5, 260)
     response = with_rows(sticks, x)
     by_row = Response.of(response.fitted, None, {"x": [*x, *2 * x]}, False).cdf(y[::37])
-    expected = response.points.weights @ np.asarray(by_row).reshape(1, 20, 2, 300, -1)
+    expected = response.points.weights @ np.asarray(by_row).reshape(1, 20, 2, rows, -1)
     assert_allclose(response.cdf(y)[..., ::37], expected, rtol=1e-10)
 
 

@@ -159,7 +159,7 @@ def _moments(request: Request, slot: int, centre: float, reach: float, degree: i
 @helper
 def _by_rows(request: Request, slot: int, argument: float) -> float:
     total, values = 0.0, stack(_PAIR)
-    fill(request.argument, TILE, argument)
+    fill(request.argument, min(TILE, request.rows), argument)
     for first in range(0, request.rows, TILE):
         size = min(TILE, request.rows - first)
         copy(shifted(request.work, _PREDICTORS + first), request.predictors, size)
@@ -199,7 +199,7 @@ def _average(request: Request, slot: int, mass: float, allowed: Floats, out: Flo
 
 @Entry
 def average_draws(request: Request, first: int, last: int, out: Floats) -> float:
-    """For one mixture, at least a tile of rows, and at most a tile of arguments. NaN where the error is too large."""
+    """For one mixture, and no more arguments than a tile or the rows. NaN where the error is too large."""
     mix, count = request.chain.mixtures[0], request.outputs
     expected, allowed, part, errors, bounds = stack(TILE), stack(TILE), stack(TILE), stack(TILE), stack(TILE)
     for k in range(2 * _MOST_DEGREE):

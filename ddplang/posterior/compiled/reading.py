@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.native.jit import Entry, choose, helper, invoke, shifted, stack
+from ddplang.native.jit import Entry, choose, helper, invoke, larger, shifted, stack
 from ddplang.native.matrices import copy, dot, fill
 from ddplang.native.random import draw_uniform, fold
 from ddplang.native.special import INF, exp, log, scaled
@@ -175,21 +175,50 @@ def _mix_by_slot(request: Request, start: int, size: int, unit: int) -> None:
         copy(logs, mix.terms[slot], size)
 
 
+@helper
+def _allocate_tile(mix: Mixture, size: int, key: int, unit: int, slots: Floats) -> None:
+    """What `_finish_unit` draws, for a tile of units that are one row each."""
+    tops, left = stack(TILE), stack(TILE)
+    for i in range(size):
+        tops[i], left[i], slots[i] = -1e308, 0.0, 0.0
+    for slot in range(mix.used):
+        terms = mix.terms[slot]
+        for i in range(size):
+            tops[i] = larger(tops[i], terms[i])
+    for slot in range(mix.used):
+        terms = mix.terms[slot]
+        for i in range(size):
+            terms[i] = exp(terms[i] - tops[i])
+            left[i] += terms[i]
+    for i in range(size):
+        left[i] *= draw_uniform(fold(key, unit + i))
+    for slot in range(mix.used - 1):
+        terms = mix.terms[slot]
+        for i in range(size):
+            left[i] -= terms[i]
+            slots[i] += left[i] > 0
+
+
 @Entry
 def weigh_units(request: Request, first: int, last: int, out: Floats) -> float:
     """Each unit's log likelihood summed over the target's components, a draw of its component, or their chances."""
     mix, starts, sums, done = request.chain.mixtures[request.target], request.unit_starts, request.work, 0
+    units_are_rows = starts[request.units] == request.units
     for draw in range(first, last):
         load_draw(request, draw)
         unit, count, key = 0, 0, fold(fold(request.keys[draw], 1 << 21), request.salt)
         for start in range(0, request.rows, TILE):
             size = min(TILE, request.rows - start)
             weigh_all(request, start, start + size)
-            if request.mode == LOG_MEAN and starts[request.units] == request.units:  # each unit is a row
+            if request.mode == LOG_MEAN and units_are_rows:
                 mix_tile(request, start, start + size, -1, shifted(out, done))
                 done += size
                 continue
             _mix_by_slot(request, start, size, unit)
+            if request.mode == ALLOCATION and units_are_rows:
+                _allocate_tile(mix, size, key, unit, shifted(out, done))
+                unit, done = unit + size, done + size
+                continue
             for i in range(size):
                 opens = start + i == starts[unit]
                 count = mix.used if opens else count
