@@ -17,12 +17,14 @@ from ddplang.sampler.masses.restaurants import draw_tables
 from ddplang.sampler.moves.allocation import Allocation
 from ddplang.sampler.moves.exchange import Exchange
 from ddplang.sampler.moves.gibbs import RedrawMasses, UpdateLocations, UpdateShared, UpdateSticks
-from ddplang.sampler.moves.group_jumps import BIRTH, KINDS, SPLIT, STIR, TILT, GroupJumps
+from ddplang.sampler.moves.group_jumps import GroupJumps
+from ddplang.sampler.moves.group_steps import BIRTH, KINDS, POUR, SPLIT, STIR, STRETCH, TILT
 from ddplang.sampler.moves.labels import Reorder, SwapLabels
 from ddplang.sampler.moves.seating import MarkTables, SeatTables
 from ddplang.sampler.moves.split_merge import SplitMerge
 from ddplang.sampler.moves.tables import SortUnits
 from ddplang.sampler.moves.transfer import Transfer
+from ddplang.sampler.targets.location_steps import LocationSteps
 
 pytestmark = pytest.mark.slow
 
@@ -139,12 +141,21 @@ def _with_wrong_concentrations(part):
     part.groups = groups
 
 
-@pytest.mark.parametrize("kind", [BIRTH, SPLIT, TILT, STIR])
+@pytest.mark.parametrize("kind", [BIRTH, SPLIT, TILT, POUR, STIR])
 def test_jumps_with_a_wrong_prior_of_the_shares_are_caught(kind):
     def plant(sampler):
         _only(kind)(sampler)
         sampler.mixtures[0].add_slots(200)  # the copy would not follow the slots if they grew
-        _with_wrong_concentrations(sampler.part(GroupJumps, 0).shares)
+        _with_wrong_concentrations(sampler.part(GroupJumps, 0).steps.shares)
+
+    assert run_only("two levels", "jumps", plant)[0]
+
+
+def test_a_stretch_that_moves_what_its_jacobian_does_not_count_is_caught():
+    def plant(sampler):
+        _only(STRETCH)(sampler)
+        places = sampler.part(LocationSteps, 0).places
+        places[1:] = places[0]
 
     assert run_only("two levels", "jumps", plant)[0]
 

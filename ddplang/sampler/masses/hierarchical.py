@@ -114,6 +114,10 @@ class Hierarchical(Masses):
                 groups.draws[slot] = self.franchise.customers[slot][node] if mix.count[slot] else 0.0
             groups.share_out(node, key, 0.0)
 
+    def log_top_weight(self, slot: int) -> float:
+        """Within the urn; or else at the first root."""
+        return self.mix.log_weight[slot] if self.has_urn else self.groups.logs[slot][0]
+
     def read(self) -> None:
         self.urn.read()
 

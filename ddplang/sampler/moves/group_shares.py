@@ -1,4 +1,4 @@
-"""Proposals for how two components share their mass in every group. They are steps of `moves.group_jumps`.
+"""Proposals for how two components share their mass in every group. They are used by `moves.group_steps`.
 
 Let two components have the masses a and b at a node, and call b / (a + b) the second one's *share* there. Given the two
 masses of its parent, a group's share is Beta(M b, M a), whatever their sum and all the other masses are. So a change of
