@@ -268,7 +268,7 @@ def _turn_on(part):
                 site = np.append(site, np.full(len(units.sites) // units.count - len(site), -0.5))
                 units.sites[:] = np.outer(np.linspace(0, 2, units.count), site).ravel()
         case Jumps():
-            part.mixing[:], part.walk.scales[:] = (0.25, 0.3, 0.15, 0.15, 0.15), 0.7
+            part.mixing[:], part.walk.scales[:] = (0.25, 0.25, 0.15, 0.1, 0.1, 0.15), 0.7
         case Hamiltonian():
             part.effort, part.leapfrog = 20, 0.25
         case Metric(size=size, terms=terms) if size:

@@ -205,7 +205,7 @@ def test_a_normal_restricted_to_an_order(monkeypatch, prior, mean, cov, known):
     ]
     fit = sample(source, {"y": y, "g": list("abab")}, draws=1, warmup=0)
     sampler = fit.record.run.samplers[0]
-    sampler.part(Jumps, 0).mixing[:] = 0.25
+    sampler.part(Jumps, 0).mixing[:] = 0.2
     sampler.part(LocationSteps, 0).spread[:] = 1, 0, 1
     for move in sampler.sweep.moves:
         move.rate = 1

@@ -44,7 +44,8 @@ from ddplang.sampler.tiles import whole_vectors
 LEAST_UNITS = SHORT_TABLE
 _MOST_STEPS = 200
 CHANCES = 2  # in a run, to make a trajectory
-REACH, EFFORT = 0.35, 3.0
+_REACH = 0.35  # of a trajectory, over the root of the number of units
+_EFFORT = 3.0  # what trajectories cost on average, as a multiple of the other steps of a run
 
 
 def declines_trajectories(setting: Setting) -> str | None:
@@ -78,7 +79,6 @@ class Hamiltonian(Struct):
     free: float
     leapfrog: float  # the length of a step
     passes_a_step: float  # over the cells, for each component: what a gradient costs
-    reach: float
     effort: float
     tries: float
     passes: float
@@ -94,7 +94,7 @@ class Hamiltonian(Struct):
         self.of_locations, self.of_shared = map(engine.address, (gradients.of_locations, gradients.of_shared))
         self.momenta, self.gradient, self.saved = np.zeros((3, MOST_ROOM * (1 + own.size) + shared.size))
         (self.roots, self.sizes), self.units, self.leapfrog = np.zeros((2, MOST_ROOM)), on.mix.total, 0.3
-        self.reach, self.effort = REACH, EFFORT
+        self.effort = _EFFORT
         self.passes_a_step = 2 + (own.size + shared.size) * (1.5 if gradients.is_one_by_one else 0.2)
 
     def end_stage(self) -> None:
@@ -252,7 +252,7 @@ def trajectory(self: Hamiltonian) -> float:
     on, chain, count = self.on, self.on.chain, self.on.trial_count
     time, budget = self.leapfrog * np.exp(0.3 - chain.uniform()), self.effort * on.repeats / CHANCES
     affordable = budget / (self.passes_a_step * (count + on.heads))
-    wanted = min(self.reach * np.sqrt(self.units) * (0.5 + chain.uniform()) / self.leapfrog, _MOST_STEPS)
+    wanted = min(_REACH * np.sqrt(self.units) * (0.5 + chain.uniform()) / self.leapfrog, _MOST_STEPS)
     # Warm-up needs many trajectories, and the time of a sweep must not vary too much.
     steps = 2 * int(1 + min(wanted, max(affordable, 4) if chain.adapting else 30 * affordable) / 2)
     is_made = chain.uniform() * steps < affordable

@@ -2,7 +2,7 @@
 
 Target: that of `targets.summed_urn`.
 
-Proposals: births and deaths, splits and joins, trades and shifts, and those of `moves.shared_walk` and
+Proposals: births and deaths, splits and joins, trades, shifts and crossings, and those of `moves.shared_walk` and
 `moves.hamiltonian`. Each step of a run picks one at random. The run keeps growing, or shrinking, until a jump fails;
 from a random direction it is still reversible.
 
@@ -34,7 +34,8 @@ from ddplang.sampler.state import swap
 from ddplang.sampler.targets.location_steps import MOST_MOVABLE
 from ddplang.sampler.targets.summed_urn import SummedUrn
 
-BIRTH, SPLIT, TRADE, SHIFT, WALK, KINDS = range(6)
+BIRTH, SPLIT, TRADE, SHIFT, CROSS, WALK, KINDS = range(7)
+_FEW_NUMBERS = 2  # in a component; with more, some proposals change only a part of them
 _WALK_COST = 6  # a walk changes every density, so it is skipped often enough to cost at most this many
 _USEFUL_SHARE = 0.03  # of steps that must pass, for the plainer moves to be made less often
 
@@ -58,7 +59,15 @@ class Jumps(SummedUrn):
             self.hamiltonian = engine.parts[Hamiltonian, index] = Hamiltonian(engine, self, self.walk)
             self.trajectory = trajectory.address
         # On a short table, births and deaths do nearly all the good.
-        local = np.array([0.3, 0.15, 0.05, (0.2 if self.heads else 0.05) * bool(self.walk.count)])
+        local = np.array(
+            [
+                0.3,
+                0.15,
+                0.05,
+                0.15 * (self.steps.size > _FEW_NUMBERS),
+                (0.2 if self.heads else 0.05) * bool(self.walk.count),
+            ]
+        )
         local *= min(1, self.mix.total / SHORT_TABLE) ** 1.5
         self.mixing = np.array([1 - local.sum(), *local])
 
@@ -199,13 +208,28 @@ class Jumps(SummedUrn):
         return dimensions * np.log(stretch) + self.log_prior_ratio(a) + self.log_prior_ratio(b)
 
     def shift(self) -> float:
-        """A symmetric step of one component's locations, in proportion to their posterior spread."""
+        """A symmetric step of one component's locations in proportion to their spread, or a long one in just one."""
         k, step = self.chain.below(self.trial_count), stack(MOST_MOVABLE)
         scale = np.exp(2 * self.chain.uniform()) * 2 / np.sqrt(self.steps.size * self.mix.total * self.weights[k])
         slot = self.replace(k, self.trial_count)
         self.steps.draw(slot, scale, step)
+        if self.steps.size > _FEW_NUMBERS and self.chain.below(3):
+            only, wider = self.chain.below(self.steps.size), np.exp(1 + 2 * self.chain.uniform())
+            for j in range(self.steps.size):
+                step[j] *= wider * (j == only)
         self.steps.displace(slot, step, 1.0)
         return self.log_prior_ratio(k)
+
+    def cross(self) -> float:
+        """Two components exchange a run of their numbers, which rejoins curves where few rows lie. It is symmetric."""
+        chain, steps, count = self.chain, self.steps, self.trial_count
+        a = chain.below(count)
+        b, first = (a + 1 + chain.below(count - 1)) % count, chain.below(steps.size)
+        if b == a:
+            return -INF
+        last = min(first + 1 + chain.below(2) * chain.below(steps.size), steps.size)
+        steps.exchange(self.replace(a, count), self.replace(b, count + 1), first, last)
+        return self.log_prior_ratio(a) + self.log_prior_ratio(b)
 
     # The run
 
@@ -237,7 +261,7 @@ class Jumps(SummedUrn):
             elif kind <= SPLIT:
                 log_ratio = self.birth_or_death(grows) if kind == BIRTH else self.split_or_join(grows)
             else:
-                log_ratio = self.trade() if kind == TRADE else self.shift()
+                log_ratio = self.trade() if kind == TRADE else self.shift() if kind == SHIFT else self.cross()
             success = log_ratio > -INF and self.decide(count, log_ratio + gain, kind == WALK)
             self.passed[kind] += success
             grows ^= kind <= SPLIT and not success

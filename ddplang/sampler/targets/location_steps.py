@@ -15,7 +15,7 @@ from ddplang.native.special import LOG_ROOT_2PI, NAN
 from ddplang.native.structs import Floats, Ints, Struct
 from ddplang.plan.sites import SLOT_HEADER
 from ddplang.sampler.engine import Engine
-from ddplang.sampler.state import Mixture
+from ddplang.sampler.state import Mixture, swap
 
 MOST_MOVABLE = 40  # in more dimensions a random step seldom passes
 
@@ -76,6 +76,13 @@ class LocationSteps(Struct):
     def displace(self, slot: int, step: Floats, times: float) -> None:
         for j in range(self.size):
             self.mix.values(slot)[self.places[j]] += times * step[j]
+
+    def exchange(self, a: int, b: int, first: int, last: int) -> None:
+        values, one, other = self.mix.chain.memory.values, self.mix.offset[a], self.mix.offset[b]
+        for j in range(first, last):
+            swap(values, one + self.places[j], other + self.places[j])
+            if self.switches[j] >= 0:
+                swap(values, one + self.switches[j], other + self.switches[j])
 
     def gap(self, a: int, b: int, step: Floats) -> bool:
         """The difference of the locations that two slots both use. True if they agree in all that is not continuous."""
