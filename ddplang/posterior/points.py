@@ -18,7 +18,7 @@ from ddplang.design.group_tree import with_outer_values
 from ddplang.design.totals import with_one_trial
 from ddplang.design.visits import unit_keys
 from ddplang.diagnostics import DataError, DdpWarning, UsageError, suggestion
-from ddplang.ir.dependence import level_columns, modelled_covariates, unit_columns
+from ddplang.ir.dependence import level_columns, modelled_covariates, outer_columns, unit_columns
 from ddplang.ir.domains import Cell, Cells, Levels
 from ddplang.ir.model import Column, Program
 from ddplang.ir.orders import cell_name
@@ -115,6 +115,12 @@ def levels_of_rows(program: Program, given: Collection[str]) -> set[Column]:
         levels = {level.column for level in mixture.levels}
         if all(each.name not in given for each in levels | columns_in(mixture.sticks_above_levels)):
             found |= levels
+    for nest in program.nests:
+        outer = [program.mixtures[index] for index in nest.mixtures[:-1]]
+        units = {each.per for each in outer if each.per}
+        deciding = {program.mixtures[nest.mixtures[-1]].per, *columns_in(v for each in outer for v in each.sticks)}
+        if all(each.name not in given for each in units | deciding if each):
+            found |= units
     return found
 
 
@@ -207,7 +213,7 @@ def new_design(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> 
     watch(fitted.problem.plan, fitted.design, fitted.samples, design)
     for domain in filter(None, dict.fromkeys(variable.levels for variable in fitted.program.variables)):
         _warn_of(set(design.cells(domain)) - set(fitted.design.cells(domain)), domain.names, "effects")
-    for column in level_columns(fitted.program):
+    for column in level_columns(fitted.program) + outer_columns(fitted.program):
         known = {*fitted.design.distinct((column.leaf,)).cells, *((each,) for each in ("", *column.levels))}
         _warn_of(set(design.distinct((column.leaf,)).cells) - known, (column.name,), "masses")
     return design

@@ -37,6 +37,7 @@ def _of_ties(design: Design, compared: Compared) -> Hashable | None:
     mixtures = design.program.mixtures
     roots = [stick for mixture in mixtures for stick in mixture.sticks]
     roots += [mixture.tail.limit for mixture in mixtures if mixture.tail and mixture.tail.limit]
+    roots += [mixture.tail.concentration for mixture in mixtures if mixture.tail and mixture.tail.concentration]
     shapes, never_zero = [], set()
     for process in filter(None, compared.options):
         domain, step = process.domain, process.step
