@@ -15,6 +15,7 @@ from ddplang.posterior.doses import individual_law
 from ddplang.posterior.estimands.incidence import rivals
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.functionals import response_names
+from ddplang.posterior.nested import has_common_locations
 
 Question = Callable[[], Answer]
 
@@ -59,6 +60,7 @@ def questions(fitted: Fitted) -> dict[str, list[Question]]:
         if len(levels) == 2 and _is_marker(subject)
     ]
     mixtures = [each for each in fitted.program.mixtures if fitted.problem.units[each.index].count <= _MOST_UNITS]
+    mixtures = [each for each in mixtures if has_common_locations(fitted.program, each)]
     return {
         "coefficients": [partial(answers.coefficients, fitted, name=name) for name in reported_linears(fitted.program)],
         "incidence": [partial(answers.incidence, few, among=names) for names in rivals(fitted)],

@@ -33,6 +33,7 @@ class _State(Evaluator):
     def __init__(self, sampler: Sampler, owner: int | None) -> None:
         super().__init__(sampler.design.constants)
         self.sampler, self.starts, self.counts = sampler, np.zeros(1, int), np.ones(1, int)
+        self.owner = owner
         if owner is not None:
             mix = sampler.mixtures[owner]
             slots = mix.order[mix.heads : mix.used]
@@ -46,7 +47,7 @@ class _State(Evaluator):
     def from_data(self, node: Expr) -> Any:
         if node.known and not node.sources("column"):
             return np.transpose(self.sampler.design.evaluate(node))  # a vector lies along the elements
-        if node.op == "variable":
+        if node.op == "variable" and node.data.mixture in (None, self.owner):
             return self.sampler.chain.memory.values[self.places(node.data)]
         if node.op == "item" and node.args[0].op == "variable" and node.args[1].op in ("number", "element", "index"):
             index = [int(node.args[1].data)] if node.args[1].op == "number" else slice(None)

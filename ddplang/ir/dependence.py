@@ -94,6 +94,12 @@ def place_columns(program: Program) -> set[Column]:
     return {column for each in program.mixtures if each.allocations for column in each.allocations.columns}
 
 
+def outer_columns(program: Program) -> list[Column]:
+    """Those whose units pick a component that other mixtures lie within."""
+    outer = (program.mixtures[index].per for nest in program.nests for index in nest.mixtures[:-1])
+    return list(dict.fromkeys(filter(None, outer)))
+
+
 def unit_columns(program: Program) -> set[Column]:
     """Those that say which rows share a component, a latent draw or their masses."""
     return {each.per for each in program.with_units if each.per} - {ROW} | set(level_columns(program))

@@ -22,6 +22,7 @@ from ddplang.posterior.compiled.reading import weigh_units
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.given_rows import replicas_given_all
 from ddplang.posterior.likelihood import kind_pieces, row_likelihood
+from ddplang.posterior.nested import require_one_new_unit
 from ddplang.posterior.partitions import Partition, table_of_chances
 from ddplang.posterior.points import new_design, pinned_units
 from ddplang.posterior.reader import Reader
@@ -125,6 +126,7 @@ def assign(partition: Partition, data: object) -> Table:
             "any places"
         )
     program, design = partition.fitted.program, _new_rows(partition.fitted, data, partition)
+    require_one_new_unit(partition.fitted, design, partition.mixture)
     (units, labels), assigner = _units(design, partition), _Assigner(partition, design)
     is_joint = program.latents or modelled_covariates(program)
     chances = assigner.integrated(units) if is_joint else assigner.as_recorded(units)

@@ -9,11 +9,13 @@ import numpy as np
 from ddplang.design.bind import columns_in
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError, suggestion
+from ddplang.ir.dependence import with_outer
 from ddplang.ir.model import Column, Mixture, Program
 from ddplang.posterior.classes import mixture_named
 from ddplang.posterior.compiled.loading import MEMBERSHIP
 from ddplang.posterior.compiled.reading import weigh_units
 from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.nested import outer_centres
 from ddplang.posterior.partitions import Partition
 from ddplang.posterior.points import pinned_units, points_at
 from ddplang.posterior.reader import Reader, results_for, routine_of
@@ -25,7 +27,7 @@ POPULATION, OTHER = "(population)", "other"
 
 def centre_columns(program: Program, mixture: Mixture) -> list[Column]:
     """Those whose groups have masses of their own in a mixture, from the outermost."""
-    return [level.column for level in mixture.levels]
+    return [level.column for level in mixture.levels] + outer_centres(program, mixture)
 
 
 def masses_in(fitted: Fitted, design: Design, rows: np.ndarray, index: int, sets: np.ndarray, count: int) -> np.ndarray:
@@ -34,7 +36,8 @@ def masses_in(fitted: Fitted, design: Design, rows: np.ndarray, index: int, sets
     `sets` has the set of each of the first slots in each draw. All later slots are in the last set.
     """
     pinned, found = pinned_units(fitted, design), results_for(fitted, len(rows) * count)
-    pinned[index] = np.full(design.size, -1)
+    if fitted.program.mixtures[index].per not in outer_centres(fitted.program, fitted.program.mixtures[index]):
+        pinned[index] = np.full(design.size, -1)
     fields = {"mode": MEMBERSHIP, "target": index, "channels": count, "units": len(rows)}
     fields |= {"unit_starts": np.arange(len(rows) + 1), "arguments": sets.ravel(), "argument_stride": sets.shape[1]}
     reader = Reader(fitted, design, routine_of(fitted, ZERO), rows, pinned, fields)
@@ -48,7 +51,9 @@ def _chosen(program: Program, by: object, name: str | None) -> tuple[Mixture, Co
     found = [(mixture, column) for mixture in mixtures for column in centre_columns(program, mixture)]
     if not found:
         owner = f"`{name}`" if name else "the model"
-        raise UsageError(f"{owner} has no `masses by`, so no group has masses of its own; `profiles` gives the shares")
+        raise UsageError(
+            f"{owner} has no group with masses of its own, as `masses by` gives; `profiles` gives the shares"
+        )
     if not (named := [(mixture, column) for mixture, column in found if by is None or column.name == by]):
         names = list(dict.fromkeys(column.name for _, column in found))
         hint = suggestion(str(by), names) or f"they are by {', '.join(names)}"
@@ -75,7 +80,10 @@ class CentreMasses:
         centres = design.columns.labels.get(column.name) or [
             label for (label,) in design.distinct((column.leaf,)).cells
         ]
-        needed, count = columns_in(mixture.sticks), len(partition.sizes) + 1
+        sticks = (
+            each for k in with_outer(fitted.program, [mixture.index]) for each in fitted.program.mixtures[k].sticks
+        )
+        needed, count = columns_in(sticks), len(partition.sizes) + 1
 
         def at(given: dict[str, list[str]]) -> np.ndarray:
             points = points_at(partition.fitted, given, needed, True)

@@ -13,34 +13,57 @@ import numpy as np
 
 from ddplang.design.bind import columns_in
 from ddplang.diagnostics import UsageError, suggestion
-from ddplang.ir.dependence import level_columns
-from ddplang.ir.model import MAX_COMPONENTS, Program
+from ddplang.ir.dependence import level_columns, mixtures_of, with_outer
+from ddplang.ir.model import MAX_COMPONENTS, Program, Variable
 from ddplang.ir.regressors import Coefficients, coefficients_of
 from ddplang.plan.routines import Add, Routine
+from ddplang.posterior.compiled.loading import MEAN
 from ddplang.posterior.compiled.mass_weighted import sum_by_mass
 from ddplang.posterior.fitted import Fitted
-from ddplang.posterior.reader import Reader, results_for
+from ddplang.posterior.points import points_at
+from ddplang.posterior.reader import Reader, over_points, results_for
 from ddplang.posterior.results import Draws, Table
 from ddplang.posterior.spanning import spanning_rows
-from ddplang.symbolic.expr import ONE, ZERO
+from ddplang.symbolic.expr import ARGUMENT, ONE, ZERO, Expr, equal, where
+from ddplang.symbolic.loops import at_index
 
 _MOST_ROWS = 1000
+
+
+def _home_of(variable: Variable) -> int | None:
+    return variable.combination.home if variable.combination else variable.mixture
 
 
 def reported_linears(program: Program) -> dict[str, Coefficients]:
     """By name. The coefficients of a stick say nothing on their own, as components can change places."""
 
     def name_of(each: Coefficients) -> str:
-        name, owner = each.variable.name, each.variable.mixture
+        name, owner = each.variable.name, _home_of(each.variable)
         return name if owner is None or name in program.readable else f"{program.mixtures[owner].name}.{name}"
 
     return {name_of(each): each for each in coefficients_of(program) if not each.variable.in_masses}
 
 
-def _mass_weighted(fitted: Fitted, name: str, linear: Coefficients) -> dict[str, Draws]:
-    design, axis, owner, indicator = fitted.design, linear.regressors, linear.variable.mixture, linear.drawn.indicator
+def _nested_sums(fitted: Fitted, linear: Coefficients, values: list[Expr]) -> np.ndarray:
+    """What `_sums` gives, where the masses or the coefficients depend on other mixtures too."""
+    program, axis, home = fitted.program, linear.regressors, _home_of(linear.variable)
+    in_tail = ONE if home is None else equal(program.mixtures[home].kind, len(program.mixtures[home].head))
+    sticks = (each for k in with_outer(program, mixtures_of(linear.variable)) for each in program.mixtures[k].sticks)
+    points, places = (
+        points_at(fitted, None, columns_in(sticks), True, _MOST_ROWS),
+        np.arange(fitted.design.size_of(axis)),
+    )
+    entries = (where(in_tail, at_index(value, axis.index, ARGUMENT), 0) for value in values)
+    sums = np.stack([over_points(fitted, points, each, MEAN, 1.0 * places[None, None])[:, 0] for each in entries], -1)
+    return np.hstack([over_points(fitted, points, in_tail, MEAN)[:, 0], sums.reshape(len(sums), -1)])
+
+
+def _sums(fitted: Fitted, linear: Coefficients, values: list[Expr]) -> np.ndarray:
+    """By draw: the mass of the tail, and then for each coefficient each value, summed over that mass."""
+    design, axis, owner = fitted.design, linear.regressors, linear.variable.mixture
     assert owner is not None
-    values = [linear.per_unit, linear.per_unit**2, *([indicator.stored] if indicator else [])]
+    if fitted.program.nest_of(owner):
+        return _nested_sums(fitted, linear, values)
     adds = [Add(1 + len(values) * axis.index + k, value, axis) for k, value in enumerate(values)]
     routine = Routine("coefficients", "Of one component, after a 1.", owner, (Add(ZERO, ONE), *adds))
     columns = fitted.program.plain(columns_in(fitted.program.mixtures[owner].sticks))
@@ -58,6 +81,13 @@ def _mass_weighted(fitted: Fitted, name: str, linear: Coefficients) -> dict[str,
         unnamed=level_columns(fitted.program),
     )
     reader.run(sum_by_mass, size, sums.__setitem__)
+    return sums
+
+
+def _mass_weighted(fitted: Fitted, name: str, linear: Coefficients) -> dict[str, Draws]:
+    design, axis, indicator = fitted.design, linear.regressors, linear.drawn.indicator
+    values = [linear.per_unit, linear.per_unit**2, *([indicator.stored] if indicator else [])]
+    sums = _sums(fitted, linear, values)
     with np.errstate(all="ignore"):
         mean, square, *used = (sums[:, 1 + k :: len(values)] / sums[:, :1] for k in range(len(values)))
         found = {name: mean, f"{name}.sd": np.sqrt(np.maximum(square - mean**2, 0))}

@@ -13,6 +13,7 @@ from ddplang.design.bind import columns_in
 from ddplang.design.design import Design
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.families.transformed import SampleMean
+from ddplang.ir.dependence import mixtures_in, with_outer
 from ddplang.ir.domains import Knots
 from ddplang.ir.model import Column, Process, Program
 from ddplang.posterior.compiled.loading import MEAN, UNMIXED
@@ -59,6 +60,11 @@ class Compared:
     @property
     def process(self) -> Process:
         return next(option for option in reversed(self.options) if option and option.domain)
+
+    @property
+    def mixtures(self) -> set[int]:
+        """Those whose components it differs between."""
+        return mixtures_in([*(each.value for each in self.options if each), *filter(None, [self.kind])])
 
     @property
     def columns(self) -> list[Column]:
@@ -112,7 +118,7 @@ def require_effect_on_distances(
     program, read = fitted.program, set()
     for compared, by in asked if at is not None else ():
         if by == "mass":
-            owners = [mixture for mixture in program.mixtures if mixture.kind is compared.kind]
+            owners = [program.mixtures[index] for index in with_outer(program, compared.mixtures)]
             columns = columns_in(stick for m in owners for stick in m.sticks) | {m.per for m in owners if m.per}
             columns |= {level.column for m in owners for level in m.levels}
         else:
@@ -135,7 +141,7 @@ def _span(process: Process, design: Design) -> tuple[np.ndarray, np.ndarray]:
 
 def _by_mass(fitted: Fitted, compared: Compared, sides: list[dict[str, Any]]) -> np.ndarray:
     sticks = [stick for mixture in fitted.program.mixtures for stick in mixture.sticks]
-    needed = set(compared.columns) | (columns_in(sticks) if compared.kind else set())
+    needed = set(compared.columns) | (columns_in(sticks) if compared.mixtures else set())
     points, others = (points_at(fitted, side, needed, True) for side in sides)
     step, value = len(points.weights), ZERO
     given: dict[Expr, np.ndarray] = {}
@@ -153,7 +159,7 @@ def _by_mass(fitted: Fitted, compared: Compared, sides: list[dict[str, Any]]) ->
             given |= {leaf: column[::step, None] for leaf, column in zip((low, high, apart), columns, strict=True)}
             differs = apart * _differ(process, low, high)
         value = where(equal(compared.kind, kind), differs, value) if compared.kind and kind else differs
-    found = over_points(fitted, points, value, MEAN if compared.kind else UNMIXED, given=given)
+    found = over_points(fitted, points, value, MEAN if compared.mixtures else UNMIXED, given=given)
     return np.clip(found[:, :, 0], 0, 1)
 
 

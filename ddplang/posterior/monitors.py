@@ -11,7 +11,7 @@ from ddplang.design.bind import columns_in, covariates
 from ddplang.design.design import Design
 from ddplang.design.entry import earliest_entry
 from ddplang.diagnostics import DataError, UsageError
-from ddplang.ir.dependence import level_columns
+from ddplang.ir.dependence import level_columns, outer_columns
 from ddplang.ir.domains import Points as FieldPoints
 from ddplang.ir.likelihood import marginal
 from ddplang.ir.model import Column, Kernel
@@ -47,7 +47,7 @@ def functionals(fitted: Fitted) -> dict[str, np.ndarray]:
         touched = fitted.without_remainders()
         for kernel, name in some_responses(fitted.program, _COLUMNS_OF_A_SET):
             found.update(_cdfs(touched, kernel, name, ()))
-    if levels := level_columns(fitted.program):
+    if levels := level_columns(fitted.program) + outer_columns(fitted.program):
         for kernel, name in some_responses(fitted.program, _COLUMNS_OF_A_SET):
             found.update(_cdfs(fitted.without_remainders(), kernel, name, levels))
     return {name: fitted.by_chain(draws) for name, draws in found.items()}

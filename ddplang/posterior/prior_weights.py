@@ -18,6 +18,7 @@ from ddplang.plan.routines import Add, Routine
 from ddplang.posterior.compiled.level_weights import weigh_levels
 from ddplang.posterior.compiled.stored_sums import add_over_slots
 from ddplang.posterior.fitted import Fitted
+from ddplang.posterior.nested import with_linked_slots
 from ddplang.posterior.points import pinned_units
 from ddplang.posterior.reader import Reader, results_for, routine_of
 from ddplang.posterior.scaled_priors import Extended, LevelPrior, Prior, scaled_mass
@@ -144,6 +145,8 @@ def _summed(fitted: Fitted, routines: Sequence[Routine], width: int) -> np.ndarr
     for routine in routines:
         mix = engine.mixtures[routine.mixture or 0]
         firsts, slots = samples.firsts[mix.index], samples.components[mix.index][:, 1 : 1 + mix.width]
+        if routine.mixture in problem.plan.links:
+            slots, firsts = with_linked_slots(fitted, engine, mix.index)
         spans = np.array([firsts[:-1] + mix.heads, firsts[1:] - mix.has_null])
         if routine.mixture is None:  # once in each draw, with a slot that it does not read
             slots, spans[0], spans[1] = np.zeros(mix.width), 0, 1

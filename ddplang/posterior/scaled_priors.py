@@ -121,7 +121,15 @@ def priors_of(plan: Plan) -> list[Prior]:
         if first.in_masses and owner.mixture.tail and owner.mixture.tail.components:
             continue  # the program draws no stick; the priors of K and of a are scaled on their own
         urn = owner if first.in_masses and owner.has_urn else None
-        found.append(Prior(f"{owner.mixture.name}.{name}", tuple(variables), first.in_masses and name == "V", urn))
+        declared = owner.mixture.home or owner.mixture
+        found.append(
+            Prior(
+                name if declared.combination else f"{declared.name}.{name}",
+                tuple(variables),
+                first.in_masses and name == "V",
+                urn,
+            )
+        )
     for mixture in plan.program.mixtures:
         for depth, level in enumerate(mixture.levels):
             name = f"{mixture.name}.masses by {level.column.name}"
