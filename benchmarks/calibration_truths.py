@@ -215,6 +215,15 @@ def fields(errors: str, rng: Rng) -> Study:
     return Study(table, {"means": ("mean", {"at": at}, np.full(3, 20.0))})
 
 
+def surveys(errors: str, rng: Rng) -> Study:
+    """One reading at each of 80 sites, of the same field and errors. The means are at three further sites."""
+    sites = rng.uniform(0, 100, (83, 2))
+    nearness = np.exp(-((sites[:, None] - sites) ** 2).sum(2) / (2 * 30**2)) + 1e-9 * np.eye(83)
+    surface = 20 + rng.multivariate_normal(np.zeros(83), nearness)
+    table = {"y": surface[3:] + 0.5 * ERRORS[errors](rng.random(80)), "east": sites[3:, 0], "north": sites[3:, 1]}
+    return Study(table, {"means": ("mean", {"at": {"east": sites[:3, 0], "north": sites[:3, 1]}}, surface[:3])})
+
+
 _BACKGROUND = np.array([0.2, 0.06, 0.015])  # among the controls, the share over each of the three lower grades
 
 
@@ -320,5 +329,6 @@ TRUTHS: dict[str, dict[str, Callable[[Rng], Study]]] = {
     "mixed": {name: partial(visits, name) for name in SUBJECTS},
     "meta-analysis": {name: partial(studies, name) for name in EFFECTS},
     "spatial": {name: partial(fields, name) for name in ("skewed", "contaminated")},
+    "survey": {name: partial(surveys, name) for name in ("skewed", "contaminated")},
 }
 LEVELS = {"ordinal": "0,1,2,3"}  # a study may lack a grade

@@ -21,7 +21,7 @@ from ddplang.symbolic.expr import ARGUMENT, Expr, number, substitute
 # Added to each variance, as a share of it, so that equal or nearly equal points can be factored.
 JITTER = 1e-8
 
-_ALWAYS_EXACT, _CHEAP_EXACT, _MOST_EXACT = 40, 600, 3000
+_ALWAYS_EXACT, _QUICK_EXACT, _CHEAP_EXACT, _MOST_EXACT = 40, 200, 600, 3000
 _LADDER = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 400)
 _MOST_KNOTS = 1500
 _WIDTHS, _MANY_POINTS = (2, 5, 8, 12, 16, 20, 25, 30, 45), 20_000
@@ -170,18 +170,13 @@ def _enough(knots: int, points: int) -> float:
 
 
 def choose_basis(domain: Points, points: np.ndarray, evaluator: Evaluator) -> Basis:
-    count, exact = len(points), Basis(np.arange(len(points)))
-    if count <= _ALWAYS_EXACT or (count <= _CHEAP_EXACT and not all(each.known for each in domain.parameters)):
-        return exact
-    reason = "its period is not fixed"
-    if (period := evaluator.number(domain.period)) is not None:
-        ranges = _likely_ranges(domain, points, evaluator)
-        for basis in _approximations(domain, points, ranges, period):
-            if basis:
-                return basis
-        reason = f"neither {_MOST_KNOTS:,} knots nor {_WIDTHS[-1]} neighbours come within {TOLERATED:.0%} of it"
+    count, period = len(points), evaluator.number(domain.period)
+    if period is not None and (basis := next(filter(None, _approximations(domain, points, period, evaluator)), None)):
+        return basis
     if count <= _MOST_EXACT:
-        return exact
+        return Basis(np.arange(count))
+    reason = f"neither {_MOST_KNOTS:,} knots nor {_WIDTHS[-1]} neighbours come within {TOLERATED:.0%} of it"
+    reason = "its period is not fixed" if period is None else reason
     raise DataError(
         f"`{domain.process}` is a Gaussian process at {count:,} distinct points; an exact one takes {_MOST_EXACT:,}, "
         f"and {reason}",
@@ -202,9 +197,16 @@ def _likely_ranges(domain: Points, points: np.ndarray, evaluator: Evaluator) -> 
     return np.array([[each[node] for node in domain.ranges] for each in found])
 
 
-def _approximations(domain: Points, points: np.ndarray, ranges: np.ndarray, period: float) -> Iterator[Basis | None]:
+def _approximations(domain: Points, points: np.ndarray, period: float, evaluator: Evaluator) -> Iterator[Basis | None]:
     """The best first. Each component would keep a value at every point, and a curve needs few knots."""
     count, is_shared_map = len(points), domain.owner[0] is None and len(domain.inputs) > 1
+    is_learnt = not all(each.known for each in domain.parameters)
+    if count <= ((_QUICK_EXACT if domain.owner[0] is None else _CHEAP_EXACT) if is_learnt else _ALWAYS_EXACT):
+        return
+    ranges = _likely_ranges(domain, points, evaluator)
+    if is_learnt and count <= _CHEAP_EXACT:
+        yield by_neighbours(domain, points, ranges, period)
+        return
     ladder = {size: _enough(size, count) for size in _LADDER if 2 * size <= count}
     rough = {_LADDER[-1]: TOLERATED} if count > 2 * _CHEAP_EXACT else {}
     yield _at_knots(domain, points, ranges[0], period, ladder if is_shared_map else ladder | rough)
@@ -229,6 +231,8 @@ def _at_knots(
 
 def _enough_neighbours(width: int, points: int) -> float:
     """The mean error at which to stop. The work grows with the cube of the width, so few points can afford more."""
+    if points <= _CHEAP_EXACT:  # it must be as good as the exact process, and quicker
+        return 0.1 / points if width <= 30 else -np.inf
     is_costly = width >= (20 if 2 * points > _MANY_POINTS else 30)
     return TOLERATED if is_costly else 0.005 * min(points / _MANY_POINTS, 1)
 

@@ -21,13 +21,18 @@ _SPELLINGS = dict.fromkeys(("lon", "long", "lng", "longitude"), "longitude") | d
 _MOST_EXTENTS = 10  # between a survey and the nearest of the sites that are asked for
 
 
+def angle_named(header: str) -> str | None:
+    """Longitude or latitude, if a word of it says so, as in `decimalLatitude` or `LON_DD`."""
+    words = map(str.lower, re.findall(r"[A-Z]?[a-z]+|[A-Z]+", header))
+    return next((_SPELLINGS[word] for word in words if word in _SPELLINGS), None)
+
+
 def _angle_of(design: Design, node: Expr) -> str | None:
     """Longitude or latitude, if a plain column's header says so, or failing that its name."""
     if node.op != "column":
         return None
     name = design.name_of(node)
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", f"{design.columns.headers.get(name, '')} {name}")
-    return next((_SPELLINGS[word] for word in map(str.lower, words) if word in _SPELLINGS), None)
+    return angle_named(design.columns.headers.get(name, "")) or angle_named(name)
 
 
 def _are_beyond(design: Design, node: Expr, angle: str) -> np.ndarray:

@@ -111,8 +111,10 @@ class Samples:
         return Samples(self.layout, trace, np.random.default_rng(0).integers(2**63, size=count), tuple(components))
 
     @staticmethod
-    def joined(parts: Sequence[Samples]) -> Samples:
+    def joined(parts: Sequence[Samples], trace: np.ndarray | None = None) -> Samples:
+        """Their `trace` may be in one piece already."""
         components = tuple(map(np.concatenate, zip(*(part.components for part in parts), strict=True)))
-        trace, keys = np.concatenate([part.trace for part in parts]), np.concatenate([part.keys for part in parts])
+        trace = np.concatenate([part.trace for part in parts]) if trace is None else trace
+        keys = np.concatenate([part.keys for part in parts])
         fields = {index: np.concatenate([part.fields[index] for part in parts]) for index in parts[0].fields}
         return Samples(parts[0].layout, trace, keys, components, fields)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from ddplang.design.sites import angle_named
 from ddplang.diagnostics import UsageError, suggestion
 from ddplang.resources import resource_folder
 
@@ -13,6 +14,8 @@ _COLUMN = re.compile(r"^data (\w+)(\[\])?: \w+\b(?! from)", re.MULTILINE)
 _IF_FALLING = re.compile(r"^(.*)\n#<(.*)$", re.MULTILINE)
 # Where there are further covariates, one that opens with `#=` does so, and one that opens with `#+` is added.
 _IF_ADJUSTED, _ADDED = re.compile(r"^(.*)\n#=(.*)$", re.MULTILINE), re.compile(r"^#\+(.*\n)", re.MULTILINE)
+# Where the headers name longitude and latitude, one that opens with `#@` does so.
+_IF_DEGREES = re.compile(r"^(.*)\n#@(.*)$", re.MULTILINE)
 _COVARIATES = "others"
 _TREND, _ORDINAL = "{ increasing }", ": ordinal\n"
 
@@ -45,7 +48,11 @@ def starter(
         raise UsageError(
             f"there is no template `{name}`; {suggestion(name, sources) or 'choose from ' + ', '.join(sources)}"
         )
+    if name == "spatial" and headers and "replicate" not in headers:
+        name = "survey"
     text = _IF_FALLING.sub(r"\2" if decreasing else r"\1", sources[name])
+    in_degrees = all(angle_named(headers.get(column, "")) for column in ("east", "north"))
+    text = _IF_DEGREES.sub(r"\2" if in_degrees else r"\1", text)
     if adjust is not None:
         if not _ADDED.search(text):
             takers = " and ".join(f"`{each}`" for each, source in sources.items() if _ADDED.search(source))

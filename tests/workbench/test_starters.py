@@ -184,3 +184,12 @@ def test_spatial_with_skewed_values_and_a_wild_one(rng):
     fit = fitted("spatial", y=y, east=east, north=north, replicate=np.repeat(range(25), 12))
     medians = middle(fit.quantile(0.5, at={"east": east[:12], "north": north[:12]}))
     assert medians == pytest.approx(np.median(y.reshape(25, 12), axis=0), rel=0.3)
+
+
+@pytest.mark.parametrize("replicate", [{}, {"replicate": "day"}])
+@pytest.mark.parametrize(("east", "north"), [("x", "y_m"), ("Longitude", "lat")])
+def test_spatial_suits_the_columns_that_are_named(east, north, replicate):
+    source = starter("spatial", {"east": east, "north": north} | replicate)
+    assert ("per replicate" in source, '"km"' in source) == (bool(replicate), north == "lat")
+    table = {"y": [1, 2, 4, 3], east: [179, -179, 178, 179], north: [50, 51, 52, 53], "day": [1, 1, 2, 2]}
+    assert {each.code for each in ddplang.check(source, table)} <= {"not-full-support"}

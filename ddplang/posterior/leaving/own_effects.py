@@ -10,13 +10,11 @@ from ddplang.design.fields import JITTER, Nearest
 from ddplang.ir.domains import Levels, Points
 from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.model import Variable
-from ddplang.native.neighbours import given_the_rest
 from ddplang.plan.factors import prior_factor
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.leaving.integrals import Integrated, Proposal, SharedValues
 from ddplang.posterior.likelihood import left_out_units, unit_terms
 from ddplang.sampler.engine import places_for
-from ddplang.sampler.fields import neighbour_field
 
 
 @dataclass(frozen=True)
@@ -63,6 +61,9 @@ def _given_other_points(fitted: Fitted, owned: Owned, law: GaussianProcess) -> t
     sds = np.empty_like(means)
     parameters = np.hstack(list(map(shared.by_draw, domain.parameters))).astype(float)
     if isinstance(basis := fitted.design.basis(domain), Nearest):
+        from ddplang.native.neighbours import given_the_rest  # these bring in LAPACK
+        from ddplang.sampler.fields import neighbour_field
+
         field, found = neighbour_field(domain, points, basis, 0), np.empty((2, len(points)))
         for draw, setting in enumerate(np.broadcast_to(parameters, (len(values), parameters.shape[1]))):
             given_the_rest(field, setting.copy(), values[draw].copy(), *found)

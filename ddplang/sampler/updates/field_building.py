@@ -16,9 +16,15 @@ from ddplang.sampler.updates.field import DenseUpdate
 from ddplang.sampler.updates.neighbour_field import NeighbourUpdate
 from ddplang.sampler.updates.transport import MOST_NUMBERS, Transport
 from ddplang.sampler.updates.update import Update
+from ddplang.sampler.updates.whitened import Whitened, whitened
 
 
 def field_update(engine: Engine, update: planned.Update, common: dict[str, Any]) -> Update:
+    """Of the process itself, or of what carries it along."""
+    if update.kernel == "whitened":
+        return Whitened(**common, apply=whitened.address)
+    if update.kernel == "transport":
+        return _transport(engine, update, common)
     domain = update.variables[0].domain
     assert isinstance(domain, Points)
     kept = engine.chain.memory.fields[engine.module.inputs.fields.index(domain)]
@@ -27,7 +33,7 @@ def field_update(engine: Engine, update: planned.Update, common: dict[str, Any])
     return DenseUpdate(kept, **common, exact=update.exact)
 
 
-def transport_for(engine: Engine, update: planned.Update, common: dict[str, Any]) -> Transport:
+def _transport(engine: Engine, update: planned.Update, common: dict[str, Any]) -> Transport:
     """Of as many of its numbers as there is room for, from the shortest variables first."""
     variables = sorted(update.variables, key=engine.places.length.__getitem__)
     places = np.concatenate([engine.places.of(each) for each in variables]).astype(np.int64)[:MOST_NUMBERS]
