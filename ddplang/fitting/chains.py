@@ -35,6 +35,7 @@ class Track:
     number: int
     parts: list[Samples] = field(default_factory=list)
     done: int = 0
+    stored: int = 0  # draws that are in the trace of all the chains
     sweeps_a_stretch: float = 1.0
 
     @property
@@ -50,6 +51,7 @@ class Chains:
         self.cores, self.progress, self.deadline = min(cores, len(samplers)), progress, deadline
         for track in self.tracks:
             track.sampler.spare_cores = max(0, (min(cores, core_count()) - 1 - track.number) // len(samplers))
+        self.trace = np.empty((0, 0, 0))  # by chain and draw, so that a wide one is held only once
         self.seconds = {"warmup": 0.0, "sample": 0.0}
         self.on_level: Callable[[int], None] | None = None  # told how far all chains are, whenever they are level
 
@@ -75,12 +77,23 @@ class Chains:
         """Brings every chain to this many kept draws."""
 
         def work(track: Track, count: int) -> None:
-            track.parts.append(track.sampler.draw(count, thin))
+            self._store(track, track.sampler.draw(count, thin))
 
         if self.kept < draws:
+            self.trace = np.empty((len(self.tracks), draws, self.tracks[0].sampler.problem.layout.width))
+            for track in self.tracks:
+                earlier, track.parts, track.stored = track.parts, [], 0
+                for part in earlier:
+                    self._store(track, part)
             self._in_blocks("sample", work, draws, thin)
 
+    def _store(self, track: Track, part: Samples) -> None:
+        room = self.trace[track.number, track.stored : track.stored + len(part)]
+        room[:], track.stored = part.trace, track.stored + len(part)
+        track.parts.append(replace(part, trace=room))
+
     def keep(self, draws: slice) -> None:
+        self.trace = np.empty((0, 0, 0))
         for track in self.tracks:
             track.parts = [track.samples.select(draws)]
             track.done = len(track.samples)
@@ -95,11 +108,8 @@ class Chains:
         parts = [part for track in self.tracks for part in track.parts]
         if first or sum(map(len, parts)) > kept * len(self.tracks):
             return Samples.joined([track.samples.select(slice(first, kept)) for track in self.tracks])
-        whole = Samples.joined(parts)
-        traces = iter(np.split(whole.trace, np.cumsum([len(part) for part in parts])))
-        for track in self.tracks:  # so that a wide trace is held only once
-            track.parts = [replace(part, trace=next(traces)) for part in track.parts]
-        return whole
+        is_full = kept == self.trace.shape[1] > 0
+        return Samples.joined(parts, self.trace.reshape(-1, self.trace.shape[2]) if is_full else None)
 
     def _in_blocks(self, phase: str, work: Callable[[Track, int], None], total: int, thin: int) -> None:
         """For a checkpoint, the chains wait for each other every few seconds."""

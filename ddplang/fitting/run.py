@@ -16,6 +16,7 @@ from ddplang.fitting.chains import Chains, Progress, Stopped
 from ddplang.fitting.convergence import Convergence, Verdict
 from ddplang.fitting.restore import State, restore_all
 from ddplang.fitting.ties import Ties, find_ties, refuse_collapse
+from ddplang.ir.domains import Points
 from ddplang.sampler.engine import places_for
 from ddplang.sampler.growing import stages
 from ddplang.sampler.limits import core_count, require_memory
@@ -30,6 +31,7 @@ _MOST_KEPT, _FEWEST_KEPT = 4000, 500
 _USUAL_NUMBERS = 2e7  # in the draws of all chains; a wide model keeps fewer draws
 _ROWS_IN_WARMUP = 4e6  # in all its sweeps, if a chain comes to it from subsamples
 _RESPONSES_A_ROW = 8  # so many columns of a set cost a sweep as much as a plain row does
+_ROWS_A_POINT = 10  # and a point of a shared Gaussian process at least as much as so many rows
 
 Monitor = Callable[[Samples], Mapping[str, np.ndarray]]
 
@@ -99,6 +101,8 @@ def run(
     began = time.perf_counter()
     rows = problem.design.copies[problem.design.sampled_rows].sum()
     rows *= max(1, sum(bool(each.owner) for each in problem.design.program.responses) // _RESPONSES_A_ROW)
+    shared = (each.domain for each in problem.plan.variables if each.mixture is None)
+    rows += _ROWS_A_POINT * sum(problem.design.size_of(each) for each in shared if isinstance(each, Points))
     # Sweeps of a short table cost less than keeping their results, so it gets more of them.
     thin = 1 if settings.prior_only else settings.thin or int(np.clip(2000 // rows, 1, 10))
     least = np.clip(_ROWS_IN_WARMUP / rows, 160, 600) if stages(problem) else 600

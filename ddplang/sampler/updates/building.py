@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ddplang.design.fields import Nearest
 from ddplang.families.multivariate import ArrayLaw
 from ddplang.ir.domains import Points
 from ddplang.ir.model import Variable
@@ -24,11 +25,8 @@ from ddplang.sampler.updates import slice as slicing
 from ddplang.sampler.updates.block_building import block_for
 from ddplang.sampler.updates.carried import Carried, Shift
 from ddplang.sampler.updates.combined import CombinedTerm, add_combined
-from ddplang.sampler.updates.field_building import field_update, transport_for
-from ddplang.sampler.updates.neighbour_field import NeighbourUpdate
 from ddplang.sampler.updates.newton import SIZE_CLASSES, NewtonBlock
 from ddplang.sampler.updates.update import Focus, Pieces, Scan, Term, Update, in_turn
-from ddplang.sampler.updates.whitened import Whitened
 from ddplang.symbolic.expr import Expr
 
 # A normal block factors a matrix with a row for each coordinate. Coefficients gain more than levels from being drawn
@@ -46,9 +44,9 @@ _MODULES = {
     "normal_inverse_wishart": "normal_inverse_wishart",
     "collapsed": "carried",
     "shift_together": "carried",
-    "whitened": "whitened",
     **dict.fromkeys(("normal_vectors", "inverse_wishart", "wishart"), "arrays"),
 }
+_OF_FIELDS = ("gaussian_field", "transport", "whitened")
 _KNOTS_A_SWEEP = 170
 _SHIFTS = 12  # together they cost less than one draw of a process by neighbours
 
@@ -131,13 +129,20 @@ def _carried(engine: Assembly, update: planned.Update, common: dict[str, Any]) -
         "partner_mixture": engine.mixtures[variable.mixture or 0],
         "partner_site": SHARED if variable.mixture is None else STICKS if variable.in_masses else ATOMS,
     }
-    if update.kernel == "transport":
-        return transport_for(engine, update, common)
+    if update.kernel in _OF_FIELDS:
+        return _of_field(engine, update, common)
     if not update.shift:
-        return (Whitened if update.kernel == "whitened" else Carried)(**common)
+        return Carried(**common)
     shift = _shift_of(engine, *update.shift)
-    common["tries"] = _SHIFTS if isinstance(common["partner"], NeighbourUpdate) else 1
+    is_sparse = isinstance(variable.domain, Points) and isinstance(engine.design.basis(variable.domain), Nearest)
+    common["tries"] = _SHIFTS if is_sparse else 1
     return Shift(**common, shift=shift, shift_start=engine.places.offset[update.shift[0]], shift_count=len(shift))
+
+
+def _of_field(engine: Engine, update: planned.Update, common: dict[str, Any]) -> Update:
+    from ddplang.sampler.updates.field_building import field_update  # it brings in LAPACK
+
+    return field_update(engine, update, common)
 
 
 def _shift_of(engine: Engine, variable: Variable, ratio: Expr) -> np.ndarray:
@@ -193,7 +198,7 @@ def _build(engine: Assembly, update: planned.Update, window: range | None = None
         "places": places,
     }
     module = import_module(f"ddplang.sampler.updates.{_MODULES.get(update.kernel, 'conjugate')}")
-    if update.kernel not in ("gaussian_field", "transport"):  # those choose their own code
+    if update.kernel not in _OF_FIELDS:  # those choose their own code
         common["apply"] = getattr(module, update.kernel).address
     if update.proposal:
         return _newton_block(engine, update, window, common)
@@ -204,7 +209,7 @@ def _build(engine: Assembly, update: planned.Update, window: range | None = None
     if update.partner:
         return _carried(engine, update, common | {"work": np.zeros(work)})
     if update.kernel == "gaussian_field":
-        return field_update(engine, update, common)
+        return _of_field(engine, update, common)
     law = update.parts[0].variable.law
     width = int(engine.design.evaluate(law.length)) if isinstance(law, ArrayLaw) else 1
     if _MODULES.get(update.kernel) == "arrays":
