@@ -33,7 +33,7 @@ def blocks_of(page):
         "joint-models",
         *(
             pytest.param(page, marks=pytest.mark.slow)
-            for page in ("benchmark-doses", "comparing", "effects", "clusters", "regression", "categories")
+            for page in ("benchmark-doses", "comparing", "effects", "clusters", "centres", "regression", "categories")
         ),
     ],
 )
