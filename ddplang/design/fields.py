@@ -250,7 +250,7 @@ def by_neighbours(domain: Points, points: np.ndarray, ranges: np.ndarray, period
 
     alone = [[each is node for each in domain.ranges] for node in dict.fromkeys(domain.ranges)]
     errors = worst(list(ranges))
-    uneven = worst([np.where(own, end, usual) for own in alone for end in (shortest, longest)])
+    uneven = worst([np.choose(own, [usual, end]) for own in alone for end in (shortest, longest)])
     for width in _WIDTHS:
         error = errors[width - 1]
         if max(error, uneven[width - 1] * (width < 30)) <= _enough_neighbours(width, len(points)):

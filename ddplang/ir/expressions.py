@@ -273,7 +273,9 @@ def _comparison(node: tree.Operation, scope: Scope) -> Value:
             same = broadcast(partial(Expr, "is_level", data=named), [group], node, scope)
             return same if node.operator == "==" else broadcast(ONE.__sub__, [same], node, scope)
         if is_group(_entry(group)) and _entry(group).data.ranked and label is not None:
-            ranks = [group if side is group else named_rank(_entry(group), label, node, scope) for side in sides]
+            ranks: list[Any] = [
+                group if side is group else named_rank(_entry(group), label, node, scope) for side in sides
+            ]
             return broadcast(_COMPARISONS[node.operator], ranks, node, scope)
     values = [_per_entry(side, operand, scope) for side, operand in zip(sides, node.operands, strict=True)]
     return broadcast(_COMPARISONS[node.operator], values, node, scope)

@@ -89,7 +89,7 @@ def _with_outer_values(subject: Subject, values: dict[str, Any]) -> dict[str, An
     if not any(column.name in values for column in subject.centres):
         return values
     columns = with_outer_values(subject.design, given_columns(subject.fitted, values)[0], subject.covariates)
-    return values | {name: own[0] for name, own in axis_of(columns).items() if name not in values}
+    return values | {name: next(iter(own)) for name, own in axis_of(columns).items() if name not in values}
 
 
 def cases_of(subject: Subject, by: By, at: Mapping[str, Any] | None, without: Sequence[Column] = ()) -> list[Case]:

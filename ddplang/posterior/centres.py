@@ -38,7 +38,7 @@ def masses_in(fitted: Fitted, design: Design, rows: np.ndarray, index: int, sets
     pinned, found = pinned_units(fitted, design), results_for(fitted, len(rows) * count)
     if fitted.program.mixtures[index].per not in outer_centres(fitted.program, fitted.program.mixtures[index]):
         pinned[index] = np.full(design.size, -1)
-    fields = {"mode": MEMBERSHIP, "target": index, "channels": count, "units": len(rows)}
+    fields: dict[str, object] = {"mode": MEMBERSHIP, "target": index, "channels": count, "units": len(rows)}
     fields |= {"unit_starts": np.arange(len(rows) + 1), "arguments": sets.ravel(), "argument_stride": sets.shape[1]}
     reader = Reader(fitted, design, routine_of(fitted, ZERO), rows, pinned, fields)
     reader.run(weigh_units, len(rows) * count, found.__setitem__)

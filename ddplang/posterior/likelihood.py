@@ -74,7 +74,8 @@ def summed_mixture(fitted: Fitted) -> int:
 
 def left_out_column(program: Program) -> Column | None:
     """The unit that each term of the log likelihood is of, unless that is a row."""
-    return next((each.per for each in (*_innermost(program), *program.latents) if each.per not in (None, ROW)), None)
+    columns = [each.per for each in _innermost(program)] + [each.per for each in program.latents]
+    return next((each for each in columns if each not in (None, ROW)), None)
 
 
 def left_out_units(fitted: Fitted) -> Units:

@@ -245,8 +245,8 @@ def pinned_units(fitted: Fitted, design: Design) -> list[np.ndarray]:
                 pinned = np.where(pinned < 0, -2 - design.by_row(Expr("level_key", per.leaf)).astype(np.int64), pinned)
         found.append(pinned)
     for outer, inner in (pair for nest in fitted.program.nests for pair in reversed(list(pairwise(nest.mixtures)))):
-        units = fitted.problem.units  # a fitted unit lies within one of the outer mixture's, named or not
-        around = units[outer].unit_of_rows(fitted.design.size)[units[inner].rows[units[inner].starts[:-1]]]
+        inside = fitted.problem.units[inner]  # a fitted unit lies within one of the outer mixture's, named or not
+        around = fitted.problem.units[outer].unit_of_rows(fitted.design.size)[inside.rows[inside.starts[:-1]]]
         found[outer] = np.where(found[outer] == -1, np.append(around, -1)[np.maximum(found[inner], -1)], found[outer])
     return found
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from ddplang.ir.combinations import Nest
 from ddplang.native.jit import Entry
@@ -83,8 +84,8 @@ def settle_nests(engine: Assembly) -> None:
     settings = [Setting(engine.plan, mix.index, None) for mix in engine.mixtures]
     for nest in engine.plan.program.nests:
         owners = [setting for setting in settings if setting.index in nest]
-        turns = [(kind, setting) for setting in owners for kind in (ReadOthers, SortUnits)]
-        turns += [*_updates(nest, settings)] * _SETTLING_SCANS
-        for kind, setting in (*turns, *redrawing(engine.plan, settings)):
+        sorting = [(kind, setting) for setting in owners for kind in (ReadOthers, SortUnits)]
+        scans = list(_updates(nest, settings)) * _SETTLING_SCANS
+        for kind, setting in chain(sorting, scans, redrawing(engine.plan, settings)):
             if kind.is_needed(setting):
                 engine.part(kind, setting.index).step()

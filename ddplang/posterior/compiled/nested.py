@@ -134,7 +134,8 @@ class Nested(Nesting):
         program, chosen = engine.plan.program, engine.part(Chosen, 0).slots
         combinations = [engine.part(Combinations, each.index) for nest in program.nests for each in nest.combinations]
         super().__init__(combinations=combinations, combination_count=len(combinations))
-        self.ends = within = Ends(chosen=chosen, opens=np.zeros(TILE), out=np.zeros(TILE))
+        self.ends = Ends(chosen=chosen, opens=np.zeros(TILE), out=np.zeros(TILE))
+        within: Within = self.ends
         engine.mixtures[target].provide(self.ends, sums=np.zeros((1, TILE)))
         for index in reversed(program.outermost_first):
             nest = program.nest_of(index)

@@ -120,7 +120,7 @@ def _in_turn(pieces: list[Update]) -> Update:
     )
 
 
-def _carried(engine: Assembly, update: planned.Update, common: dict[str, Any]) -> Carried:
+def _carried(engine: Assembly, update: planned.Update, common: dict[str, Any]) -> Update:
     assert update.partner
     variable = update.partner.variables[0]
     common |= {
@@ -178,7 +178,7 @@ def terms_of(engine: Engine, terms: Sequence[factors.Term]) -> list[Term]:
 
 def _term(engine: Engine, term: factors.Term) -> Term:
     index, routine = term.site.mixture or 0, engine.address(term.routine) if term.routine else 0
-    fields = {"routine": routine, "site": term.site.where, "kind": term.site.kind}
+    fields: dict[str, Any] = {"routine": routine, "site": term.site.where, "kind": term.site.kind}
     fields |= {"mixture": engine.mixtures[index], "masses": (masses := _partition_law(engine, index))}
     if index in engine.plan.links:
         return CombinedTerm(**fields, combinations=masses, elsewhere=add_combined.address)
