@@ -28,6 +28,7 @@ _FRESH_TAG = 100  # of an index that nothing else has
 class Gradients:
     locations: tuple[Variable, ...]
     shared: tuple[Variable, ...]
+    indicators: dict[Variable, Variable]  # of the slabs among the locations
     of_rows: tuple[Routine, ...]  # for each kind of component
     of_locations: Routine  # of their prior
     of_shared: Routine
@@ -132,4 +133,6 @@ def gradients_of(
         )
         for site, terms in zip(wanted, factors, strict=True)
     )
-    return Gradients(tuple(locations), tuple(shared), tuple(of_rows), of_locations, of_shared)
+    spiked = (each for each in posterior.program.drawn if each.variable in locations)
+    indicators = {each.variable: each.indicator for each in spiked if each.indicator}
+    return Gradients(tuple(locations), tuple(shared), indicators, tuple(of_rows), of_locations, of_shared)

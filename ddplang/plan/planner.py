@@ -264,7 +264,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
         collapsible=collapsible(locations, pairs, rolled),
         indicators=indicators,
         walkers=tuple(walkers),
-        gradients=gradients_of(mixture, posterior, slabs, walkers) if urn else None,
+        gradients=gradients_of(mixture, rolled, *map(rolling.whole_variables, (slabs, walkers))) if urn else None,
         covariates=frozenset(
             column for each in of_locations for node in each.inputs for column in node.sources("column")
         ),

@@ -201,6 +201,10 @@ class Rolling:
     def variables(self, written: Sequence[Variable]) -> list[Variable]:
         return list(dict.fromkeys(self.vector_of.get(each, each) for each in written))
 
+    def whole_variables(self, written: Sequence[Variable]) -> list[Variable]:
+        """Without the vectors that have other members too."""
+        return [each for each in self.variables(written) if set(self.members.get(each, ())) <= set(written)]
+
     def expression(self, written: Expr) -> Expr:
         """With a loop in place of its terms, in each sum that has all of them."""
         rolled: dict[Expr, Expr] = {}

@@ -16,7 +16,7 @@ from ddplang.symbolic.expr import ONE, ZERO, log, log1m, walk
 
 
 def walkers_of(posterior: Posterior) -> list[Variable]:
-    """The shared numbers that and cuts that enter the rows, and otherwise only the priors of others of those."""
+    """The shared numbers and cuts that enter the rows, and otherwise only the priors of others of those."""
 
     def can_walk(variable: Variable) -> bool:
         factors = posterior.touching([variable])

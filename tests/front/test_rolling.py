@@ -47,7 +47,7 @@ def test_a_sum_may_have_hundreds_of_terms():
 
 def test_the_variables_are_those_that_were_written_and_each_has_a_place_of_its_own():
     plan = model(6, prior="b@ ~ Spike(0, 0.5, Normal(0, 1))").sampler_plan
-    places = place(plan.placed, 1, lambda _: 0, plan.rolling)
+    places = place(plan.placed, 1, lambda _: 0, plan.rolling, plan.links)
     assert [each.name for each in plan.variables][:4] == ["a", "b2.on", "b2", "b3.on"]
     assert sorted(places.offset[each] for each in plan.variables) == list(range(2, places.width[0]))
     for vector, members in plan.rolling.members.items():

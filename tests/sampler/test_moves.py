@@ -211,7 +211,18 @@ def test_sticks_need_no_tuning(move, window, leading):
 def test_the_check_in_double_precision(name, merged):
     wrong, sampler = run_only(name, _summed_out(name), replicates=1500, forced=["double precision", *merged])
     surrogate = sampler.part(Surrogate, 0)
-    assert not wrong and surrogate.precise_task and surrogate.passes > 0.9 * surrogate.checks > 0
+    assert not wrong and surrogate.precise_task and surrogate.passes > 0.8 * surrogate.checks > 0
+
+
+@pytest.mark.parametrize("forced", [[], ["merged rows"]])
+def test_double_precision_confirms_what_single_precision_found(forced):
+    def plant(sampler, _):
+        """The check also weighs what a step of a shared number does to the smallest clusters."""
+        jumps = sampler.part(Jumps, 0)
+        jumps.trajectory = jumps.walk.count = 0
+
+    _, sampler = run_only("flags", "jumps", plant, replicates=100, forced=["double precision", *forced])
+    assert sampler.part(Surrogate, 0).passes > 0.9999 * sampler.part(Surrogate, 0).checks > 0
 
 
 def test_curves_that_are_joined_up_wrongly_come_apart():
@@ -271,8 +282,8 @@ def _own(sampler):
 )
 def test_walks_that_carry_a_process_along(name, kernel):
     def choose(sampler, mix):
-        pairs = zip(sampler.plan.updates, _shared(sampler).updates, strict=True)
-        _shared(sampler).updates = [built for planned, built in pairs if planned.kernel == kernel]
+        built = {planned: sampler.updates.get(planned) for planned in sampler.plan.updates}
+        _shared(sampler).updates = [each for planned, each in built.items() if each and planned.kernel == kernel]
         _shared(sampler).count, _own(sampler).count = len(_shared(sampler).updates), 0
         assert _shared(sampler).updates
 

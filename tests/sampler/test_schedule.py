@@ -59,7 +59,7 @@ def test_the_data_decide_some_moves(points, scans):
 @pytest.mark.filterwarnings("ignore::ddplang.DdpWarning")
 def test_merged_rows_and_surrogates_run_the_moves_that_are_explained(monkeypatch):
     rng = np.random.default_rng(0)
-    data = {"arm": ["low", "mid", "high"] * 300, "z": [0, 1] * 450, "y": np.round(rng.normal(size=900) * 1.5)}
+    data = {"arm": ["low", "mid", "high"] * 300, "z": [0, 1] * 450, "y": np.round(rng.normal(size=900) * 1.5, 1)}
     explained = [turn.kind for turn in Schedule(compiled(ORDERED).sampler_plan).turns]
     for least_copies in (1, np.inf):
         monkeypatch.setattr(alike, "LEAST_COPIES", least_copies)

@@ -20,12 +20,18 @@ mixture G {} {{
 }}
 kernel y ~ Poisson(exp(a + eta + f(x)))
 """
-MODELS = SOURCES | {"linear": _LINEAR.format(""), "linear by unit": _LINEAR.format("per u")}
-NAMES = [
-    "urn",
-    "head and discount",
-    *(pytest.param(name, marks=pytest.mark.slow) for name in ("ordered", "random finite", "linear", "linear by unit")),
-]
+_WRITTEN_OUT = f"""
+data y, x, t: real
+{"; ".join(f"c{k} ~ Normal(0, 0.3)" for k in range(5))}
+mixture G {{
+  locations {{ {"; ".join(f"b{k} ~ Spike(0, 0.3, Normal(0, 0.5))" for k in range(5))} }}
+  masses dirichlet(1)
+}}
+kernel y ~ Normal({" + ".join(f"b{k} * Phi(x - {k / 4}) + c{k} * logistic(t - {k / 4})" for k in range(5))}, 1)
+"""
+MODELS = SOURCES | {"linear": _LINEAR.format(""), "linear by unit": _LINEAR.format("per u"), "rolled": _WRITTEN_OUT}
+_SLOW = ("ordered", "random finite", "linear", "linear by unit", "rolled")
+NAMES = ["urn", "head and discount", *(pytest.param(name, marks=pytest.mark.slow) for name in _SLOW)]
 
 
 def run_alone(name, replicates, leapfrog=0.25, forced=(), plant=None):

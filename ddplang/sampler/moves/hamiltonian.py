@@ -88,7 +88,7 @@ class Hamiltonian(Struct):
     def __init__(self, engine: Assembly, on: SummedUrn, walk: SharedWalk) -> None:
         plan, index = engine.plan.mixtures[on.mix.index], on.mix.index
         assert (gradients := plan.gradients)
-        own, shared = Metric(engine, gradients.locations, plan.indicators), Metric(engine, gradients.shared, {})
+        own, shared = Metric(engine, gradients.locations, gradients.indicators), Metric(engine, gradients.shared, {})
         engine.parts[Metric, 2 * index], engine.parts[Metric, 2 * index + 1] = own, shared
         super().__init__(on=on, walk=walk, own=own, shared=shared, of_rows=engine.addresses(gradients.of_rows))
         self.of_locations, self.of_shared = map(engine.address, (gradients.of_locations, gradients.of_shared))
