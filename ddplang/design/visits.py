@@ -81,10 +81,15 @@ class Visits:
             order[first : first + len(own)] = first + own
         return patterns, pattern_of, order
 
+    def regions(self) -> tuple[np.ndarray, np.ndarray]:
+        """A few places that span all, in units of their extent; and which of them each visit is nearest to."""
+        distinct, place_of = np.unique(_unitless(self.places), axis=0, return_inverse=True)
+        marks = distinct[spread_out(distinct, min(_MARKS, self.sizes.max(), len(distinct)))]
+        return marks, np.argmin([((distinct - mark) ** 2).sum(axis=1) for mark in marks], axis=0)[place_of.ravel()]
+
     def profiles(self, values: np.ndarray) -> np.ndarray:
-        """From some numbers by visit: for each visit, its replicate's nearest to each of a few places that span all."""
-        scaled = _unitless(self.places)
-        marks = scaled[spread_out(scaled, min(_MARKS, self.sizes.max()))]
+        """From some numbers by visit: for each visit, its replicate's nearest to each of those few places."""
+        scaled, marks = _unitless(self.places), self.regions()[0]
         nearest = [
             first + ((scaled[first:last, None] - marks) ** 2).sum(axis=2).argmin(axis=0)
             for first, last in pairwise(self.starts)

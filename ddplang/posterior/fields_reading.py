@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,6 @@ from ddplang.sampler.targets.field_particles import Particles, run_particles
 
 _FREE_KNOTS = 64  # of a new replicate; its other places are drawn as the new points of any process are
 _NUMBERS_A_CALL = 1 << 20
-_PARTICLES = 32
 _WAVES_TAG = 1 << 20
 
 
@@ -96,16 +96,12 @@ def _by_visit(design: Design, mixture: Mixture, rows: np.ndarray) -> tuple[np.nd
     return rows[order], Visits.of(design, mixture, rows[firsts]), visit_of[order]
 
 
-def _fitted_replicates(fitted: Fitted, mixture: Mixture, visits: Visits) -> list[int]:
-    known = {label: replicate for replicate, label in enumerate(fitted.problem.visits[mixture.index].labels)}
-    return [known.get(label, -1) for label in visits.labels]
-
-
 def following(fitted: Fitted, design: Design, mixture: Mixture, rows: np.ndarray) -> tuple[FieldsReading, np.ndarray]:
     """It gives the slot of one row for each visit among these rows. With it comes that visit, by row of the design."""
     rows, visits, visit_of = _by_visit(design, mixture, rows)
     groups, by_row = [], np.full(design.size, -1)
-    for k, replicate in enumerate(_fitted_replicates(fitted, mixture, visits)):
+    known = {label: replicate for replicate, label in enumerate(fitted.problem.visits[mixture.index].labels)}
+    for k, replicate in enumerate(known.get(label, -1) for label in visits.labels):
         asked = visits.of_replicate(k)
         seen = fitted.problem.visits[mixture.index].of_replicate(replicate) if replicate >= 0 else asked[:_FREE_KNOTS]
         places = np.concatenate([seen, asked])
@@ -118,18 +114,17 @@ def following(fitted: Fitted, design: Design, mixture: Mixture, rows: np.ndarray
     return FieldsReading(fitted, mixture, visits.rows, groups, follow_fields), by_row
 
 
-def weighing(fitted: Fitted, mixture: Mixture, rows: np.ndarray) -> FieldsReading:
-    """It gives the log likelihood of each replicate. These must be all of their sampled rows."""
+def weighing(fitted: Fitted, mixture: Mixture, rows: np.ndarray, count: int) -> FieldsReading:
+    """It gives each replicate's log likelihood, by so many particles. These must be all of their sampled rows."""
     rows, visits, visit_of = _by_visit(fitted.design, mixture, rows)
     (patterns, pattern_of, order), groups = visits.patterns(), []
     positions, bounds = np.argsort(order), np.searchsorted(visit_of, visits.starts)
-    for k, replicate in enumerate(_fitted_replicates(fitted, mixture, visits)):
-        first, last = visits.starts[k : k + 2]
+    for k, (first, last) in enumerate(pairwise(visits.starts)):
         point_of = positions[visit_of[bounds[k] : bounds[k + 1]]] - first
-        groups.append(Group(replicate, patterns[pattern_of[k]], order[first:last] - first, point_of))
+        groups.append(Group(-1, patterns[pattern_of[k]], order[first:last] - first, point_of))
 
     def entry(stored: StoredFields, first: int, last: int, out: np.ndarray) -> None:
-        particles = Particles(count=_PARTICLES, levels=np.zeros(visits.sizes.max(), int))
+        particles = Particles(count=count, is_guided=True, levels=np.zeros(visits.sizes.max(), int))
         weigh_replicates(stored, first, last, out, particles, run_particles.address)
 
     return FieldsReading(fitted, mixture, rows, groups, entry)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ddplang.sampler.moves import standard
 from ddplang.sampler.moves.allocation import Allocation
 from ddplang.sampler.moves.field_dynamics import FieldDynamics
+from ddplang.sampler.moves.field_search import SearchFields
 from ddplang.sampler.moves.field_swaps import SwapFields
 from ddplang.sampler.moves.fresh_fields import FreshFields
 from ddplang.sampler.moves.gibbs import RedrawMasses, UpdateLocations, UpdateShared, UpdateSticks
@@ -16,7 +17,7 @@ from ddplang.sampler.moves.shifted_sticks import ShiftSticks
 IN_PLACE_OF: dict[type[Move], tuple[type[Move], ...]] = {
     Allocation: (FreshFields, FieldDynamics),
     UpdateSticks: (ShiftSticks, UpdateSticks),
-    SwapLabels: (SwapFields,),
+    SwapLabels: (SwapFields, SearchFields),
 }
 # These leave every visit in its component, and know the masses only through their interface.
 _GIVEN_COMPONENTS = (

@@ -25,11 +25,14 @@ def _matern(rng: np.random.Generator, sites: np.ndarray, reach: float, *shape: i
     return rng.multivariate_normal(np.zeros(len(sites)), (1 + distances) * np.exp(-distances), shape, method="cholesky")
 
 
-def fronts(rng: np.random.Generator, sites: int = 30, days: int = 60) -> Columns:
-    """Three air masses. The mild one is commonest in the west; where it is not, the cold one rules the north."""
+def fronts(rng: np.random.Generator, sites: int = 30, days: int = 60, tilt: float = 1) -> Columns:
+    """Three air masses. The mild one is commonest in the west; where it is not, the cold one rules the north.
+
+    With a `tilt` of 0, the masses are the same everywhere.
+    """
     where = rng.uniform(0, 100, (sites, 2)).round(1)
     surfaces = np.array([[12], [8], [15]]) + 1.5 * _matern(rng, where, 50, 3)
-    thresholds = np.array([(40 - where[:, 0]) / 50, (where[:, 1] - 50) / 50])
+    thresholds = tilt * np.array([(40 - where[:, 0]) / 50, (where[:, 1] - 50) / 50])
     takes = _matern(rng, where, EXTENT, days, 2) < thresholds
     air = np.where(takes.any(axis=1), takes.argmax(axis=1), 2)
     temperature = rng.normal(surfaces[air, np.arange(sites)], NOISE).round(2)

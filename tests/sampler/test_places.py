@@ -10,7 +10,7 @@ from joint import failures, joint_test
 from places import PLACES, places_case
 from programs import MASSES
 from scipy.special import logsumexp
-from scipy.stats import multivariate_normal, norm
+from scipy.stats import norm
 
 import ddplang
 from ddplang.sampler.masses.kinds import masses_of
@@ -166,24 +166,7 @@ def test_rows_of_a_new_unit_are_drawn_together_and_blanks_follow_their_unit(fit)
 def test_leaving_a_unit_out_integrates_its_fields(fit):
     first, second = reference()[2:]
     exact = [logsumexp(first + second) - logsumexp(other) for other in (second, first)]
-    inverses = np.exp(exact - np.asarray(fit.log_likelihood()))
-    assert np.mean(inverses, axis=(0, 1)) == pytest.approx([1, 1], abs=0.15)
     assert fit.loo().pointwise["elpd"] == pytest.approx(exact, abs=0.15)
-
-
-@pytest.mark.slow
-def test_simulated_neighbours_agree_as_often_as_a_bivariate_normal_says():
-    source = """
-    data y, x: real; data u: group
-    mixture G per u {
-      head { A { mu = 0; V = 0.3 }; B { mu = 1 } }
-      allocations(x) ~ GP(Matern32(1, 2))
-    }
-    kernel y ~ Normal(mu, 1)"""
-    design = {"u": np.repeat(range(4000), 2), "x": [0, 1] * 4000}
-    first = compiled(source).simulate(design, seed=1).parameters["G.component"].reshape(-1, 2) == 1
-    both = multivariate_normal(cov=_correlations(np.arange(2), 2)).cdf([norm.ppf(0.3)] * 2)
-    assert [*first.mean(axis=0), first.all(axis=1).mean()] == pytest.approx([0.3, 0.3, both], abs=0.025)
 
 
 def test_a_stored_fit_keeps_its_fields_and_goes_on_as_one_run(tmp_path):

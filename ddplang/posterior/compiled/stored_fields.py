@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.native.heap import borrow, release
+from ddplang.native.heap import release
 from ddplang.native.jit import Entry, invoke, shifted, stack
 from ddplang.native.matrices import copy, fill, sum_of
 from ddplang.native.memory import Field
@@ -62,9 +62,6 @@ class StoredFields(Struct):
         invoke(self.ranges, self.mix.chain.memory, 0, self.mix.data.table, 0, 0, parameters)
         return tune(self.fields[group], parameters)
 
-    def depth_of(self, group: int) -> int:
-        return int(self.depths[self.replicates[group]]) if self.replicates[group] >= 0 else 0
-
     def key_of(self, group: int) -> int:
         """A fitted replicate has the same fields in every call."""
         key = fold(self.request.stored[self.mix.index].key, _FIELDS_TAG)
@@ -75,7 +72,7 @@ class StoredFields(Struct):
     def find_values(self, group: int, level: int, out: Floats) -> None:
         field, replicate = self.fields[group], self.replicates[group]
         out[0] = NAN
-        if level < self.depth_of(group):
+        if replicate >= 0 and level < self.depths[replicate]:
             visits = self.fitted_starts[replicate + 1] - self.fitted_starts[replicate]
             kept = shifted(self.depths, self.offsets[replicate] + level * visits)
             for knot in range(field.knots):
@@ -121,7 +118,7 @@ class StoredFields(Struct):
     def levels_needed(self, group: int) -> int:
         """The visits that pass so many go to the null component if there is one, and otherwise to the next."""
         mix, depth, beyond = self.mix, self.mix.used - 1, 0.0
-        while depth > self.depth_of(group):
+        while depth > 0:
             beyond += sum_of(self.by_slot[mix.order[depth - mix.has_null]], self.fields[group].knots)
             if beyond > _MOST_BEYOND:
                 break
@@ -129,14 +126,10 @@ class StoredFields(Struct):
         return depth
 
     def log_likelihood(self, group: int, particles: Particles, run: int) -> float:
-        mix, size, replicate = self.mix, self.tuned(group).knots, self.replicates[group]
+        mix, size = self.mix, self.tuned(group).knots
         self.tabulate(group)
         depth, reach = self.levels_needed(group), stack(size)
-        room = borrow(3 * (depth + 1) * size)
-        particles.thresholds, particles.scores = room, shifted(room, (depth + 1) * size)
-        particles.values = shifted(room, 2 * (depth + 1) * size)
-        particles.field, particles.depth, particles.is_held = self.fields[group], depth, replicate >= 0
-        particles.key = fold(self.key_of(group), _FIELDS_TAG)
+        room = particles.lay_out(self.fields[group], depth, self.key_of(group))
         fill(reach, size, 1.0)
         for level in range(depth + 1):
             masses = self.by_slot[mix.order[mix.used - 1 if mix.has_null and level == depth else level]]
@@ -145,12 +138,6 @@ class StoredFields(Struct):
                 stick = masses[j] / reach[j] if masses[j] < reach[j] else 1.0
                 particles.thresholds[level * size + j] = min(max(ndtri(stick), -FAR), FAR)
                 reach[j] -= masses[j]
-            if level < depth and replicate >= 0:
-                self.find_values(group, level, shifted(particles.values, level * size))
-        for j in range(size if replicate >= 0 else 0):
-            visit = self.fitted_starts[replicate] + self.knot_visits[group][j]
-            slot = int(self.request.stored[mix.index].positions[visit])
-            particles.levels[j] = mix.position_of(slot)
         found = invoke(run, particles)
         release(room)
         return found if found > -1e99 or np.isnan(found) else -INF

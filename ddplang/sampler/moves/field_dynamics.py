@@ -22,12 +22,16 @@ import numpy as np
 from ddplang.native.covariances import add_multiple
 from ddplang.native.fields import colour
 from ddplang.native.jit import choose, helper, shifted
-from ddplang.native.matrices import copy, dot
+from ddplang.native.matrices import copy
 from ddplang.native.random import draw_normals
 from ddplang.native.special import INF
 from ddplang.native.structs import Floats, Ints
+from ddplang.sampler.adapt import SHORT_TABLE, Phase
+from ddplang.sampler.moves.gibbs import UpdateShared
+from ddplang.sampler.moves.move import Move
 from ddplang.sampler.moves.replicates import ByReplicate
 from ddplang.sampler.problem import Assembly
+from ddplang.sampler.targets.field_guide import correlations_of
 
 _MOST_MEETINGS, _MEETINGS_A_VISIT = 100, 20
 # Two close visits on different sides leave a narrow gap, in which only a short path ends in time.
@@ -72,15 +76,16 @@ class FieldDynamics(ByReplicate):
         self.correlations, self.versions = [np.zeros(each.knots**2) for each in patterns], np.full(len(patterns), -1)
         self.room, self.old_levels = np.zeros(5 * longest), np.zeros(longest, int)
 
+    def spares(self, phase: Phase) -> dict[type[Move], float]:
+        """Among many visits, the small components are the slowest to mix, and a new range is the dearest step."""
+        return {UpdateShared: 0.5} if phase is Phase.SETTLED and self.mix.units >= SHORT_TABLE else {}
+
     def correlation(self) -> Floats:
-        pattern, field, size = self.latent.pattern_of[self.replicate], self.field, self.size
-        matrix = self.correlations[pattern]
-        for i in range(size if self.versions[pattern] != field.version else 0):
-            for j in range(i + 1):
-                entry = dot(shifted(field.factor, i * size), shifted(field.factor, j * size), j + 1)
-                matrix[i * size + j] = matrix[j * size + i] = entry
-        self.versions[pattern] = field.version
-        return matrix
+        pattern = self.latent.pattern_of[self.replicate]
+        if self.versions[pattern] != self.field.version:
+            self.versions[pattern] = self.field.version
+            correlations_of(self.field, self.correlations[pattern])
+        return self.correlations[pattern]
 
     def travel(self, level: int) -> bool:
         chain, size, matrix, levels = self.chain, self.size, self.correlation(), shifted(self.latent.levels, self.first)

@@ -12,7 +12,7 @@ from __future__ import annotations
 from typing import ClassVar
 
 from ddplang.native.special import NAN
-from ddplang.sampler.adapt import Phase
+from ddplang.sampler.adapt import SHORT_TABLE, Phase
 from ddplang.sampler.moves.labels import SwapLabels
 from ddplang.sampler.moves.move import Effects, Setting, Value
 from ddplang.sampler.problem import Assembly
@@ -33,7 +33,8 @@ class SwapFields(SwapLabels):
         return Effects(setting.own(Value.WEIGHTS), set(), set())
 
     def wanted_rate(self, phase: Phase, most: float) -> float:
-        return 0.5
+        """Among many visits only the smallest components can change places."""
+        return 0.5 if phase is Phase.SEARCH or self.mix.units < SHORT_TABLE else 0.125
 
     def fill_second(self, level: int) -> None:
         latent, uniforms = self.latent, self.latent.uniforms[self.mix.order[level + 1]]

@@ -14,11 +14,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from ddplang.native.heap import borrow, release
+from ddplang.native.heap import release
 from ddplang.native.jit import invoke, shifted
 from ddplang.native.matrices import copy
 from ddplang.native.special import INF
-from ddplang.sampler.adapt import SHORT_TABLE, Phase
+from ddplang.sampler.adapt import Phase
 from ddplang.sampler.moves.replicates import ByReplicate
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.targets.field_particles import Particles, run_particles
@@ -27,24 +27,19 @@ _PARTICLES = 8
 _DEEPER = 0.4  # the chance of each further level
 
 
-class FreshFields(ByReplicate):
+class Filtering(ByReplicate):
     particles: Particles
     run: int
 
-    title: ClassVar[str] = "particle Gibbs"
-    reason: ClassVar[str] = "a whole unit can then change its components at once"
-
-    def __init__(self, engine: Assembly, index: int) -> None:
+    def __init__(self, engine: Assembly, index: int, **settings: int) -> None:
         super().__init__(engine, index)
-        self.particles = Particles(count=_PARTICLES, is_held=True, levels=np.zeros(self.latent.longest, int))
+        self.particles = Particles(levels=np.zeros(self.latent.longest, int), **settings)
         self.run = run_particles.address
 
-    def wanted_rate(self, phase: Phase, most: float) -> float:
-        return 1 if phase is Phase.SEARCH else 0.5 if self.mix.units < SHORT_TABLE else 0.2
-
-    def redraw(self, depth: int) -> None:
+    def filter(self, depth: int) -> float:
+        """Of the open replicate. The caller releases the particles' thresholds."""
         particles, levels, size = self.particles, shifted(self.latent.levels, self.first), self.size
-        particles.field, particles.depth, particles.key = self.field, depth, self.chain.next_key()
+        particles.lay_out(self.field, depth, self.chain.next_key())
         is_whole = depth == self.latent.last  # then the visits that pass all the fields have one component
         for level in range(depth):
             copy(self.values(level), shifted(particles.values, level * size), size)
@@ -52,30 +47,51 @@ class FreshFields(ByReplicate):
                 particles.thresholds[level * size + j] = self.threshold(j, level)
                 particles.scores[level * size + j] = self.score(j, level) if is_whole or levels[j] < depth else -INF
         for j in range(size):
-            particles.scores[depth * size + j] = (
-                self.score(j, depth) if is_whole else -INF if levels[j] < depth else 0.0
-            )
+            rest = -INF if levels[j] < depth else 0.0
+            particles.scores[depth * size + j] = self.score(j, depth) if is_whole else rest
         copy(levels, particles.levels, size)
-        invoke(self.run, particles)
-        for level in range(depth):
+        return invoke(self.run, particles)
+
+    def open_to(self, replicate: int, depth: int) -> bool:
+        return self.open(replicate) and self.reveal(depth - (depth < self.latent.last))
+
+
+class FreshFields(Filtering):
+    title: ClassVar[str] = "particle Gibbs"
+    reason: ClassVar[str] = "a whole unit can then change its components at once"
+
+    def __init__(self, engine: Assembly, index: int) -> None:
+        super().__init__(engine, index, count=_PARTICLES, is_held=True)
+
+    def wanted_rate(self, phase: Phase, most: float) -> float:
+        """It is seldom made where the present fields mostly win, since the dynamics then do as well."""
+        if phase is Phase.SETTLED:
+            return float(np.clip(self.share**2, 0.04, 0.5))
+        return 0.5 if phase is Phase.SEARCH else 0.1
+
+    def adopt(self) -> bool:
+        """Returns whether the particle has shared no past with the present fields."""
+        particles, levels, size = self.particles, shifted(self.latent.levels, self.first), self.size
+        is_new = particles.depth > 0 and abs(particles.values[0] - self.values(0)[0]) > 1e-6
+        for level in range(particles.depth):
             copy(shifted(particles.values, level * size), self.values(level), size)
         for j in range(size):
-            levels[j] = particles.levels[j] if particles.levels[j] < depth else max(levels[j], depth)
+            picked = particles.levels[j]
+            levels[j] = picked if picked < particles.depth else max(levels[j], picked)
+        release(particles.thresholds)
+        return is_new
 
     def step(self) -> float:
-        latent, particles = self.latent, self.particles
+        latent, renewed = self.latent, 0
         self.begin()
         depth = self.mix.heads + (latent.sticks.leading if latent.has_tail else 0)
         while self.chain.uniform() < _DEEPER:
             depth += 1
         depth = min(depth, latent.last)
-        width = (depth + 1) * latent.longest
-        room = borrow(3 * width)
-        particles.thresholds, particles.scores, particles.values = room, shifted(room, width), shifted(room, 2 * width)
         for replicate in range(latent.replicates):
-            if self.open(replicate) and self.reveal(depth - (depth < latent.last)):
-                self.redraw(depth)
+            if self.open_to(replicate, depth):
+                self.filter(depth)
+                renewed += self.adopt()
                 self.close()
-        release(room)
         self.finish()
-        return 1.0
+        return renewed / latent.replicates

@@ -21,7 +21,7 @@ from ddplang.sampler.problem import Assembly
 from ddplang.sampler.targets.latent_fields import LatentFields
 
 # Differences of log likelihoods must stay numbers even at a start that the data rule out.
-_IMPOSSIBLE = -1e100
+IMPOSSIBLE = -1e100
 
 
 class ByReplicate(Move):
@@ -87,7 +87,7 @@ class ByReplicate(Move):
                 mix.unit_terms(slot, mix.data, first + start, stop, shifted(self.by_unit, start))
             for j in range(size):
                 score = self.by_unit[latent.visit_of[first + j] - first]
-                self.scores[slot][j] = choose(score > _IMPOSSIBLE, min(score, -_IMPOSSIBLE), _IMPOSSIBLE)
+                self.scores[slot][j] = choose(score > IMPOSSIBLE, min(score, -IMPOSSIBLE), IMPOSSIBLE)
         return not self.chain.halted
 
     def score(self, j: int, level: int) -> float:

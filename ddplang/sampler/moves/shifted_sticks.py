@@ -112,7 +112,7 @@ class ShiftSticks(Move):
 
     def spares(self, phase: Phase) -> dict[type[Move], float]:
         """A stick's own updates are still the quicker where few visits tell of it."""
-        return {UpdateSticks: 0.34}
+        return {UpdateSticks: 0.125 if phase is Phase.SETTLED and self.share > 0.5 else 0.5}
 
     def gather(self, level: int) -> None:
         latent, cells = self.latent, self.latent.cell_count
