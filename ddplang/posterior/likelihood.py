@@ -19,8 +19,9 @@ from ddplang.posterior.compiled.loading import ALLOCATION, LOG_MEAN
 from ddplang.posterior.compiled.reading import weigh_units
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.points import axis_of, pinned_units
-from ddplang.posterior.reader import Reader, results_for, routine_of
+from ddplang.posterior.reader import Reader, routine_of
 from ddplang.posterior.replicas import Replicas, fitted_sites
+from ddplang.posterior.replicate_terms import replicate_terms
 from ddplang.posterior.results import Axis, Draws
 from ddplang.sampler.limits import require_memory
 from ddplang.sampler.samples import SUMMARY
@@ -117,29 +118,12 @@ def _over_units(fitted: Fitted, index: int, mode: int, units: Units, routine: Ro
     return results
 
 
-def _over_replicates(fitted: Fitted, mixture: Mixture, units: Units) -> np.ndarray:
-    """Under `allocations`, an estimate for each unit. Its inverse is unbiased, which is what leaving it out needs."""
-    from ddplang.posterior.fields_reading import weighing
-
-    require_responses(fitted)
-    if fitted.problem.plan.completed.unobserved:
-        raise UsageError(
-            "under `allocations`, a unit's likelihood is not built for latent draws or for blank covariates; "
-            "compare such models by `predict` on rows that were held out"
-        )
-    reading, pinned = weighing(fitted, mixture, units.rows), pinned_units(fitted, fitted.design)
-    pinned[mixture.index] = np.full(fitted.design.size, -1)
-    fields, results = {"mode": LOG_MEAN, "target": mixture.index}, results_for(fitted, units.count)
-    reader = Reader(fitted, fitted.design, row_likelihood(fitted), reading.rows, pinned, fields)
-    reader.run(reading, units.count, results.__setitem__)
-    return results
-
-
 def _terms(fitted: Fitted, units: Units, whole: Fitted) -> np.ndarray:
     """The units are those of the `whole` fit, which has every row of the table."""
     index, program, design = summed_mixture(fitted), fitted.problem.plan.completed, fitted.design
     if index in fitted.problem.visits:
-        return _over_replicates(fitted, program.mixtures[index], units)
+        require_responses(fitted)
+        return replicate_terms(fitted, program.mixtures[index], units, row_likelihood(fitted))
     if entering(program):
         seen = routine_of(fitted, log_seen(program))
         return _over_units(fitted, index, LOG_MEAN, units) - _over_units(fitted, index, LOG_MEAN, units, seen)
