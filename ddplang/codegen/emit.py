@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import TypeVar
 
 from ddplang.codegen.arrays import EXTRA_CHANNELS, ArrayWriter
+from ddplang.codegen.by_unit import common_to_units
 from ddplang.codegen.layout import COPIES, numbered
 from ddplang.codegen.tiled import by_tiles
 from ddplang.codegen.writer import REDUCTIONS
@@ -83,16 +84,14 @@ class Emitter(ArrayWriter):
         agree = " and ".join(f"all_equal({column}, {size})" for column in self._key_columns(nodes))
         return self._pointer(f"1 if {agree} else {size}", "distinct") if agree else None
 
-    def _stage(self, nodes: Sequence[Expr], distinct: str | None = None) -> list[str]:
+    def _stage(self, nodes: Sequence[Expr], count: str | None = None) -> list[str]:
         """Works these out in a loop of their own, as a gather or a scatter would keep its loop scalar."""
         rooms = [self._room(TILE, "staged") for _ in nodes]
         if nodes:
-            with self._loop("rows", nodes, distinct):
+            with self._loop("rows", nodes, count):
                 for room, node in zip(rooms, nodes, strict=True):
                     self._line(f"{room}[i] = {self.value(node)}")
             self.names.update({node: f"{room}[i]" for room, node in zip(rooms, nodes, strict=True)})
-        for room in rooms if distinct else ():
-            self._line(f"fill(shifted({room}, {distinct}), {self._count('rows')} - {distinct}, {room}[0])")
         return rooms
 
     def _stage_gathers(self, roots: Sequence[Expr]) -> None:
@@ -100,11 +99,30 @@ class Emitter(ArrayWriter):
             self.value(node)
         self._stage_reductions(roots)
         if self._vectorises(*roots):
-            gathers = self._frontier(roots, self._is_gather)
-            self._stage(gathers, self._distinct_rows(gathers))
+            self._stage_by_unit(roots)
+            distinct = self._distinct_rows(gathers := self._frontier(roots, self._is_gather))
+            for room in self._stage(gathers, distinct):
+                if distinct:
+                    self._line(f"fill(shifted({room}, {distinct}), {self._count('rows')} - {distinct}, {room}[0])")
         for node in list(walk(*roots, stop=self._is_opaque)):
             if node.op == "tiled" and node not in self.names:
                 self._call_on_tile(node)
+
+    def _stage_by_unit(self, roots: Sequence[Expr]) -> None:
+        """Works out what the rows of a unit have in common once for each run of them."""
+        for position, parts in common_to_units(roots, self._is_opaque, self._varies):
+            if any(map(_is_not_a_number, parts)):
+                continue
+            column = self._column_pointer(position, "rows")
+            runs = self._pointer(f"find_runs({column}, {self._count('rows')}, stack({TILE + 2}))", "runs")
+            count = self._pointer(f"int({runs}[0])", "count")
+            self.names = self.names.new_child({position: f"{column}[int({runs}[i + 1])]"})
+            self._stage(self._frontier(parts, self._is_gather), count)
+            by_run, self.names = self._stage(parts, count), self.names.parents
+            for node, short in zip(parts, by_run, strict=True):
+                room = self._room(2 * TILE, "spread")
+                self._line(f"spread_runs({short}, {runs}, {room})")
+                self.names[node] = f"{room}[i]"
 
     def _stage_reductions(self, roots: Sequence[Expr]) -> None:
         for node in self._frontier(roots, self._is_staged):

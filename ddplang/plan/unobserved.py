@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 from ddplang.families.base import Distribution
 from ddplang.ir.dependence import mixtures_in
+from ddplang.ir.entry import entering
 from ddplang.ir.joint import GaussianProcess, known_array
 from ddplang.ir.likelihood import Piece, head_pieces, kernel_pieces, label_pieces, unobserved_piece
-from ddplang.ir.model import Program, Unobserved, Variable
+from ddplang.ir.model import Mixture, Program, Unobserved, Variable
 from ddplang.ir.transport import Site as NormalSite
 from ddplang.ir.transport import is_unbounded, likelihood_of, site_numbers, transport_of
 from ddplang.ir.units import counts_once
@@ -55,8 +56,11 @@ class UnobservedPlan:
     sliced: tuple[Update, ...]
     standardise: tuple[Term, ...]
     restore: tuple[Term, ...]
-    kernels: tuple[Term, ...]  # the log likelihood of the responses
+    # The log likelihood of the responses. Where it can and must be summed over the last mixture, by kind of component.
+    kernels: tuple[Term, ...]
+    summed_kernels: tuple[Routine, ...]
     blocks: tuple[Block, ...]
+    standard: Posterior  # in that form
     # In standard form, for each mixture:
     log_likelihoods: tuple[tuple[Routine, ...], ...]
     location_updates: tuple[tuple[Update, ...], ...]
@@ -77,7 +81,7 @@ class UnobservedPlan:
         yield from (
             term.routine for term in (*self.standardise, *self.restore, *self.kernels, *of_blocks) if term.routine
         )
-        yield from (routine for own in self.log_likelihoods for routine in own)
+        yield from (routine for own in (*self.log_likelihoods, self.summed_kernels) for routine in own)
 
 
 class _Form(NamedTuple):
@@ -203,28 +207,33 @@ def plan_unobserved(posterior: Posterior, without: Collection[str]) -> Unobserve
 
     exact = {each for each in program.unobserved if inexact.isdisjoint(each.variables)}
     continuous = (each for each in program.unobserved if not each.variables[0].is_whole)
+    last = posterior.mixtures[-1]
+    is_summed = last.index in mixtures_in(each.value for each in kernels)
+    is_summed &= not (program.nests or last.allocations or entering(program))
     return UnobservedPlan(
         tuple(each for each in singly if each not in sliced),
         tuple(sliced),
         _change_of_form("standardise", posterior, (form.standard for form in forms)),
         _change_of_form("restore", posterior, (form.stored for form in forms)),
-        _over_rows("kernels", "The log likelihood of the responses.", posterior, ((ZERO, each) for each in kernels)),
+        () if is_summed else _over_rows("kernels", "Their log likelihood.", posterior, ((ZERO, e) for e in kernels)),
+        _log_likelihoods("kernels", last, kernels) if is_summed else (),
         tuple(_block(each, posterior, () if each in exact else pieces, coefficients[each]) for each in continuous),
-        tuple(_log_likelihoods(posterior, mixture.index, pieces) for mixture in posterior.mixtures),
+        standard,
+        tuple(_log_likelihoods("standard_likelihood", mixture, pieces) for mixture in posterior.mixtures),
         tuple(updates_of(mixture.index) for mixture in posterior.mixtures),
         updates_of(None),
     )
 
 
-def _log_likelihoods(posterior: Posterior, index: int, pieces: Sequence[Piece]) -> tuple[Routine, ...]:
-    mixture, routines = posterior.mixtures[index], []
+def _log_likelihoods(name: str, mixture: Mixture, pieces: Sequence[Piece]) -> tuple[Routine, ...]:
+    routines = []
     for kind in mixture.kinds:
         own = [
             *(piece_of_kind(each, mixture, kind) for each in pieces),
             *head_pieces(mixture, kind),
             *label_pieces(mixture, kind),
         ]
-        routines.append(by_row(f"standard_likelihood_{mixture.name}", "Each row's, in one component.", index, own))
+        routines.append(by_row(f"{name}_{mixture.name}", "Each row's, in one component.", mixture.index, own))
     return tuple(routines)
 
 

@@ -11,6 +11,8 @@ from scipy import stats
 from scipy.special import expit
 
 import ddplang
+from ddplang.sampler.moves.hamiltonian import CHANCES, Hamiltonian
+from ddplang.sampler.moves.jumps import Jumps
 from ddplang.sampler.moves.standard import Restore, Standardise
 
 REGRESSION = """
@@ -93,6 +95,28 @@ def _reallocated_by_the_centred_likelihood(sampler):
 def test_the_standard_form_keeps_the_joint_distribution(plant):
     scores, _ = joint_test(compiled(LOGISTIC), TABLE, 2000, tamper=plant)
     assert bool(failures(scores)) == bool(plant)
+
+
+def test_short_trajectories_keep_their_energy_in_the_standard_form():
+    def tamper(sampler):
+        sampler.part(Jumps, 0).repeats = CHANCES
+        sampler.parts[Hamiltonian, 0].assign(effort=1e4, leapfrog=0.02)
+
+    _, sampler = joint_test(compiled(LOGISTIC), TABLE, 100, tamper=tamper, forced=["trajectories"])
+    part = sampler.parts[Hamiltonian, 0]
+    assert part.tries > 100 and part.passes / part.tries > 0.98
+
+
+@pytest.mark.slow
+def test_the_log_likelihood_is_summed_over_the_components_that_a_kernel_reads():
+    source = """data y: real; data u: group; p ~ Beta(2, 2)
+        mixture G { head { Narrow { s = 0.3; V = p }; Wide { s = 2; V = 1 } } }
+        latent v per u ~ Normal(0, 1); kernel y ~ Normal(v, s)"""
+    y, u = np.random.default_rng(0).normal(size=30), np.arange(30) // 5
+    fit = sample(source, {"y": y, "u": u}, draws=20)
+    v, p = np.asarray(fit["v"])[..., u], np.asarray(fit["p"])[..., None]
+    expected = np.log(p * stats.norm.pdf(y, v, 0.3) + (1 - p) * stats.norm.pdf(y, v, 2)).sum(axis=2)
+    assert fit.monitored["log likelihood"] == pytest.approx(expected)
 
 
 @pytest.mark.slow

@@ -15,17 +15,19 @@ T leans on a *site* for each unit, which is the mean over warm-up of the normal 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
-from ddplang.native.jit import shifted, stack
+from ddplang.native.jit import choose, shifted, stack
 from ddplang.native.matrices import cholesky, copy, sum_of
-from ddplang.native.special import INF
+from ddplang.native.special import INF, exp, log
 from ddplang.native.structs import Floats, Ints, Struct
 from ddplang.plan import factors
 from ddplang.plan.explain import Step, update_step
 from ddplang.plan.planner import Plan
+from ddplang.plan.sites import TILE
 from ddplang.plan.unobserved import Block, UnobservedPlan
 from ddplang.plan.update import Update
 from ddplang.sampler.adapt import Phase
@@ -35,6 +37,7 @@ from ddplang.sampler.moves.split_merge import SplitMerge
 from ddplang.sampler.moves.transfer import Transfer
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import Chain
+from ddplang.sampler.tiles import FLOOR, raise_tops
 from ddplang.sampler.updates.building import scan_of, terms_of
 from ddplang.sampler.updates.terms import sum_terms
 from ddplang.sampler.updates.update import SAMPLE, Focus, Scan, Term
@@ -217,25 +220,57 @@ class Standardise(ChangeOfForm):
 
 
 class Restore(ChangeOfForm):
+    """What an allocation recorded depends on the chain's own sites, so the log likelihood is taken here."""
+
     kernels: RowSums
+    summed_kernels: Ints
+    is_summed: bool
 
     title: ClassVar[str] = "restored from their standard form"
 
     def __init__(self, engine: Assembly, index: int) -> None:
-        routines = [each.log_likelihoods for each in engine.plan.mixtures]
-        super().__init__(engine, index, plan_of(engine).restore, routines)
-        self.kernels = RowSums(engine, plan_of(engine).kernels, 1)
+        plan, routines = plan_of(engine), [each.log_likelihoods for each in engine.plan.mixtures]
+        super().__init__(engine, len(routines) - 1, plan.restore, routines)
+        self.kernels, self.summed_kernels = RowSums(engine, plan.kernels, 1), engine.addresses(plan.summed_kernels)
+        self.is_summed = bool(plan.summed_kernels)
+
+    @classmethod
+    def effects(cls, setting: Setting) -> Effects:
+        last, effects = replace(setting, index=len(setting.plan.mixtures) - 1), super().effects(setting)
+        weights = last.own(Value.OTHERS, Value.WEIGHTS, Value.GROUPS) if plan_of(setting).summed_kernels else set()
+        return effects._replace(reads=effects.reads | weights)
 
     @classmethod
     def describe(cls, setting: Setting) -> Iterator[Step]:
-        terms = plan_of(setting).restore + plan_of(setting).kernels
-        yield Step(cls.target, cls.title, "", (), tuple(term.routine for term in terms if term.routine))
+        plan = plan_of(setting)
+        routines = (*(term.routine for term in plan.restore + plan.kernels if term.routine), *plan.summed_kernels)
+        yield Step(cls.target, cls.title, "", (), routines)
+
+    def summed_over_components(self, start: int, size: int) -> float:
+        mix, tops, totals, log_reach, total = self.mix, stack(TILE), stack(TILE), stack(TILE), 0.0
+        for i in range(size):
+            tops[i], totals[i], log_reach[i] = FLOOR, 0.0, 0.0
+        for position in range(mix.used):
+            slot = mix.order[position]
+            mix.unit_terms(slot, mix.data, start, start + size, mix.terms[slot])
+            self.masses.log_take(slot, start, size, log_reach, mix.terms[slot])
+            raise_tops(mix.terms[slot], 0.0, tops, 0, size)
+        for position in range(mix.used):
+            terms = mix.terms[mix.order[position]]
+            for i in range(size):
+                totals[i] += choose(terms[i] > -INF, exp(terms[i] - tops[i]), 0.0)
+        for i in range(size):
+            total += log(totals[i]) + tops[i]
+        return total
 
     def step(self) -> float:
-        """What an allocation recorded depends on the chain's own sites, so the log likelihood is taken here."""
+        mix, chain = self.mix, self.chain
         self.change()
-        if self.chain.recording:
-            self.chain.log_likelihood = self.kernels.found()[0]
+        if chain.recording:
+            chain.log_likelihood, mix.log_likelihoods = self.kernels.found()[0], self.summed_kernels
+            for start in range(0, mix.units if self.is_summed else 0, TILE):
+                chain.log_likelihood += self.summed_over_components(start, min(TILE, mix.units - start))
+            self.install()
         return 1.0
 
 
