@@ -29,6 +29,7 @@ _RUNTIME = {
     "heap": "borrow release",
     "jit": "Entry choose from_bits invoke larger shifted stack",
     "matrices": "all_equal copy fill sum_of",
+    "runs": "find_runs spread_runs",
     "special": "INF NAN midpoint",
     "memory": "Memory",
     "structs": "Floats",

@@ -53,7 +53,7 @@ class _Elements(Axis):
         return size_of(self.of)
 
 
-def _length(variable: Variable) -> Expr:
+def length_of(variable: Variable) -> Expr:
     return size_of(variable.domain) if variable.domain else number(variable.size)
 
 
@@ -93,7 +93,7 @@ def _slopes_one_by_one(term: Add, value: Expr, variable: Variable, loop: Expr) -
     return replace(term, index=term.index + index, value=term.value * slope, across=(*term.across, index))
 
 
-def _statements(factors: Sequence[Factor], variable: Variable, first: Expr) -> Iterator[Add]:
+def slope_statements(factors: Sequence[Factor], variable: Variable, first: Expr) -> Iterator[Add]:
     for factor in factors:
         for add in _slopes(factor.add(first, ONE), unrefined(factor.value), variable):
             if add.value is not ZERO:  # a row that the component has no share of may have an infinite slope
@@ -111,7 +111,7 @@ def gradients_of(
 
     def has_gradient(variable: Variable) -> bool:
         try:
-            return all(list(_statements(each, variable, ZERO)) is not None for each in factors)
+            return all(list(slope_statements(each, variable, ZERO)) is not None for each in factors)
         except NoDerivative:
             return False
 
@@ -121,14 +121,14 @@ def gradients_of(
         return None
     shared = list(filter(has_gradient, walkers[:MOST_NUMBERS]))
     firsts = dict(
-        zip([*locations, *shared], accumulate(map(_length, [*locations, *shared]), initial=ZERO), strict=False)
+        zip([*locations, *shared], accumulate(map(length_of, [*locations, *shared]), initial=ZERO), strict=False)
     )
     *of_rows, of_locations, of_shared = (
         Routine(
             f"gradient_{sites.SITE_NAMES[site.where].lower()}_{mixture.name}",
             "Its part of the gradient of the log posterior.",
             mixture.index,
-            tuple(add for variable, first in firsts.items() for add in _statements(terms, variable, first))
+            tuple(add for variable, first in firsts.items() for add in slope_statements(terms, variable, first))
             or (Add(ZERO, ZERO),),
         )
         for site, terms in zip(wanted, factors, strict=True)

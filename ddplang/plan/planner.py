@@ -22,6 +22,7 @@ from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Factor, Posterior, Term, joint_terms, piece_of_kind
 from ddplang.plan.fields import field_of
 from ddplang.plan.gradients import Gradients, gradients_of
+from ddplang.plan.ridges import Ridge, ridge_of
 from ddplang.plan.rolling import Rolling
 from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, size_of
 from ddplang.plan.summed_out import counter_of, log_priors, stick_slopes, walkers_of
@@ -115,6 +116,7 @@ class Plan:
     completed: Program  # with a variable for each value that is drawn
     unobserved: UnobservedPlan | None
     rolling: Rolling
+    ridge: Ridge | None
 
     @property
     def placed(self) -> tuple[Variable, ...]:
@@ -141,6 +143,7 @@ class Plan:
             yield from (term.routine for terms in each.conditionals for term in terms if term.routine)
             yield from each.gradients.routines if each.gradients else ()
             updates += each.updates + each.stick_updates + (each.collapsible.updates if each.collapsible else ())
+        yield from self.ridge.routines() if self.ridge else ()
         if self.unobserved:
             yield from self.unobserved.routines()
             updates += self.unobserved.updates
@@ -159,22 +162,29 @@ def make_plan(program: Program, without: Collection[str] = (), drawn: Collection
     )
     shared = [variable for variable in program.variables if variable.mixture is None]
     rolling = Rolling.of(posterior)
-    mixtures = tuple(_plan_mixture(mixture, posterior, rolling, without) for mixture in posterior.mixtures)
+    unobserved = plan_unobserved(posterior, without) if posterior.program.unobserved else None
+    standard = unobserved.standard if unobserved else posterior
+    mixtures = tuple(_plan_mixture(mixture, posterior, standard, rolling, without) for mixture in posterior.mixtures)
     partners = [update for each in mixtures[: len(program.mixtures)] for update in each.updates + each.stick_updates]
+    updates = with_normal_latents(rolling.variables(shared), rolling.posterior(posterior), without, partners)
     return Plan(
         program,
         tuple(posterior.variables),
         mixtures,
-        with_normal_latents(rolling.variables(shared), rolling.posterior(posterior), without, partners),
+        updates,
         with_stand_ins(prior_draws("draw_shared", None, shared), posterior.program),
         reporting([each for each in program.quantities if not field_of(each)], None),
         posterior.program,
-        plan_unobserved(posterior, without) if posterior.program.unobserved else None,
+        unobserved,
         rolling,
+        None if CARRIED in without else ridge_of(posterior, updates),
     )
 
 
-def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, without: Collection[str]) -> MixturePlan:
+def _plan_mixture(
+    mixture: Mixture, posterior: Posterior, standard: Posterior, rolling: Rolling, without: Collection[str]
+) -> MixturePlan:
+    """While allocations are summed out, any unobserved values are in their `standard` form."""
     index, name, urn = mixture.index, mixture.name, posterior.urns[mixture.index]
     variables = [variable for variable in posterior.variables if variable.mixture == index]
     kinds = [*(component.name for component in (mixture.home or mixture).head), name][: len(mixture.kinds)]
@@ -244,6 +254,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
     processes = [each for each in posterior.program.processes if each.mixture == index]
     blocks = [[each for each in variables if each.in_masses is part] for part in (False, True)]
     of_locations = [each for each in processes if not any(v.in_masses for v in each.value.sources("variable"))]
+    moved = map(rolling.whole_variables, (slabs, walkers))
     return MixturePlan(
         mixture=mixture,
         urn=urn,
@@ -264,7 +275,7 @@ def _plan_mixture(mixture: Mixture, posterior: Posterior, rolling: Rolling, with
         collapsible=collapsible(locations, pairs, rolled),
         indicators=indicators,
         walkers=tuple(walkers),
-        gradients=gradients_of(mixture, rolled, *map(rolling.whole_variables, (slabs, walkers))) if urn else None,
+        gradients=gradients_of(mixture, rolling.posterior(standard), *moved) if urn else None,
         covariates=frozenset(
             column for each in of_locations for node in each.inputs for column in node.sources("column")
         ),

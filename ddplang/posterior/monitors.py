@@ -31,6 +31,7 @@ _MOST_ROWS, _MOST_COUNTED = 2000, 256
 _EVERY_CELL, _POINTS_ALONG_ONE, _POINTS = 24, 9, 16
 _LEAST_NEIGHBOURS = 20
 _COLUMNS_OF_A_SET = 8  # they share their clusters, so chains that disagree do so in most
+_LEVEL_OF_ONE_NODE = 2  # of an integral; the rule for several has many nodes already
 _NEGLIGIBLE = 1e-6  # functionals are no more exact than this
 
 Named = Iterator[tuple[str, np.ndarray]]
@@ -81,10 +82,10 @@ def _cdfs(fitted: Fitted, kernel: Kernel, name: str, levels: Sequence[Column]) -
     probes = _design_at(design, columns, chosen)
     try:
         response = Response(fitted, name, law.finite, Points(probes, len(chosen), np.ones(1), None))
-        # Any fixed function of a draw will do, so an integral need not be exact.
-        points = replace(
-            response.points, integral=response.points.integral and replace(response.points.integral, level=0)
-        )
+        # An integral need not be exact. But its error goes by the components' widths, which mix far more slowly.
+        integral = response.points.integral
+        integral = integral and replace(integral, level=_LEVEL_OF_ONE_NODE * (len(integral.nodes) == 1))
+        points = replace(response.points, integral=integral)
         if (earliest := earliest_entry(design, kernel)) is None:
             found = over_points(fitted, points, probability(response.law.log_cdf(ARGUMENT)), MEAN, grid[None])
         else:  # results are conditioned on passing it

@@ -24,6 +24,7 @@ from ddplang.sampler.moves.jumps import Jumps
 from ddplang.sampler.moves.labels import Reorder, SwapLabels
 from ddplang.sampler.moves.look_ahead import LookAhead
 from ddplang.sampler.moves.move import Move, Setting, Value
+from ddplang.sampler.moves.ridge import RidgeSteps
 from ddplang.sampler.moves.seating import MarkTables, SeatTables
 from ddplang.sampler.moves.sequential_split import SequentialSplit
 from ddplang.sampler.moves.split_merge import SplitMerge
@@ -76,7 +77,8 @@ def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
             else:
                 yield Turn(Regroup, setting)
         yield from (Turn(kind, setting) for kind in (UpdateLocations, UpdateSticks, SwapLabels, Reorder))
-    yield from (Turn(kind, settings[0]) for kind in (UpdateUnobserved, SliceUnobserved, UpdateShared, Standardise))
+    yield from (Turn(kind, settings[0]) for kind in (UpdateUnobserved, SliceUnobserved, UpdateShared))
+    yield from (Turn(kind, settings[0]) for kind in (RidgeSteps, Standardise))
     yield from (Turn(UpdateLocationsStandard, setting) for setting in settings)
     yield Turn(UpdateSharedStandard, settings[0])
     yield from starmap(Turn, nested_schedule.redrawing(plan, settings))

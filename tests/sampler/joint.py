@@ -34,6 +34,7 @@ from ddplang.sampler.masses.kinds import masses_of, top_kind_of, top_masses_of
 from ddplang.sampler.masses.sticks import Sticks
 from ddplang.sampler.moves.hamiltonian import Hamiltonian
 from ddplang.sampler.moves.jumps import Jumps
+from ddplang.sampler.moves.ridge import RidgeSteps
 from ddplang.sampler.moves.standard import Standardise
 from ddplang.sampler.moves.stick_walks import StickWalks
 from ddplang.sampler.moves.urn_allocation import UrnAllocation
@@ -185,7 +186,7 @@ def _recorded(design, responses):
         for name in kernels[-1].names:
             recorded[name][:, 1::4] = np.nan
     for column in modelled_covariates(design.program):
-        recorded[column.name][:, ::3] = np.nan
+        recorded[column.name][:, ::4] = np.nan
     for kernel in kernels:
         for k, name in enumerate(kernel.names if isinstance(kernel.law, Elliptical) else ()):
             recorded[name][:, 2 + k % 5 :: 4] = np.nan
@@ -267,6 +268,9 @@ def _turn_on(part):
                 )
                 site = np.append(site, np.full(len(units.sites) // units.count - len(site), -0.5))
                 units.sites[:] = np.outer(np.linspace(0, 2, units.count), site).ravel()
+        case RidgeSteps(size=size):
+            part.directions[:] = 0.45 * np.sin(1 + np.arange(part.count * size) ** 2) / max(part.count, 1) ** 0.5
+            part.leapfrog, part.is_fitted = 0.5, True
         case Jumps():
             part.mixing[:], part.walk.scales[:] = (0.25, 0.25, 0.15, 0.1, 0.1, 0.15), 0.7
         case Hamiltonian():
