@@ -13,8 +13,10 @@ from ddplang.analysis.evaluate import Evaluator
 from ddplang.api.model import Model
 from ddplang.families import SCALAR_FAMILIES
 from ddplang.families.covariances import CORRELATIONS
+from ddplang.sampler.moves import crossed
 from ddplang.sampler.moves.crossed import RegroupCrossed
 from ddplang.sampler.moves.gibbs import UpdateLocations
+from ddplang.sampler.moves.shifting_regroup import ShiftingRegroup
 from ddplang.sampler.moves.tables import ReadOthers, SortUnits
 from ddplang.sampler.samples import CLUSTERS, SUMMARY
 from ddplang.symbolic.expr import number
@@ -191,32 +193,34 @@ def test_variances(name, arguments, law):
 
 
 @pytest.mark.parametrize("alone", [True, False], ids=["that move alone", "a whole sweep"])
-def test_crossed_mixtures_against_a_sum_over_pairs_of_partitions(alone):
+@pytest.mark.parametrize("kind", [RegroupCrossed, ShiftingRegroup])
+def test_crossed_mixtures_against_a_sum_over_pairs_of_partitions(kind, alone, monkeypatch):
     source = """
     data x, t, y: real; data day, site: group
     mixture Days per day { locations { f(x) ~ GP(Matern12(0.7, 2)) }; masses dirichlet(1) }
     mixture Sites per site { locations { g(t) ~ GP(Matern12(0.5, 3)) }; masses pitman_yor(0.2, 1) }
     kernel y ~ Normal(f(x) + 2 * g(t), 0.4)
     """
-    day, site = np.divmod(np.arange(8), 4)
-    y = np.array([0.1, 0.4, 1.5, -0.9, 0.7, 0.6, 2.1, -0.2])
+    monkeypatch.setattr(crossed, "_MOST_UNITS", 30 * (kind is RegroupCrossed))
+    day, site = np.divmod([0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 11], 4)  # one reading is missing, and one is repeated
+    y = np.array([0.1, 0.4, 1.5, -0.9, 0.7, 0.6, 2.1, -0.2, 1.2, 1.9, 0.8, 0.3])
     weights, values = [], []
-    for days, sites in product(partitions(2), partitions(4)):
+    for days, sites in product(partitions(3), partitions(4)):
         of_f = 0.49 * np.exp(-abs(site[:, None] - site) / 2) * (days[day][:, None] == days[day])
         of_g = np.exp(-abs(day[:, None] - day) / 3) * (sites[site][:, None] == sites[site])
-        cov = of_f + of_g + 0.16 * np.eye(8)
+        cov = of_f + of_g + 0.16 * np.eye(len(y))
         weights.append(stats.multivariate_normal(cov=cov).pdf(y) * pitman_yor(days, 1) * pitman_yor(sites, 1, 0.2))
-        values.append(
-            [days.max() + 1, sites.max() + 1, of_f[2] @ np.linalg.solve(cov, y), of_g[2] @ np.linalg.solve(cov, y) / 2]
-        )
+        gains = np.linalg.solve(cov, np.column_stack([of_f[2], of_g[2] / 2])).T
+        means, variances = gains @ y, [0.49 - gains[0] @ of_f[2], 0.25 - gains[1] @ of_g[2] / 2]
+        values.append([days.max() + 1, sites.max() + 1, *means, *(variances + means**2)])
     fit = sample(source, {"x": site, "t": day, "y": y, "day": day, "site": site}, chains=1, draws=1)
     [sampler] = fit.record.run.samplers
-    assert [type(move) for move in sampler.sweep.moves].count(RegroupCrossed) == 2
+    assert [type(move) for move in sampler.sweep.moves].count(kind) == 2
     for move in sampler.sweep.moves:
-        move.rate *= not alone or isinstance(move, RegroupCrossed | ReadOthers | SortUnits | UpdateLocations)
+        move.rate *= not alone or isinstance(move, kind | ReadOthers | SortUnits | UpdateLocations)
     samples, draws = sampler.draw(20_000, 1), []
     for index, (variable, unit, point) in enumerate(zip(sampler.plan.variables, (0, 2), (2, 0), strict=True)):
         summary = samples.trace[:, samples.layout.summaries[index] :].astype(int)
         rows = samples.components[index][samples.firsts[index][:-1] + summary[:, SUMMARY + unit]]
-        draws += [summary[:, CLUSTERS], rows[:, 1 + sampler.places.offset[variable] + point]]
-    assert_mean(np.stack(draws, axis=-1)[None, :, [0, 2, 1, 3]], np.array(weights) @ values / sum(weights))
+        draws += [summary[:, CLUSTERS], value := rows[:, 1 + sampler.places.offset[variable] + point], value**2]
+    assert_mean(np.stack(draws, axis=-1)[None, :, [0, 3, 1, 4, 2, 5]], np.array(weights) @ values / sum(weights))
