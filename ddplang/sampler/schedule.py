@@ -70,12 +70,13 @@ def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
         if setting.mixture.has_lone_field:
             from ddplang.sampler.moves.crossed import RegroupCrossed  # these bring in LAPACK
             from ddplang.sampler.moves.regroup import Regroup
+            from ddplang.sampler.moves.shifting_regroup import ShiftingRegroup
 
             yield Turn(RegroupCrossed, setting)
             if (crossed := setting.mixture.crossed) and not RegroupCrossed.declines(setting):
                 yield Turn(UpdateLocations, settings[crossed.other.mixture or 0])
             else:
-                yield Turn(Regroup, setting)
+                yield Turn(ShiftingRegroup if crossed and not ShiftingRegroup.declines(setting) else Regroup, setting)
         yield from (Turn(kind, setting) for kind in (UpdateLocations, UpdateSticks, SwapLabels, Reorder))
     yield from (Turn(kind, settings[0]) for kind in (UpdateUnobserved, SliceUnobserved, UpdateShared))
     yield from (Turn(kind, settings[0]) for kind in (RidgeSteps, Standardise))
