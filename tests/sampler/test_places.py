@@ -11,6 +11,7 @@ from places import PLACES, places_case
 from programs import MASSES
 from scipy.special import logsumexp
 from scipy.stats import norm
+from whole import run_from_scratch
 
 import ddplang
 from ddplang.sampler.masses.kinds import masses_of
@@ -18,6 +19,7 @@ from ddplang.sampler.moves.field_dynamics import FieldDynamics
 from ddplang.sampler.moves.field_swaps import SwapFields
 from ddplang.sampler.moves.fresh_fields import FreshFields
 from ddplang.sampler.moves.gibbs import RedrawMasses, UpdateShared, UpdateSticks
+from ddplang.sampler.moves.mirrored_fields import MirrorFields
 from ddplang.sampler.moves.shifted_sticks import ShiftSticks
 from ddplang.sampler.moves.tables import SortUnits
 
@@ -42,12 +44,13 @@ def test_the_moves_together_keep_the_joint_distribution():
 
 
 # Many close places tie the fields down, so that an error in them shows.
-CLOSE = {"u": ["p"] * 8 + ["q"] * 6 + ["r"] * 3, "x": np.r_[0:1.4:8j, 0:0.6:6j, -3:3:3j]}
+CLOSE = {"u": ["p"] * 8 + ["q"] * 6 + list("rrrsssttt"), "x": np.r_[0:1.4:8j, 0:0.6:6j, [-3, 0, 3] * 3]}
 MOVES = {
     "particles": [FreshFields],
     "dynamics": [FieldDynamics],
     "shift": [ShiftSticks],
     "swaps": [SwapFields],
+    "mirror": [MirrorFields],
     "updates": [UpdateSticks, UpdateShared],
 }
 
@@ -78,6 +81,7 @@ PLANTED = {
     "dynamics": _bounce_off_the_wrong_correlations,
     "shift": _without_the_prior(ShiftSticks),
     "swaps": _without_the_prior(SwapFields),
+    "mirror": _without_the_prior(MirrorFields),
     "updates": _ignore_the_fields,
 }
 
@@ -102,12 +106,7 @@ def test_random_program_with_allocations(case):
     model = case.model(specialised=case.number % 5 != 3)
     scores, sampler = joint_test(model, PLACES, replicates=2000)
     assert not failures(scores), case.source
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ddplang.DdpWarning)
-        fit = model.sample(
-            ddplang.Data(sampler.design.columns.values | PLACES, as_is=True), 2, 20, 100, seed=1, cores=1
-        )
-    assert np.isfinite(fit.fitted.log_likelihood).all()
+    run_from_scratch(model, sampler.design, warmup=100, draws=20, chains=2, table=PLACES)
 
 
 def _correlations(points, reach):

@@ -12,11 +12,11 @@ from ddplang.posterior.functionals import names_of
 from ddplang.sampler.samples import LOG_REST
 
 
-def run_from_scratch(model, design, warmup, draws, chains=4):
+def run_from_scratch(model, design, warmup, draws, chains=4, table=TABLE):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DdpWarning)
         fit = model.sample(
-            Data(design.columns.values | TABLE, as_is=True), chains, draws, warmup, thin=1, seed=1, cores=1
+            Data(design.columns.values | table, as_is=True), chains, draws, warmup, thin=1, seed=1, cores=1
         )
     trace, layout = fit.fitted.samples.trace.copy(), fit.fitted.samples.layout
     rests = np.add(layout.summaries, LOG_REST)

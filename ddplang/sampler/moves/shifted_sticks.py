@@ -15,6 +15,7 @@ Acceptance: the ratio of the targets, times the density of the proposal back ove
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -23,10 +24,11 @@ from ddplang.design.visits import stick_columns
 from ddplang.ir.model import Variable
 from ddplang.native.covariances import add_multiple, log_diagonal, packed, solve_upper
 from ddplang.native.fields import inverse_of
-from ddplang.native.jit import shifted
+from ddplang.native.jit import shifted, stack
 from ddplang.native.matrices import cholesky, copy, dot, fill, row_of, solve_lower
 from ddplang.native.special import INF
 from ddplang.native.structs import Floats, Ints
+from ddplang.plan.planner import Plan
 from ddplang.sampler.adapt import Phase
 from ddplang.sampler.engine import places_for
 from ddplang.sampler.moves.gibbs import UpdateSticks
@@ -41,10 +43,11 @@ _MOST_CELLS, _MOST_NUMBERS = 1000, 300
 _NUDGE, _LEAST_CURVATURE = 1e-3, 0.1
 
 
-def _moved(setting: Setting) -> list[Variable]:
-    tail = setting.mixture.mixture.tail
+def stick_variables(plan: Plan, index: int) -> list[Variable]:
+    """Those of a stick's own that are continuous."""
+    tail = plan.mixtures[index].mixture.tail
     read = tail.stick.sources("variable") if tail else ()
-    return [each for each in setting.plan.variables if each in read and each.in_masses and not each.is_whole]
+    return [each for each in plan.variables if each in read and each.in_masses and not each.is_whole]
 
 
 class ShiftSticks(Move):
@@ -56,6 +59,7 @@ class ShiftSticks(Move):
     process_count: int
     process_starts: Ints  # among the places
     is_in_process: Ints
+    is_like_next: Ints  # whether a replicate has the places and cells of the one after it
     focus: Focus
     matrix: Floats  # A
     pull: Floats  # b
@@ -72,7 +76,7 @@ class ShiftSticks(Move):
     reason: ClassVar[str] = "given each field's distance from its threshold, the thresholds have a normal likelihood"
 
     def __init__(self, engine: Assembly, index: int) -> None:
-        plan, variables = engine.plan.mixtures[index], _moved(Setting(engine.plan, index, None))
+        plan, variables = engine.plan.mixtures[index], stick_variables(engine.plan, index)
         places = [place for each in variables for place in engine.places.of(each)]
         planned = [each for each in plan.stick_updates if each.kernel == "gaussian_field"]
         processes = build_updates(engine, [each for each in planned if each.variables[0] in variables])
@@ -81,6 +85,10 @@ class ShiftSticks(Move):
         self.process_starts = np.array([places.index(each.places[0]) for each in processes], int)
         self.is_in_process = np.isin(places, [place for each in processes for place in each.places]).astype(int)
         self.latent = engine.part(LatentFields, index)
+        layouts = zip(
+            self.latent.pattern_of, map(list, np.split(self.latent.cell_of, self.latent.starts[1:-1])), strict=False
+        )
+        self.is_like_next = np.array([one == other for one, other in pairwise([*layouts, None])], int)
         self.focus = Focus(chain=engine.chain, mixture=self.mix, table=self.mix.data.table)
         cells, size = self.latent.cell_count, self.size
         self.matrix, self.slopes, self.factor = np.zeros(cells**2), np.zeros(size * cells), np.zeros(size**2)
@@ -90,14 +98,15 @@ class ShiftSticks(Move):
     @classmethod
     def is_needed(cls, setting: Setting) -> bool:
         tail = setting.mixture.mixture.tail
-        return bool(tail and tail.stick.sources("column") and _moved(setting))
+        return bool(tail and tail.stick.sources("column") and stick_variables(setting.plan, setting.index))
 
     @classmethod
     def declines(cls, setting: Setting) -> str | None:
         if not (problem := setting.problem):
             return None
         cells = len(problem.design.distinct(stick_columns(problem.design, setting.mixture.mixture)).cells)
-        size = sum(places_for(problem.plan, problem.design).length[each] for each in _moved(setting))
+        lengths = places_for(problem.plan, problem.design).length
+        size = sum(lengths[each] for each in stick_variables(problem.plan, setting.index))
         if cells > _MOST_CELLS or size > _MOST_NUMBERS:
             return f"a stick has {size:,} numbers and {cells:,} values, which make its matrices too large"
         return None
@@ -114,21 +123,36 @@ class ShiftSticks(Move):
         """A stick's own updates are still the quicker where few visits tell of it."""
         return {UpdateSticks: 0.125 if phase is Phase.SETTLED and self.share > 0.5 else 0.5}
 
-    def gather(self, level: int) -> None:
+    def add_alike(self, replicate: int, count: int, sums: Floats) -> None:
+        """So many replicates like this one, whose values have these sums, to b and to one triangle of A."""
         latent, cells = self.latent, self.latent.cell_count
+        field, cell_of = (
+            latent.patterns[latent.pattern_of[replicate]],
+            shifted(latent.cell_of, latent.starts[replicate]),
+        )
+        for i in range(field.knots):
+            row, total = shifted(inverse_of(field), i * field.knots), 0.0
+            for j in range(i + 1):
+                entry = row[j] if j < i else row[j] / 2
+                self.matrix[cell_of[i] * cells + cell_of[j]] += count * entry
+                self.pull[cell_of[j]] += entry * sums[i]
+                total += entry * sums[j]
+            self.pull[cell_of[i]] += total
+
+    def gather(self, level: int) -> None:
+        latent, cells, count, sums = self.latent, self.latent.cell_count, 0, stack(self.latent.longest)
         fill(self.matrix, cells * cells, 0.0)
         fill(self.pull, cells, 0.0)
+        fill(sums, latent.longest, 0.0)
         for replicate in range(latent.replicates):
-            field, first = latent.patterns[latent.pattern_of[replicate]], latent.starts[replicate]
-            values, cell_of = shifted(latent.values[latent.slot_of(level)], first), shifted(latent.cell_of, first)
-            for i in range(field.knots if latent.depths[replicate] > level else 0):
-                row, total = shifted(inverse_of(field), i * field.knots), 0.0
-                for j in range(i + 1):
-                    entry = row[j] if j < i else row[j] / 2
-                    self.matrix[cell_of[i] * cells + cell_of[j]] += entry
-                    self.pull[cell_of[j]] += entry * values[i]
-                    total += entry * values[j]
-                self.pull[cell_of[i]] += total
+            first, last = latent.starts[replicate], latent.starts[replicate + 1]
+            if latent.depths[replicate] > level:
+                add_multiple(sums, shifted(latent.values[latent.slot_of(level)], first), last - first, 1.0)
+                count += 1
+            if count and not self.is_like_next[replicate]:
+                self.add_alike(replicate, count, sums)
+                fill(sums, last - first, 0.0)
+                count = 0
         for i in range(cells):
             for j in range(i + 1):
                 both = self.matrix[i * cells + j] + self.matrix[j * cells + i]
