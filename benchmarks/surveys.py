@@ -1,6 +1,7 @@
 """A rough field that is measured once at each of many sites, with its level, variance, range and noise all learnt.
 
 python benchmarks/surveys.py converge [SITES]    CPU seconds and peak memory, with default settings
+python benchmarks/surveys.py counts [SITES]      the same, where the field is the log rate of a Poisson count
 python benchmarks/surveys.py scale               the cost of a sweep, from 2,000 to 200,000 sites
 python benchmarks/surveys.py agree [SITES]       predictions against those of the exact process
 """
@@ -21,15 +22,15 @@ from ddplang.design.bind import bind
 from ddplang.fitting.convergence import Mixing
 from ddplang.sampler.sampler import PosteriorSampler
 
-MODEL = """
-data u, v, y: real
+FIELD = """
+data u, v: real
 level ~ Normal(0, 3)
 sill ~ InvGamma(2, 1)
 reach ~ LogNormal(log(0.3), 1)
-nugget ~ InvGamma(1, 0.02)
 f(u, v) ~ GP(Matern12(var = sill, range = reach))
-kernel y ~ Normal(level + f, var = nugget)
 """
+READINGS = FIELD + "data y: real; nugget ~ InvGamma(1, 0.02); kernel y ~ Normal(level + f, var = nugget)"
+COUNTS = FIELD + "data n: count; kernel n ~ Poisson(exp(level + f))"
 _SIDE, _RANGE, _NUGGET = 1000, 0.15, 0.1
 
 
@@ -39,24 +40,29 @@ def survey(sites: int) -> dict[str, np.ndarray]:
     spectrum = np.fft.rfft2(np.exp(-np.hypot(steps[:, None], steps) / _RANGE)).real.clip(0)
     field = np.fft.irfft2(np.sqrt(spectrum) * np.fft.rfft2(rng.normal(size=(2 * _SIDE, 2 * _SIDE))))
     i, j = np.divmod(rng.choice(_SIDE**2, sites, replace=False), _SIDE)
-    return {"u": i / _SIDE, "v": j / _SIDE, "y": rng.normal(1 + field[i, j], _NUGGET**0.5)}
+    means = 1 + field[i, j]
+    return {"u": i / _SIDE, "v": j / _SIDE, "y": rng.normal(means, _NUGGET**0.5), "n": rng.poisson(np.exp(means))}
 
 
-def converge(sites: int = 20_000) -> None:
+def converge(sites: int = 20_000, source: str = READINGS) -> None:
     table, began = survey(sites), time.process_time()
-    fit = ddplang.compile(MODEL).sample(table, seed=1)
+    fit = ddplang.compile(source).sample(table, seed=1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"{time.process_time() - began:.0f} CPU seconds and {peak:.2f} GiB. {fit.status}")
     print(f"{fit.convergence.worst()}, the worst of {len(fit.convergence.mixing):,} quantities; thinned by {fit.thin}")
-    for name in ("level", "sill", "reach", "nugget"):
+    for name in (name for name in fit if name != "f"):
         print(f"{name:<7}{np.mean(fit[name]):8.3f}, bulk ESS {fit.convergence.mixing[name].ess_bulk:.0f}")
     began = time.process_time()
     fit.mean(at={"u": np.linspace(0, 1, 200), "v": 0.5005})
     print(f"the mean at 200 new sites takes {time.process_time() - began:.1f} CPU seconds")
 
 
+def counts(sites: int = 20_000) -> None:
+    converge(sites, COUNTS)
+
+
 def scale(_: int = 0) -> None:
-    model = ddplang.compile(MODEL)
+    model = ddplang.compile(READINGS)
     for sites in (2_000, 20_000, 200_000):
         began = time.process_time()
         sampler = PosteriorSampler(model.problem(bind(model.program, survey(sites))), np.random.SeedSequence(0))
@@ -96,7 +102,7 @@ def exact_posterior(table: dict[str, np.ndarray], new: np.ndarray, fit: ddplang.
 
 def agree(sites: int = 2_000) -> None:
     table, new, began = survey(sites), np.random.default_rng(1).uniform(-0.05, 1.05, (200, 2)), time.process_time()
-    fit = ddplang.compile(MODEL).sample(table, seed=1)
+    fit = ddplang.compile(READINGS).sample(table, seed=1)
     print(f"{time.process_time() - began:.0f} CPU seconds. {fit.status}")
     draws = np.dstack([np.log(fit["reach"]), fit["nugget"], fit.mean(at={"u": new[:, 0], "v": new[:, 1]})])
     mean, sd = exact_posterior(table, new, fit)
@@ -112,7 +118,7 @@ def agree(sites: int = 2_000) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (converge, scale, agree)}
+    tasks = {task.__name__: task for task in (converge, counts, scale, agree)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("sites", type=int, nargs="?")

@@ -39,7 +39,7 @@ class Fit(Plotting):
 
     def __repr__(self) -> str:
         title = f"<ddplang.Fit of {self.model.program.source.file_name}>"
-        return "\n".join([title, *self.failures, self.status, str(self.summary())])
+        return "\n".join([title, *self.failures, self.status, str(self.summary(brief=True)), *self.unprinted])
 
     def _repr_html_(self) -> str:
         from ddplang.api.pages import fit_card

@@ -74,14 +74,17 @@ def _check_near(design: Design, domain: Points) -> None:
         return np.linalg.norm(placed - np.clip(placed, low, high), axis=1)
 
     nearest, (first, second, *_) = gaps(new).min(), domain.names
-    is_swapped = domain.correlation.spherical and nearest > extent > 10 * gaps(new[:, ::-1]).max()
-    if extent and (nearest > _MOST_EXTENTS * extent or is_swapped):
+    # The globe is too small for a wide survey to have sites many extents away, so its usual slips are tried.
+    slips = {"swap the two columns": new[:, ::-1]} if domain.correlation.spherical else {}
+    slips |= {"give degrees, not radians": np.degrees(new)} if slips and abs(new).max() <= 2 * np.pi else {}
+    mends = [mend for mend, meant in slips.items() if nearest > extent > 10 * gaps(meant).max()]
+    if extent and (nearest > _MOST_EXTENTS * extent or mends):
         spans = [f"{np.nanmin(each):g} to {np.nanmax(each):g}" for each in old.T]
         raise DataError(
             f"every site that is asked for lies at least {nearest / extent:,.0f} times the survey's extent from it, "
             f"where `{domain.process}` would be its prior: the first is at ({new[0, 0]:g}, {new[0, 1]:g}), and the "
             f"fitted sites have `{first}` from {spans[0]} and `{second}` from {spans[1]}",
-            "swap the two columns" if is_swapped else "give the sites in the units and the order of the fitted ones",
+            mends[0] if mends else "give the sites in the units and the order of the fitted ones",
         )
 
 

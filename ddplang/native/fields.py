@@ -8,17 +8,19 @@ a draw is one function of the columns, whichever points are asked for, with exac
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
+from numba import types
 
 from ddplang.design.fields import JITTER
 from ddplang.native.blas import factor_in_place, invert_from_factor
-from ddplang.native.jit import Entry, helper, inline, polynomial, shifted, stack
+from ddplang.native.jit import Entry, helper, inline, polynomial, primitive, shifted, stack, stack_singles
 from ddplang.native.matrices import copy, dot, fill, solve_square, solve_transposed
 from ddplang.native.memory import Field
 from ddplang.native.random import draw_normal, draw_normals, draw_uniform, fold
 from ddplang.native.special import NAN, exp
-from ddplang.native.structs import Floats
+from ddplang.native.structs import Floats, Singles
 
 # Frequencies come one from each band of the spectrum, with FINE to choose from in each.
 BANDS, FINE = 64, 64
@@ -106,8 +108,7 @@ def colour(field: Field, values: Floats, sd: float) -> None:
 
 @helper
 def draw_at_knots(field: Field, values: Floats, key: int, sd: float) -> None:
-    for i in range(field.knots):
-        values[i] = draw_normal(fold(key, i))
+    draw_normals(values, field.knots, key, 1.0)
     colour(field, values, sd)
 
 
@@ -124,24 +125,56 @@ def draw_wave(field: Field, key: int, band: int, steps: Floats) -> float:
     return field.amplitudes[choice]
 
 
+@primitive(lambda numbers: numbers.view(np.float32))
+def _as_singles(typing: Any, numbers: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(types.float32)(numbers), emit
+
+
+@helper
+def wave_stride(size: int) -> int:
+    """The points, and enough more that no loop has a remainder."""
+    return (size + 31) & -32
+
+
+@helper
+def _wave(field: Field, row: int) -> Singles:
+    """The sine and the cosine of each band, and last their sum. Single precision halves the time that this takes."""
+    return shifted(_as_singles(field.waves), row * wave_stride(field.size))
+
+
 @helper
 def _draw_waves(field: Field, key: int) -> None:
-    steps, size = field.work, field.size
+    steps, turns, size = stack(field.axes), field.work, field.size
     for band in range(BANDS):
         amplitude = draw_wave(field, key, band, steps)
-        sines, cosines = shifted(field.waves, 2 * band * size), shifted(field.waves, (2 * band + 1) * size)
-        fill(sines, size, 0.0)
+        sines, cosines = _wave(field, 2 * band), _wave(field, 2 * band + 1)
+        fill(turns, size, 0.0)
         for axis in range(field.axes):
             coordinates, step = field.embedded[axis], steps[axis]
             for i in range(size):
-                sines[i] += step * coordinates[i]
+                turns[i] += step * coordinates[i]
         for i in range(size):
-            cosines[i] = amplitude * sine_of_turns(sines[i] + 0.25)
-            sines[i] = amplitude * sine_of_turns(sines[i])
+            sines[i] = amplitude * sine_of_turns(turns[i])
+            cosines[i] = amplitude * sine_of_turns(turns[i] + 0.25)
 
 
 @helper
-def _add_rows(out: Floats, size: int, rows: Floats, multiples: Floats, count: int) -> None:
+def _draw_path(field: Field, path: Floats, key: int, sd: float) -> None:
+    normals, multiples, sums = stack(2 * BANDS), stack_singles(2 * BANDS), _wave(field, 2 * BANDS)
+    draw_normals(normals, 2 * BANDS, key, 1.0)
+    copy(normals, multiples, 2 * BANDS)
+    for i in range(wave_stride(field.size)):
+        sums[i] = 0
+    _add_rows(sums, wave_stride(field.size), _wave(field, 0), multiples, 2 * BANDS)
+    for i in range(field.size):
+        path[i] = sd * sums[i]
+
+
+@helper
+def _add_rows(out: np.ndarray, size: int, rows: np.ndarray, multiples: np.ndarray, count: int) -> None:
     """Four rows at a time, since storing the sums is what takes the time."""
     whole = count - count % 4
     for k in range(0, whole, 4):
@@ -158,16 +191,14 @@ def _add_rows(out: Floats, size: int, rows: Floats, multiples: Floats, count: in
 
 @helper
 def _extend(field: Field, values: Floats, key: int, sd: float, draw_key: int) -> None:
-    knots, size, path, normals = field.knots, field.size, field.work, stack(2 * BANDS)
+    knots, size, path = field.knots, field.size, field.work
     if field.cross_version != field.version:
         for knot in range(knots):
             _correlations(field, knot, knots, size - knots, shifted(field.cross, knot * (size - knots)))
     if field.cross_version != field.version or field.waves_key != draw_key:
         _draw_waves(field, fold(draw_key, field.tag))
     field.cross_version, field.waves_key = field.version, draw_key
-    draw_normals(normals, 2 * BANDS, key, sd)
-    fill(path, size, 0.0)
-    _add_rows(path, size, field.waves, normals, 2 * BANDS)
+    _draw_path(field, path, key, sd)
     for i in range(knots):
         path[i] = values[i] - path[i]
     solve_square(field.factor, path, knots)

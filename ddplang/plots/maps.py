@@ -21,6 +21,7 @@ from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.predict import predict
 
 _POINTS = (20, 40, 60)
+_MOST_DOTS = (200, 1000)  # on the mean and on the sd; more would hide them
 _STRAY = 0.05  # of the surface's height
 
 
@@ -49,10 +50,15 @@ def map_chart(
     sd = surfaces.std(axis=0, ddof=len(surfaces) > 1)
     # A scale from 0 keeps Monte Carlo error in a nearly even sd from looking like structure.
     layers = Field(x, y, surfaces.mean(axis=0), f"mean of {label}"), Field(x, y, sd, f"sd of {label}", (0, sd.max()))
-    panels = [Panel(x_label, y_label, [field, dots], to_scale=True) for field in layers]
+    marked = [len(distinct) <= most for most in _MOST_DOTS]
+    panels = [
+        Panel(x_label, y_label, [field, dots] if is_marked else [field], to_scale=True)
+        for field, is_marked in zip(layers, marked, strict=True)
+    ]
     new = [subject.label(each.per.name) for each in fitted.program.mixtures if each.per and each.per.name not in given]
     where = ", ".join(filter(None, [case_title(subject, held), *(f"a new {name}" for name in new)]))
-    caption = "Posterior mean and sd of the surface, without the kernel's noise. Dots mark the fitted sites."
+    caption = "Posterior mean and sd of the surface, without the kernel's noise."
+    caption += " Dots mark the fitted sites." * any(marked)
     return Chart(f"Map of {label}" + f" for {where}" * bool(where), caption, panels, panel_height=4.2)
 
 

@@ -77,7 +77,7 @@ def _require_room(domain: Points, new: int, numbers_each: int) -> None:
 def exact_field(domain: Points, points: np.ndarray, knots: int, tag: int) -> Field:
     """The first points are its knots, and any others are new. `tag` sets its waves apart from other processes'."""
     size, new = len(points), len(points) - knots
-    _require_room(domain, new, knots + 2 * BANDS)
+    _require_room(domain, new, knots + BANDS)
     return Field(
         **_common(domain, points, knots, tag),
         neighbours=np.arange(size),
@@ -85,7 +85,7 @@ def exact_field(domain: Points, points: np.ndarray, knots: int, tag: int) -> Fie
         factor=np.zeros(knots * knots),
         inverse=np.zeros(knots * knots),
         cross=np.zeros(new * knots),
-        waves=np.zeros(2 * BANDS * size * bool(new)),
+        waves=np.zeros((BANDS + 1) * fields.wave_stride(size) * bool(new)),
         factorise=fields.factorise.address,
         complete=fields.complete.address,
         distance=fields.distance.address,

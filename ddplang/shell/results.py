@@ -61,7 +61,9 @@ def show_fit(fit: Fit, display: Display, with_plot: bool = True) -> None:
             show_chart(headline_chart(fit), display)
         except DdpError as error:
             display.problem("note", f"there is no plot: {error}")
-    display.table(fit.summary())
+    display.table(fit.summary(brief=True))
+    for line in fit.unprinted:
+        display.line(line)
     show_tests(fit.tests(), display)
     show_conventional(fit, display)
     show_status(fit, display)

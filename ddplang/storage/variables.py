@@ -122,7 +122,8 @@ def variables_group(problem: Problem, owner: int | None, blocks: np.ndarray, dim
     places, coords = places_for(problem.plan, problem.design), {}
     variables: dict[str, xr.Variable] = {}
     for name, variable in _owned(problem, owner):
-        values, attrs = blocks[..., places.of(variable)], {"name": name, "scale": variable.scale}
+        own = places.of(variable)  # sliced, since a large Gaussian process is too wide to copy
+        values, attrs = blocks[..., own.start : own.stop], {"name": name, "scale": variable.scale}
         if isinstance(variable.domain, Points):
             variables |= _basis_arrays(name, variable.domain, problem.design)
         if isinstance(spanned := _spanned(variable), Knots):

@@ -81,6 +81,8 @@ def test_sites_far_from_the_survey_are_refused():
     ask(program_of(), wide, u=[8, 368 - 720, -100], v=[50, 50, 40])
     with pytest.raises(ddplang.DataError, match="swap the two columns"):
         ask(program_of(), wide | {"v": [70, 75, 85]}, u=[75], v=[0])
+    with pytest.raises(ddplang.DataError, match="not radians"):
+        ask(program_of(), wide | {"u": [140, 180, 155]}, u=np.radians([150, 160]), v=np.radians([45, 50]))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from fitting import assert_mean, compiled, sample
 from joint import failures, joint_test
-from programs import TABLE, random_case
+from programs import MAPS, TABLE, map_case, random_case
 from scipy.spatial.distance import cdist
 from whole import run_from_scratch
 
@@ -16,6 +16,7 @@ import ddplang
 from ddplang.design.bind import bind
 from ddplang.design.fields import Basis, Nearest
 from ddplang.design.neighbours import coarse_to_fine, kriged_from, nearest_earlier
+from ddplang.plots.maps import map_chart
 from ddplang.sampler.updates.transport import Transport
 
 SURVEY = """
@@ -85,6 +86,13 @@ def test_ranges_that_drift_far_from_their_priors_stop_a_run():
 
 
 @pytest.mark.slow
+def test_the_range_of_a_chain_that_has_not_started_is_not_checked():
+    source = "data x, y: real; r ~ LogNormal(log(3000), 0.2); f(x) ~ GP(Matern52(1, r)); kernel y ~ Normal(f, 0.3)"
+    x = np.linspace(0, 1000, 700)
+    assert "knots for" in str(sample(source, {"x": x, "y": x / 1000}, chains=1, draws=2, warmup=20).plan)
+
+
+@pytest.mark.slow
 def test_what_neither_knots_nor_neighbours_can_hold_is_refused():
     with pytest.raises(ddplang.DataError, match="5,999 distinct points"):
         basis_of("r ~ LogNormal(-4, 0.5); f(u, v) ~ GP(SquaredExp(1, r))", survey(6000))
@@ -109,6 +117,13 @@ def test_a_survey_is_kriged_as_by_the_exact_process(fit):
     assert_mean(errors, 0)
     assert_mean(errors[..., None] * errors[..., None, :], own - gain @ across)
     assert_mean((errors[..., 1] - errors[..., 2]) ** 2, np.array([1, -1]) @ (own - gain @ across)[1:3, 1:3] @ [1, -1])
+
+
+@pytest.mark.slow
+def test_what_is_printed_and_drawn_of_a_survey_is_not_swamped_by_its_sites(fit):
+    assert len(fit.summary()) == 2 + 649 and list(fit.summary(brief=True)["name"]) == ["level", "reach"]
+    assert "f[" not in repr(fit).split(fit.status)[1] and "`f` at 649 points" in repr(fit)
+    assert [len(panel.marks) for panel in map_chart(fit.fitted, draws=20).panels] == [1, 2]
 
 
 @pytest.mark.slow
@@ -142,12 +157,17 @@ def field_cases(count):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [2, None], ids=["neighbours", "exact"])
-@pytest.mark.parametrize("case", field_cases(20), ids=str)
-def test_random_program(case, width):
+@pytest.mark.parametrize("case", [*field_cases(15), *map(map_case, range(4 * len(MAPS)))], ids=str)
+def test_random_program(case, width, tmp_path):
     with kept_by(width):
         scores, sampler = joint_test(model := case.model(True), TABLE, 1000, forced=["warm-up"] * (case.number % 2))
+        assert all(isinstance(basis, Nearest) == bool(width) for basis in sampler.design.bases.values())
         assert not failures(scores), case.source
-        run_from_scratch(model, sampler.design, warmup=100, draws=20)
+        short, long = (run_from_scratch(model, sampler.design, warmup=100, draws=draws) for draws in (15, 20))
+    with kept_by(3):  # as another release might choose
+        longer = ddplang.load(short.save(tmp_path / "fit.nc")).extend(5, cores=1)
+    assert str(longer.plan) == str(long.plan)
+    np.testing.assert_allclose(longer.fitted.samples.trace, long.fitted.samples.trace, atol=1e-6)
 
 
 SHARED = """

@@ -14,6 +14,7 @@ from ddplang.api.sampling import monitored
 from ddplang.diagnostics import DdpWarning, UnknownQuantity, suggestion
 from ddplang.fitting.convergence import MAX_R_HAT, MIN_ESS, Convergence, Mixing
 from ddplang.plan.explain import Explanation
+from ddplang.plan.fields import field_of
 from ddplang.posterior import hypotheses
 from ddplang.posterior.coefficients import mixed_coefficients
 from ddplang.posterior.latents import latent_draws
@@ -21,6 +22,7 @@ from ddplang.posterior.results import Draws, Table, entries_of
 from ddplang.sampler.schedule import Schedule
 from ddplang.storage.record import Record, data_hash
 
+_MOST_POINTS_PRINTED = 50
 _STOPPED = {
     "converged": "passed the checks of the release that made it",
     "draws": "made the draws that were asked for",
@@ -104,10 +106,26 @@ class Sampled(Checking):
             raise UnknownQuantity(f"the fit has no `{name}`; {hint or 'it has ' + ', '.join(self)}")
         return self._quantities[name].copy()
 
-    def summary(self, level: float = 0.95) -> Table:
-        """A row for each shared number and each cluster count, with its convergence figures."""
+    @property
+    def _surfaces(self) -> dict[str, int]:
+        """The shared Gaussian processes that have too many points to print."""
+        fields = filter(field_of, self.fitted.program.quantities)
+        sizes = {each.name: self._quantities[each.name].shape[-1] for each in fields}
+        return {name: size for name, size in sizes.items() if size > _MOST_POINTS_PRINTED}
+
+    @property
+    def unprinted(self) -> list[str]:
+        """A sentence on each thing that a brief summary leaves out."""
+        return [f"The values of `{name}` at {size:,} points are not listed." for name, size in self._surfaces.items()]
+
+    def summary(self, level: float = 0.95, brief: bool = False) -> Table:
+        """A row for each shared number and each cluster count, with its convergence figures.
+
+        A `brief` one leaves out the values of a Gaussian process at many points.
+        """
+        listed = {name: draws for name, draws in self._quantities.items() if not (brief and name in self._surfaces)}
         known, table = self.convergence.mixing if not self.settings.prior_only else {}, Table()
-        for name, draws in entries_of(self._quantities).items():
+        for name, draws in entries_of(listed).items():
             mixing = known.get(name) or Mixing.of(draws)
             [figures] = Draws.of(draws).summary(level)
             diagnostics = {

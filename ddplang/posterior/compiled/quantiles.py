@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.native.jit import Entry, helper, shifted, stack
+from ddplang.native.jit import Entry, helper, shifted, stack, stack_integers
 from ddplang.native.matrices import copy, fill
 from ddplang.native.special import INF, NAN, midpoint, ndtri
 from ddplang.native.structs import Floats
@@ -170,7 +170,7 @@ def _solve_tile(request: Request, start: int, stop: int) -> None:
     """The masses do not change with the trials, so they are kept where the rows fit one tile."""
     chain, searches, group, outputs = request.chain, request.work, request.group, request.rows // request.group
     trials, found = shifted(searches, _SEARCH * outputs), shifted(searches, (_SEARCH + 1) * outputs)
-    attempt, keeps = 0, group <= TILE
+    attempt, keeps, targets, sources = 0, group <= TILE, stack_integers(TILE), stack_integers(TILE)
     for j in range(stop - 1, start - 1, -1):
         if np.isnan(searches[j * _SEARCH + _TRIAL]):
             stop -= 1
@@ -179,16 +179,19 @@ def _solve_tile(request: Request, start: int, stop: int) -> None:
         for j in range(start, stop):
             trials[j] = searches[j * _SEARCH + _TRIAL]
         evaluate_outputs(request, start, stop, trials, found, keeps and attempt > 0)
+        moved = 0
         for j in range(stop - 1, start - 1, -1):
             if _advance(shifted(searches, j * _SEARCH), _probit(found[j]), attempt, request.whole):
                 stop -= 1
                 _exchange(request, j, stop)
-                for index in range(chain.mixture_count if j < stop else 0):
-                    mix = chain.mixtures[index]
-                    for slot in range(mix.used):
-                        terms = mix.terms[slot]
-                        for row in range(group):
-                            terms[(j - start) * group + row] = terms[(stop - start) * group + row]
+                for row in range(group if j < stop else 0):
+                    targets[moved], sources[moved] = (j - start) * group + row, (stop - start) * group + row
+                    moved += 1
+        for index in range(chain.mixture_count):
+            for slot in range(chain.mixtures[index].used):
+                terms = chain.mixtures[index].terms[slot]
+                for k in range(moved):
+                    terms[targets[k]] = terms[sources[k]]
         attempt += 1
 
 
