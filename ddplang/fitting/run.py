@@ -29,7 +29,7 @@ MAX_CHAINS = 256
 _FIRST_DRAWS = 1000
 _MOST_KEPT, _FEWEST_KEPT = 4000, 500
 _USUAL_NUMBERS = 2e7  # in the draws of all chains; a wide model keeps fewer draws
-_ROWS_IN_WARMUP = 4e6  # in all its sweeps, if a chain comes to it from subsamples
+_ROWS_IN_WARMUP = 4e6  # in all its sweeps, if a chain comes to it from subsamples or has little to find
 _RESPONSES_A_ROW = 8  # so many columns of a set cost a sweep as much as a plain row does
 _ROWS_A_POINT = 10  # and a point of a shared Gaussian process at least as much as so many rows
 
@@ -102,10 +102,13 @@ def run(
     rows = problem.design.copies[problem.design.sampled_rows].sum()
     rows *= max(1, sum(bool(each.owner) for each in problem.design.program.responses) // _RESPONSES_A_ROW)
     shared = (each.domain for each in problem.plan.variables if each.mixture is None)
-    rows += _ROWS_A_POINT * sum(problem.design.size_of(each) for each in shared if isinstance(each, Points))
+    points = sum(problem.design.size_of(each) for each in shared if isinstance(each, Points))
+    # A surface without a mixture has no clusters to search for, and is drawn whole.
+    settles_soon = stages(problem) or (2 * points > rows and not problem.plan.program.mixtures)
+    rows += _ROWS_A_POINT * points
     # Sweeps of a short table cost less than keeping their results, so it gets more of them.
     thin = 1 if settings.prior_only else settings.thin or int(np.clip(2000 // rows, 1, 10))
-    least = np.clip(_ROWS_IN_WARMUP / rows, 160, 600) if stages(problem) else 600
+    least = np.clip(_ROWS_IN_WARMUP / rows, 160, 600) if settles_soon else 600
     warmup = int(np.clip(1e6 / rows, least, 4000)) if settings.warmup is None else settings.warmup
     slots = sum(
         5 * (1 + width) for owner, width in places_for(problem.plan, problem.design).width.items() if owner is not None

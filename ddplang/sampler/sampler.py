@@ -194,7 +194,7 @@ class PosteriorSampler(Sampler):
         samples = super().draw(count, thin)
         if not (samples.trace[-1:, 0] > -1e99).all():
             self._check_possible()
-        for variable in self.plan.variables:
+        for variable in self.plan.variables if count else ():  # with none, the chain may not have started
             if isinstance(domain := variable.domain, Points) and not self.design.basis(domain).is_exact:
                 points, parameters = self.design.coordinates(domain), field_parameters(self, variable)[1:]
                 self.design.basis(domain).require_accurate(domain, points, parameters)

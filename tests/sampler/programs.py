@@ -119,6 +119,21 @@ LOCATIONS = {
     ),
 }
 
+# Further locations, where `x` and `t` are longitude and latitude.
+MAPS = {
+    "globe": (
+        "c ~ Normal(0, 0.5); v ~ InvGamma(6, 3); r ~ Uniform(30, 250)",
+        'mu(x, t) ~ GP(<cov>(var = v, range = r, distance = "km"))',
+        "(c + mu(x, t))",
+    ),
+    "own globe": ("", 'r ~ Gamma(4, 0.04); mu(x, t) ~ GP(<cov>(0.8, r, distance = "km"))', "mu(x, t)"),
+    "shared globe": (
+        'v ~ Gamma(5, 8); r ~ LogNormal(4.5, 0.5); f(x, t) ~ GP(<cov>(v, r, distance = "km"))',
+        "mu ~ Normal(0, 0.7)",
+        "(mu + f(x, t))",
+    ),
+}
+
 _SLOPES = ["x", "t", "x * t", "n / 5", "x ^ 2"]
 # Further locations, with many coefficients.
 REGRESSIONS = {
@@ -369,7 +384,7 @@ def _program(
     groups=None,
     covers=None,
 ):
-    top, own, predictor = (LOCATIONS | REGRESSIONS)[locations]
+    top, own, predictor = (LOCATIONS | MAPS | REGRESSIONS)[locations]
     (declared, sd), (kind, law) = (
         SCALES[scale.removeprefix("shared ")],
         (KERNELS | FURTHER_KERNELS).get(kernel, ("", "")),
@@ -484,6 +499,11 @@ def level_case(number):
 def regression_case(number):
     """Consecutive numbers take the regressions in turn."""
     return Case(number, _drawn(random.Random(number)) | {"locations": list(REGRESSIONS)[number % len(REGRESSIONS)]})
+
+
+def map_case(number):
+    """Consecutive numbers take the maps in turn."""
+    return Case(number, _drawn(random.Random(number)) | {"locations": list(MAPS)[number % len(MAPS)]})
 
 
 @cache
