@@ -87,7 +87,7 @@ class Jumps(SummedUrn):
             yield Step(target, f"{step.update}, and Hamiltonian steps among them{provided}", step.reason)
 
     def repeats_for(self, passes: float) -> int:
-        return int(min(1.6 * self.mix.total**0.38, 60) + min(7 * passes, 1000)) + 2
+        return int(min(1.6 * self.mix.total**0.38, 60) + min(7 * passes, 1000 + 1.2 * passes)) + 2
 
     def wanted_rate(self, phase: Phase, most: float) -> float:
         if most < 1:
