@@ -11,13 +11,14 @@ from ddplang.sampler.moves.fresh_fields import FreshFields
 from ddplang.sampler.moves.gibbs import RedrawMasses, UpdateLocations, UpdateShared, UpdateSticks
 from ddplang.sampler.moves.labels import SwapLabels
 from ddplang.sampler.moves.look_ahead import LookAhead
+from ddplang.sampler.moves.lopsided_sticks import UpdateLopsidedSticks
 from ddplang.sampler.moves.mirrored_fields import MirrorFields
 from ddplang.sampler.moves.move import Move
 from ddplang.sampler.moves.shifted_sticks import ShiftSticks
 
 IN_PLACE_OF: dict[type[Move], tuple[type[Move], ...]] = {
     Allocation: (FreshFields, FieldDynamics),
-    UpdateSticks: (ShiftSticks, UpdateSticks),
+    UpdateSticks: (ShiftSticks, UpdateLopsidedSticks, UpdateSticks),
     SwapLabels: (SwapFields, MirrorFields, SearchFields),
 }
 # These leave every visit in its component, and know the masses only through their interface.

@@ -19,6 +19,7 @@ from ddplang.sampler.moves.field_dynamics import FieldDynamics
 from ddplang.sampler.moves.field_swaps import SwapFields
 from ddplang.sampler.moves.fresh_fields import FreshFields
 from ddplang.sampler.moves.gibbs import RedrawMasses, UpdateShared, UpdateSticks
+from ddplang.sampler.moves.lopsided_sticks import UpdateLopsidedSticks
 from ddplang.sampler.moves.mirrored_fields import MirrorFields
 from ddplang.sampler.moves.shifted_sticks import ShiftSticks
 from ddplang.sampler.moves.tables import SortUnits
@@ -51,7 +52,7 @@ MOVES = {
     "shift": [ShiftSticks],
     "swaps": [SwapFields],
     "mirror": [MirrorFields],
-    "updates": [UpdateSticks, UpdateShared],
+    "updates": [UpdateSticks, UpdateLopsidedSticks, UpdateShared],
 }
 
 

@@ -36,6 +36,7 @@ from ddplang.sampler.targets.field_guide import correlations_of
 _MOST_MEETINGS, _MEETINGS_A_VISIT = 100, 20
 # Two close visits on different sides leave a narrow gap, in which only a short path ends in time.
 _SHORT_SHARE, _LOG_SHORTEST = 0.15, -7.0
+_SHARED_RATE = 1 / np.e  # a ratio of small numbers could always miss the turn of an update that has a period
 
 
 @helper
@@ -78,7 +79,7 @@ class FieldDynamics(ByReplicate):
 
     def spares(self, phase: Phase) -> dict[type[Move], float]:
         """Among many visits, the small components are the slowest to mix, and a new range is the dearest step."""
-        return {UpdateShared: 0.5} if phase is Phase.SETTLED and self.mix.units >= SHORT_TABLE else {}
+        return {UpdateShared: _SHARED_RATE} if phase is Phase.SETTLED and self.mix.units >= SHORT_TABLE else {}
 
     def correlation(self) -> Floats:
         pattern = self.latent.pattern_of[self.replicate]

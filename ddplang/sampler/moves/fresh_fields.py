@@ -66,7 +66,7 @@ class FreshFields(Filtering):
     def wanted_rate(self, phase: Phase, most: float) -> float:
         """It is seldom made where the present fields mostly win, since the dynamics then do as well."""
         if phase is Phase.SETTLED:
-            return float(np.clip(self.share**2, 0.04, 0.5))
+            return float(np.clip(self.share**2, 0.02, 0.5))
         return 0.5 if phase is Phase.SEARCH else 0.1
 
     def adopt(self) -> bool:

@@ -48,7 +48,7 @@ class MirrorFields(SwapFields):
         return None
 
     def wanted_rate(self, phase: Phase, most: float) -> float:
-        return 1
+        return 0.5
 
     def centre(self, level: int) -> float:
         """By one secant step. It does not depend on the stick's present numbers."""

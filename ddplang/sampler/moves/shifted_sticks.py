@@ -119,9 +119,11 @@ class ShiftSticks(Move):
     def effects(cls, setting: Setting) -> Effects:
         return Effects(setting.own(Value.WEIGHTS), set(), set())
 
+    def wanted_rate(self, phase: Phase, most: float) -> float:
+        return 0.5 if phase is Phase.SETTLED else 1
+
     def spares(self, phase: Phase) -> dict[type[Move], float]:
-        """A stick's own updates are still the quicker where few visits tell of it."""
-        return {UpdateSticks: 0.125 if phase is Phase.SETTLED and self.share > 0.5 else 0.5}
+        return {UpdateSticks: 0.06 if phase is Phase.SETTLED and self.share > 0.5 else 0.25}
 
     def add_alike(self, replicate: int, count: int, sums: Floats) -> None:
         """So many replicates like this one, whose values have these sums, to b and to one triangle of A."""
