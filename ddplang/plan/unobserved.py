@@ -21,7 +21,7 @@ from ddplang.ir.likelihood import Piece, head_pieces, kernel_pieces, label_piece
 from ddplang.ir.model import Mixture, Program, Unobserved, Variable
 from ddplang.ir.transport import Site as NormalSite
 from ddplang.ir.transport import is_unbounded, likelihood_of, site_numbers, transport_of
-from ddplang.ir.units import counts_once
+from ddplang.ir.units import counts_once, is_by_row, units_of
 from ddplang.ir.unobserved import mapped
 from ddplang.plan import sites
 from ddplang.plan.choosing import CARRIED, LINEAR, NEWTON, plan_updates
@@ -100,16 +100,26 @@ def _counted(unobserved: Unobserved) -> Expr:
     return unobserved.rows * counts_once(unobserved.domain)
 
 
-def _coefficients(posterior: Posterior, unobserved: Unobserved, sliced: Collection[Variable]) -> list[Expr]:
-    """The shared numbers that a latent draw makes way for, where they cannot be drawn together exactly.
+def _can_follow(unobserved: Unobserved, mixture: Mixture, program: Program) -> bool:
+    """Whether all the rows of an element are in one component, which has a value for each location."""
+    is_whole = is_by_row(unobserved.domain) or bool(mixture.per and unobserved.domain == units_of(mixture.per))
+    is_plain = not (mixture.head or mixture.allocations or program.nest_of(mixture.index))
+    return is_whole and is_plain and bool(mixture.tail and not mixture.tail.null)
 
-    Given its subjects' intercepts, the effect of a treatment is known far too well, and would hardly move.
+
+def _coefficients(posterior: Posterior, unobserved: Unobserved, sliced: Collection[Variable]) -> list[Expr]:
+    """The numbers that a latent draw makes way for: locations, and shared ones that cannot be drawn exactly with it.
+
+    Given its subjects' intercepts, the effect of a treatment would hardly move, and nor would a subject's component.
     """
-    if unobserved.limits or unobserved.variables[0] not in sliced or not is_unbounded(unobserved):
+    program = posterior.program
+    if unobserved.limits or not is_unbounded(unobserved):
         return []
-    read = likelihood_of(posterior.program, unobserved).sources("variable")
-    shared = (each for each in posterior.program.variables if each in read and each.mixture is None)
-    found = [each.leaf for each in shared if not (each.is_array or each.is_whole) and each.scale == "identity"]
+    followed = (each.index for each in program.mixtures if _can_follow(unobserved, each, program))
+    owners = [*followed, *[None] * (unobserved.variables[0] in sliced)]
+    read = likelihood_of(program, unobserved).sources("variable")
+    own = (each for owner in owners for each in program.variables if each in read and each.mixture == owner)
+    found = [each.leaf for each in own if not (each.is_array or each.is_whole) and each.scale == "identity"]
     return found[:_MOST_COEFFICIENTS]
 
 

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from fitting import assert_mean, compiled, sample
+from joint import failures, joint_test
+from programs import TABLE
 from scipy.special import ndtr
 from scipy.stats import norm
 
@@ -59,6 +61,16 @@ def test_a_row_that_could_not_have_been_seen_is_refused(change, message):
 def test_what_it_is_not_built_for_is_refused(old, new, message):
     with pytest.raises(DdpError, match=message):
         ddplang.compile(ENTERED.replace(old, new))
+
+
+@pytest.mark.slow
+def test_shared_slopes_walk_with_the_unseen_rows_summed_out():
+    source = """data y: positive; data entry, x, t: real
+        eta ~ Linear(x, t, coef = Normal(0, 0.3))
+        mixture G { locations { a ~ Normal(0, 0.5) }; masses dirichlet(1) }
+        kernel y ~ LogNormal(a + eta, 0.7) entered at entry"""
+    scores, sampler = joint_test(compiled(source), TABLE, 2000, forced=["warm-up"])
+    assert not failures(scores) and sampler.sweep.moves[-1].shared_size == 2
 
 
 def test_the_plan_names_the_unseen_rows():

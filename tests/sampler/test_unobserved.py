@@ -97,6 +97,23 @@ def test_the_standard_form_keeps_the_joint_distribution(plant):
     assert bool(failures(scores)) == bool(plant)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["Normal(a + b * x + v, 0.5)", "StudentT(4, a + b * x + v, 0.5)"])
+def test_a_draw_that_makes_way_for_its_locations_keeps_the_joint_distribution(kernel):
+    source = f"""data y, x: real; data u: group; s ~ Gamma(6, 6)
+        mixture G per u {{ locations {{ a ~ Normal(0, 1); b ~ Normal(0, 1) }}; masses dirichlet(1) }}
+        latent v per u ~ Normal(0, s); kernel y ~ {kernel}"""
+    assert not failures(joint_test(compiled(source), TABLE, 2000)[0])
+
+
+@pytest.mark.parametrize(("units", "width"), [("per u", 3), ("per w", 2), ("", 2)])
+def test_a_draw_follows_locations_only_if_its_rows_share_them(units, width):
+    source = f"""data y: real; data u, w: group
+        mixture G {units} {{ locations {{ a ~ Normal(0, 1) }}; masses dirichlet(1) }}
+        latent v per u ~ Normal(0, 1); kernel y ~ Normal(a + v, 1)"""
+    assert ddplang.compile(source).sampler_plan.unobserved.blocks[0].width == width
+
+
 def test_short_trajectories_keep_their_energy_in_the_standard_form():
     def tamper(sampler):
         sampler.part(Jumps, 0).repeats = CHANCES
