@@ -25,6 +25,7 @@ from ddplang.plan.gradients import Gradients, gradients_of
 from ddplang.plan.ridges import Ridge, ridge_of
 from ddplang.plan.rolling import Rolling
 from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, size_of
+from ddplang.plan.spreads import Spread, spreads_of
 from ddplang.plan.summed_out import counter_of, log_priors, stick_slopes, walkers_of
 from ddplang.plan.unobserved import UnobservedPlan, plan_unobserved, with_normal_latents, with_stand_ins
 from ddplang.plan.update import Update
@@ -117,6 +118,7 @@ class Plan:
     unobserved: UnobservedPlan | None
     rolling: Rolling
     ridge: Ridge | None
+    spreads: tuple[Spread, ...]
 
     @property
     def placed(self) -> tuple[Variable, ...]:
@@ -144,6 +146,7 @@ class Plan:
             yield from each.gradients.routines if each.gradients else ()
             updates += each.updates + each.stick_updates + (each.collapsible.updates if each.collapsible else ())
         yield from self.ridge.routines() if self.ridge else ()
+        yield from (term.routine for each in self.spreads for term in each.terms if term.routine)
         if self.unobserved:
             yield from self.unobserved.routines()
             updates += self.unobserved.updates
@@ -178,6 +181,7 @@ def make_plan(program: Program, without: Collection[str] = (), drawn: Collection
         unobserved,
         rolling,
         None if CARRIED in without else ridge_of(posterior, updates),
+        () if CARRIED in without else tuple(spreads_of(posterior)),
     )
 
 

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from ddplang.analysis.ranges import variable_read
 from ddplang.ir.categories import Cuts
+from ddplang.ir.entry import entering
 from ddplang.ir.model import Mixture, Variable
+from ddplang.ir.regressors import Regressors
 from ddplang.plan import sites
 from ddplang.plan.factors import Posterior
 from ddplang.plan.routines import Put, Routine
@@ -16,13 +18,17 @@ from ddplang.symbolic.expr import ONE, ZERO, log, log1m, walk
 
 
 def walkers_of(posterior: Posterior) -> list[Variable]:
-    """The shared numbers and cuts that enter the rows, and otherwise only the priors of others of those."""
+    """The shared numbers and cuts that enter the rows, and otherwise only the priors of others of those.
+
+    The coefficients of a `Linear` gain by it only under delayed entry, where the unseen rows hold them too.
+    """
+    vectors = (Cuts, Regressors) if entering(posterior.program) else Cuts
 
     def can_walk(variable: Variable) -> bool:
         factors = posterior.touching([variable])
         others = [factor.prior_of for factor in factors if factor.site.where != sites.ROWS]
         return len(others) < len(factors) and all(
-            each and each.mixture is None and (not each.is_array or isinstance(each.domain, Cuts)) for each in others
+            each and each.mixture is None and (not each.is_array or isinstance(each.domain, vectors)) for each in others
         )
 
     return [each for each in posterior.variables if not each.is_whole and can_walk(each)]

@@ -24,6 +24,7 @@ from ddplang.sampler.moves.jumps import Jumps
 from ddplang.sampler.moves.labels import Reorder, SwapLabels
 from ddplang.sampler.moves.look_ahead import LookAhead
 from ddplang.sampler.moves.move import Move, Setting, Value
+from ddplang.sampler.moves.rescale import Rescale
 from ddplang.sampler.moves.ridge import RidgeSteps
 from ddplang.sampler.moves.seating import MarkTables, SeatTables
 from ddplang.sampler.moves.sequential_split import SequentialSplit
@@ -79,7 +80,7 @@ def _candidates(plan: Plan, problem: Problem | None) -> Iterator[Turn]:
                 yield Turn(ShiftingRegroup if crossed and not ShiftingRegroup.declines(setting) else Regroup, setting)
         yield from (Turn(kind, setting) for kind in (UpdateLocations, UpdateSticks, SwapLabels, Reorder))
     yield from (Turn(kind, settings[0]) for kind in (UpdateUnobserved, SliceUnobserved, UpdateShared))
-    yield from (Turn(kind, settings[0]) for kind in (RidgeSteps, Standardise))
+    yield from (Turn(kind, settings[0]) for kind in (RidgeSteps, Rescale, Standardise))
     yield from (Turn(UpdateLocationsStandard, setting) for setting in settings)
     yield Turn(UpdateSharedStandard, settings[0])
     yield from starmap(Turn, nested_schedule.redrawing(plan, settings))

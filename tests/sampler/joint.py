@@ -34,6 +34,7 @@ from ddplang.sampler.masses.kinds import masses_of, top_kind_of, top_masses_of
 from ddplang.sampler.masses.sticks import Sticks
 from ddplang.sampler.moves.hamiltonian import Hamiltonian
 from ddplang.sampler.moves.jumps import Jumps
+from ddplang.sampler.moves.rescale import Rescaling
 from ddplang.sampler.moves.ridge import RidgeSteps
 from ddplang.sampler.moves.standard import Standardise
 from ddplang.sampler.moves.stick_walks import StickWalks
@@ -271,6 +272,8 @@ def _turn_on(part):
         case RidgeSteps(size=size):
             part.directions[:] = 0.45 * np.sin(1 + np.arange(part.count * size) ** 2) / max(part.count, 1) ** 0.5
             part.leapfrog, part.is_fitted = 0.5, True
+        case Rescaling(size=size):
+            part.sites[:] = np.column_stack([np.sin(np.arange(size)), np.linspace(0, 4, size)]).ravel()
         case Jumps():
             part.mixing[:], part.walk.scales[:] = (0.25, 0.25, 0.15, 0.1, 0.1, 0.15), 0.7
         case Hamiltonian():
