@@ -1,10 +1,8 @@
-"""Times nested models of twelve hospitals with default settings, and counts how often whole hospitals change cluster.
-
-The four chains start with the hospitals in 3 clusters, all apart, in 10 and all together.
-"""
+"""Times nested models of twelve hospitals with default settings, and counts how often hospitals change cluster."""
 
 import argparse
 import time
+import warnings
 from itertools import combinations
 from pathlib import Path
 
@@ -60,11 +58,13 @@ def main() -> None:
     options = parser.parse_args()
     model = ddplang.compile(MODEL.format(response=options.response, **PROCESSES[options.process]))
     table, settings = options.data / "dde.csv", {"seed": options.seed, "cores": options.cores, "progress": False}
-    model.sample(table, draws=10, warmup=10, **settings)  # which compiles it
+    with warnings.catch_warnings(action="ignore"):  # this compiles the model too
+        starts = model.sample(table, draws=1, warmup=0, thin=1, **settings)
     began, used = time.perf_counter(), time.process_time()
     fit = model.sample(table, budget=options.budget, **settings)
     seconds, used = time.perf_counter() - began, time.process_time() - used
     print(fit, f"{seconds:.0f} seconds, and {used:.0f} of CPU", sep="\n")
+    print("number of kinds after the first sweep, by chain:", np.ravel(starts["Kind.clusters"]).astype(int))
     describe_changes(fit)
 
 

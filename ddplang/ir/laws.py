@@ -225,5 +225,8 @@ def check_parents(name: str, arguments: Sequence[Expr], node: tree.Node, scope: 
         if part.op in ("variable", "kind") and not _is_settled_for(part, scope):
             what = f"the location `{part.data.name}`" if part.op == "variable" else "a location"
             note = "a location has a different value in each component of its own mixture"
-            mend = f"move `{name}` into the same `locations` block, or use a shared parameter"
+            mend = (
+                f"move `{name}` into the same `locations` block, add that mixture's name to the columns of `{name}`, "
+                "or use a shared parameter"
+            )
             raise scope.type_error(f"the prior of `{name}` uses {what}", node, note, mend)

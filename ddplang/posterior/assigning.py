@@ -53,7 +53,7 @@ def _new_rows(fitted: Fitted, data: object, partition: Partition) -> Design:
         {program.frequency.name: np.ones(read.size)} if program.frequency and program.frequency.name in lacking else {}
     )
     labels = {name: known.labels[name] for name in lacking if name in known.labels}
-    design = new_design(fitted, replace(read, values=read.values | blanks, labels=read.labels | labels), needed)
+    design = new_design(fitted, replace(read, values=read.values | blanks, labels=read.labels | labels), needed, per)
     check_responses(design)
     return design
 

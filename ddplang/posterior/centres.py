@@ -77,9 +77,10 @@ class CentreMasses:
     def asked(fitted: Fitted, by: object, name: str | None, loss: str) -> CentreMasses:
         mixture, column = _chosen(fitted.program, by, name)
         partition, design = Partition.of(fitted, mixture.name, loss), fitted.design
-        centres = design.columns.labels.get(column.name) or [
-            label for (label,) in design.distinct((column.leaf,)).cells
-        ]
+        has_population = not columns_in(mixture.sticks_above_levels)
+        # Where masses depend on columns, only rows can say what a centre's are. So a listed one with none is left out.
+        listed = design.columns.labels.get(column.name) if has_population else None
+        centres = listed or [label for (label,) in design.distinct((column.leaf,)).cells]
         sticks = (
             each for k in with_outer(fitted.program, [mixture.index]) for each in fitted.program.mixtures[k].sticks
         )
@@ -91,9 +92,6 @@ class CentreMasses:
             found = masses_in(partition.fitted, points.design, rows, mixture.index, partition.belongs, count)
             return np.einsum("dprc,r->dpc", found.reshape(len(found), points.count, -1, count), points.weights)
 
-        if columns_in(mixture.sticks_above_levels):  # only rows can say what a centre's columns are
-            centres = [label for (label,) in design.distinct((column.leaf,)).cells]
-        has_population = not columns_in(mixture.sticks_above_levels)
         masses = np.concatenate([at({column.name: centres}), *([at({})] if has_population else [])], axis=1)
         axes = [
             {column.name: [*centres, *[POPULATION] * has_population]},

@@ -206,14 +206,15 @@ def check_levels(fitted: Fitted, columns: Columns, needed: Collection[Column]) -
                 raise DataError(f"{problem}, and the model has no effects for a new level of it", mend)
 
 
-def new_design(fitted: Fitted, columns: Columns, needed: Collection[Column]) -> Design:
+def new_design(fitted: Fitted, columns: Columns, needed: Collection[Column], assigned: Column | None = None) -> Design:
+    """The groups of an `assigned` column are meant to be new."""
     check_levels(fitted, columns, needed)
     design = fitted.design.at(columns)
     check_design(design, needed)
     watch(fitted.problem.plan, fitted.design, fitted.samples, design)
     for domain in filter(None, dict.fromkeys(variable.levels for variable in fitted.program.variables)):
         _warn_of(set(design.cells(domain)) - set(fitted.design.cells(domain)), domain.names, "effects")
-    for column in level_columns(fitted.program) + outer_columns(fitted.program):
+    for column in level_columns(fitted.program) + [each for each in outer_columns(fitted.program) if each != assigned]:
         known = {*fitted.design.distinct((column.leaf,)).cells, *((each,) for each in ("", *column.levels))}
         _warn_of(set(design.distinct((column.leaf,)).cells) - known, (column.name,), "masses")
     return design

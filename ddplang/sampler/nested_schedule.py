@@ -16,6 +16,7 @@ from ddplang.sampler.moves.move import Move, Setting
 from ddplang.sampler.moves.nested_allocation import InnerAllocation, OuterAllocation
 from ddplang.sampler.moves.nested_swaps import NestedSwaps
 from ddplang.sampler.moves.nested_updates import RedrawCombinations, UpdateCombinations
+from ddplang.sampler.moves.outer_split import OuterSplit
 from ddplang.sampler.moves.own_component import OwnComponent
 from ddplang.sampler.moves.tables import ReadOthers, SortUnits
 from ddplang.sampler.problem import Assembly
@@ -45,7 +46,8 @@ def opening(plan: Plan, settings: Sequence[Setting]) -> Turns:
     for nest in plan.program.nests:
         members = [settings[index] for index in nest.mixtures]
         yield from [(OuterAllocation, members[0])] * (not plan.unobserved)
-        yield from ((OwnComponent, members[0]), (HiddenJumps, members[-1]), (InnerAllocation, members[0]))
+        yield from ((kind, members[0]) for kind in (OwnComponent, OuterSplit))
+        yield from ((HiddenJumps, members[-1]), (InnerAllocation, members[0]))
         yield from ((NestedSwaps, setting) for setting in members)
         yield from _updates(nest, settings)
         for setting in (each for each in members if not each.mixture.mixture.masses_given):
@@ -80,12 +82,12 @@ def seed_nests(engine: Assembly) -> None:
 
 
 def settle_nests(engine: Assembly) -> None:
-    """Fits those to their units."""
+    """Fits those to their units. A move that the sweep lacks is not built, as a restored chain would not have it."""
     settings = [Setting(engine.plan, mix.index, None) for mix in engine.mixtures]
     for nest in engine.plan.program.nests:
         owners = [setting for setting in settings if setting.index in nest]
         sorting = [(kind, setting) for setting in owners for kind in (ReadOthers, SortUnits)]
         scans = list(_updates(nest, settings)) * _SETTLING_SCANS
         for kind, setting in chain(sorting, scans, redrawing(engine.plan, settings)):
-            if kind.is_needed(setting):
+            if (kind, setting.index) in engine.parts:
                 engine.part(kind, setting.index).step()

@@ -151,6 +151,26 @@ def test_jumps_with_a_wrong_prior_of_the_shares_are_caught(kind):
     assert run_only("two levels", "jumps", plant)[0]
 
 
+def _with_fitted_shares(sampler):
+    _only(SPLIT)(sampler)
+    sampler.part(GroupJumps, 0).steps.widespread = 0.0
+
+
+@pytest.mark.parametrize("name", ["two levels", "head and discount"])
+def test_splits_with_fitted_shares(name):
+    wrong, sampler = run_only(name, "jumps", _with_fitted_shares)
+    assert not wrong and np.any(sampler.part(GroupJumps, 0).steps.fitted.log_likelihoods[1])
+
+
+def test_shares_that_are_fitted_under_a_wrong_prior_are_caught():
+    def plant(sampler):
+        _with_fitted_shares(sampler)
+        sampler.mixtures[0].add_slots(200)
+        _with_wrong_concentrations(sampler.part(GroupJumps, 0).steps.fitted)
+
+    assert run_only("two levels", "jumps", plant)[0]
+
+
 def test_a_stretch_that_moves_what_its_jacobian_does_not_count_is_caught():
     def plant(sampler):
         _only(STRETCH)(sampler)

@@ -1,5 +1,6 @@
 """Mixtures that name each other: their posteriors against independent answers, and their moves in the joint test."""
 
+import numpy as np
 import pytest
 from fitting import assert_mean, compiled, sample
 from joint import failures, joint_test
@@ -9,11 +10,13 @@ from nested_programs import OUTER, nested_case
 from programs import TABLE
 from whole import run_from_scratch
 
+import ddplang
 from ddplang.sampler.moves.gibbs import RedrawMasses
 from ddplang.sampler.moves.hidden_jumps import HiddenJumps
 from ddplang.sampler.moves.nested_allocation import InnerAllocation, OuterAllocation
 from ddplang.sampler.moves.nested_swaps import NestedSwaps
 from ddplang.sampler.moves.nested_updates import RedrawCombinations, UpdateCombinations
+from ddplang.sampler.moves.outer_split import OuterSplit
 from ddplang.sampler.moves.own_component import OwnComponent
 from ddplang.sampler.moves.tables import ReadOthers, SortUnits
 
@@ -40,12 +43,33 @@ def test_six_rows_have_the_posterior_that_importance_sampling_gives(name):
     assert together == pytest.approx(expected["together"][0], abs=0.05)
 
 
+@pytest.mark.filterwarnings("error:.*was never")
+def test_a_further_centre_is_assigned_by_its_rows_and_with_no_warning():
+    table = {"y": np.repeat([-2.0, 2.0], [40, 20]) + np.tile([-0.4, 0.4], 30), "centre": np.repeat(list("abcdef"), 10)}
+    fit = sample(SOURCES["common atoms"], table, chains=1, draws=300, cores=1)
+    found = fit.assign({"y": [2.0] * 6 + [-2.0] * 6, "centre": ["high"] * 6 + ["low"] * 6}, "Kind")
+    assert [row["cluster"] for row in fit.clusters("Kind")] == [1, 1, 1, 1, 2, 2]
+    assert {row["centre"]: row["cluster"] for row in found} == {"high": 2, "low": 1}
+
+
+@pytest.mark.filterwarnings("error:.*warm up again", "ignore:.*was never")
+@pytest.mark.parametrize("name", _NAMES)
+def test_a_saved_fit_has_the_same_results_and_goes_on_as_one_run(name, tmp_path):
+    def below(fit):
+        return fit.cdf(0, at=None if name == "enriched" else {"centre": ["a", "d", "new"]}, response="y")
+
+    short, longer = (sample(SOURCES[name], SIX_ROWS, chains=1, warmup=50, draws=each, cores=1) for each in (20, 30))
+    opened = ddplang.load(short.save(tmp_path / "fit.nc"))
+    assert np.array_equal(below(opened), below(short))
+    assert np.array_equal(below(opened.extend(10)), below(longer))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [nested_case(seed) for seed in range(5 * len(OUTER))], ids=str)
 def test_random_program_with_nested_mixtures(case):
     def tamper(sampler):
         for (kind, _), move in zip(sampler.turns, sampler.sweep.moves, strict=True):
-            move.rate = 1.0 if kind in (OwnComponent, HiddenJumps) else move.rate
+            move.rate = {OwnComponent: 1.0, OuterSplit: 0.5, HiddenJumps: 1.0}.get(kind, move.rate)
 
     model = case.model(specialised=case.number % 7 != 3)
     scores, sampler = joint_test(model, TABLE, 1500, sweeps=4, tamper=tamper)
@@ -70,6 +94,16 @@ _MODELS = {
     "varying": _MODEL.format(locations=_OWN, masses="masses { a(Kind) ~ Normal(0, 1); V = logistic(a + t) }"),
     "hidden": _MODEL.format(locations=_COMMON, masses="masses dirichlet(1); masses by Kind ~ DP(2)"),
 }
+# Five outer units. With a head, `A(Kind)` belongs to combinations whose only member is the outermost mixture.
+_MODELS["units"] = _MODELS["nested"].replace("w: group", "u: group").replace("per w", "per u")
+_MODELS["head and sticks"] = """
+data y: real
+data u: group
+mixture Kind per u { head { Usual { V ~ Beta(1, 5) } }; tail { masses { V ~ Beta(2, 2) } } }
+A(Kind) ~ Normal(0, 1.5)
+mixture G { locations { mu(Kind) ~ Normal(A, 0.5) }; masses dirichlet(1) }
+kernel y ~ Normal(mu, 0.5)
+"""
 # The inner allocations must be drawn after any move that sums them out.
 _ALWAYS = (InnerAllocation, ReadOthers, SortUnits, RedrawMasses, RedrawCombinations)
 
@@ -123,6 +157,10 @@ _PLANTED = [
     ("nested", OwnComponent, _without_the_opening),
     ("nested", OwnComponent, _with_unchecked_scans),
     ("hidden", OwnComponent, _without_the_opening),
+    ("units", OuterSplit, _without_the_opening),
+    ("units", OuterSplit, _with_unchecked_scans),
+    ("head and sticks", OuterSplit, _without_the_opening),
+    ("head and sticks", OwnComponent, _without_the_opening),
     ("nested", NestedSwaps, _without_the_sticks_prior),
     ("common atoms", NestedSwaps, _without_the_sticks_prior),
     ("varying", NestedSwaps, _as_if_later_rows_were_taken),

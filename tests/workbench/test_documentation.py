@@ -35,6 +35,7 @@ def blocks_of(page):
             pytest.param(page, marks=pytest.mark.slow)
             for page in ("benchmark-doses", "comparing", "effects", "clusters", "centres", "regression", "categories")
         ),
+        pytest.param("nested", marks=pytest.mark.slow),
     ],
 )
 def test_the_code_of_a_page_runs(page, ddp, monkeypatch):

@@ -31,7 +31,7 @@ class Clustering(Sampled):
     def centres(
         self, by: str | None = None, mixture: str | None = None, loss: str = "vi", level: float = 0.95
     ) -> Table:
-        """Under `masses by`, the mass of each cluster in each centre and in the population, with intervals."""
+        """Under `masses by` or nested mixtures, the mass of each cluster in each centre and in the population."""
         return CentreMasses.asked(self.fitted, by, mixture, loss).table(level)
 
     def assign(self, rows: object, mixture: str | None = None, loss: str = "vi", missing: object = None) -> Table:

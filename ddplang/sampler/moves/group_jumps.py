@@ -29,7 +29,7 @@ from ddplang.sampler.targets import summed_out, surrogate
 from ddplang.sampler.targets.location_steps import LocationSteps
 
 # The share of each kind of step under an urn, and where the top's weights stay.
-_IN_URN, _OTHERWISE = (0.2, 0.2, 0.1, 0.15, 0.15, 0.15, 0.05), (0, 0, 0, 0, 0.3, 0.4, 0.3)
+_IN_URN, _OTHERWISE = (0.15, 0.5, 0.07, 0.1, 0.06, 0.07, 0.05), (0, 0, 0, 0, 0.3, 0.4, 0.3)
 _REPEATS = 32
 
 
@@ -80,7 +80,7 @@ class GroupJumps(Move):
     def wanted_rate(self, phase: Phase, most: float) -> float:
         """A run costs a few plain sweeps. It pays where clusters are large, and most where each group's part is."""
         units_a_group = self.mix.total / (self.masses.groups.nodes - self.masses.groups.roots)
-        return min(float(np.clip(units_a_group / 100, 0.1, 1)), most)
+        return min(float(np.clip(units_a_group / 200, 0.15, 1)), most)
 
     def spares(self, phase: Phase) -> dict[type[Move], float]:
         return {SplitMerge: 0.05} if phase is Phase.SETTLED and self.share > 0.5 else {}

@@ -1,8 +1,9 @@
 """The steps of `moves.group_jumps`. Each changes one component or two; `moves.group_shares` weighs it in the groups.
 
 - A *split* gives a share of one component's weight w to a new one, and a *join* undoes it. The share is log-uniform
-  from the threshold to a half, and each group draws its own from its prior. The Jacobian is w. The new locations lie
-  near the old ones, and a join picks its pair by `moves.close_pairs`.
+  from the threshold to a half. Each group draws its own from its prior, or by `moves.fitted_shares` where many groups
+  would use the new component. The Jacobian is w. The new locations lie near the old ones, and a join picks its pair by
+  `moves.close_pairs`.
 - A *birth* is a split whose new locations are a prior draw. The join that undoes it picks any pair.
 - A *tilt* and a *pour* take a normal step in the log odds of two close components' weights. In a tilt every group takes
   that step too. In a pour the weight that moves is divided off the one and joined to the other. The gap between their
@@ -23,6 +24,7 @@ from ddplang.native.structs import Floats, Ints, Struct
 from ddplang.sampler.masses.groups import Groups
 from ddplang.sampler.masses.hierarchical import Hierarchical
 from ddplang.sampler.moves.close_pairs import ClosePairs
+from ddplang.sampler.moves.fitted_shares import FittedShares
 from ddplang.sampler.moves.group_shares import GroupShares
 from ddplang.sampler.state import Chain, Mixture, swap
 from ddplang.sampler.targets.location_steps import MOST_MOVABLE, LocationSteps
@@ -30,6 +32,8 @@ from ddplang.sampler.targets.summed_groups import SummedGroups
 
 BIRTH, SPLIT, TILT, POUR, STRETCH, STIR, SHIFT, KINDS = range(8)
 SPARE = 2  # columns, for what a step proposes
+_WIDESPREAD = 30.0
+_FAR = 20.0  # a split's log ratio, beyond which its parts lie too far apart for fitted shares to help their join
 
 
 class GroupSteps(Struct):
@@ -39,6 +43,8 @@ class GroupSteps(Struct):
     groups: Groups
     on: SummedGroups
     shares: GroupShares
+    fitted: FittedShares
+    widespread: float  # in thresholds, the least weight of a part whose shares are fitted
     steps: LocationSteps
     pairs: ClosePairs
     can_move: bool  # the locations
@@ -58,7 +64,7 @@ class GroupSteps(Struct):
         self.shares = GroupShares(
             chain=mix.chain, groups=groups, first_leaf=on.first_leaf, poured=np.zeros(groups.nodes)
         )
-        self.pairs = ClosePairs(steps, on.slots)
+        self.pairs, self.fitted, self.widespread = ClosePairs(steps, on.slots), FittedShares(on), _WIDESPREAD
         self.columns, self.trial_columns, self.trial_densities = np.zeros((3, on.room), int)
         self.present, self.proposed, self.log_ratios = np.zeros((3, groups.nodes))
 
@@ -137,7 +143,12 @@ class GroupSteps(Struct):
         else:
             self.shares.join(logs[kept], logs[part])
             self.trial_densities[b], self.trial_columns[b] = self.trial_densities[last], self.trial_columns[last]
-        return self.decide(self.count + 2 * splits - 1, log_ratio)
+        self.fill_trial(self.count + 2 * splits - 1)
+        if is_near and share * whole > self.widespread * self.threshold and log_split < _FAR:
+            apart = self.trial_columns if splits else self.columns
+            log_shares = self.fitted.log_ratio(apart, self.count + splits, apart[a], apart[b], splits)
+            log_ratio += log_shares if splits else -log_shares
+        return self.judge(self.count + 2 * splits - 1, log_ratio)
 
     def reweigh(self, kind: int, a: int, b: int, old: float, new: float) -> float:
         """In the trial state, b's share of the two weights changes. Returns the log ratio of the masses' priors."""
@@ -209,17 +220,23 @@ class GroupSteps(Struct):
         on.fill_masses(self.columns[b])
         return moved / (groups.nodes - on.first_leaf)
 
-    def decide(self, count: int, log_ratio: float) -> bool:
-        """On a trial state of so many components, whose changed ones have the spare columns."""
-        on, nodes = self.on, self.groups.nodes
-        if not log_ratio > -INF:
-            return False
+    def fill_trial(self, count: int) -> None:
+        """A trial state has so many components, and the changed ones have the spare columns."""
         for k in range(count):
             column = self.trial_columns[k]
             if column == self.columns[self.count] or column == self.columns[self.count + 1]:
-                on.fill_masses(column)
+                self.on.fill_masses(column)
                 if self.trial_densities[k] == column:
-                    on.fill_density(column)
+                    self.on.fill_density(column)
+
+    def decide(self, count: int, log_ratio: float) -> bool:
+        if not log_ratio > -INF:
+            return False
+        self.fill_trial(count)
+        return self.judge(count, log_ratio)
+
+    def judge(self, count: int, log_ratio: float) -> bool:
+        on, nodes = self.on, self.groups.nodes
         on.weigh(self.trial_densities, self.trial_columns, count, self.proposed)
         if not self.chain.accepted(log_ratio + sum_of(self.proposed, nodes) - self.log_likelihood()):
             return False

@@ -20,23 +20,21 @@ from typing import ClassVar
 
 import numpy as np
 
+from ddplang.native.jit import stack_integers
 from ddplang.native.special import INF, logaddexp
 from ddplang.native.structs import Floats
 from ddplang.sampler.adapt import Phase
-from ddplang.sampler.moves.move import Effects, Setting, Value
-from ddplang.sampler.moves.nested_allocation import NestMove, nest_of
+from ddplang.sampler.moves.annealed import AnnealedMove
+from ddplang.sampler.moves.move import Move
+from ddplang.sampler.moves.outer_split import OuterSplit
 from ddplang.sampler.problem import Assembly
-from ddplang.sampler.targets.annealing import GROWTH, STATES, Annealing, block_count
+from ddplang.sampler.targets.annealing import path_cost
 
-# In rows: what a step of a path or a sweep costs before it has looked at any.
-_STEP_COST, _SWEEP_COST = 150, 400
-_USUAL_EFFORT, _SEARCH_EFFORT = 0.6, 3.0
 _LARGE_UNIT, _RATE_FOR_SMALL_UNITS = 5, 0.05
+_USEFUL_SHARE = 0.03
 
 
-class OwnComponent(NestMove):
-    annealing: Annealing
-    is_ordered: bool
+class OwnComponent(AnnealedMove):
     log_chances: Floats  # by slot, log(g L)
     title: ClassVar[str] = "births and deaths, with the new component annealed to the unit's rows"
     target: ClassVar[str] = "the units that are alone in {}"
@@ -44,34 +42,16 @@ class OwnComponent(NestMove):
 
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(engine, index)
-        self.annealing, self.is_ordered = engine.part(Annealing, index), self.masses.is_ordered
         self.mix.provide(self, log_chances=0.0)
 
-    @classmethod
-    def is_needed(cls, setting: Setting) -> bool:
-        return bool(setting.mixture.mixture.tail) and len(nest_of(setting).mixtures) > 1
-
-    @classmethod
-    def declines(cls, setting: Setting) -> str | None:
-        return None if setting.mixture.mixture.per else "a prior draw suits a single row well enough"
-
-    @classmethod
-    def effects(cls, setting: Setting) -> Effects:
-        (reads, stale, _), weights = super().effects(setting), setting.own(Value.WEIGHTS)
-        stale |= setting.own(Value.UNOCCUPIED)
-        return (
-            Effects(reads | weights, stale, set())
-            if setting.masses.is_ordered
-            else Effects(reads, stale | weights, set())
-        )
-
     def wanted_rate(self, phase: Phase, most: float) -> float:
-        """In proportion to the cost of the rest of a sweep, unless units are so small that prior draws suit them."""
-        size = self.mix.rows / self.mix.units
-        if size < _LARGE_UNIT:
-            return _RATE_FOR_SMALL_UNITS
-        cost = STATES * (size / (GROWTH - 1) + _STEP_COST * block_count(size))
-        return (_USUAL_EFFORT if phase is Phase.SETTLED else _SEARCH_EFFORT) * (self.mix.rows + _SWEEP_COST) / cost
+        """Prior draws suit small units."""
+        size = self.mix.rows // self.mix.units
+        return _RATE_FOR_SMALL_UNITS if size < _LARGE_UNIT else self.affordable(phase, path_cost(0, size))
+
+    def spares(self, phase: Phase) -> dict[type[Move], float]:
+        """Where a single unit often earns a component, others can follow it there."""
+        return {OuterSplit: 0.005} if phase is Phase.SETTLED and self.share > _USEFUL_SHARE else {}
 
     def is_alone(self, unit: int) -> bool:
         slot = self.mix.z[unit]
@@ -108,7 +88,7 @@ class OwnComponent(NestMove):
 
     def step(self) -> float:
         mix, chain, annealing, alone = self.mix, self.chain, self.annealing, 0
-        births, unit = chain.below(2) == 0, chain.below(mix.units)
+        births, unit, units = chain.below(2) == 0, chain.below(mix.units), stack_integers(1)
         for other in range(mix.units):
             alone += self.is_alone(other)
             unit = other if not births and self.is_alone(other) and chain.below(alone) == 0 else unit
@@ -117,7 +97,8 @@ class OwnComponent(NestMove):
             return 0.0
         own, trial = self.masses.vacancy() if births else source, mix.order[mix.used + 1]
         self.rows.index_all()
-        annealing.load(unit)
+        units[0] = unit
+        annealing.load(units, 0, 1, 0)
         log_sum = self.weigh(unit)
         if own < 0 or not (self.log_chances[source] if births else log_sum) > -INF:
             return 0.0
@@ -126,7 +107,7 @@ class OwnComponent(NestMove):
             return 0.0
         if not births:
             annealing.copy_component(source, trial)
-        log_ratio += annealing.log_weight(trial, mix.order[mix.used + 2], births)
+        log_ratio += annealing.log_weight(trial, mix.order[mix.used + 2], 0, births)
         success = chain.accepted(log_ratio if births else -log_ratio)
         if success:
             mix.z[unit] = slot = own if births else self.destination(log_sum)

@@ -1,18 +1,19 @@
-"""Fits a component of the outermost mixture of a nest to one unit, by annealed importance sampling (Neal 2001).
+"""Fits a component of the outermost mixture of a nest to some units, by annealed importance sampling (Neal 2001).
 
-Let t be the component's locations with all its combinations, and L_i(t) the likelihood of the unit's i-th block of rows
-with their inner allocations summed out. The path leads from the prior to the posterior given the unit, through
+Let t be the component's locations with all its combinations, and L_i(t) the likelihood of their i-th block of rows,
+with the inner allocations summed out. The path leads from the prior to the posterior given the units, through
 
     p_i(t) proportional to p(t) L_1(t) .. L_i(t).
 
 Forwards, block i takes a run of steps that are reversible under p_(i-1). Its weight W_i is the mean of L_i over their
 states, and the path goes on from one of those, picked in proportion to L_i. The product W of those weights is an
-unbiased estimate of the unit's marginal likelihood. Backwards, the given state takes a random place in each run, and
+unbiased estimate of the rows' marginal likelihood. Backwards, the given state takes a random place in each run, and
 the same steps lead away from it both ways (Neal 1994). That gives the weight of a path which could have ended there.
 
 A step draws the inner allocations of the rows so far. Given those, each slot takes a Metropolis step whose proposal is
 a scan of its usual updates, and the groups of slots do so in one order or its reverse. Every block is spread evenly
-over the unit's responses, so the first few rows already look like all of them.
+over the responses, so the first few rows already look like all of them. A path may also start from the posterior given
+other rows, which then take the prior's place.
 """
 
 from __future__ import annotations
@@ -34,15 +35,27 @@ from ddplang.sampler.updates.building import scan_of, terms_of
 from ddplang.sampler.updates.terms import log_target
 from ddplang.sampler.updates.update import PROPOSE, SCORE, Scan, Update
 
-GROWTH = 1.6  # of the number of rows, from one block to the next
-STATES = 8  # for each block
+# Of the number of rows from one block to the next: on a path from the prior, and on one that starts from other rows.
+_GROWTH, _FINE_GROWTH = 1.6, 1.15
+_STATES = 8  # for each block
+_STEP_COST = 150  # in rows, before it has looked at any
 _MOST_BLOCKS = 128
 _GOLDEN = 0.6180339887498949
 
 
-def block_count(units: float) -> float:
-    """Roughly. The first few have one unit each."""
-    return min(units, (1 + np.log(max(units * (GROWTH - 1), 1))) / np.log(GROWTH))
+@helper
+def _next_end(end: int, last: int, base: int) -> int:
+    return min(max(end + 1, int(end * (_FINE_GROWTH if base else _GROWTH) + 0.5)), last)
+
+
+@helper
+def path_cost(base: int, size: int) -> float:
+    """In rows, of a path from the first `base` rows to all of them."""
+    end, cost = base, 0.0
+    while end < size:
+        end = _next_end(end, size, base)
+        cost += _STATES * (0.6 * end + _STEP_COST)
+    return cost
 
 
 @helper
@@ -102,7 +115,7 @@ class Annealing(Struct):
     refit_count: int
     hierarchies: list[HiddenHierarchy]  # whose sticks are no variables
     hierarchy_count: int
-    size: int  # of the loaded unit, in rows
+    size: int  # how many rows are loaded
     reordered: Ints
     logs: Floats
 
@@ -118,21 +131,32 @@ class Annealing(Struct):
         self.hierarchies = [each for each in inner if isinstance(each, HiddenHierarchy)]
         self.hierarchy_count = len(self.hierarchies)
 
-    def load(self, unit: int) -> None:
-        """Its inner units come sorted by response, and are taken from a random one on, in strides of a golden ratio."""
-        rows, tier, place = self.rows, self.blocked, 0
-        self.size = rows.put(unit, 0)
-        tier.index_units(rows.sources, self.size)
-        count = tier.unit_at[self.size]
+    def list_rows(self, units: Ints, first: int, last: int, place: int) -> int:
+        """Those of some outermost units, from a place among the sources on. Returns the place after them.
+
+        Their inner units come sorted by response, and are taken from a random one on, in strides of a golden ratio.
+        """
+        rows, tier, start, size = self.rows, self.blocked, place, place
+        for k in range(first, last):
+            size = rows.put(units[k], size)
+        sources = shifted(rows.sources, start)
+        tier.index_units(sources, size - start)
+        count = tier.unit_at[size - start]
         stride, inner = int(count * _GOLDEN + 0.5), rows.top.chain.below(count)
         while _have_common_factor(stride, count):
             stride += 1
         for _ in range(count):
             for row in range(tier.mix.row_at(tier.units, inner), tier.mix.row_at(tier.units, inner + 1)):
-                self.reordered[place], place = rows.sources[row], place + 1
+                self.reordered[place - start], place = sources[row], place + 1
             inner = (inner + stride) % count
-        copy(self.reordered, rows.sources, self.size)
-        rows.load(self.size)
+        copy(self.reordered, sources, size - start)
+        return size
+
+    def load(self, units: Ints, first: int, last: int, base: int) -> int:
+        """Their rows, after the `base` that are listed already."""
+        self.size = self.list_rows(units, first, last, base)
+        self.rows.load(self.size)
+        return self.size
 
     def log_likelihood(self, slot: int, start: int, stop: int) -> float:
         self.rows.outermost.choose(slot, start, stop)
@@ -207,35 +231,35 @@ class Annealing(Struct):
     def ahead(self, slot: int, spare: int, start: int, stop: int) -> float:
         """The log of a block's mean likelihood over some steps. The slot is left with one of their states."""
         log_sum, is_spared = -INF, False
-        for k in range(STATES):
+        for k in range(_STATES):
             self.move(slot, start)
             log_likelihood = self.log_likelihood(slot, start, stop)
             log_sum = logaddexp(log_sum, log_likelihood)
             is_picked = self.rows.top.chain.accepted(log_likelihood - log_sum)
-            is_spared = k < STATES - 1 if is_picked else is_spared
+            is_spared = k < _STATES - 1 if is_picked else is_spared
             if is_picked and is_spared:
                 self.copy_component(slot, spare)
         if is_spared:
             self.copy_component(spare, slot)
-        return log_sum - np.log(STATES)
+        return log_sum - np.log(_STATES)
 
     def back(self, slot: int, spare: int, start: int, stop: int) -> float:
         """The same, where the slot has the state that was picked. It is left with the one before the first."""
-        later, log_sum = self.rows.top.chain.below(STATES), self.log_likelihood(slot, start, stop)
+        later, log_sum = self.rows.top.chain.below(_STATES), self.log_likelihood(slot, start, stop)
         if later:
             self.copy_component(slot, spare)
-        for k in range(STATES - 1):
+        for k in range(_STATES - 1):
             self.move(spare if k < later else slot, start)
             log_sum = logaddexp(log_sum, self.log_likelihood(spare if k < later else slot, start, stop))
         self.move(slot, start)
-        return log_sum - np.log(STATES)
+        return log_sum - np.log(_STATES)
 
-    def log_weight(self, slot: int, spare: int, is_forward: bool) -> float:
-        """Of a path for the loaded unit, which changes the component in the first of two slots. It tunes nothing."""
+    def log_weight(self, slot: int, spare: int, base: int, is_forward: bool) -> float:
+        """Of a path from the first `base` rows to all that are loaded, which changes the slot. It tunes nothing."""
         chain, tier, ends, blocks, total = self.rows.top.chain, self.blocked, stack_integers(_MOST_BLOCKS), 0, 0.0
-        ends[0], units, adapting, chain.adapting = 0, 0, chain.adapting, False
+        ends[0], units, adapting, chain.adapting = base, tier.unit_at[base], chain.adapting, False
         while ends[blocks] < self.size:
-            units, blocks = min(max(units + 1, int(units * GROWTH + 0.5)), tier.unit_at[self.size]), blocks + 1
+            units, blocks = _next_end(units, tier.unit_at[self.size], base), blocks + 1
             ends[blocks] = tier.mix.row_at(tier.units, units)
         for k in range(blocks):
             block = k if is_forward else blocks - 1 - k

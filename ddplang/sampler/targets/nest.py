@@ -180,7 +180,7 @@ class Tier(Inner):
 
 
 class NestRows(Struct):
-    """A working copy of some rows of a nest, in which each unit of every tier is one run."""
+    """A working copy of some rows of a nest, in which each unit is one run. Annealing interleaves the outermost."""
 
     top: Mixture
     tiers: list[Tier]  # by mixture; that of a combination is its innermost member's
@@ -227,7 +227,7 @@ class NestRows(Struct):
                 completed_count=len(completed),
                 fills_columns=len(engine.plan.links[last]) + 1 < len(nest.mixtures) + len(nest.combinations),
                 log_shares=engine.addresses(plan.labelled_log_shares if mix.heads else ()),
-                units=UnitTable(table=self.table, starts=np.zeros(mix.units + 1, np.int64)),
+                units=UnitTable(table=self.table, starts=np.zeros(len(rows) + 1, np.int64)),
                 unit_at=np.arange(len(rows) + 1),
                 unit_of=np.zeros(len(rows), np.int64),
                 all_units=engine.units[index].unit_of_rows(engine.design.size)[rows],
@@ -294,7 +294,7 @@ class NestRows(Struct):
             own = self.combinations[k]
             mix, tier = own.mix, self.tiers[own.mix.index]
             own.clear(mix.count, top, outermost)
-            for unit in range(tier.unit_at[size]):
+            for unit in range(tier.unit_at[size - 1] + 1 if size else 0):  # the last may be cut short
                 row = mix.row_at(tier.units, unit)
                 for j in range(own.member_count):
                     is_given = own.links[j] == top and outermost != ANY

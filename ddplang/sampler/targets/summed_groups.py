@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.native.jit import choose, shifted, stack, stack_singles
+from ddplang.native.jit import choose, shifted, stack, stack_integers, stack_singles
 from ddplang.native.matrices import copy, fill
 from ddplang.native.special import INF, exp, log, log_single, scaled
 from ddplang.native.structs import Floats, Ints, Singles, Struct
@@ -116,20 +116,22 @@ class SummedGroups(Struct):
 
     def weigh(self, densities: Ints, masses: Ints, count: int, out: Floats) -> None:
         """The log likelihood of each innermost group, with the densities of some columns and the masses of others."""
-        totals, copies, f, none = self.totals, self.copies, np.float32, np.float32(0)
+        totals, copies, none = self.totals, self.copies, np.float32(0)
+        columns, weights = stack_integers(count + 2), stack_singles(count + 2)
         for node in range(self.first_leaf, self.groups.nodes):
-            start = self.ends[node - 1]
+            start, live = self.ends[node - 1], 0
             size, own = whole_vectors(self.ends[node] - start), shifted(totals, start)
+            for k in range(count):  # most groups have no mass on a small component
+                columns[live], weights[live] = densities[k], self.mass(masses[k])[node]
+                live += weights[live] != none
+            for k in range(live, live + 2):
+                columns[k], weights[k] = columns[0], none
             for i in range(size):
                 own[i] = 0
-            for k in range(0, count, 3):  # three at a time, which saves passes over the totals
-                second, third = min(k + 1, count - 1), min(k + 2, count - 1)
-                a, u = self.mass(masses[k])[node], shifted(self.density(densities[k]), start)
-                b, v = self.mass(masses[second])[node] * f(second > k), shifted(self.density(densities[second]), start)
-                c, w = (
-                    self.mass(masses[third])[node] * f(third > second),
-                    shifted(self.density(densities[third]), start),
-                )
+            for k in range(0, live, 3):  # three at a time, which saves passes over the totals
+                a, u = weights[k], shifted(self.density(columns[k]), start)
+                b, v = weights[k + 1], shifted(self.density(columns[k + 1]), start)
+                c, w = weights[k + 2], shifted(self.density(columns[k + 2]), start)
                 for i in range(size):
                     own[i] += a * u[i] + b * v[i] + c * w[i]
         for i in range(whole_vectors(self.mix.units)):
