@@ -39,5 +39,5 @@ def test_the_command_and_the_report_give_the_table(fit, ddp):
 
 
 def test_a_model_without_centres_says_so(fit_of):
-    with pytest.raises(UsageError, match="has no `masses by`"):
+    with pytest.raises(UsageError, match="has no group with masses of its own"):
         fit_of("density").centres()
