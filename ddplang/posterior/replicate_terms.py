@@ -14,7 +14,7 @@ from ddplang.posterior.reader import Reader, results_for
 from ddplang.sampler.units import Units
 
 _PARTICLES, _TRIAL_DRAWS = (64, 256, 1024), 4
-_AIM, _TOLERATED = 0.25, 0.6  # errors of a log likelihood; its bias is about half the square
+_AIM, _TOLERATED = 0.25, 0.4  # errors of a log likelihood; leaving the unit out is biased by about their square
 _INSTEAD = "compare such models by `predict` on rows that were held out"
 
 

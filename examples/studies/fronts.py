@@ -22,7 +22,8 @@ EXTENT, NOISE = 50, 0.5
 
 def _matern(rng: np.random.Generator, sites: np.ndarray, reach: float, *shape: int) -> np.ndarray:
     distances = np.sqrt(3) * np.linalg.norm(sites[:, None] - sites, axis=-1) / reach
-    return rng.multivariate_normal(np.zeros(len(sites)), (1 + distances) * np.exp(-distances), shape, method="cholesky")
+    correlations = (1 + distances) * np.exp(-distances) + 1e-12 * np.eye(len(sites))  # two sites may coincide
+    return rng.multivariate_normal(np.zeros(len(sites)), correlations, shape, method="cholesky")
 
 
 def fronts(rng: np.random.Generator, sites: int = 30, days: int = 60, tilt: float = 1) -> Columns:
@@ -64,7 +65,7 @@ def main() -> None:
         ddplang.Table.from_columns(fronts(np.random.default_rng(2))).to_csv(EXAMPLES / "data" / "fronts.csv")
         return
     sites, days, rows = 36, 60, ddplang.Table()
-    tables, held = [fronts(np.random.default_rng(seed), sites, days) for seed in range(3)], np.arange(sites * days)
+    tables, held = [fronts(np.random.default_rng(seed), sites, days) for seed in range(2)], np.arange(sites * days)
     for name, source in (("allocations", BY_PLACE), ("single p", SINGLE_P)):
         found = [scores(source, table, held % sites < 6) for table in tables]
         rows.append({"model": name} | {key: round(np.mean([each[key] for each in found]), 2) for key in found[0]})

@@ -144,6 +144,9 @@ def test_results_agree_with_importance_sampling(case):
     clusters = 1 + (np.diff(np.sort(prior.levels[:, :5])) > 0).sum(axis=1)
     assert_posterior_mean(fit["G.clusters"], clusters, logs)
     assert_posterior_mean(fit.imputed()[..., 0], prior.means[:, len(Y) - 1], logs)
+    if head := model.program.mixtures[0].head:
+        chances = np.average(prior.levels[:, : len(Y)] == 1, weights=np.exp(logs), axis=0)
+        assert fit.classes("G")[head[1].name] == pytest.approx(chances, abs=0.04)
 
     read = {column.name for column in model.program.columns}
     asked = {name: each for name, each in table(ASKED_UNITS, ASKED_SITES, 1 + 0 * ASKED_SITES).items() if name in read}
