@@ -12,7 +12,7 @@ from ddplang.design.groups import equal_groups
 from ddplang.families.covariances import Correlation
 
 _LEVELS, _CELLS_A_LEVEL = 40, 2  # each level has about so many times the cells of the last
-_KRIGED_FROM = {1: 28, 4: 8, 16: 8}  # so many among the first one in so many of the order
+_KRIGED_FROM = {1: 44, 4: 14, 16: 6}  # so many among the first one in so many of the order
 _MANY, _CHECKED = 100, 200
 _UNSEEN_VARIANCE = 1e-4  # as a share of the process's; no data would tell smaller ones apart
 

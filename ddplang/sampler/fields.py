@@ -20,7 +20,7 @@ from ddplang.sampler.limits import require_memory
 
 _RAREST = 1e-7
 _NUMBERS_A_NEW_POINT = 200
-_MOST_KRIGINGS, _KRIGING_NUMBERS = 64, 4_000_000  # for the weights that are kept at each rounded range
+_MOST_KRIGINGS, _KRIGING_NUMBERS = 64, 8_000_000  # for the weights that are kept at each rounded range
 
 
 @cache

@@ -64,7 +64,7 @@ def test_neighbours_are_the_nearest_earlier_points():
     for row, found in enumerate(nearest_earlier(points[order], 6, np.arange(300))):
         assert found.tolist() == [*np.argsort(gaps[row, :row])[:6], *[0] * (6 - row)]
     for new, found in zip(points[:5] + 0.1, kriged_from(points, points[:5] + 0.1), strict=True):
-        assert len(set(found)) == 44 and set(np.argsort(cdist([new], points)[0])[:28]) < set(found)
+        assert len(set(found)) == 64 and set(np.argsort(cdist([new], points)[0])[:44]) < set(found)
 
 
 def test_the_stated_error_is_near_twice_the_divergence_from_the_exact_process():
