@@ -24,7 +24,10 @@ def other_is_unfit(setting: Setting) -> str | None:
     """Why the other mixture's process cannot be moved along with this one's partition."""
     crossed = setting.mixture.crossed
     assert crossed
-    if setting.plan.mixtures[crossed.other.mixture or 0].exact_process is not crossed.other:
+    other = setting.plan.mixtures[index := crossed.other.mixture or 0]
+    if setting.plan.program.nest_of(index) or other.mixture.allocations:
+        return f"the mixture of {crossed.other.name} has moves of its own"
+    if other.exact_process is not crossed.other:
         return f"{crossed.other.name} could not be redrawn before anything reads it"
     if setting.problem and exact_points(setting.problem, crossed.other) > _MOST_OTHER_POINTS:
         return f"{crossed.other.name} has over {_MOST_OTHER_POINTS} points"
