@@ -50,6 +50,8 @@ _DOUBT, _WIDEST = 8.0, 300.0  # both are logs; the second bounds the odds of a s
 _WHOLE = 2  # the lane that has both sides' units
 _SPARE = 2  # the trial slot that is neither side's
 _SIZEABLE = 5  # units; a smaller cluster comes and goes by single moves too, so it counts as less of a success
+_ENOUGH = 0.12  # successes in a sweep; beyond that, something else limits the mixing
+_CHEAP = 500  # units that splits may weigh in a sweep, however often they succeed
 _SEARCH_RATE, _USUAL_RATE = 1.0, 0.2
 
 
@@ -88,8 +90,11 @@ class SequentialSplit(PairMove):
         """Where it is quick, an attempt for each cluster costs about as much as a scan."""
         if phase is Phase.SEARCH:
             return _SEARCH_RATE * (2 if self.is_quick else 1)
+        if self.is_quick and phase is Phase.MEASURE:
+            return 0.5 * self.clusters
         if self.is_quick:
-            return self.clusters * (float(np.clip(self.share / 0.005, 0.01, 1.5)) if phase is Phase.SETTLED else 0.5)
+            enough = max(_ENOUGH / (self.share + 1e-9), _CHEAP / self.mix.units * self.clusters)
+            return min(self.clusters * float(np.clip(self.share / 0.005, 0.01, 1.5)), enough)
         return _USUAL_RATE * (self.usefulness if phase is Phase.SETTLED else 1)
 
     def spares(self, phase: Phase) -> dict[type[Move], float]:
