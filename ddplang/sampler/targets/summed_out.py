@@ -72,7 +72,10 @@ class SummedOut(Move):
         self.old_slots, self.new_slots, self.slots, self.columns, self.trial_columns, self.surrogate.in_order = np.tile(
             np.arange(MOST_ROOM + self.heads), (6, 1)
         )
-        self.level = next((level for level in range(0, -5, -1) if self.surrogate.groups_at(level)), 0)
+        self.level = self._first_level()
+
+    def _first_level(self) -> int:
+        return next((level for level in range(0, -5, -1) if self.surrogate.groups_at(level)), 0)
 
     @classmethod
     def declines(cls, setting: Setting) -> str | None:
@@ -119,11 +122,14 @@ class SummedOut(Move):
 
     def end_stage(self, is_late: bool) -> None:
         """Refines the surrogate until about 60% of the runs stand up on all the rows."""
-        surrogate = self.surrogate
+        surrogate, change, had_slopes = self.surrogate, 0, self.surrogate.slopes.any()
         if surrogate.checks >= 10 and not surrogate.is_exact:
             share, surrogate.checks, surrogate.passes = surrogate.passes / surrogate.checks, 0, 0
-            if change := (share < 0.55) + (share < 0.2) - (share > 0.88 and not is_late):
-                self.level += change
+            change = (share < 0.55) + (share < 0.2) - (share > 0.88 and not is_late)
+        if (is_stale := surrogate.follow_coefficients()) and not had_slopes:
+            self.level, surrogate.checks, surrogate.passes = self._first_level(), 0, 0
+        elif change or is_stale:
+            self.level += change
 
     def density(self, column: int) -> Singles:
         return shifted(self.densities, column * self.surrogate.stride)

@@ -31,6 +31,7 @@ from ddplang.sampler.masses.kinds import masses_of
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import Mixture, UnitTable
 from ddplang.sampler.targets.cells import cells_of
+from ddplang.sampler.targets.predictors import cells_by_sums, shared_predictors
 from ddplang.sampler.tiles import FLOOR, draw_uniforms, exponentiate, pick, raise_tops, weighted_logs, whole_vectors
 
 # A slot's role. The allocations of the units inside are summed out. Those beyond have passed by all that are inside.
@@ -41,6 +42,7 @@ _ROWS_A_CELL = 2.5  # with fewer, the table itself is used
 # In a row's log likelihood, in the part of that which distinct rows share, and in all.
 _ROW_ERROR, _COMMON_ERROR, MOST_ERROR = 2e-7, 1.4e-8, 0.02
 _SAMPLED_ROWS = 10_000
+_LEAST_DRIFT = 0.02  # of the coefficients of a `Linear`, for which the cells are cut afresh
 
 
 def single_precision_error(mix: Mixture) -> float:
@@ -101,7 +103,7 @@ class Surrogate(Struct):
     checks: float
     passes: float
 
-    kept: ClassVar[str] = "checks passes"
+    kept: ClassVar[str] = "checks passes slopes"
 
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(mix=(mix := engine.mixtures[index]), masses=masses_of(engine, index))
@@ -112,15 +114,40 @@ class Surrogate(Struct):
             self.drawing_task = weigh_units.address
         if single_precision_error(mix) > MOST_ERROR:
             self.precise_task = weigh_precisely.address
+        self.predictors = list(shared_predictors(engine)) if self.may_compress else []
+        self.slopes = np.zeros(len(mix.data.table))
         mix.provide(self, roles=0)
 
+    @property
+    def slopes(self) -> np.ndarray:
+        """By column, the coefficients that the cells are cut for. Without any, all chains share their cells."""
+        return self._slopes
+
+    @slopes.setter
+    def slopes(self, slopes: np.ndarray) -> None:
+        self._slopes, self._by_level = slopes, {} if slopes.any() else self.problem.surrogates
+
+    def follow_coefficients(self) -> bool:
+        """Says whether the cells are now out of date."""
+        slopes = np.zeros_like(self.slopes)
+        for each in self.predictors:
+            slopes[each.columns] = each.slopes(self.mix.chain.memory.values)
+        if has_drifted := bool(np.linalg.norm(slopes - self.slopes) > _LEAST_DRIFT * np.linalg.norm(slopes)):
+            self.slopes = slopes
+        return has_drifted
+
     def groups_at(self, level: int) -> RowGroups | None:
-        problem, units = self.problem, self.mix.units
-        if self.may_compress and level not in problem.surrogates:
-            nodes, table = problem.design.spread(problem.module.inputs.columns["rows"]), np.asarray(self.mix.data.table)
-            tolerance = _TOLERANCE * 4.0**-level
-            problem.surrogates[level] = cells_of(problem.design, nodes, table, tolerance, units / _ROWS_A_CELL)
-        return problem.surrogates.get(level)
+        if self.may_compress and level not in self._by_level:
+            design, table = self.problem.design, np.asarray(self.mix.data.table)
+            nodes, limits = design.spread(self.problem.module.inputs.columns["rows"]), self._limits(level)
+            sums = [(each.columns, own) for each in self.predictors if (own := self.slopes[each.columns]).any()]
+            self._by_level[level] = (
+                cells_by_sums(design, nodes, table, sums, *limits) if sums else cells_of(design, nodes, table, *limits)
+            )
+        return self._by_level.get(level)
+
+    def _limits(self, level: int) -> tuple[float, float]:
+        return _TOLERANCE * 4.0**-level, self.mix.units / _ROWS_A_CELL
 
     def use(self, groups: RowGroups | None) -> None:
         self.is_exact, self.cells = groups is None, UnitTable(table=groups.table) if groups else self.mix.data
