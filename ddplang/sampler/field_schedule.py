@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ddplang.sampler.moves import standard
 from ddplang.sampler.moves.allocation import Allocation
+from ddplang.sampler.moves.deep_sweeps import DeepSweeps
 from ddplang.sampler.moves.field_dynamics import FieldDynamics
 from ddplang.sampler.moves.field_search import SearchFields
 from ddplang.sampler.moves.field_swaps import SwapFields
@@ -17,7 +18,7 @@ from ddplang.sampler.moves.move import Move
 from ddplang.sampler.moves.shifted_sticks import ShiftSticks
 
 IN_PLACE_OF: dict[type[Move], tuple[type[Move], ...]] = {
-    Allocation: (FreshFields, FieldDynamics),
+    Allocation: (DeepSweeps, FreshFields, FieldDynamics),
     UpdateSticks: (ShiftSticks, UpdateLopsidedSticks, UpdateSticks),
     SwapLabels: (SwapFields, MirrorFields, SearchFields),
 }

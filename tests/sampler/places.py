@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from programs import MASSES, TABLE, UNOBSERVED, Case, random_case
 from scipy.linalg import solve_triangular
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtri_exp
 
 from ddplang.sampler.samples import FIELD_STEP, SUMMARY
 from ddplang.sampler.targets.latent_fields import LatentFields
@@ -59,7 +59,7 @@ def fields_of(visits, record):
 
 
 def hold_fields(sampler, samples, draw):
-    """Gives a sampler that is in the state of a draw the uniforms behind that draw's fields."""
+    """Gives a sampler that is in the state of a draw the normals behind that draw's fields."""
     for index, visits in sampler.problem.visits.items():
         latent, mix = sampler.part(LatentFields, index), sampler.mixtures[index]
         latent.sweep = -1
@@ -72,8 +72,7 @@ def hold_fields(sampler, samples, draw):
                 noise, signs = solve_triangular(factor, values, lower=True), np.where(levels > level, -1, 1)
                 bounds = noise + (latent.thresholds[slot][latent.cell_of[own]] - values) / np.diag(factor)
                 logs = log_ndtr(signs * noise) - np.where(levels < level, 0, log_ndtr(signs * bounds))
-                shares = np.exp(logs).clip(1e-9, 1 - 1e-9)
-                latent.uniforms[slot][own] = np.where(signs > 0, shares, 1 - shares)
+                latent.normals[slot][own] = signs * ndtri_exp(np.minimum(logs, -1e-9))
 
 
 def field_statistics(problem, samples):

@@ -9,12 +9,15 @@ from fitting import assert_mean, compiled
 from joint import failures, joint_test
 from places import PLACES, places_case
 from programs import MASSES
-from scipy.special import logsumexp
+from scipy.special import log_ndtr, logsumexp, ndtri_exp
 from scipy.stats import norm
 from whole import run_from_scratch
 
 import ddplang
+from ddplang.design.bind import bind
+from ddplang.sampler.adapt import SHORT_TABLE, Phase
 from ddplang.sampler.masses.kinds import masses_of
+from ddplang.sampler.moves.deep_sweeps import DeepSweeps
 from ddplang.sampler.moves.field_dynamics import FieldDynamics
 from ddplang.sampler.moves.field_swaps import SwapFields
 from ddplang.sampler.moves.fresh_fields import FreshFields
@@ -23,6 +26,8 @@ from ddplang.sampler.moves.lopsided_sticks import UpdateLopsidedSticks
 from ddplang.sampler.moves.mirrored_fields import MirrorFields
 from ddplang.sampler.moves.shifted_sticks import ShiftSticks
 from ddplang.sampler.moves.tables import SortUnits
+from ddplang.sampler.sampler import PosteriorSampler
+from ddplang.sampler.targets.latent_fields import LatentFields
 
 SOURCE = """
 data y, x: real
@@ -49,11 +54,16 @@ CLOSE = {"u": ["p"] * 8 + ["q"] * 6 + list("rrrsssttt"), "x": np.r_[0:1.4:8j, 0:
 MOVES = {
     "particles": [FreshFields],
     "dynamics": [FieldDynamics],
+    "leaps": [FieldDynamics],
+    "deep": [DeepSweeps],
     "shift": [ShiftSticks],
     "swaps": [SwapFields],
     "mirror": [MirrorFields],
     "updates": [UpdateSticks, UpdateLopsidedSticks, UpdateShared],
 }
+
+# With no meetings every path fails, which leaves the leaps.
+_DYNAMICS = {"leaps": {"meetings_a_visit": 0, "far_out": 0.3}, "deep": {"far_out": 1.0}}
 
 
 def _drop_the_held_particle(sampler):
@@ -80,6 +90,8 @@ def _ignore_the_fields(sampler):
 PLANTED = {
     "particles": _drop_the_held_particle,
     "dynamics": _bounce_off_the_wrong_correlations,
+    "leaps": _bounce_off_the_wrong_correlations,
+    "deep": _ignore_the_fields,
     "shift": _without_the_prior(ShiftSticks),
     "swaps": _without_the_prior(SwapFields),
     "mirror": _without_the_prior(MirrorFields),
@@ -94,6 +106,7 @@ def test_each_move_alone_is_right_and_a_planted_error_is_found(name, is_planted)
     def tamper(sampler):
         for (kind, _), move in zip(sampler.turns, sampler.sweep.moves, strict=True):
             move.rate = float(kind in (*MOVES[name], SortUnits, RedrawMasses))
+        sampler.part(FieldDynamics, 0).assign(**_DYNAMICS.get(name, {}))
         if is_planted:
             PLANTED[name](sampler)
 
@@ -108,6 +121,47 @@ def test_random_program_with_allocations(case):
     scores, sampler = joint_test(model, PLACES, replicates=2000)
     assert not failures(scores), case.source
     run_from_scratch(model, sampler.design, warmup=100, draws=20, chains=2, table=PLACES)
+
+
+def _started(units, places):
+    """With the same places in every unit."""
+    rng, model = np.random.default_rng(0), compiled(SOURCE)
+    table = {"u": np.repeat(range(units), len(places)), "x": np.tile(places, units)}
+    problem = model.problem(bind(model.program, table | {"y": rng.normal(0, 2, len(table["u"]))}))
+    (sampler := PosteriorSampler(problem, np.random.SeedSequence(0))).start(0)
+    return sampler
+
+
+@pytest.mark.parametrize("period", [2, 3, 4, 5, 8])
+def test_on_many_visits_a_shared_update_with_a_period_still_has_its_turns(period):
+    sampler = _started(SHORT_TABLE // 2, [0.0, 1.0])
+    sampler.tune(Phase.SETTLED)
+    shared = sampler.part(UpdateShared, 0)
+    for move in sampler.sweep.moves:
+        move.rate *= move is shared or move is sampler.part(FieldDynamics, 0) or isinstance(move, RedrawMasses)
+    for update in shared.scan.updates:
+        update.period = period
+    reach = sampler.draw(10, period).trace[:, sampler.problem.layout.shared.start]
+    assert shared.rate < 1 and len(set(reach)) >= 5
+
+
+def test_units_with_the_same_places_get_the_fields_of_a_plain_simulation():
+    sampler, places = _started(300, np.linspace(0, 2, 11)), 11
+    sampler.draw(1, 5)
+    latent = sampler.part(LatentFields, 0)
+    latent.sweep = -1
+    total, factor = latent.log_partition(), latent.patterns[0].factor.reshape(places, places)
+    for level, slot in enumerate(sampler.mixtures[0].order[: max(latent.depths)]):
+        by_visit = latent.levels, latent.normals[slot], latent.thresholds[slot][latent.cell_of], latent.values[slot]
+        levels, normals, thresholds, values = (each.reshape(-1, places)[latent.depths > level] for each in by_visit)
+        signs, noise = np.where(levels > level, -1, 1), np.zeros(levels.shape)
+        for j, sign in enumerate(signs.T):
+            bounds = sign * (thresholds[:, j] - noise[:, :j] @ factor[j, :j]) / factor[j, j]
+            log_chances = np.where(levels[:, j] < level, 0, log_ndtr(bounds))
+            noise[:, j] = sign * ndtri_exp(log_chances + log_ndtr(sign * normals[:, j]))
+            total -= log_chances.sum()
+        assert values == pytest.approx(noise @ np.tril(factor).T, abs=1e-6)
+    assert total == pytest.approx(0, abs=1e-4)
 
 
 def _correlations(points, reach):

@@ -22,21 +22,23 @@ import numpy as np
 from ddplang.native.covariances import add_multiple
 from ddplang.native.fields import colour
 from ddplang.native.jit import choose, helper, shifted
-from ddplang.native.matrices import copy
+from ddplang.native.matrices import copy, fill
 from ddplang.native.random import draw_normals
 from ddplang.native.special import INF
 from ddplang.native.structs import Floats, Ints
 from ddplang.sampler.adapt import SHORT_TABLE, Phase
+from ddplang.sampler.moves.field_leaps import Leaping
 from ddplang.sampler.moves.gibbs import UpdateShared
 from ddplang.sampler.moves.move import Move
-from ddplang.sampler.moves.replicates import ByReplicate
 from ddplang.sampler.problem import Assembly
-from ddplang.sampler.targets.field_guide import correlations_of
+from ddplang.sampler.tiles import whole_vectors
 
-_MOST_MEETINGS, _MEETINGS_A_VISIT = 100, 20
+_MEETINGS_A_VISIT, _SPARE_VISITS = 20, 5
 # Two close visits on different sides leave a narrow gap, in which only a short path ends in time.
 _SHORT_SHARE, _LOG_SHORTEST = 0.15, -7.0
-_SHARED_RATE = 1 / np.e  # a ratio of small numbers could always miss the turn of an update that has a period
+_UNCOVERINGS = 2
+# A ratio of small numbers could always miss the turn of an update that has a period. This is the farthest from any.
+_SHARED_RATE = (5**0.5 - 1) / 2
 
 
 @helper
@@ -62,51 +64,55 @@ def _advance(field: Floats, velocity: Floats, size: int, time: float) -> None:
         field[j], velocity[j] = cosine * field[j] + sine * velocity[j], cosine * velocity[j] - sine * field[j]
 
 
-class FieldDynamics(ByReplicate):
-    correlations: list[Floats]  # R, by pattern
-    versions: Ints  # of the factors that those were made from
+class FieldDynamics(Leaping):
+    meetings_a_visit: int  # the most that a path may have
+    thresholds: Floats
     room: Floats
     old_levels: Ints
+    paths: int
+    ended: int
 
-    title: ClassVar[str] = "exact Hamiltonian dynamics, level by level"
+    title: ClassVar[str] = "exact Hamiltonian dynamics and leaps, level by level"
     reason: ClassVar[str] = "given the other places, a smooth field can hardly move at one"
 
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(engine, index)
-        patterns, longest = self.latent.patterns, self.latent.longest
-        self.correlations, self.versions = [np.zeros(each.knots**2) for each in patterns], np.full(len(patterns), -1)
-        self.room, self.old_levels = np.zeros(5 * longest), np.zeros(longest, int)
+        longest, self.meetings_a_visit = whole_vectors(self.latent.longest), _MEETINGS_A_VISIT
+        self.thresholds, self.room, self.old_levels = np.zeros(longest), np.zeros(4 * longest), np.zeros(longest, int)
 
     def spares(self, phase: Phase) -> dict[type[Move], float]:
-        """Among many visits, the small components are the slowest to mix, and a new range is the dearest step."""
+        """Among many visits, a new range is the dearest step."""
         return {UpdateShared: _SHARED_RATE} if phase is Phase.SETTLED and self.mix.units >= SHORT_TABLE else {}
 
-    def correlation(self) -> Floats:
-        pattern = self.latent.pattern_of[self.replicate]
-        if self.versions[pattern] != self.field.version:
-            self.versions[pattern] = self.field.version
-            correlations_of(self.field, self.correlations[pattern])
-        return self.correlations[pattern]
+    def read_thresholds(self, level: int) -> bool:
+        """Returns whether any is far out."""
+        by_cell, cells = self.latent.thresholds[self.latent.slot_of(level)], shifted(self.latent.cell_of, self.first)
+        thresholds, is_far_out = self.thresholds, False
+        for j in range(self.size):
+            thresholds[j] = by_cell[cells[j]]
+            is_far_out |= abs(thresholds[j]) > self.far_out
+        return is_far_out
 
     def travel(self, level: int) -> bool:
         chain, size, matrix, levels = self.chain, self.size, self.correlation(), shifted(self.latent.levels, self.first)
-        field, velocity, thresholds = self.room, shifted(self.room, size), shifted(self.room, 2 * size)
-        sides, times = shifted(self.room, 3 * size), shifted(self.room, 4 * size)
+        padded, thresholds = whole_vectors(size), self.thresholds
+        field, velocity = self.room, shifted(self.room, padded)
+        sides, times = shifted(self.room, 2 * padded), shifted(self.room, 3 * padded)
+        fill(sides, padded, 0.0)
         copy(self.values(level), field, size)
         copy(levels, self.old_levels, size)
-        draw_normals(velocity, size, chain.next_key(), 1.0)
+        draw_normals(velocity, padded, chain.next_key(), 1.0)
         colour(self.field, velocity, 1.0)
         for j in range(size):
-            thresholds[j] = self.threshold(j, level)
             sides[j] = 1.0 if levels[j] > level else -1.0 if levels[j] == level else 0.0
         left = np.exp(_LOG_SHORTEST * chain.uniform()) if chain.uniform() < _SHORT_SHARE else 0.5 + chain.uniform() / 2
-        for _ in range(_MOST_MEETINGS + _MEETINGS_A_VISIT * size):
-            j = _first_meeting(field, velocity, thresholds, sides, times, size)
+        for _ in range(self.meetings_a_visit * (size + _SPARE_VISITS)):
+            j = _first_meeting(field, velocity, thresholds, sides, times, padded)
             if times[j] >= left:
-                _advance(field, velocity, size, left)
+                _advance(field, velocity, padded, left)
                 copy(field, self.values(level), size)
                 return True
-            _advance(field, velocity, size, times[j])
+            _advance(field, velocity, padded, times[j])
             left = (left - times[j]) / (1 + left * times[j])
             beyond, variance = level if sides[j] > 0 else self.taker(j, level + 1), matrix[j * size + j]
             square = velocity[j] ** 2 + 2 * variance * (self.score(j, beyond) - self.score(j, levels[j]))
@@ -123,14 +129,33 @@ class FieldDynamics(ByReplicate):
             reached |= self.latent.levels[self.first + j] >= level
         return reached and level < self.latent.last
 
+    def move_levels(self, first: int, stop: int) -> None:
+        level = first
+        while level < stop and self.is_reached(level) and not self.chain.halted:
+            if self.read_thresholds(level):
+                self.leap(level, self.thresholds)
+            self.paths, self.ended, level = self.paths + 1, self.ended + self.travel(level), level + 1
+
+    def is_on_rare_side(self, level: int) -> bool:
+        """At any visit, whether or not that reaches the level."""
+        self.read_thresholds(level)
+        thresholds, values, found = self.thresholds, self.values(level), False
+        for j in range(self.size):
+            found |= (abs(thresholds[j]) > self.far_out) & ((values[j] < thresholds[j]) == (thresholds[j] < 0))
+        return found
+
     def step(self) -> float:
-        paths, ended = 0, 0
+        """See `deep_sweeps` for what it does with the levels before the shallowest."""
+        latent, deep, self.paths, self.ended = self.latent, self.shallowest, 0, 0
         self.begin()
-        for replicate in range(self.latent.replicates):
-            if self.open(replicate):
-                level = 0
-                while self.is_reached(level) and not self.chain.halted:
-                    paths, ended, level = paths + 1, ended + self.travel(level), level + 1
+        for replicate in range(latent.replicates if deep < max(latent.last, 1) else 0):
+            if self.open(replicate) and self.reveal(deep):
+                if deep and self.is_on_rare_side(deep):
+                    for level in range(deep):
+                        self.find_scores(latent.slot_of(level))
+                    for _ in range(_UNCOVERINGS):
+                        self.move_levels(0, deep)
+                self.move_levels(deep, latent.last)
                 self.close()
         self.finish()
-        return ended / paths if paths else 1.0
+        return self.ended / self.paths if self.paths else 1.0

@@ -55,7 +55,7 @@ class Layout:
 
     shared: np.ndarray
     slots: np.ndarray
-    uniforms: np.ndarray
+    normals: np.ndarray
     labels: np.ndarray
 
 
@@ -124,7 +124,7 @@ class SearchFields(Move):
         mix, values = self.mix, self.chain.memory.values
         used = mix.order[: mix.used]
         slots, labels = values[mix.offset[used, None] + np.arange(mix.width)], np.argsort(mix.order)[mix.allocations]
-        return Layout(values[: self.chain.shared_size].copy(), slots, self._latent.uniforms[used], labels)
+        return Layout(values[: self.chain.shared_size].copy(), slots, self._latent.normals[used], labels)
 
     def put(self, layout: Layout) -> None:
         mix, values, used = self.mix, self.chain.memory.values, len(layout.slots)
@@ -134,7 +134,7 @@ class SearchFields(Move):
         )
         mix.order[:], mix.used, mix.allocations = np.arange(mix.capacity), used, layout.labels
         mix.count[:] = np.bincount(layout.labels, minlength=mix.capacity)
-        self._latent.uniforms[:used], self._latent.sweep = layout.uniforms, -1
+        self._latent.normals[:used], self._latent.sweep = layout.normals, -1
 
     def sort(self) -> None:
         for index in range(self.chain.mixture_count):
@@ -182,7 +182,7 @@ class SearchFields(Move):
         slots, stay = layout.slots[sources], (self.mix.in_stick > 0) & sticks_stay
         stay[INDEX] = True
         slots[:, stay] = layout.slots[:, stay]
-        return Layout(layout.shared, slots, layout.uniforms[sources], np.argsort(sources)[layout.labels])
+        return Layout(layout.shared, slots, layout.normals[sources], np.argsort(sources)[layout.labels])
 
     def exchanges(self, layout: Layout, are_doubtful: bool) -> Iterator[Layout]:
         """Those that would make close places agree more, or else the others; the best first."""

@@ -2,8 +2,8 @@
 
 Target: that of `targets.latent_fields`, with the priors of the sticks.
 
-Proposal: each two neighbours in turn change places, with the uniforms behind their fields, and with their sticks or,
-every third sweep, without them. Uniforms that a replicate lacks are first drawn, as they are independent of all else.
+Proposal: each two neighbours in turn change places, with the normals behind their fields, and with their sticks or,
+every third sweep, without them. Normals that a replicate lacks are first drawn, as they are independent of all else.
 That is its own inverse, so the acceptance ratio is that of the target, in which only these two levels change.
 """
 
@@ -11,6 +11,8 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from ddplang.native.jit import shifted
+from ddplang.native.random import draw_normals
 from ddplang.native.special import NAN
 from ddplang.sampler.adapt import SHORT_TABLE, Phase
 from ddplang.sampler.moves.labels import SwapLabels
@@ -37,11 +39,11 @@ class SwapFields(SwapLabels):
         return 0.5 if phase is Phase.SEARCH or self.mix.units < SHORT_TABLE else 0.125
 
     def fill_second(self, level: int) -> None:
-        latent, uniforms = self.latent, self.latent.uniforms[self.mix.order[level + 1]]
+        latent, normals = self.latent, self.latent.normals[self.mix.order[level + 1]]
         for replicate in range(latent.replicates):
             if latent.depths[replicate] == level + 1:
-                for i in range(latent.starts[replicate], latent.starts[replicate + 1]):
-                    uniforms[i] = self.chain.uniform()
+                first, last = latent.starts[replicate], latent.starts[replicate + 1]
+                draw_normals(shifted(normals, first), last - first, self.chain.next_key(), 1.0)
 
     def swap(self, level: int, sticks_stay: bool) -> None:
         latent, order = self.latent, self.mix.order

@@ -6,7 +6,7 @@ tell these two orders apart, and no other move leads from one to the other.
 
 Target: that of `targets.latent_fields`, with the priors of the sticks.
 
-Proposal: the two exchange their locations and visits. At the first level each uniform u becomes 1 - u, and each number
+Proposal: the two exchange their locations and visits. At the first level each normal z becomes -z, and each number
 of the stick is mirrored about the value which, given to all of them, makes t about 0. That is its own inverse and keeps
 volume, so the acceptance ratio is that of the target.
 """
@@ -66,12 +66,12 @@ class MirrorFields(SwapFields):
 
     def mirror(self, level: int, centre: float) -> None:
         self.swap(level, True)
-        mix, uniforms = self.mix, self.latent.uniforms
-        values, first, second = mix.values(mix.order[level]), uniforms[mix.order[level]], uniforms[mix.order[level + 1]]
+        mix, normals = self.mix, self.latent.normals
+        values, first, second = mix.values(mix.order[level]), normals[mix.order[level]], normals[mix.order[level + 1]]
         for k in range(self.size):
             values[self.places[k]] = 2 * centre - values[self.places[k]]
         for i in range(mix.units):
-            first[i], second[i] = 1 - second[i], first[i]
+            first[i], second[i] = -second[i], first[i]
 
     def step(self) -> float:
         mix, latent, level = self.mix, self.latent, -1

@@ -28,6 +28,7 @@ class ByReplicate(Move):
     """One replicate is open at a time. Its levels are *revealed* in order, as far as a move looks."""
 
     latent: LatentFields
+    shallowest: int  # the levels before it get no scores when a replicate is opened
     known: int  # how many levels have their thresholds
     replicate: int
     first: int
@@ -72,7 +73,7 @@ class ByReplicate(Move):
 
     def reveal(self, deepest: int) -> bool:
         """Gives each level its stick, its scores and its field. The arrays by slot may move."""
-        latent, mix, first, size = self.latent, self.mix, self.first, self.size
+        latent, first, size = self.latent, self.first, self.size
         while self.revealed <= deepest and latent.extend_to(self.revealed):
             level = self.revealed
             slot, self.revealed = latent.slot_of(level), level + 1
@@ -82,13 +83,18 @@ class ByReplicate(Move):
             if latent.depths[self.replicate] <= level < latent.last:
                 draw_normals(shifted(latent.values[slot], first), size, self.chain.next_key(), 1.0)
                 colour(self.field, shifted(latent.values[slot], first), 1.0)
-            for start in range(0, size, TILE):
-                stop = first + min(start + TILE, size)
-                mix.unit_terms(slot, mix.data, first + start, stop, shifted(self.by_unit, start))
-            for j in range(size):
-                score = self.by_unit[latent.visit_of[first + j] - first]
-                self.scores[slot][j] = choose(score > IMPOSSIBLE, min(score, -IMPOSSIBLE), IMPOSSIBLE)
+            if level >= self.shallowest:
+                self.find_scores(slot)
         return not self.chain.halted
+
+    def find_scores(self, slot: int) -> None:
+        mix, first, size, by_unit, scores = self.mix, self.first, self.size, self.by_unit, self.scores[slot]
+        for start in range(0, size, TILE):
+            mix.unit_terms(slot, mix.data, first + start, first + min(start + TILE, size), shifted(by_unit, start))
+        visit_of = shifted(self.latent.visit_of, first)
+        for j in range(size):
+            score = by_unit[visit_of[j] - first]
+            scores[j] = choose(score > IMPOSSIBLE, min(score, -IMPOSSIBLE), IMPOSSIBLE)
 
     def score(self, j: int, level: int) -> float:
         return self.scores[self.latent.slot_of(level)][j]
@@ -120,7 +126,8 @@ class ByReplicate(Move):
         if self.chain.halted:
             return
         self.mix.recount()
-        self.mix.record(self.log_likelihood)
+        if not self.shallowest:
+            self.mix.record(self.log_likelihood)
         self.latent.forget()
         for level in range(self.latent.depth()):
             self.latent.walk(level, True)

@@ -126,7 +126,7 @@ class Particles(Guide):
     def resample(self, visits: int, weights: Floats) -> None:
         count, parents, row = self.count, stack(self.count), stack(self.count)
         for k in range(count):
-            parents[k] = 0 if self.is_held and k == 0 else _picked(weights, count, self.next_key())
+            parents[k] = 0 if self.is_held and k == 0 else picked_by_weight(weights, count, self.next_key())
         for level in range(self.depth + 1):
             for j in range(visits):
                 path = self.path(level, j)
@@ -136,7 +136,7 @@ class Particles(Guide):
 
 
 @helper
-def _picked(weights: Floats, count: int, key: int) -> int:
+def picked_by_weight(weights: Floats, count: int, key: int) -> int:
     left, k = draw_uniform(key) * sum_of(weights, count) - weights[0], 0
     while left > 0 and k < count - 1:
         k += 1
@@ -191,7 +191,7 @@ def run_particles(particles: Particles) -> float:
             total += log_mean
             particles.resample(j + 1, weights)
             fill(log_weights, count, 0.0)
-    picked, noise = _picked(weights, count, particles.next_key()), stack(size)
+    picked, noise = picked_by_weight(weights, count, particles.next_key()), stack(size)
     for level in range(depth):
         for j in range(size):
             noise[j] = particles.path(level, j)[picked]

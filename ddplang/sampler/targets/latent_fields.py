@@ -7,9 +7,9 @@ visits, above it at others, and free at the rest.
 
 Given W, the sticks and the range could hardly move. So the chain keeps other numbers, which are those of the simulator
 of Geweke, Hajivassiliou and Keane. Visit by visit, x_j has a normal law that is cut to the side on which W_j must lie.
-Let p_j be the chance of that side given the earlier x, and u_j the cdf of x_j in the cut law. In terms of the u, which
-are uniform, the prior of the components is the product of all the p_j. That is `log_partition`. An update of a stick or
-of the range holds the u, so the fields bend with it and no visit changes its component.
+Let p_j be the chance of that side given the earlier x, and z_j the standard normal with the quantile that x_j has in
+the cut law. In terms of these *normals*, the prior of the components is the product of all the p_j. That is
+`log_partition`. An update of a stick or of the range holds them, so the fields bend and no visit changes its component.
 
 A replicate's fields exist down to its *depth*. The deeper ones follow their prior, and are drawn when they are needed.
 """
@@ -23,12 +23,13 @@ import numpy as np
 from ddplang.design.groups import equal_groups
 from ddplang.design.visits import stick_columns
 from ddplang.ir.model import MAX_COMPONENTS
-from ddplang.native.jit import choose, invoke, shifted, stack, stack_integers
-from ddplang.native.matrices import dot, fill, sum_of
+from ddplang.native.covariances import add_multiple
+from ddplang.native.jit import choose, helper, invoke, shifted, stack, stack_integers
+from ddplang.native.matrices import copy, dot, fill
 from ddplang.native.memory import Field
 from ddplang.native.probits import FAR, probits_of_logs
 from ddplang.native.processes import tune
-from ddplang.native.special import NAN, exp, log, log_Phi
+from ddplang.native.special import NAN
 from ddplang.native.structs import Floats, Ints
 from ddplang.plan.sites import STICK_TOLERANCE, TILE
 from ddplang.sampler.engine import DEEP_STICKS
@@ -38,10 +39,24 @@ from ddplang.sampler.masses.interface import Masses
 from ddplang.sampler.masses.kinds import masses_of
 from ddplang.sampler.masses.sticks import Sticks
 from ddplang.sampler.problem import Assembly
+from ddplang.sampler.targets.cut_normals import SLACK, pair_off
+from ddplang.sampler.tiles import whole_vectors
 
 _MOST_VALUES = 20_000_000  # of the fields of all levels
-_LEAST_SHARE = 1e-15
 _SWEEPS_OF_GRACE = 3000
+
+
+@helper
+def _combine_rows(rows: Floats, weights: Floats, count: int, width: int, out: Floats) -> None:
+    """Four at a time, since a pass over `out` costs more than the products."""
+    fill(out, width, 0.0)
+    for i in range(0, count - 3, 4):
+        row, a, b, c, d = shifted(rows, i * width), weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
+        second, third, fourth = shifted(row, width), shifted(row, 2 * width), shifted(row, 3 * width)
+        for k in range(width):
+            out[k] += a * row[k] + b * second[k] + c * third[k] + d * fourth[k]
+    for i in range(count - count % 4, count):
+        add_multiple(out, shifted(rows, i * width), width, weights[i])
 
 
 class LatentFields(Masses):
@@ -75,16 +90,16 @@ class LatentFields(Masses):
     depths: Ints
 
     # By slot:
-    uniforms: list[Floats]
+    normals: list[Floats]
     values: list[Floats]
     thresholds: list[Floats]
-    log_chances: Floats  # the sum of log p; NaN where it and the values no longer follow from the uniforms
+    log_chances: Floats  # the sum of log p; NaN where it and the values no longer follow from the normals
     level_of: Ints
 
-    noise: Floats
+    noise: Floats  # the x of a walk: by visit, or if there is one pattern, in a row for each place
     trial: Floats  # thresholds
 
-    kept: ClassVar[str] = "uniforms overruns"
+    kept: ClassVar[str] = "normals overruns"
 
     def __init__(self, engine: Assembly, index: int) -> None:
         plan, visits = engine.plan.mixtures[index], engine.problem.visits[index]
@@ -108,8 +123,9 @@ class LatentFields(Masses):
 
         self.deepest = self.mix.heads + min(MAX_COMPONENTS - 1, _MOST_VALUES // max(size, 1))
         self.assign(levels=np.zeros(size, int), depths=np.zeros(self.replicates, int))
-        self.assign(noise=np.zeros(size), trial=np.zeros(self.cell_count))
-        self.mix.provide(self, uniforms=np.full((1, size), 0.5), values=np.zeros((1, size)), level_of=0)
+        room = self.longest * whole_vectors(self.replicates) if len(patterns) == 1 else size
+        self.assign(noise=np.zeros(room), trial=np.zeros(self.cell_count))
+        self.mix.provide(self, normals=np.zeros((1, size)), values=np.zeros((1, size)), level_of=0)
         self.mix.provide(self, thresholds=np.zeros((1, self.cell_count)), log_chances=np.nan)
 
     # Levels
@@ -188,43 +204,56 @@ class LatentFields(Masses):
 
     # The two forms of a level's fields
 
+    def find_laws(self, members: Ints, count: int, j: int, means: Floats, sds: Floats) -> None:
+        """Of W at the j-th visit of some replicates, given the earlier ones."""
+        if self.pattern_count == 1:
+            row = shifted(self.patterns[0].factor, j * self.longest)
+            _combine_rows(self.noise, row, j, whole_vectors(count), means)
+            fill(sds, count, row[j])
+            return
+        for k in range(count):
+            field = self.patterns[self.pattern_of[members[k]]]
+            row = shifted(field.factor, j * field.knots)
+            means[k], sds[k] = dot(row, shifted(self.noise, self.starts[members[k]]), j), row[j]
+
     def walk_tile(self, level: int, members: Ints, count: int, j: int, from_values: bool) -> float:
         """Takes the j-th visit of some replicates. One that passes has its signs reversed, so all bounds are tops."""
-        slot, means, sds, signs = self.slot_of(level), stack(TILE), stack(TILE), stack(TILE)
-        bounds, log_chances, logs, drawn = stack(TILE), stack(TILE), stack(TILE), stack(TILE)
-        uniforms, values, thresholds = self.uniforms[slot], self.values[slot], self.thresholds[slot]
+        slot, means, sds, noises, held = self.slot_of(level), stack(TILE), stack(TILE), stack(TILE), 0
+        bounds, signs, given, found = stack(TILE), stack(TILE), stack(TILE), stack(TILE)
+        visits, which = stack_integers(TILE), stack_integers(TILE)
+        normals, values, thresholds = self.normals[slot], self.values[slot], self.thresholds[slot]
+        starts, levels, cell_of, source = self.starts, self.levels, self.cell_of, values if from_values else normals
+        self.find_laws(members, count, j, means, sds)
         for k in range(count):
-            field, first = self.patterns[self.pattern_of[members[k]]], self.starts[members[k]]
-            row, i = shifted(field.factor, j * field.knots), first + j
-            means[k], sds[k] = dot(row, shifted(self.noise, first), j), row[j]
-            signs[k] = choose(self.levels[i] > level, -1.0, 1.0)
-            bounds[k] = choose(
-                self.levels[i] < level, FAR, signs[k] * (thresholds[self.cell_of[i]] - means[k]) / row[j]
-            )
-            drawn[k] = values[i] if from_values else uniforms[i]
-        for k in range(count):
-            log_chances[k] = log_Phi(bounds[k])
+            i = visits[k] = starts[members[k]] + j
+            signs[k], scale = choose(levels[i] > level, -1.0, 1.0), 1 / sds[k]
+            bounds[k] = choose(levels[i] < level, FAR, signs[k] * (thresholds[cell_of[i]] - means[k]) * scale)
+            noises[k] = choose(from_values, (source[i] - means[k]) * scale, source[i])
+        for k in range(count):  # most visits are far from their bounds, and only the rest need any work
+            which[held] = k
+            held += 1 - (bounds[k] > SLACK)
+        for k in range(held):
+            bounds[k], given[k] = bounds[which[k]], signs[which[k]] * noises[which[k]]
+        total = pair_off(bounds, given, found, held, from_values)
         if from_values:
             for k in range(count):
-                drawn[k] = signs[k] * (drawn[k] - means[k]) / sds[k]
-                logs[k] = log_Phi(drawn[k]) - log_chances[k]
+                normals[visits[k]] = noises[k]
+            for k in range(held):
+                normals[visits[which[k]]] = signs[which[k]] * found[k]
+        else:
+            for k in range(held):
+                noises[which[k]] = signs[which[k]] * found[k]
             for k in range(count):
-                logs[k] = min(max(exp(min(logs[k], 0.0)), _LEAST_SHARE), 1 - _LEAST_SHARE)
+                values[visits[k]] = means[k] + sds[k] * noises[k]
+        if self.pattern_count == 1:
+            copy(noises, shifted(self.noise, j * whole_vectors(count)), count)
         else:
             for k in range(count):
-                logs[k] = log(choose(signs[k] > 0, drawn[k], 1 - drawn[k])) + log_chances[k]
-            probits_of_logs(logs, drawn, count)
-        for k in range(count):
-            i = self.starts[members[k]] + j
-            self.noise[i] = signs[k] * drawn[k]
-            if from_values:
-                uniforms[i] = choose(signs[k] > 0, logs[k], 1 - logs[k])
-            else:
-                values[i] = means[k] + sds[k] * self.noise[i]
-        return sum_of(log_chances, count)
+                self.noise[visits[k]] = noises[k]
+        return total
 
     def walk(self, level: int, from_values: bool) -> None:
-        """Works out a level's values from its uniforms, or the reverse. Replicates go side by side, to vectorise."""
+        """Works out a level's values from its normals, or the reverse. Replicates go side by side, to vectorise."""
         members, total = stack_integers(TILE), 0.0
         for first in range(0, self.replicates, TILE):
             count = 0
@@ -232,13 +261,16 @@ class LatentFields(Masses):
                 members[count] = replicate
                 count += self.depths[replicate] > level
             for j in range(self.longest):
-                left = 0
-                for k in range(count):
-                    members[left] = members[k]
-                    left += self.starts[members[k]] + j < self.starts[members[k] + 1]
-                count = left
+                count = self.drop_shorter(members, count, j) if self.pattern_count > 1 else count
                 total += self.walk_tile(level, members, count, j, from_values) if count else 0.0
         self.log_chances[self.slot_of(level)] = total
+
+    def drop_shorter(self, members: Ints, count: int, j: int) -> int:
+        left = 0
+        for k in range(count):
+            members[left] = members[k]
+            left += self.starts[members[k]] + j < self.starts[members[k] + 1]
+        return left
 
     def log_chance(self, level: int) -> float:
         """The sum of log p at one level, whose thresholds and values it brings up to date."""
