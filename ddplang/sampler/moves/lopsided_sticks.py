@@ -29,7 +29,7 @@ class UpdateLopsidedSticks(UpdateSticks):
         yield Step(f"the sticks of {setting.name} that few places take or pass", cls.title, cls.reason)
 
     def spares(self, phase: Phase) -> dict[type[Move], float]:
-        return {UpdateSticks: 0.5}
+        return {UpdateSticks: 0.15 if phase is Phase.SETTLED else 0.25}
 
     def update(self, position: int, few: int) -> None:
         """Its spread goes by the few, however many rows its component has, and so must the width of a slice."""
