@@ -169,7 +169,8 @@ def make_plan(program: Program, without: Collection[str] = (), drawn: Collection
     standard = unobserved.standard if unobserved else posterior
     mixtures = tuple(_plan_mixture(mixture, posterior, standard, rolling, without) for mixture in posterior.mixtures)
     partners = [update for each in mixtures[: len(program.mixtures)] for update in each.updates + each.stick_updates]
-    updates = with_normal_latents(rolling.variables(shared), rolling.posterior(posterior), without, partners)
+    rolled = rolling.posterior(posterior)
+    updates = with_normal_latents(rolling.variables(shared), rolled, without, partners)
     return Plan(
         program,
         tuple(posterior.variables),
@@ -180,7 +181,7 @@ def make_plan(program: Program, without: Collection[str] = (), drawn: Collection
         posterior.program,
         unobserved,
         rolling,
-        None if CARRIED in without else ridge_of(posterior, updates),
+        None if CARRIED in without else ridge_of(rolled, updates),
         () if CARRIED in without else tuple(spreads_of(posterior)),
     )
 

@@ -24,6 +24,12 @@ mixture G per u {
 latent v per u ~ MvNormal(m, [[0.3, 0.1], [0.1, 0.2]])
 kernel y ~ Poisson(exp(v[1] + v[2] * t + eta + e(w)))
 """
+WRITTEN_OUT = f"""
+data y: count; data x: real; data u: group
+{"; ".join(f"b{k} ~ Normal(0, 0.4)" for k in range(5))}
+latent v per u ~ Normal(0, 0.7)
+kernel y ~ Poisson(exp(v + {" + ".join(f"b{k} * Phi(x - {k / 4})" for k in range(5))}))
+"""
 
 
 def _without_the_first_priors(move):
@@ -32,8 +38,12 @@ def _without_the_first_priors(move):
 
 @pytest.mark.parametrize(
     ("source", "plant"),
-    [(LOGISTIC, None), (LOGISTIC, _without_the_first_priors), pytest.param(VECTORS, None, marks=pytest.mark.slow)],
-    ids=["logistic", "planted", "vectors"],
+    [
+        (LOGISTIC, None),
+        (LOGISTIC, _without_the_first_priors),
+        *(pytest.param(each, None, marks=pytest.mark.slow) for each in (VECTORS, WRITTEN_OUT)),
+    ],
+    ids=["logistic", "planted", "vectors", "rolled"],
 )
 def test_the_steps_alone_keep_the_joint_distribution(source, plant):
     def tamper(sampler):
