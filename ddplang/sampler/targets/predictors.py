@@ -22,7 +22,7 @@ from ddplang.symbolic.expr import Expr
 
 class Predictor(NamedTuple):
     columns: np.ndarray  # of the table
-    factors: list[np.ndarray]  # the places of the coefficients, and of any indicators
+    factors: list[range]  # the places of the coefficients, and of any indicators
 
     def slopes(self, values: np.ndarray) -> np.ndarray:
         return np.prod([values[each] for each in self.factors], axis=0)
