@@ -151,6 +151,7 @@ def test_a_binomial_process_against_importance_sampling():
     assert_mean(draws, weights @ np.column_stack([level, sd, f]), slack=0.015)
 
 
+@pytest.mark.slow
 def test_the_sticks_of_a_general_ddp_are_beta_at_each_x():
     model = compiled("""
     data x, y: real

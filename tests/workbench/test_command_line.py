@@ -81,6 +81,7 @@ def test_a_run_that_cannot_be_saved_shows_its_results_and_exits_with_1(ddp, orde
     assert (done.status, "BF10" in done.out, "NOT saved" in done.err) == (1, True, True)
 
 
+@pytest.mark.slow
 def test_the_commands_in_a_report_reproduce_its_fit(ddp, ordered, sample):
     fit = sample("ordered-groups", seed=None, constants={"M": 2}).extend(5)
     fit.save("first.nc")
