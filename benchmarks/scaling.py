@@ -31,6 +31,7 @@ def case(name: str, rows: int) -> tuple[str, dict[str, np.ndarray]]:
         "plain": ("large", {"y": y}),
         "regression": ("regression", {"dde": dde, "days": 275 + 12 * y - 0.1 * dde}),
         "ordered": ("two_groups", {"group": group, "y": y + 0.4 * group * (y > -1)}),
+        "shifted": ("two_groups", {"group": group, "y": y + 0.4 * group}),
         "rounded": ("large", {"y": y.round(1)}),
     }[name]
     source = (MODELS / f"{model}.ddp").read_text(encoding="utf-8")
