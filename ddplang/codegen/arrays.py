@@ -53,8 +53,8 @@ class ArrayWriter(Writer):
             self._line(f"{room}[{i} * ({i} + 1) // 2 + {j}] = {self.value(node.args[0])}")
         return room
 
-    def _call_on_errors(self, node: Expr, room: str, stride: int, count: str) -> None:
-        address = f"m.tiled[{numbered(self.inputs.tiled, f'errors.{node.op}')}]"
+    def _call_on_errors(self, node: Expr, room: str, stride: int, count: str, is_single: bool = False) -> None:
+        address = f"m.tiled[{numbered(self.inputs.tiled, 'errors.' + 'roughly_' * is_single + node.op)}]"
         self._line(
             f"invoke({address}, {room}, {stride}, {count}, {self.value(node.args[1])}, {self._index(node.args[0])})"
         )

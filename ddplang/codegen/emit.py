@@ -20,10 +20,25 @@ from ddplang.ir.domains import Axis
 from ddplang.ir.model import element_of
 from ddplang.plan.routines import Add, Draw, Put, Scope
 from ddplang.plan.sites import TILE
-from ddplang.symbolic.expr import ELEMENT, ONE, PROBE, ZERO, Expr, factors, mul, number, substitute, total, walk, where
+from ddplang.symbolic.expr import (
+    ELEMENT,
+    ONE,
+    PROBE,
+    ZERO,
+    Expr,
+    factors,
+    is_refined,
+    mul,
+    number,
+    substitute,
+    total,
+    unrefined,
+    walk,
+    where,
+)
 from ddplang.symbolic.loops import indices_in
 
-SIGNATURE = "m: Memory, at: int, table: list[Floats], start: int, stop: int, out: Floats"
+SIGNATURE = "m: Memory, at: int, table: list[{}], start: int, stop: int, out: {}"
 Row = TypeVar("Row", Add, Put)
 
 
@@ -45,7 +60,10 @@ class Emitter(ArrayWriter):
             own = [add for add in adds if add.over == scope]
             self._all_adds([add for add in own if not add.across])
             self._across(own, scope, self._all_adds)
-        head = ["@Entry", f"def {name}({SIGNATURE}) -> float:", f'    """{self.routine.purpose}"""']
+        kind = "@TileEntry" if puts or any(add.over == "rows" for add in adds) else "@Entry"
+        kind, table = ("@RoughEntry", "Singles") if self.routine.is_rough else (kind, "Floats")
+        signature = SIGNATURE.format(table, "Floats" if adds else table)
+        head = [kind, f"def {name}({signature}) -> float:", f'    """{self.routine.purpose}"""']
         return "\n".join([*head, *self.prologue, *self.lines, *self.epilogue, "    return 0.0"])
 
     # Staging
@@ -86,7 +104,7 @@ class Emitter(ArrayWriter):
 
     def _stage(self, nodes: Sequence[Expr], count: str | None = None) -> list[str]:
         """Works these out in a loop of their own, as a gather or a scatter would keep its loop scalar."""
-        rooms = [self._room(TILE, "staged") for _ in nodes]
+        rooms = [self._tile("staged") for _ in nodes]
         if nodes:
             with self._loop("rows", nodes, count):
                 for room, node in zip(rooms, nodes, strict=True):
@@ -107,6 +125,34 @@ class Emitter(ArrayWriter):
         for node in list(walk(*roots, stop=self._is_opaque)):
             if node.op == "tiled" and node not in self.names:
                 self._call_on_tile(node)
+        if self._vectorises(*roots):
+            self._stage_plain_forms(roots)
+
+    def _stage_plain_forms(self, roots: Sequence[Expr]) -> None:
+        """A vectorised loop works out both forms of a refined value. So only a tile that needs it gets that loop."""
+
+        def stays(node: Expr) -> bool:
+            return self._is_opaque(node) or not self._varies(node)
+
+        plain = {root: form for root in roots if (form := unrefined(root, stays)) is not root}
+        if not plain:
+            return
+        conditions, waiting = list[Expr](), list(plain)
+        while found := [
+            each for each in self._frontier(waiting, lambda node: stays(node) or is_refined(node)) if not stays(each)
+        ]:
+            conditions += [unrefined(each.args[0], stays) for each in found]
+            waiting = [each.args[2] for each in found]
+        is_needed, rooms = total(dict.fromkeys(conditions)), [self._tile("staged") for _ in plain]
+        needing = self._assign("0.0", "needing")
+        with self._loop("rows", [*plain.values(), is_needed]):
+            self._line(f"{needing} += {self.value(is_needed)}")
+            for room, form in zip(rooms, plain.values(), strict=True):
+                self._line(f"{room}[i] = {self.value(form)}")
+        with self._block(f"if {needing} != 0:"), self._loop("rows", list(plain)):
+            for room, root in zip(rooms, plain, strict=True):
+                self._line(f"{room}[i] = {self.value(root)}")
+        self.names.update({root: f"{room}[i]" for root, room in zip(plain, rooms, strict=True)})
 
     def _stage_by_unit(self, roots: Sequence[Expr]) -> None:
         """Works out what the rows of a unit have in common once for each run of them."""
@@ -131,7 +177,7 @@ class Emitter(ArrayWriter):
             if node.operator.on_errors:
                 self._stage_errors(node)
                 continue
-            (body, *bounds), (start, step), room = node.args, REDUCTIONS[node.op], self._room(TILE, node.op)
+            (body, *bounds), (start, step), room = node.args, REDUCTIONS[node.op], self._tile(node.op)
             self._line(f"fill({room}, {self._count('rows')}, {start})")
             with self._rows_along(node.data[0], [body], ONE, bounds):
                 # Variable selection leaves most coefficients at 0.
@@ -146,7 +192,8 @@ class Emitter(ArrayWriter):
     def _stage_errors(self, node: Expr) -> None:
         """Lays the rows' vectors out entry by entry. One call takes each run of rows that have one matrix."""
         size, white, vector, *others = node.args
-        room = self._large_room(self._length((size + EXTRA_CHANNELS) * TILE), "errors")
+        is_single = self.routine.is_rough and node.op == "measured"  # the others pass the bits of a key
+        room = self._large_room(self._length((size + EXTRA_CHANNELS) * TILE), "errors", is_single)
 
         def put(channels: dict[Expr, Expr]) -> None:
             self._stage_gathers(values := list(channels.values()))
@@ -166,10 +213,10 @@ class Emitter(ArrayWriter):
             changes = " or ".join(f"{column}[i + 1] != {column}[i]" for column in self._key_columns([white]))
             first, ends = self._assign("0", "first"), f"i + 1 == {self._count('rows')} or {changes or True}"
             with self._loop("rows", [white]), self._block(f"if {ends}:"):
-                self._call_on_errors(node, f"shifted({room}, {first})", TILE, f"i + 1 - {first}")
+                self._call_on_errors(node, f"shifted({room}, {first})", TILE, f"i + 1 - {first}", is_single)
                 self._line(f"{first} = i + 1")
         else:
-            self._call_on_errors(node, room, TILE, self._count("rows"))
+            self._call_on_errors(node, room, TILE, self._count("rows"), is_single)
         self.names[node] = f"{room}[{{}} * {TILE} + i]"
 
     def _stage_array(self, node: Expr) -> None:

@@ -26,13 +26,13 @@ if TYPE_CHECKING:
 
 # What the writer itself calls. The table of operators says where their functions are.
 _RUNTIME = {
-    "heap": "borrow release",
-    "jit": "Entry choose from_bits invoke larger shifted stack",
+    "heap": "borrow borrow_singles release",
+    "jit": "Entry RoughEntry TileEntry choose from_bits invoke larger shifted stack stack_singles",
     "matrices": "all_equal copy fill sum_of",
     "runs": "find_runs spread_runs",
     "special": "INF NAN midpoint",
     "memory": "Memory",
-    "structs": "Floats",
+    "structs": "Floats Singles",
 }
 _loading = threading.Lock()
 

@@ -19,7 +19,7 @@ from ddplang.ir.domains import Starts, Steps
 from ddplang.ir.joint import known_array
 from ddplang.ir.model import Variable
 from ddplang.plan.routines import Routine, Scope
-from ddplang.plan.sites import INDEX, KIND, LINK, SLOT_HEADER
+from ddplang.plan.sites import INDEX, KIND, LINK, SLOT_HEADER, TILE
 from ddplang.symbolic.expr import ELEMENT, PROBE, Expr, substitute, walk
 from ddplang.symbolic.loops import at_index, index_of, indices_in
 from ddplang.symbolic.structure import INTEGRAL_NODES
@@ -59,17 +59,21 @@ class Writer:
             self.prologue.append(f"    {self.pointers[source]} = {source}")
         return self.pointers[source]
 
-    def _room(self, size: object, hint: str) -> str:
+    def _room(self, size: object, hint: str, is_single: bool = False) -> str:
         name = self._fresh(hint)
-        self.prologue.append(f"    {name} = stack({size})")
+        self.prologue.append(f"    {name} = stack{'_singles' * is_single}({size})")
         return name
 
-    def _large_room(self, size: str, hint: str) -> str:
+    def _tile(self, hint: str) -> str:
+        """Room for a number in each row."""
+        return self._room(TILE, hint, self.routine.is_rough)
+
+    def _large_room(self, size: str, hint: str, is_single: bool = False) -> str:
         """On the heap, unless its size is written out and small."""
         if size.isdigit() and int(size) <= _MOST_ON_STACK:
-            return self._room(size, hint)
+            return self._room(size, hint, is_single)
         name = self._fresh(hint)
-        self.prologue.append(f"    {name} = borrow({size})")
+        self.prologue.append(f"    {name} = borrow{'_singles' * is_single}({size})")
         self.epilogue.append(f"    release({name})")
         return name
 
@@ -88,7 +92,8 @@ class Writer:
     def _rows(self) -> str:
         """Their number, counting every copy."""
         copies = f"shifted(table[{self.inputs.copies_column}], start)"
-        return self._pointer(f"sum_of({copies}, stop - start) if m.merged else stop - start", "rows")
+        unless_single = "" if self.routine.is_rough else " if m.merged else stop - start"
+        return self._pointer(f"sum_of({copies}, stop - start){unless_single}", "rows")
 
     @contextmanager
     def _loop(self, scope: Scope, roots: Sequence[Expr], count: str | None = None) -> Iterator[None]:

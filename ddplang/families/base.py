@@ -15,6 +15,7 @@ from ddplang.symbolic.expr import (
     PROBE,
     ZERO,
     Expr,
+    by_precision,
     call,
     equal,
     exp,
@@ -22,6 +23,7 @@ from ddplang.symbolic.expr import (
     log1m,
     maximum,
     minimum,
+    refined,
     scaled,
     substitute,
     walk,
@@ -31,7 +33,8 @@ from ddplang.symbolic.interval import Interval
 
 Scale = Literal["identity", "log", "logit"]
 # An interval with less than this share of a tail is weighed by its density, as two cdfs would cancel.
-_NARROW, _NARROW_FOR_COUNTS = 1e-4, 1e-6
+_NARROW, _NARROW_FOR_COUNTS = by_precision(-1e-4, -2e-2), by_precision(-1e-6, -2e-3)
+_LEAST_HAZARD = 1e-250
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Distribution:
     """A law on the real line whose parameters are expressions."""
 
     largest_datum: ClassVar[float] = math.inf
+    has_plain_hazard: ClassVar[bool] = False  # `log_survival` is cheap, and keeps its digits near 0
 
     @property
     def name(self) -> str:
@@ -130,10 +134,19 @@ class Distribution:
         left = self.log_cdf(below)
         from_left = left < math.log(0.5)
         larger = where(from_left, self.log_cdf(high), self.log_survival(below))
-        return self.log_between(low, high, larger, where(from_left, left, self.log_survival(high)))
+        by_either = self.log_between(low, high, larger, where(from_left, left, self.log_survival(high)))
+        if not self.has_plain_hazard:
+            return by_either
+        above, beyond = self.log_survival(below), self.log_survival(high)
+        return refined(
+            self.log_between(low, high, above, beyond, minimum(-above, 1)), beyond > -_LEAST_HAZARD, by_either
+        )
 
-    def log_between(self, low: Expr, high: Expr, larger: Expr, smaller: Expr) -> Expr:
-        """The log probability of [low, high], from the logs of the tails on one side of its ends."""
+    def log_between(self, low: Expr, high: Expr, larger: Expr, smaller: Expr, unit: Expr = ONE) -> Expr:
+        """The log probability of [low, high], from the logs of the tails on one side of its ends.
+
+        Their difference has as many digits as if they were about `unit`.
+        """
         if self.discrete:
             low, high = self.just_below(low) + 0.5, call("floor", high) + 0.5
         middle, width = (low + high) * 0.5, high - low
@@ -144,7 +157,7 @@ class Distribution:
             width = call("log1p", width / low / (1 - high))
         by_density = self.log_on_scale(middle) + log(maximum(width, 0))
         narrow = _NARROW_FOR_COUNTS if self.discrete else _NARROW
-        return where(smaller - larger > -narrow, by_density, log_difference(larger, smaller))
+        return where(smaller - larger > narrow * unit, by_density, log_difference(larger, smaller))
 
     def just_below(self, x: Expr) -> Expr:
         """The value whose cdf is the probability of less than x."""

@@ -22,6 +22,7 @@ class LogLogistic(OnPositives, ByTails):
 
     shape: Expr = parameter(POSITIVE, is_shape=True)
     scale_: Expr = parameter(POSITIVE, 1)
+    has_plain_hazard = True
 
     def _log_odds(self, x: Expr) -> Expr:
         return self.shape * (log(x) - log(self.scale_))
@@ -61,6 +62,7 @@ class Gompertz(OnPositives, ByTails):
 
     shape: Expr = parameter(NON_NEGATIVE, -1, monotone_ratio=False, is_shape=True)
     rate: Expr = parameter(POSITIVE, -1)
+    has_plain_hazard = True
 
     def _log_hazard(self, x: Expr) -> Expr:
         """The cumulative one."""

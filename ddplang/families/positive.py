@@ -242,7 +242,7 @@ class InvGamma(OnPositives):
 @dataclass(frozen=True)
 class Exponential(OnPositives):
     rate: Expr = parameter(POSITIVE, -1)
-    gaussian_form = True
+    gaussian_form = has_plain_hazard = True
 
     def log_inside(self, x: Expr) -> Expr:
         return log(self.rate) - self.rate * x
@@ -270,6 +270,7 @@ class Exponential(OnPositives):
 class Weibull(OnPositives):
     shape: Expr = parameter(POSITIVE, is_shape=True)
     scale_: Expr = parameter(POSITIVE, 1)
+    has_plain_hazard = True
 
     def log_inside(self, x: Expr) -> Expr:
         log_ratio = log(x) - log(self.scale_)

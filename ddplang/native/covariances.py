@@ -89,7 +89,7 @@ def inverse(out: Floats, size: int, matrix: Floats) -> None:
 
 
 @helper
-def _to_square(root: Floats, size: int) -> None:
+def to_square(root: Floats, size: int) -> None:
     """Replaces L by LL'."""
     for i in range(size - 1, -1, -1):
         for j in range(i, -1, -1):
@@ -116,7 +116,7 @@ def draw_inverse_wishart(out: Floats, size: int, scale: Floats, df: float, key: 
     cholesky_factor(out, size, scale)
     for i in range(size):
         solve_upper(bartlett, row_of(out, i), i + 1)
-    _to_square(out, size)
+    to_square(out, size)
     release(bartlett)
 
 
@@ -130,7 +130,7 @@ def draw_wishart(out: Floats, size: int, scale: Floats, df: float, key: int) -> 
         for k in range(i + 1):
             times, row[k] = row[k], 0.0
             add_multiple(row, row_of(bartlett, k), k + 1, times)
-    _to_square(out, size)
+    to_square(out, size)
     release(bartlett)
 
 
@@ -138,7 +138,7 @@ def draw_wishart(out: Floats, size: int, scale: Floats, df: float, key: int) -> 
 def draw_correlations(out: Floats, size: int, shape: float, key: int) -> None:
     """An LKJ draw is the correlation matrix of a Wishart draw with 2 shape + size - 1 degrees of freedom."""
     square = _bartlett(size, key, 2 * shape + size - 1, -1.0)
-    _to_square(square, size)
+    to_square(square, size)
     for i in range(size):
         for j in range(i):
             sds = np.sqrt(row_of(square, i)[i]) * np.sqrt(row_of(square, j)[j])

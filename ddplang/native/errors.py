@@ -13,17 +13,17 @@ import numpy as np
 
 from ddplang.native.covariances import log_diagonal, packed, solve_upper, to_precision
 from ddplang.native.heap import borrow, release
-from ddplang.native.jit import Entry, bits_of, helper, shifted, stack
+from ddplang.native.jit import Entry, bits_of, helper, in_either_precision, shifted, stack, stack_singles
 from ddplang.native.matrices import cholesky, copy, fill, row_of, solve_lower, sum_of
 from ddplang.native.random import draw_normal, fold
-from ddplang.native.structs import Floats
+from ddplang.native.structs import Floats, Singles
 from ddplang.plan.sites import TILE
 
 
-@helper
-def _distances(room: Floats, stride: int, count: int, white: Floats, size: int, out: Floats) -> None:
+@in_either_precision
+def _distances(room: np.ndarray, stride: int, count: int, white: Floats, size: int, partial: np.ndarray) -> None:
     """|W errors|^2. Four entries are taken in each pass over the rows, which quarters the stores."""
-    partial = stack(TILE)
+    out = shifted(room, size * stride)
     fill(out, count, 0.0)
     fill(partial, count, 0.0)
     for k in range(size):
@@ -43,7 +43,7 @@ def _distances(room: Floats, stride: int, count: int, white: Floats, size: int, 
 
 
 @helper
-def _fill_blanks(room: Floats, stride: int, count: int, white: Floats, size: int) -> None:
+def _fill_blanks(room: np.ndarray, stride: int, count: int, white: Floats, size: int) -> None:
     """With their mean plus a draw, whose key and scale follow the entries. The scale becomes log |P[m, m]| / 2."""
     keys, scales, sums = shifted(room, size * stride), shifted(room, (size + 1) * stride), stack(TILE)
     precision, has_precision = borrow(2 * packed(size, 0) + 2 * size), False
@@ -90,16 +90,27 @@ def completed(room: Floats, stride: int, count: int, white: Floats, size: int) -
     return 0.0
 
 
-@Entry
-def measured(room: Floats, stride: int, count: int, white: Floats, size: int) -> float:
-    """Leaves the blanks' means, then the distance of the other entries, and half the log of their |precision|."""
-    distances, logs = shifted(room, size * stride), shifted(room, (size + 1) * stride)
+@helper
+def _measure(room: np.ndarray, stride: int, count: int, white: Floats, size: int, partial: np.ndarray) -> None:
+    logs = shifted(room, (size + 1) * stride)
     fill(logs, count, 0.0)
-    _distances(room, stride, count, white, size, distances)
-    if np.isnan(sum_of(distances, count)):
+    _distances(room, stride, count, white, size, partial)
+    if np.isnan(sum_of(shifted(room, size * stride), count)):
         _fill_blanks(room, stride, count, white, size)
-        _distances(room, stride, count, white, size, distances)
+        _distances(room, stride, count, white, size, partial)
     whole = log_diagonal(white, size)
     for i in range(count):
         logs[i] = whole - logs[i]
+
+
+@Entry
+def measured(room: Floats, stride: int, count: int, white: Floats, size: int) -> float:
+    """Leaves the blanks' means, then the distance of the other entries, and half the log of their |precision|."""
+    _measure(room, stride, count, white, size, stack(TILE))
+    return 0.0
+
+
+@Entry
+def roughly_measured(room: Singles, stride: int, count: int, white: Floats, size: int) -> float:
+    _measure(room, stride, count, white, size, stack_singles(TILE))
     return 0.0

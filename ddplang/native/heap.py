@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -14,16 +15,19 @@ from ddplang.native.jit import primitive
 _ADDRESS = ir.IntType(8).as_pointer()
 
 
-@primitive(lambda size: np.full(size, np.nan))
-def borrow(typing: Any, size: Any) -> Any:
+def _on_heap(dtype: Any) -> Any:
     """Room for so many floats, until `release`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         malloc = declared_function(builder.module, ir.FunctionType(_ADDRESS, [args[0].type]), "malloc")
-        room = builder.call(malloc, [builder.mul(args[0], args[0].type(8))])
+        room = builder.call(malloc, [builder.mul(args[0], args[0].type(np.dtype(dtype).itemsize))])
         return builder.bitcast(room, context.get_value_type(signature.return_type))
 
-    return types.CPointer(types.float64)(types.int64), emit
+    typed = primitive(lambda size: np.full(size, np.nan, dtype))
+    return typed(lambda typing, size: (types.CPointer(numba.from_dtype(dtype))(types.int64), emit))
+
+
+borrow, borrow_singles = _on_heap(np.float64), _on_heap(np.float32)
 
 
 @primitive(lambda room: None)

@@ -8,10 +8,10 @@ through the passes that it needs, and only as far as LLVM's text. The rest is le
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
 from numba import types
@@ -26,6 +26,19 @@ from numba.core.targetconfig import ConfigStack
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import infer_getattr, lower_builtin
 
+_ARITHMETIC = {"add", "iadd", "sub", "isub", "mul", "imul", "truediv", "neg", "lt", "le", "gt", "ge", "eq", "ne"}
+_ARITHMETIC |= {"abs", "choose", "larger"}
+
+_VECTORS_AT_ONCE = 4
+_in_line: set[object] = set()  # the functions that are written into their callers
+
+
+class Style(NamedTuple):
+    is_rough: bool = False
+    interleaves: bool = False
+
+
+PLAIN = Style()
 declared_function, on_stack = cgutils.get_or_insert_function, cgutils.alloca_once_value
 
 
@@ -70,13 +83,15 @@ class Lowered:
     _reload_init = ()
     create_ir_module = staticmethod(_empty_module)
 
-    def __init__(self, function: Callable[..., Any], args: tuple, result: Any, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], args: tuple, result: Any, options: Mapping[str, Any], style: Style = PLAIN
+    ) -> None:
         self.libraries: dict[Any, None] = {self: None}
         self._module: Any = None
         flags: Any = compiler.Flags()
         cpu_target.options.parse_as_flags(flags, {"nopython": True, "_nrt": False, **options})
         with global_compiler_lock, ConfigStack().enter(flags):
-            state = _typed(function, args, result, flags)
+            state = _typed(function, args, result, flags, style.is_rough)
             self.signature, context = state.return_type(*args), state.targetctx
             typed = state.func_ir, state.typemap, state.return_type, state.calltypes
             self.description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
@@ -84,8 +99,8 @@ class Lowered:
             )
             with context.push_code_library(self):
                 (lower := lowering.Lower(context, self, self.description, state.func_ir, {})).lower()
-        loops = analysis.compute_cfg_from_blocks(state.func_ir.blocks).loops()
-        _keep_rolled(lower.function, [lower.blkmap[header] for header in loops])
+        for header, loop in analysis.compute_cfg_from_blocks(state.func_ir.blocks).loops().items():
+            _hint(lower.function, lower.blkmap[header], style.interleaves and _has_series(state, loop.body))
         self._text = cgutils.normalize_ir_text(str(lower.module))
 
     @property
@@ -129,16 +144,25 @@ class Lowered:
         return cgutils.normalize_ir_text(str(module))
 
 
-def _keep_rolled(function: ir.Function, headers: list[ir.Block]) -> None:
-    """Unrolling loops of unknown length would take a fifth of LLVM's time, and gain nothing."""
+def _hint(function: ir.Function, header: ir.Block, interleaves: bool) -> None:
+    """Unrolling loops of unknown length would take a fifth of LLVM's time, and gain nothing.
+
+    But in a loop of series each operation waits for the one before it, unless several vectors are under way at once.
+    """
     module = function.module
-    hint = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.runtime.disable")])
-    for header in headers:
-        loop = module.add_metadata([ir.MetaDataString(module, header.name)])
-        loop.operands = (loop, hint)
-        for block in function.blocks:
-            if any(each is header for each in block.terminator.operands):
-                block.terminator.set_metadata("llvm.loop", loop)
+    hints = [[ir.MetaDataString(module, "llvm.loop.unroll.runtime.disable")]]
+    if interleaves:
+        hints += [[ir.MetaDataString(module, "llvm.loop.interleave.count"), ir.IntType(32)(_VECTORS_AT_ONCE)]]
+    loop = module.add_metadata([ir.MetaDataString(module, header.name)])
+    loop.operands = (loop, *map(module.add_metadata, hints))
+    for block in function.blocks:
+        if any(each is header for each in block.terminator.operands):
+            block.terminator.set_metadata("llvm.loop", loop)
+
+
+def _has_series(state: Any, labels: Iterable[int]) -> bool:
+    calls = (call for label in labels for call in state.func_ir.blocks[label].find_exprs("call"))
+    return any(getattr(state.typemap[call.func.name], "typing_key", None) in _in_line for call in calls)
 
 
 def _simplify(function: binding.ValueRef) -> None:
@@ -150,23 +174,43 @@ def _simplify(function: binding.ValueRef) -> None:
 
 
 @cache
-def _typing_context() -> Any:
-    """Numba's own, but it remembers the type of a call, which inference asks for again in every round."""
-    resolve, context = cpu_target.typing_context.resolve_function_type, copy(cpu_target.typing_context)
-    remembered = cache(lambda called, args: resolve(called, args, {}))
+def _typing_context(is_rough: bool) -> Any:
+    """Numba's own, but it remembers the type of a call, which inference asks for again in every round.
+
+    In a rough function, arithmetic on floats is in single precision, and so is a variable that may hold either kind.
+    """
+    usual, context = cpu_target.typing_context, copy(cpu_target.typing_context)
+
+    @cache
+    def remembered(called: Any, args: tuple) -> Any:
+        found = usual.resolve_function_type(called, args, {})
+        name = getattr(getattr(called, "typing_key", called), "__name__", "")
+        if not (is_rough and found and name in _ARITHMETIC and any(isinstance(a, types.Float) for a in found.args)):
+            return found
+        return usual.resolve_function_type(called, tuple(map(_single, found.args)), {})
 
     def resolved(called: Any, args: Any, keywords: Any) -> Any:
-        return resolve(called, args, keywords) if keywords else remembered(called, tuple(args))
+        return usual.resolve_function_type(called, args, keywords) if keywords else remembered(called, tuple(args))
 
     context.resolve_function_type = resolved
+    if is_rough:
+        context.unify_pairs = lambda a, b: (_single if types.float32 in (a, b) else _same)(usual.unify_pairs(a, b))
     return context
 
 
-def _typed(function: Callable[..., Any], args: tuple, result: Any, flags: Any) -> Any:
+def _single(kind: Any) -> Any:
+    return types.float32 if kind == types.float64 else kind
+
+
+def _same(kind: Any) -> Any:
+    return kind
+
+
+def _typed(function: Callable[..., Any], args: tuple, result: Any, flags: Any, is_rough: bool) -> Any:
     # An address in the code would be wrong in the next process that loads it.
     target = cpu_target.target_context.subtarget(allow_dynamic_globals=False, get_abi_sizeof=_size_of)
     state: Any = compiler.Compiler(cpu_target.typing_context, target, None, args, result, flags, {}).state
-    state.typingctx, state.func_id = _typing_context(), bytecode.FunctionIdentity.from_function(function)
+    state.typingctx, state.func_id = _typing_context(is_rough), bytecode.FunctionIdentity.from_function(function)
     state.func_ir = code = Interpreter(state.func_id).interpret(bytecode.ByteCode(state.func_id))
     for block in code.blocks.values():
         for assignment in block.find_insts(numba_ir.Assign):
@@ -199,9 +243,23 @@ def define(called: Callable[..., Any], signature_of: Callable[[tuple], Any], emi
     return Typing
 
 
-def link(called: Callable[..., Any], body: Callable[..., Any], options: Mapping[str, Any]) -> Any:
-    """Compiled code that names `called` runs `body`."""
-    lowered = cache(lambda args: Lowered(body, args, None, options))
+def link(
+    called: Callable[..., Any],
+    body: Callable[..., Any],
+    options: Mapping[str, Any],
+    rough_body: Callable[..., Any] | None = None,
+) -> Any:
+    """Compiled code that names `called` runs `body`. With an argument in single precision it runs any `rough_body`."""
+    if options.get("forceinline"):
+        _in_line.add(called)
+
+    @cache
+    def lowered(args: tuple) -> Lowered:
+        if rough_body and {types.float32, types.CPointer(types.float32)} & set(args):
+            narrow = tuple(map(_single, args))
+            return Lowered(rough_body, args, None, options, Style(is_rough=True)) if narrow == args else lowered(narrow)
+        wide = tuple(types.float64 if kind == types.float32 else kind for kind in args)
+        return Lowered(body, args, None, options) if wide == args else lowered(wide)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         context.add_linking_libs(lowered(signature.args).libraries)

@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 
 from ddplang.native import machine
 from ddplang.native.cache import fingerprint
-from ddplang.native.internals import Lowered, declared_function, link
+from ddplang.native.internals import PLAIN, Lowered, Style, declared_function, link
 from ddplang.native.words import JIT, SCALARS, address_of, numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -27,6 +27,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # NaN and infinity keep their meaning. Sums may be reordered, which lets loops vectorise.
 FAST: Any = {"fastmath": {"contract", "nsz", "arcp", "reassoc"}, "error_model": "numpy"}
 _ORDERED: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+
+ALIGNMENT = 64  # bytes
 
 _uncompiled: list[Callable[..., Any]] = []
 
@@ -43,20 +45,26 @@ def in_order(function: Function) -> Function:
     return function
 
 
-def inline(function: Function) -> Function:
-    """A helper for use inside vectorised loops. Its arithmetic stays in the order written."""
-    link(function, function, _ORDERED)
+def in_either_precision(function: Function) -> Function:
+    """A helper that is rough if it is given any number or array in single precision."""
+    link(function, function, FAST, function)
     return function
 
 
-def compiled_as(twin: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Like `inline`, but interpreted code calls `twin`, which is far quicker there."""
+def inline(function: Function) -> Function:
+    """A helper for use inside vectorised loops, in either precision. Its arithmetic stays in the order written."""
+    link(function, function, _ORDERED, function)
+    return function
+
+
+def compiled_as(twin: Callable[..., Any], single: Callable[..., Any] | None = None) -> Callable[[Function], Function]:
+    """Like `inline`, but interpreted code calls `twin`, which is far quicker there. Rough code runs any `single`."""
 
     def decorate(function: Any) -> Any:
         def interpreted(x: Any) -> Any:
             return twin(x)
 
-        link(interpreted, function, _ORDERED)
+        link(interpreted, function, _ORDERED, single or function)
         return interpreted
 
     return decorate
@@ -74,6 +82,7 @@ class Entry:
     """
 
     surroundings: Callable[[], AbstractContextManager[object]] = staticmethod(nullcontext)
+    style = PLAIN
 
     def __init__(self, function: Callable[..., Any]) -> None:
         kinds = {"self": function.__qualname__.split(".")[0]} | function.__annotations__
@@ -94,7 +103,7 @@ class Entry:
         function, module = self.function, self.function.__module__
         identity = module, function.__qualname__, function.__code__.co_firstlineno, _fingerprint_of(module)
         return machine.cell_of(
-            identity, lambda: Lowered(function, self.signature.args, self.signature.return_type, FAST)
+            identity, lambda: Lowered(function, self.signature.args, self.signature.return_type, FAST, self.style)
         )
 
     def load(self) -> None:
@@ -120,6 +129,21 @@ class Entry:
             result = self._foreign(*(a if kind in SCALARS else address_of(a, kind, owned) for a, kind in pairs))
         machine.raise_if_failed()
         return result
+
+
+class TileEntry(Entry):
+    """One whose loops run over whole tiles as a rule, and are worth longer code."""
+
+    style = Style(interleaves=True)
+
+
+class RoughEntry(Entry):
+    """All its arithmetic is in single precision, and so is that of the `inline` functions which it calls.
+
+    Twice as many numbers fit a vector, and series are half as long. It may only shape proposals.
+    """
+
+    style = Style(is_rough=True, interleaves=True)
 
 
 def register(function: Callable[..., Any]) -> int:
@@ -173,7 +197,7 @@ def _on_stack(dtype: Any, blank: float) -> Any:
     def allocate(typing: Any, size: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             room = builder.alloca(context.get_value_type(signature.return_type.dtype), args[0])
-            room.align = 32  # so that no vector straddles two cache lines
+            room.align = ALIGNMENT  # so that no vector straddles two cache lines
             return room
 
         return types.CPointer(numba.from_dtype(dtype))(types.int64), emit
@@ -240,19 +264,26 @@ def larger(typing: Any, a: Any, b: Any) -> Any:
 
 
 def polynomial(coefficients: Sequence[float]) -> Any:
-    """Straight-line code for a polynomial, lowest power first. A loop would keep its caller from vectorising."""
+    """Lowest power first. Single precision takes only the first half of the series."""
+    return polynomial_by(lambda is_single: coefficients[: (len(coefficients) + 1) // 2 if is_single else None])
+
+
+def polynomial_by(coefficients: Callable[[bool], Sequence[float]]) -> Any:
+    """Straight-line code, as a loop would keep its caller from vectorising. The terms go by whether x is a single."""
+    coefficients = cache(coefficients)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         # Estrin's scheme: pairs of terms do not wait for each other, as they do in Horner's.
-        terms, [x], fused = [ir.DoubleType()(float(each)) for each in coefficients], args, ["contract"]
+        [x], fused = args, ["contract"]
+        terms = [x.type(float(each)) for each in coefficients(signature.return_type == types.float32)]
         while len(terms) > 1:
             pairs = zip(terms[::2], terms[1::2], strict=False)
             merged = [builder.fadd(low, builder.fmul(high, x, flags=fused), flags=fused) for low, high in pairs]
             terms, x = merged + terms[2 * len(merged) :], builder.fmul(x, x)
         return terms[0]
 
-    typed = primitive(lambda x: np.polynomial.polynomial.polyval(x, coefficients))
-    return typed(lambda typing, x: (types.float64(types.float64), emit))
+    typed = primitive(lambda x: np.polynomial.polynomial.polyval(x, coefficients(False)))
+    return typed(lambda typing, x: (x(x) if x == types.float32 else types.float64(types.float64), emit))
 
 
 def _reinterpreter(source: Any, target: Any) -> Any:

@@ -19,6 +19,7 @@ from ddplang.native.jit import (
     in_order,
     inline,
     polynomial,
+    polynomial_by,
     single_bits_of,
     single_from_bits,
 )
@@ -42,8 +43,11 @@ _stirling_series = polynomial([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, 
 
 
 def _fitted(function: Callable[[np.ndarray], np.ndarray], degree: int, low: float, high: float) -> Any:
-    series = np.polynomial.Chebyshev.interpolate(function, degree, [low, high])
-    return polynomial([float(each) for each in series.convert(kind=np.polynomial.Polynomial).coef])
+    def coefficients(is_single: bool) -> list[float]:
+        series = np.polynomial.Chebyshev.interpolate(function, degree * 3 // 7 if is_single else degree, [low, high])
+        return [float(each) for each in series.convert(kind=np.polynomial.Polynomial).coef]
+
+    return polynomial_by(coefficients)
 
 
 # 2 atanh(s) / s in s^2; and exp(z^2) erfc(z) / t in 2 t - 1, where t = 2 / (2 + z).
@@ -56,15 +60,6 @@ _atan_series = _fitted(lambda square: np.arctan(np.sqrt(square)) / np.sqrt(squar
 gammainc, gammaincc = from_scipy("gammainc", 2), from_scipy("gammaincc", 2)
 betainc, betaincc, stdtr = from_scipy("betainc", 3), from_scipy("betaincc", 3), from_scipy("stdtr", 2)
 ndtri, ndtri_exp = from_scipy("ndtri", 1), from_scipy("ndtri_exp", 1)
-
-
-@compiled_as(np.exp)
-def exp(x: float) -> float:
-    rounded = x * (1 / LOG_2) + _ROUNDER
-    k = rounded - _ROUNDER
-    value = _exp_series(x - k * _LOG_2_HIGH - k * _LOG_2_LOW)
-    value *= from_bits((bits_of(rounded) + 1023) << 52)
-    return choose(x < -708.0, 0.0, choose(x > 709.0, INF, value))
 
 
 @compiled_as(lambda x: np.exp(np.minimum(x, np.float32(80))) if x > -70 else np.float32(0))
@@ -93,7 +88,16 @@ def log_single(x: np.float32) -> np.float32:
     return choose(x > f(1e-37), value, f(-INF))
 
 
-@compiled_as(np.log)
+@compiled_as(np.exp, lambda x: exp_single(x))
+def exp(x: float) -> float:
+    rounded = x * (1 / LOG_2) + _ROUNDER
+    k = rounded - _ROUNDER
+    value = _exp_series(x - k * _LOG_2_HIGH - k * _LOG_2_LOW)
+    value *= from_bits((bits_of(rounded) + 1023) << 52)
+    return choose(x < -708.0, 0.0, choose(x > 709.0, INF, value))
+
+
+@compiled_as(np.log, lambda x: log_single(x))
 def log(x: float) -> float:
     subnormal = x < 1e-300
     bits = bits_of(choose(subnormal, x * 2.0**64, x)) + ((1023 << 52) - _ROOT_HALF_BITS)

@@ -242,29 +242,34 @@ def _multiple(matrix: Any, base: Any, variable: Variable, factor: Factor) -> Exp
 # A mean with the covariance that scales its prior
 
 
-def normal_inverse_wishart(mean: Variable, cov: Variable, posterior: Posterior) -> Update:
-    """The statistics are those of `ddplang.sampler.updates.normal_inverse_wishart`."""
-    law, cov_law = mean.law, cov.law
-    if not (isinstance(law, MvNormal) and isinstance(cov_law, InvWishart)) or mean.levels or cov.levels:
+def scatter_statistics(mean: Variable | None, cov: Variable, posterior: Posterior) -> list[tuple[Factor, Add]]:
+    """The n, c, b and S of `ddplang.sampler.updates.normal_inverse_wishart`. Without a mean, c and b are 0."""
+    law, is_vector = cov.law, mean is None or (isinstance(mean.law, MvNormal) and not mean.levels)
+    if not (isinstance(law, InvWishart) and is_vector) or cov.levels:
         raise Declined("they are not one normal vector and one inverse-Wishart matrix")
-    if not law.is_looped and len(law.mean) <= _MOST_APART:
-        raise Declined("so short a vector mixes as well alone")
     statements: list[tuple[Factor, Add]] = []
-    factors = [part for factor in posterior.touching([mean, cov]) for part in _whole_rows_apart(factor)]
-    for position, factor in enumerate(factors):
-        count, sums = _wishart_statistics(cov, cov_law, ZERO, factor, position)
+    touching = posterior.touching([mean, cov] if mean else [cov])
+    for position, factor in enumerate(part for whole in touching for part in _whole_rows_apart(whole)):
+        count, sums = _wishart_statistics(cov, law, ZERO, factor, position)
         statements += [(factor, factor.add(0, count))]
         statements += _add_triangle(factor, 2 + law.size, sums, partial(entry_of, sums))
-        if mean in factor.value.sources("variable"):
+        if mean and mean in factor.value.sources("variable"):
             weight, errors = _weighted_errors(cov, cov.value_at(ZERO), factor, position)
             slope, places = _common_slope(mean, factor), arrays.positions_like(errors)
             statements += [(factor, factor.add(1, weight * slope**2))]
             for place in flattened(places):
                 add = factor.add(2 + place, -weight * slope * entry_of(errors, place))
                 statements += [(factor, replace(add, across=tuple(indices_in(place))))]
+    return statements
+
+
+def normal_inverse_wishart(mean: Variable, cov: Variable, posterior: Posterior) -> Update:
+    if isinstance(mean.law, MvNormal) and not mean.law.is_looped and len(mean.law.mean) <= _MOST_APART:
+        raise Declined("so short a vector mixes as well alone")
+    statements = scatter_statistics(mean, cov, posterior)
     terms = as_terms(f"normal_wishart_{mean.name}", "The n, c and b, and then the packed S.", statements)
     reason = "given the rest, the covariance is inverse-Wishart with the mean integrated out"
-    is_exact = all(isinstance(factor.normal[0], MvNormal) for factor in factors if factor.normal)
+    is_exact = all(isinstance(factor.normal[0], MvNormal) for factor, _ in statements if factor.normal)
     parts = alone(mean) + alone(cov)
     return Update(NORMAL_INVERSE_WISHART, "normal-inverse-Wishart draw", reason, parts, terms, exact=is_exact)
 

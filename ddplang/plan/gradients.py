@@ -2,31 +2,51 @@
 
 Each routine adds to one vector, which has the numbers of those variables in order. A sum over rows counts each row by
 its copies, so with a component's share of each row in their place it gives the gradient with allocations summed out.
+
+A covariance matrix, with any mean that it scales, is a *frame*. Its conjugate statistics follow the other numbers, and
+`sampler.targets.frames` finds the gradient from those.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from ddplang.analysis.ranges import variable_read
+from ddplang.families.matrices import InvWishart
+from ddplang.families.multivariate import MvNormal
 from ddplang.ir.domains import Axis, Domain, Points
 from ddplang.ir.model import Mixture, Variable
 from ddplang.plan import sites
+from ddplang.plan.arrays import scatter_statistics
 from ddplang.plan.factors import Factor, Posterior, Site
-from ddplang.plan.routines import Add, Routine, size_of
+from ddplang.plan.routines import Add, Routine, roughened, size_of
+from ddplang.plan.update import Declined
 from ddplang.symbolic.derivatives import NoDerivative, derivative_along
 from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, number, substitute, unrefined, walk, where
 from ddplang.symbolic.loops import axis_of, index_of
 
-MOST_NUMBERS = 40  # in a component; a metric for more could not be learnt in a warm-up
+MOST_NUMBERS = 44  # in a component; a metric for more could not be learnt in a warm-up
 _FRESH_TAG = 100  # of an index that nothing else has
 
 
 @dataclass(frozen=True)
+class Framed:
+    mean: Variable | None
+    covariance: Variable
+    statistics: tuple[tuple[Factor, Add], ...]
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [self.mean, self.covariance] if self.mean else [self.covariance]
+
+
+@dataclass(frozen=True)
 class Gradients:
-    locations: tuple[Variable, ...]
+    locations: tuple[Variable, ...]  # but for those of the frame
+    frame: Framed | None
     shared: tuple[Variable, ...]
     indicators: dict[Variable, Variable]  # of the slabs among the locations
     of_rows: tuple[Routine, ...]  # for each kind of component
@@ -100,6 +120,17 @@ def slope_statements(factors: Sequence[Factor], variable: Variable, first: Expr)
                 yield replace(add, value=where(Expr("copies") > 0, add.value, 0)) if add.over == "rows" else add
 
 
+def _frame_of(locations: Sequence[Variable], posterior: Posterior) -> Framed | None:
+    """Student t factors have none, as their statistics rest on random weights."""
+    for covariance in (each for each in locations if isinstance(each.law, InvWishart)):
+        for mean in (*(each for each in locations if isinstance(each.law, MvNormal)), None):
+            with suppress(Declined):
+                statistics = scatter_statistics(mean, covariance, posterior)
+                if all(isinstance(factor.normal[0], MvNormal) for factor, _ in statistics if factor.normal):
+                    return Framed(mean, covariance, tuple(statistics))
+    return None
+
+
 def gradients_of(
     mixture: Mixture, posterior: Posterior, locations: Sequence[Variable], walkers: Sequence[Variable]
 ) -> Gradients | None:
@@ -107,32 +138,34 @@ def gradients_of(
     tail = len(mixture.head)
     wanted = [Site(sites.ROWS, mixture.index, kind) for kind in mixture.kinds]
     wanted += [Site(sites.ATOMS, mixture.index, tail), Site(sites.SHARED)]
-    factors = [[factor for factor in posterior.factors if factor.site == site] for site in wanted]
+    factors = {site: [factor for factor in posterior.factors if factor.site == site] for site in wanted}
 
     def has_gradient(variable: Variable) -> bool:
         try:
-            return all(list(slope_statements(each, variable, ZERO)) is not None for each in factors)
+            return all(list(slope_statements(each, variable, ZERO)) is not None for each in factors.values())
         except NoDerivative:
             return False
 
     if len(locations) > MOST_NUMBERS or any(isinstance(each.domain, Points) for each in locations):
         return None
-    if not all(map(has_gradient, locations)):
+    frame = _frame_of(locations, posterior)
+    plain = [each for each in locations if not (frame and each in frame.variables)]
+    if not all(map(has_gradient, plain)):
         return None
     shared = list(filter(has_gradient, walkers[:MOST_NUMBERS]))
-    firsts = dict(
-        zip([*locations, *shared], accumulate(map(length_of, [*locations, *shared]), initial=ZERO), strict=False)
-    )
-    *of_rows, of_locations, of_shared = (
-        Routine(
-            f"gradient_{sites.SITE_NAMES[site.where].lower()}_{mixture.name}",
-            "Its part of the gradient of the log posterior.",
-            mixture.index,
-            tuple(add for variable, first in firsts.items() for add in slope_statements(terms, variable, first))
-            or (Add(ZERO, ZERO),),
-        )
-        for site, terms in zip(wanted, factors, strict=True)
-    )
-    spiked = (each for each in posterior.program.drawn if each.variable in locations)
+    *firsts, end = accumulate(map(length_of, [*plain, *shared]), initial=ZERO)
+
+    def routine_at(site: Site) -> Routine:
+        pairs = zip([*plain, *shared], firsts, strict=True)
+        adds = [add for variable, first in pairs for add in slope_statements(factors[site], variable, first)]
+        own = [add for factor, add in (frame.statistics if frame else ()) if factor.site == site]
+        adds += [replace(add, index=end + add.index) for add in own if add.value is not ZERO]
+        name = f"gradient_{sites.SITE_NAMES[site.where].lower()}_{mixture.name}"
+        purpose = "Its part of the gradient of the log posterior."
+        return Routine(name, purpose, mixture.index, tuple(adds) or (Add(ZERO, ZERO),))
+
+    *of_rows, of_locations, of_shared = map(routine_at, wanted)
+    spiked = (each for each in posterior.program.drawn if each.variable in plain)
     indicators = {each.variable: each.indicator for each in spiked if each.indicator}
-    return Gradients(tuple(locations), tuple(shared), indicators, tuple(of_rows), of_locations, of_shared)
+    rough = tuple(map(roughened, of_rows))
+    return Gradients(tuple(plain), frame, tuple(shared), indicators, rough, of_locations, of_shared)

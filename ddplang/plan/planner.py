@@ -24,7 +24,7 @@ from ddplang.plan.fields import field_of
 from ddplang.plan.gradients import Gradients, gradients_of
 from ddplang.plan.ridges import Ridge, ridge_of
 from ddplang.plan.rolling import Rolling
-from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, size_of
+from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, roughened, size_of
 from ddplang.plan.spreads import Spread, spreads_of
 from ddplang.plan.summed_out import counter_of, log_priors, stick_slopes, walkers_of
 from ddplang.plan.unobserved import UnobservedPlan, plan_unobserved, with_normal_latents, with_stand_ins
@@ -40,6 +40,7 @@ class MixturePlan:
     mixture: Mixture
     urn: tuple[Expr, Expr] | None  # the concentration and the discount
     log_likelihoods: tuple[Routine, ...]
+    rough_log_likelihoods: tuple[Routine, ...]  # for surrogates, if it has a tail
     log_shares: tuple[Routine, ...]
     labelled_log_shares: tuple[Routine, ...]
     covered_log_shares: tuple[Routine, ...]  # in their place, where `masses by` covers the head
@@ -140,7 +141,7 @@ class Plan:
         updates = list(self.updates)
         for each in self.mixtures:
             yield from (*each.log_likelihoods, *each.log_shares, *each.labelled_log_shares, *each.routines.values())
-            yield from each.covered_log_shares
+            yield from (*each.covered_log_shares, *each.rough_log_likelihoods)
             yield from [each.crossed.routine] if each.crossed else ()
             yield from (term.routine for terms in each.conditionals for term in terms if term.routine)
             yield from each.gradients.routines if each.gradients else ()
@@ -244,6 +245,7 @@ def _plan_mixture(
         stick = mixture.tail.stick
         value, what = (stick.args[0], "The log odds of V") if stick.op == "logistic" else (stick, "V")
         routines["sticks"] = Routine(f"sticks_{name}", f"{what} in each row.", owner, (Put(0, value),))
+        routines["rough_sticks"] = roughened(routines["sticks"])
         stick_reads, routines["stick_slopes"] = stick_slopes(mixture)
     if mixture.combination or (mixture.tail and not urn):
         routines["log_stick_prior"] = summed("log_stick_prior", "Of a stick's variables.", sites.STICKS)
@@ -264,6 +266,7 @@ def _plan_mixture(
         mixture=mixture,
         urn=urn,
         log_likelihoods=tuple(likelihoods),
+        rough_log_likelihoods=tuple(map(roughened, likelihoods if mixture.tail else ())),
         log_shares=tuple(shares),
         labelled_log_shares=tuple(labelled_shares),
         covered_log_shares=tuple(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ddplang.families.base import Distribution
@@ -13,7 +13,7 @@ from ddplang.ir.domains import Domain
 from ddplang.ir.joint import known_array
 from ddplang.ir.likelihood import Piece
 from ddplang.ir.model import Variable, element_of
-from ddplang.symbolic.expr import KEY, ONE, Expr, fold, item
+from ddplang.symbolic.expr import KEY, ONE, Expr, fold, item, roughly
 
 Scope = Domain | Literal["rows"] | None
 
@@ -56,12 +56,16 @@ Statement = Add | Put | Draw
 
 @dataclass(frozen=True)
 class Routine:
-    """`mixture` is the one whose slot is at `at`; the slots of any others are looked up by row."""
+    """`mixture` is the one whose slot is at `at`; the slots of any others are looked up by row.
+
+    A rough one works in single precision, on a table in single precision, and so are the numbers that it puts.
+    """
 
     name: str = field(compare=False)
     purpose: str = field(compare=False)
     mixture: int | None
     statements: tuple[Statement, ...]
+    is_rough: bool = False
 
 
 def size_of(domain: Domain) -> Expr:
@@ -70,6 +74,13 @@ def size_of(domain: Domain) -> Expr:
 
 def by_row(name: str, purpose: str, mixture: int | None, pieces: Iterable[Piece]) -> Routine:
     return Routine(name, purpose, mixture, tuple(Put(0, each.value, each.only_if, each.across) for each in pieces))
+
+
+def roughened(routine: Routine) -> Routine:
+    statements = (
+        each if isinstance(each, Draw) else replace(each, value=roughly(each.value)) for each in routine.statements
+    )
+    return Routine(f"rough_{routine.name}", routine.purpose, routine.mixture, tuple(statements), is_rough=True)
 
 
 def prior_draws(name: str, mixture: int | None, variables: Sequence[Variable]) -> Routine:

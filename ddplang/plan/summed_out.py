@@ -11,7 +11,7 @@ from ddplang.ir.model import Mixture, Variable
 from ddplang.ir.regressors import Regressors
 from ddplang.plan import sites
 from ddplang.plan.factors import Posterior
-from ddplang.plan.routines import Put, Routine
+from ddplang.plan.routines import Put, Routine, roughened
 from ddplang.symbolic.algebra import slopes
 from ddplang.symbolic.derivatives import NoDerivative, derivative
 from ddplang.symbolic.expr import ONE, ZERO, log, log1m, walk
@@ -86,6 +86,5 @@ def stick_slopes(mixture: Mixture) -> tuple[list[Variable], Routine]:
             except NoDerivative:
                 continue
             variables.append(variable)
-    return variables, Routine(
-        f"stick_slopes_{mixture.name}", "Of the log odds of V, in each row.", mixture.index, tuple(puts)
-    )
+    purpose = "Of the log odds of V, in each row."
+    return variables, roughened(Routine(f"stick_slopes_{mixture.name}", purpose, mixture.index, tuple(puts)))

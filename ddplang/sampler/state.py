@@ -279,16 +279,21 @@ class Mixture(Slots):
 
     def unit_terms(self, slot: int, units: UnitTable, first: int, last: int, out: Floats) -> None:
         """The log likelihood of at most TILE units under one slot."""
-        memory, at = self.chain.memory, self.offset[slot]
-        routine = self.log_likelihoods[int(memory.values[at + KIND])]
-        if not self.grouped:
-            invoke(routine, memory, at, units.table, first, last, out)
-            return
-        rows, starts, unit = stack(TILE), units.starts, first
+        routine = self.log_likelihoods[int(self.values(slot)[KIND])]
+        if self.grouped:
+            self.sum_by_unit(routine, slot, units.table, units.starts, first, last, stack(TILE), out)
+        else:
+            invoke(routine, self.chain.memory, self.offset[slot], units.table, first, last, out)
+
+    def sum_by_unit(
+        self, routine: int, slot: int, table: Any, starts: Ints, first: int, last: int, rows: Any, out: Any
+    ) -> None:
+        """With `per`, of a routine in either precision. `rows` is room for a tile."""
+        unit = first
         fill(out, last - first, 0.0)
         for start in range(starts[first], starts[last], TILE):
             stop = min(start + TILE, starts[last])
-            invoke(routine, memory, at, units.table, start, stop, rows)
+            invoke(routine, self.chain.memory, self.offset[slot], table, start, stop, rows)
             while unit < last and starts[unit] < stop:
                 begin = max(starts[unit], start)
                 out[unit - first] += sum_of(shifted(rows, begin - start), min(starts[unit + 1], stop) - begin)

@@ -4,13 +4,24 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.native.jit import choose, halves_of, helper, larger, shifted, stack_integers, stack_singles
+from ddplang.native.jit import ALIGNMENT, choose, halves_of, helper, larger, shifted, stack_integers, stack_singles
 from ddplang.native.random import fold
 from ddplang.native.special import exp_single, log_single
 from ddplang.native.structs import Floats, Ints, Singles
 from ddplang.plan.sites import TILE
 
 FLOOR = -1e300
+_LINE = ALIGNMENT // 4  # singles
+
+
+def whole_lines(size: int) -> int:
+    return -(-size // _LINE) * _LINE
+
+
+def aligned_singles(size: int) -> np.ndarray:
+    """Zeros that start a cache line, so that no vector of them straddles two."""
+    room = np.zeros(size + _LINE, np.float32)
+    return room[-room.ctypes.data % ALIGNMENT // 4 :][:size]
 
 
 @helper

@@ -134,6 +134,15 @@ def _floor_range(x: Interval) -> Interval:
 
 declare("floor", np.floor, (REAL,), _floor_range, direction=(1,), derivative=flat, exact=True, code="np.floor({})")
 declare(
+    "by_precision",
+    lambda double, single: double + 0 * single,
+    (REAL, REAL),
+    lambda double, _: double,
+    direction=(1, 0),
+    derivative=lambda _, changes: changes[0],
+    exact=True,
+)
+declare(
     "floored",  # a log likelihood that is kept finite, as an overflow upwards would hold a chain for good
     derivative=lambda node, changes: where(call("abs", node.args[0]) < 1e100, changes[0], 0),
     code="choose(abs({0}) < 1e100, {0}, -1e100)",

@@ -186,6 +186,8 @@ def log(operand: Operand) -> Expr:
     x = number(operand)
     if x.op == "exp":
         return x.args[0]
+    if x.op in ("mul", "div") and any(arg.op == "exp" for arg in x.args):  # then the other has the sign of the whole
+        return (add if x.op == "mul" else sub)(*map(log, x.args))
     if x.op == "logistic":
         return -call("softplus", -x.args[0])
     if x.op == "Phi":
@@ -250,12 +252,27 @@ def refined(plain: Expr, condition: Expr, precise: Expr) -> Expr:
     return Expr("where", condition, precise, plain, data="refined")
 
 
-def unrefined(root: Expr) -> Expr:
+def is_refined(node: Expr) -> bool:
+    return node.op == "where" and bool(node.data)
+
+
+def unrefined(root: Expr, stays: Callable[[Expr], bool] = lambda _: False) -> Expr:
     done: dict[Expr, Expr] = {}
-    for node in walk(root):
-        args = [done[arg] for arg in node.args]
-        done[node] = args[2] if node.op == "where" and node.data else rebuild(node, args)
+    for node in walk(root, stop=stays):
+        args = [] if stays(node) else [done[arg] for arg in node.args]
+        done[node] = node if stays(node) else args[2] if is_refined(node) else rebuild(node, args)
     return done[root]
+
+
+def by_precision(double: float, single: float) -> Expr:
+    """A tolerance that rough code takes to be another."""
+    return Expr("by_precision", number(double), number(single))
+
+
+def roughly(root: Expr) -> Expr:
+    """In the form for single precision."""
+    plain = unrefined(root)
+    return substitute(plain, {node: node.args[1] for node in walk(plain) if node.op == "by_precision"})
 
 
 def item(array: Expr, index: Operand) -> Expr:
@@ -283,7 +300,7 @@ _CONSTRUCTORS: dict[str, Callable[..., Expr]] = {
 def rebuild(node: Expr, args: list[Expr]) -> Expr:
     if all(new is old for new, old in zip(args, node.args, strict=True)):
         return node
-    if node.op == "where" and node.data:
+    if is_refined(node):
         return refined(args[2], args[0], args[1])
     if node.op in _CONSTRUCTORS:
         return _CONSTRUCTORS[node.op](*args)

@@ -89,6 +89,8 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None, for
     for draw in range(len(before)):
         for mix, each in zip(sampler.mixtures, tables, strict=True):
             mix.data.table[:, : each.shape[2]] = each[:, draw]
+        for surrogate in (part for part in sampler.parts.values() if isinstance(part, Surrogate)):
+            surrogate.round_cells()
         for predictive in (move.predictive for move in sampler.sweep.moves if hasattr(move, "predictive")):
             predictive.forget()
         _put_in_state(sampler, before, draw)
@@ -242,6 +244,8 @@ def _sampler(problem, seed, forced):
         changes = [{"targets.summed_out.LEAST_UNITS": 1}, *(_THRESHOLDS.get(name, {}) for name in forced)]
         if {"trajectories", "surrogate", "merged rows", "warm-up"} & set(forced):
             changes.append({"moves.hamiltonian.LEAST_UNITS": 1})
+        if {"rough", "surrogate", "warm-up", "large blocks"} & set(forced):
+            changes.append({"targets.surrogate.LEAST_ROUGH_ROWS": 1})
         for name, value in ChainMap(*changes).items():
             patches.enter_context(patch(f"ddplang.sampler.{name}", value))
         sampler = PosteriorSampler(problem, seed)
@@ -277,7 +281,7 @@ def _turn_on(part):
         case Jumps():
             part.mixing[:], part.walk.scales[:] = (0.25, 0.25, 0.15, 0.1, 0.1, 0.15), 0.7
         case Hamiltonian():
-            part.effort, part.leapfrog = 20, 0.25
+            part.effort, part.leapfrog, part.least_units = 20, 0.25, part.least_units / 5
         case Metric(size=size, terms=terms) if size:
             part.slopes[:] = np.tile([-0.3, -0.2, *np.linspace(-0.15, 0.1, size)][:terms], size)
             part.mixer[:], part.is_fitted = (np.eye(size) + np.triu(np.full((size, size), 0.3 / size))).ravel(), True
@@ -292,7 +296,7 @@ def _turn_on(part):
 def _approximate_roughly(surrogate):
     """The last units are taken for some of the first, which makes a poor surrogate."""
     cells = surrogate.mix.units - 3
-    surrogate.assign(drawing_task=weigh_units.address, is_exact=False, cell_count=cells)
+    surrogate.assign(drawing_task=weigh_units.address, is_whole=False, cell_count=cells)
     surrogate.cell_of = np.arange(surrogate.mix.units) % cells
     surrogate.sizes = np.bincount(surrogate.cell_of).astype(np.float32)
 

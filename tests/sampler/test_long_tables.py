@@ -84,7 +84,7 @@ def test_a_surrogate_gives_the_same_posterior_as_the_rows(monkeypatch):
     def draws(compressed):
         monkeypatch.setattr("ddplang.sampler.targets.surrogate.SHORT_TABLE", 500 if compressed else 601)
         fit = sample(NORMALS, {"y": y}, chains=1, draws=6000, thin=2)
-        assert fit.record.run.samplers[0].part(Surrogate, 0).is_exact != compressed
+        assert fit.record.run.samplers[0].part(Surrogate, 0).is_whole != compressed
         return np.dstack([fit["G.clusters"], fit.density([-4, 0, 1])])
 
     assert_mean(draws(True) - draws(False), 0)

@@ -37,7 +37,7 @@ def test_its_few_cells_keep_the_moments_of_the_sum():
 
 def test_a_saved_fit_goes_on_with_the_same_cells(tmp_path):
     whole, half = (sample(_SOURCE, table(1500), chains=1, draws=draws, warmup=80) for draws in (20, 10))
-    assert not surrogate_of(half).is_exact
+    assert not surrogate_of(half).is_whole
     half.save(tmp_path / "fit.nc")
     np.testing.assert_array_equal(ddplang.load(tmp_path / "fit.nc").extend(draws=10)["eta"], whole["eta"])
 
@@ -47,7 +47,7 @@ def test_it_gives_the_same_posterior_as_the_rows(monkeypatch):
     def draws(compressed):
         monkeypatch.setattr("ddplang.sampler.targets.surrogate.SHORT_TABLE", 500 if compressed else 10**6)
         fit = sample(_SOURCE, table(1500), chains=1, draws=6000, thin=2)
-        assert surrogate_of(fit).is_exact != compressed
+        assert surrogate_of(fit).is_whole != compressed
         return np.dstack([fit["G.clusters"], fit["eta"], fit.density([0.5, 1.5, 4], at={"x": [0] * 6})])
 
     assert_mean(draws(True) - draws(False), 0)

@@ -6,12 +6,12 @@ draws, made as they are needed, until the mass beyond them is within a tolerance
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ddplang.ir.model import MAX_COMPONENTS
-from ddplang.native.jit import invoke, shifted, stack, stack_singles
+from ddplang.native.jit import helper, invoke, shifted, stack, stack_singles
 from ddplang.native.matrices import fill
 from ddplang.native.random import fold
 from ddplang.native.special import INF, NAN, exp, exp_single
@@ -25,6 +25,15 @@ from ddplang.sampler.tiles import whole_vectors
 
 MANY_UNITS = 20
 _NULL_REACH = 64
+
+
+@helper
+def from_log_odds(wins: Singles, passes: Singles, size: int) -> None:
+    """`wins` has the log odds of V, and is left with V."""
+    for i in range(whole_vectors(size)):
+        odds = exp_single(-wins[i])
+        wins[i] = won = np.float32(1) / (np.float32(1) + odds)
+        passes[i] = odds * won
 
 
 class HeadOnly(Masses):
@@ -109,13 +118,28 @@ class Sticks(OrderedMasses):
         self, routine: int, channels: int, slot: int, units: UnitTable, start: int, size: int, out: Floats
     ) -> None:
         """Runs a routine of a stick on a tile of units, each of which its first row stands for."""
-        mix, one, at = self.mix, stack(channels * TILE), self.stick_offset(slot)
+        self.on_table(routine, channels, slot, units, units.table, start, size, stack(channels * TILE), out)
+
+    def on_table(
+        self,
+        routine: int,
+        channels: int,
+        slot: int,
+        units: UnitTable,
+        table: Any,
+        start: int,
+        size: int,
+        one: Any,
+        out: Any,
+    ) -> None:
+        """The same in either precision. `one` has as much room as `out`."""
+        mix, at = self.mix, self.stick_offset(slot)
         if self.vary and not mix.grouped:
-            invoke(routine, mix.chain.memory, at, units.table, start, start + size, out)
+            invoke(routine, mix.chain.memory, at, table, start, start + size, out)
             return
         for i in range(size if self.vary else 1):
             row = mix.row_at(units, start + i)
-            invoke(routine, mix.chain.memory, at, units.table, row, row + 1, one)
+            invoke(routine, mix.chain.memory, at, table, row, row + 1, one)
             for channel in range(channels):
                 fill(shifted(out, channel * TILE + i), 1 if self.vary else size, one[channel * TILE])
 
@@ -135,11 +159,8 @@ class Sticks(OrderedMasses):
                 wins[i], passes[i] = values[i], 1 - values[i]
             return
         for i in range(size):
-            passes[i] = -values[i]
-        for i in range(whole_vectors(size)):
-            odds = exp_single(passes[i])
-            wins[i] = np.float32(1) / (np.float32(1) + odds)
-            passes[i] = odds * wins[i]
+            wins[i] = values[i]
+        from_log_odds(wins, passes, size)
 
     def expected(self, log_chances: Floats, start: int, size: int) -> float:
         """How many units of a tile, counting every copy."""

@@ -15,8 +15,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ddplang.native.jit import choose, shifted, stack
-from ddplang.native.matrices import cholesky, copy, row_of, solve_lower
+from ddplang.native.jit import choose, shifted, stack, stack_singles
+from ddplang.native.matrices import cholesky, copy, fill, row_of, solve_lower
 from ddplang.native.special import INF, log_single
 from ddplang.native.structs import Floats, Ints, Singles, Struct
 from ddplang.plan.sites import TILE
@@ -24,6 +24,7 @@ from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import swap
 from ddplang.sampler.targets.summed_sticks import AFTER, MOST_PLACES, PASSES, REACH, WINS, SummedSticks
 from ddplang.sampler.targets.surrogate import INSIDE
+from ddplang.sampler.tiles import aligned_singles, whole_lines
 
 # Of two components, the second rises; or the first falls, absorbs the second, or makes room for it.
 _RISES, _FALLS, _ABSORBS, _YIELDS = range(4)
@@ -36,34 +37,34 @@ class StickJumps(Struct):
     work: Singles
     slopes: int  # a routine. For each number that the stick reads: the slope of its log odds, and the element read
     reads: Ints  # the place of each one's first element
+    lengths: Ints
     read_count: int
 
     def __init__(self, engine: Assembly, on: SummedSticks) -> None:
         plan = engine.plan.mixtures[on.mix.index]
         reads = np.array([engine.places.offset[each] for each in plan.stick_reads], int)
-        super().__init__(on=on, reads=reads, read_count=len(reads))
+        lengths = np.array([engine.places.length[each] for each in plan.stick_reads], int)
+        super().__init__(on=on, reads=reads, lengths=lengths, read_count=len(reads))
         self.slopes = engine.address(plan.routines["stick_slopes"]) if on.size and len(reads) else 0
-        self.work = np.zeros((_SLOPES + on.size) * (on.mix.units + 8), np.float32)
+        self.work = aligned_singles((_SLOPES + on.size) * whole_lines(on.mix.units))
 
     def room(self, which: int) -> Singles:
         return shifted(self.work, which * self.on.surrogate.stride)
 
     def fill_slopes(self, column: int) -> None:
-        on, out = self.on, stack(2 * self.read_count * TILE)
-        for i in range(on.size * on.surrogate.stride):
-            self.room(_SLOPES)[i] = 0
+        on, out, none = self.on, stack_singles(2 * self.read_count * TILE), np.float32(0)
+        fill(self.room(_SLOPES), on.size * on.surrogate.stride, 0.0)
         for start in range(0, on.surrogate.cell_count if self.slopes else 0, TILE):
             size = min(TILE, on.surrogate.cell_count - start)
-            on.masses.by_unit(self.slopes, 2 * self.read_count, on.slots[column], on.surrogate.cells, start, size, out)
+            on.run_roughly(self.slopes, 2 * self.read_count, column, start, size, out)
             for pair in range(on.size * self.read_count):
                 j, read = divmod(pair, self.read_count)
-                slopes, found, element = (
-                    shifted(self.room(_SLOPES + j), start),
-                    shifted(out, 2 * read * TILE),
-                    on.places[j] - self.reads[read],
-                )
-                for i in range(size):
-                    slopes[i] += choose((found[TILE + i] == element) & (abs(found[i]) < 1e15), found[i], 0.0)
+                slopes, found = shifted(self.room(_SLOPES + j), start), shifted(out, 2 * read * TILE)
+                element = np.float32(on.places[j] - self.reads[read])
+                for i in range(size if 0 <= element < self.lengths[read] else 0):
+                    slopes[i] += choose(
+                        (found[TILE + i] == element) & (abs(found[i]) < np.float32(1e15)), found[i], none
+                    )
 
     def fit(self, k: int, first: int, second: int, change: int, column: int, root: Floats, pull: Floats) -> None:
         """Of a column's stick to an aim. Leaves the factor of the precision, and the whitened step."""

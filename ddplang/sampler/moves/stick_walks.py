@@ -170,7 +170,7 @@ class StickWalks(SummedSticks):
 
     def step(self) -> float:
         mix, surrogate = self.mix, self.surrogate
-        self.count = count = min(self.masses.to_move(surrogate.is_exact != 0), self.room - _SPARE_COLUMNS)
+        self.count = count = min(self.masses.to_move(surrogate.is_whole != 0), self.room - _SPARE_COLUMNS)
         if count == 0 or not mix.reserve(self.room):
             return 0.0
         for position in range(mix.used):

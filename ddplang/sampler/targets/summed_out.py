@@ -13,8 +13,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from ddplang.native.jit import shifted, stack
+from ddplang.native.jit import larger, shifted, stack, stack_singles
 from ddplang.native.matrices import fill
+from ddplang.native.special import exp_single
 from ddplang.native.structs import Floats, Ints, Singles
 from ddplang.plan.sites import TILE
 from ddplang.sampler.engine import places_for
@@ -23,11 +24,12 @@ from ddplang.sampler.moves.move import Effects, Move, Setting, Value
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.targets.location_steps import MOST_MOVABLE, LocationSteps
 from ddplang.sampler.targets.surrogate import COARSEST, FINEST, Surrogate, relative_densities
-from ddplang.sampler.tiles import exponentiate, whole_vectors
+from ddplang.sampler.tiles import aligned_singles, exponentiate, whole_vectors
 
 # For so many columns. Merged rows and surrogates are short, so they can afford the most.
 _LEAST_ROOM, _USUAL_ROOM, MOST_ROOM = 10, 34, 130
 _MOST_BYTES = 100e6
+_ROUGH_FLOOR = -1e30
 # With `per`: a unit of many rows is sure of its component, and nothing is gained by summing over it.
 LEAST_UNITS, MOST_ROWS_A_UNIT = 50, 25
 
@@ -58,6 +60,7 @@ class SummedOut(Move):
     columns: Ints  # of each component, and then the spare ones
     trial_columns: Ints
     tops: Floats
+    rough_tops: Singles
     densities: Singles
 
     reason: ClassVar[str] = "given the allocations, a large cluster can only change slowly"
@@ -107,10 +110,8 @@ class SummedOut(Move):
                 break
         wanted = MOST_ROOM if self.mix.merged or (groups and self.arrays == 1) else _USUAL_ROOM
         self.room, stride = max(min(wanted, affordable), _LEAST_ROOM), self.surrogate.stride
-        self.tops, self.densities = (
-            np.zeros(stride),
-            np.zeros((self.heads + self.room) * stride * self.arrays, np.float32),
-        )
+        self.tops, self.rough_tops = np.zeros(stride), aligned_singles(stride)
+        self.densities = aligned_singles((self.heads + self.room) * stride * self.arrays)
         # A run should cost about as much as what goes with it: the check, or the allocation of merged rows.
         mix = self.mix
         rows = mix.units * (min(6 * (mix.total / mix.units) ** 0.5, 400) if mix.merged else bool(groups))
@@ -123,7 +124,8 @@ class SummedOut(Move):
     def end_stage(self, is_late: bool) -> None:
         """Refines the surrogate until about 60% of the runs stand up on all the rows."""
         surrogate, change, had_slopes = self.surrogate, 0, self.surrogate.slopes.any()
-        if surrogate.checks >= 10 and not surrogate.is_exact:
+        surrogate.judge_roughness()
+        if surrogate.checks >= 10 and not surrogate.is_whole:
             share, surrogate.checks, surrogate.passes = surrogate.passes / surrogate.checks, 0, 0
             change = (share < 0.55) + (share < 0.2) - (share > 0.88 and not is_late)
         if (is_stale := surrogate.follow_coefficients()) and not had_slopes:
@@ -134,15 +136,34 @@ class SummedOut(Move):
     def density(self, column: int) -> Singles:
         return shifted(self.densities, column * self.surrogate.stride)
 
+    def exponentiate_roughly(self, terms: Singles, column: int, start: int, size: int) -> None:
+        tops, out = shifted(self.rough_tops, start), shifted(self.density(column), start)
+        for i in range(whole_vectors(size)):
+            out[i] = exp_single(terms[i] - tops[i])
+
     def fill_density(self, column: int) -> None:
-        surrogate, terms = self.surrogate, stack(TILE)
+        surrogate, terms, rough = self.surrogate, stack(TILE), stack_singles(TILE)
         for start in range(0, surrogate.cell_count, TILE):
             size = min(TILE, surrogate.cell_count - start)
+            if surrogate.is_rough:
+                surrogate.rough_terms(self.slots[column], start, size, rough)
+                self.exponentiate_roughly(rough, column, start, size)
+                continue
             self.mix.unit_terms(self.slots[column], surrogate.cells, start, start + size, terms)
             fill(shifted(terms, size), whole_vectors(size) - size, 0.0)
             exponentiate(
                 terms, 0.0, shifted(self.tops, start), shifted(self.density(column), start), 0, whole_vectors(size)
             )
+
+    def begin_roughly(self, count: int, start: int, size: int) -> None:
+        terms, tops = stack_singles(count * TILE), shifted(self.rough_tops, start)
+        fill(tops, size, _ROUGH_FLOOR)
+        for k in range(count):
+            self.surrogate.rough_terms(self.slots[k], start, size, shifted(terms, k * TILE))
+            for i in range(size):
+                tops[i] = larger(tops[i], terms[k * TILE + i])
+        for k in range(count):
+            self.exponentiate_roughly(shifted(terms, k * TILE), k, start, size)
 
     def begin(self) -> None:
         """Given the roles and the old slots, copies those into columns."""
@@ -152,13 +173,15 @@ class SummedOut(Move):
             self.slots[self.heads + k], self.columns[k] = mix.order[mix.used + k], self.heads + k
         for k in range(self.heads, count):
             mix.copy_slot(self.old_slots[k], self.slots[k])
+        if self.chain.adapting and surrogate.may_be_rough and self.chain.below(8) == 0:
+            surrogate.measure_roughness(self.slots, count)
         for start in range(0, surrogate.cell_count, TILE):
-            size, tops, out = (
-                min(TILE, surrogate.cell_count - start),
-                shifted(self.tops, start),
-                shifted(self.densities, start),
-            )
-            relative_densities(mix, self.slots, count, surrogate.cells, start, size, tops, out, surrogate.stride)
+            size, tops = min(TILE, surrogate.cell_count - start), shifted(self.tops, start)
+            if surrogate.is_rough:
+                self.begin_roughly(count, start, size)
+            else:
+                out = shifted(self.densities, start)
+                relative_densities(mix, self.slots, count, surrogate.cells, start, size, tops, out, surrogate.stride)
 
     def list_new_slots(self, count: int) -> None:
         for k in range(count):

@@ -18,7 +18,7 @@ from ddplang.native.jit import shifted, stack_singles
 from ddplang.native.matrices import copy
 from ddplang.native.structs import Floats, Ints, Singles
 from ddplang.plan.sites import TILE
-from ddplang.sampler.masses.sticks import Sticks
+from ddplang.sampler.masses.sticks import Sticks, from_log_odds
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.targets.summed_out import MOST_ROOM, SummedOut
 from ddplang.sampler.targets.surrogate import BEYOND, INSIDE
@@ -27,6 +27,7 @@ from ddplang.sampler.tiles import weighted_logs, whole_vectors
 # The first three go with a column, and the rest with a position.
 DENSITY, WINS, PASSES, BEFORE, REACH, AFTER = range(6)
 MOST_PLACES = 6  # of a stick, for it to take random steps
+_LEAST_PASSING = 1e-9  # where single precision has rounded V to 1
 
 
 class SummedSticks(SummedOut):
@@ -36,6 +37,7 @@ class SummedSticks(SummedOut):
     size: int
     scales: Floats  # for each position and place
     log_stick_prior: int
+    rough_sticks: int
 
     arrays: ClassVar[int] = AFTER + 1
     kept: ClassVar[str] = SummedOut.kept + " scales"
@@ -49,20 +51,38 @@ class SummedSticks(SummedOut):
         self.assign(
             places=places, size=len(places) * (len(places) <= MOST_PLACES), log_stick_prior=engine.address(prior)
         )
+        if self.surrogate.may_be_rough:
+            self.rough_sticks = engine.address(engine.plan.mixtures[index].routines["rough_sticks"])
         self.log_passed, self.scales = np.zeros(MOST_ROOM), np.full(MOST_ROOM * self.size + 1, 0.3)
 
     def array(self, which: int, k: int) -> Singles:
         return self.density(which * self.room + k)
+
+    def run_roughly(self, routine: int, channels: int, column: int, start: int, size: int, out: Singles) -> None:
+        """A routine of a column's stick, on a tile of cells."""
+        cells, table, room = self.surrogate.cells, self.surrogate.rough_table, stack_singles(channels * TILE)
+        self.masses.on_table(routine, channels, self.slots[column], cells, table, start, size, room, out)
+
+    def rough_chances(self, column: int, start: int, size: int, wins: Singles, passes: Singles) -> None:
+        self.run_roughly(self.rough_sticks, 1, column, start, size, wins)
+        if self.masses.as_log_odds:
+            from_log_odds(wins, passes, size)
+            return
+        for i in range(size):
+            passes[i] = np.float32(1) - wins[i] + np.float32(_LEAST_PASSING)
 
     def fill_stick(self, column: int) -> None:
         surrogate, self.log_passed[column] = self.surrogate, 0.0
         for start in range(0, surrogate.cell_count, TILE):
             size = min(TILE, surrogate.cell_count - start)
             wins, passes = shifted(self.array(WINS, column), start), shifted(self.array(PASSES, column), start)
-            self.masses.chances(self.slots[column], surrogate.cells, start, size, wins, passes)
-            self.log_passed[column] += weighted_logs(
-                passes, shifted(surrogate.tally(BEYOND), start), whole_vectors(size)
-            )
+            if surrogate.is_rough:
+                self.rough_chances(column, start, size, wins, passes)
+            else:
+                self.masses.chances(self.slots[column], surrogate.cells, start, size, wins, passes)
+            if surrogate.has_beyond:
+                beyond = shifted(surrogate.tally(BEYOND), start)
+                self.log_passed[column] += weighted_logs(passes, beyond, whole_vectors(size))
 
     def log_stick_factor(self, column: int) -> float:
         """Its prior, and what the units beyond say of it."""

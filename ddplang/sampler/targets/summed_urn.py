@@ -144,9 +144,9 @@ class SummedUrn(SummedOut):
             self.trial_columns[k] = k if k < self.heads else self.columns[k - self.heads]
             self.tallied[self.new_slots[k]] = 0
             weight, density = np.float32(np.exp(mix.log_weight[self.new_slots[k]])), self.density(self.trial_columns[k])
-            for i in range(surrogate.stride * surrogate.is_exact):
+            for i in range(surrogate.stride * surrogate.is_exact()):
                 density[i] *= weight
-        for start in range(0, mix.units if surrogate.is_exact else 0, TILE):
+        for start in range(0, mix.units if surrogate.is_exact() else 0, TILE):
             size = min(TILE, mix.units - start)
             surrogate.draw_among(shifted(self.densities, start), surrogate.stride, self.trial_columns, start, size)
         for unit in range(mix.units):

@@ -5,9 +5,11 @@ As a proposal on all the units, it has the acceptance ratio
 
     (L(x') / L(x)) / (L*(x') / L*(x)),
 
-for their likelihood L and the cells' L*. So a poor surrogate costs time and never accuracy. Single precision is one
-more surrogate: it errs by about 1e-7 in a row's log likelihood, and equal rows err alike. Where their sum could matter,
-L is worked out in double precision.
+for their likelihood L and the cells' L*. So a poor surrogate costs time and never accuracy. On a long table L* is
+*rough*, which means that all of its arithmetic is in single precision, unless warm-up finds that too crude.
+
+In L only the sum over the components is in single precision. That errs by about 1e-7 in a row's log likelihood, and
+equal rows err alike. Where their sum could matter, all of L is in double precision.
 """
 
 from __future__ import annotations
@@ -18,12 +20,12 @@ import numpy as np
 
 from ddplang.design.generator import row_generator
 from ddplang.design.groups import equal_groups
-from ddplang.native.jit import Entry, choose, helper, invoke, shifted, stack, stack_singles, word_of
-from ddplang.native.matrices import fill
+from ddplang.native.jit import Entry, choose, helper, invoke, larger, shifted, stack, stack_singles, word_of
+from ddplang.native.matrices import copy, dot, fill
 from ddplang.native.random import fold
 from ddplang.native.special import INF, exp, log, scaled
 from ddplang.native.structs import Floats, Ints, Singles, Struct
-from ddplang.plan.sites import TILE
+from ddplang.plan.sites import KIND, TILE
 from ddplang.sampler.adapt import SHORT_TABLE
 from ddplang.sampler.alike import RowGroups
 from ddplang.sampler.masses.interface import Masses
@@ -32,7 +34,17 @@ from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import Mixture, UnitTable
 from ddplang.sampler.targets.cells import cells_of
 from ddplang.sampler.targets.predictors import cells_by_sums, shared_predictors
-from ddplang.sampler.tiles import FLOOR, draw_uniforms, exponentiate, pick, raise_tops, weighted_logs, whole_vectors
+from ddplang.sampler.tiles import (
+    FLOOR,
+    aligned_singles,
+    draw_uniforms,
+    exponentiate,
+    pick,
+    raise_tops,
+    weighted_logs,
+    whole_lines,
+    whole_vectors,
+)
 
 # A slot's role. The allocations of the units inside are summed out. Those beyond have passed by all that are inside.
 APART, INSIDE, BEYOND = 0, 1, 2
@@ -42,6 +54,8 @@ _ROWS_A_CELL = 2.5  # with fewer, the table itself is used
 # In a row's log likelihood, in the part of that which distinct rows share, and in all.
 _ROW_ERROR, _COMMON_ERROR, MOST_ERROR = 2e-7, 1.4e-8, 0.02
 _SAMPLED_ROWS = 10_000
+LEAST_ROUGH_ROWS = SHORT_TABLE
+_MOST_ROUGH_ERROR = 0.2  # of the whole log likelihood; it then fails about one check in ten
 _LEAST_DRIFT = 0.02  # of the coefficients of a `Linear`, for which the cells are cut afresh
 
 
@@ -83,14 +97,20 @@ class Surrogate(Struct):
     mix: Mixture
     masses: Masses
     cells: UnitTable
-    weighed: UnitTable  # the same, with other numbers in place of their copies
+    rough_table: list[Singles]  # theirs
+    weighed: list[Singles]  # the same, with other numbers in place of their copies
     cell_count: int
     stride: int  # of an array over the cells
     cell_of: Ints  # by unit
     sizes: Singles
-    is_exact: bool  # whether the cells are the units themselves
+    is_whole: bool  # whether the cells are the units themselves
+    may_be_rough: bool
+    is_rough: bool
+    rough_log_likelihoods: Ints
+    squared_error: float  # of the rough log likelihood, as warm-up has lately found it
     roles: Ints  # by slot
     tallies: Singles  # for each role, its units in each cell
+    has_beyond: bool
     # The check. It weighs the `slots`, and with a `key` also draws among them for each unit inside.
     is_ordered: bool  # the masses; then it makes every such draw, and there may be units beyond
     drawing_task: int  # or 0 if there is no need
@@ -103,14 +123,17 @@ class Surrogate(Struct):
     checks: float
     passes: float
 
-    kept: ClassVar[str] = "checks passes slopes"
+    kept: ClassVar[str] = "checks passes slopes is_rough squared_error"
 
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(mix=(mix := engine.mixtures[index]), masses=masses_of(engine, index))
         self.problem, self.drawn, self.is_ordered = engine.problem, np.zeros(mix.units, int), self.masses.is_ordered
         # With several mixtures, the table changes with the others' allocations.
         self.may_compress = mix.units >= SHORT_TABLE and not (mix.merged or mix.grouped) and len(engine.mixtures) == 1
-        if self.may_compress or (self.is_ordered and not mix.merged):
+        self.may_be_rough = self.is_rough = len(mix.data.table[0]) >= LEAST_ROUGH_ROWS and not mix.merged
+        if self.may_be_rough:
+            self.rough_log_likelihoods = engine.addresses(engine.plan.mixtures[index].rough_log_likelihoods)
+        if self.may_be_rough or self.may_compress or (self.is_ordered and not mix.merged):
             self.drawing_task = weigh_units.address
         if single_precision_error(mix) > MOST_ERROR:
             self.precise_task = weigh_precisely.address
@@ -139,28 +162,66 @@ class Surrogate(Struct):
     def groups_at(self, level: int) -> RowGroups | None:
         if self.may_compress and level not in self._by_level:
             design, table = self.problem.design, np.asarray(self.mix.data.table)
-            nodes, limits = design.spread(self.problem.module.inputs.columns["rows"]), self._limits(level)
+            nodes = design.spread(self.problem.module.inputs.columns["rows"])
+            limits = _TOLERANCE * 4.0**-level, self.mix.units / _ROWS_A_CELL
             sums = [(each.columns, own) for each in self.predictors if (own := self.slopes[each.columns]).any()]
             self._by_level[level] = (
                 cells_by_sums(design, nodes, table, sums, *limits) if sums else cells_of(design, nodes, table, *limits)
             )
         return self._by_level.get(level)
 
-    def _limits(self, level: int) -> tuple[float, float]:
-        return _TOLERANCE * 4.0**-level, self.mix.units / _ROWS_A_CELL
-
     def use(self, groups: RowGroups | None) -> None:
-        self.is_exact, self.cells = groups is None, UnitTable(table=groups.table) if groups else self.mix.data
-        columns, copies = enumerate(self.cells.table), self.mix.copies_column
-        self.weighed = UnitTable(table=[np.zeros(len(each)) if k == copies else each for k, each in columns])
+        self.is_whole, self.cells = groups is None, UnitTable(table=groups.table) if groups else self.mix.data
         self.cell_of = groups.cell_of if groups else np.arange(self.mix.units)
         self.sizes = np.bincount(self.cell_of).astype(np.float32)
-        self.cell_count, self.stride = len(self.sizes), whole_vectors(len(self.sizes))
-        self.tallies = np.zeros(3 * self.stride, np.float32)
+        self.cell_count, self.stride = len(self.sizes), whole_lines(len(self.sizes))
+        self.tallies = aligned_singles(3 * self.stride)
+        self.round_cells()
+
+    def round_cells(self) -> None:
+        table = self.cells.table
+        *columns, shares = aligned_singles((len(table) + 1) * whole_lines(len(table[0]))).reshape(len(table) + 1, -1)
+        with np.errstate(over="ignore"):
+            for rounded, column in zip(columns, table, strict=True):
+                rounded[: len(column)] = column
+        self.rough_table = columns
+        self.weighed = [shares if k == self.mix.copies_column else each for k, each in enumerate(columns)]
+
+    def judge_roughness(self) -> None:
+        self.is_rough = self.may_be_rough and self.squared_error < _MOST_ROUGH_ERROR**2
+
+    def is_exact(self) -> bool:
+        return self.is_whole != 0 and self.is_rough == 0
 
     def least(self) -> np.float32:
         """Of a cell's relative density. A cell is no real row, and one that no component allows must not stop a run."""
-        return np.float32(0 if self.is_exact else 1e-35)
+        return np.float32(0 if self.is_exact() else 1e-35)
+
+    def rough_terms(self, slot: int, start: int, size: int, out: Singles) -> None:
+        """The log densities of a tile of cells, in whole vectors."""
+        mix, table = self.mix, self.rough_table
+        routine = self.rough_log_likelihoods[int(mix.values(slot)[KIND])]
+        if mix.grouped:
+            mix.sum_by_unit(routine, slot, table, self.cells.starts, start, start + size, stack_singles(TILE), out)
+        else:
+            invoke(routine, mix.chain.memory, mix.offset[slot], table, start, start + size, out)
+        fill(shifted(out, size), whole_vectors(size) - size, 0.0)
+
+    def measure_roughness(self, slots: Ints, count: int) -> None:
+        """Each cell is weighed under the slot that suits it best."""
+        terms, tops, errors, rough, total = stack(TILE), stack(TILE), stack(TILE), stack_singles(TILE), 0.0
+        for start in range(0, self.cell_count, TILE):
+            size = min(TILE, self.cell_count - start)
+            fill(tops, size, FLOOR)
+            fill(errors, size, 0.0)
+            for k in range(count):
+                self.mix.unit_terms(slots[k], self.cells, start, start + size, terms)
+                self.rough_terms(slots[k], start, size, rough)
+                for i in range(size):
+                    errors[i] = choose(terms[i] > tops[i], rough[i] - terms[i], errors[i])
+                    tops[i] = larger(tops[i], terms[i])
+            total += dot(errors, shifted(self.tally(INSIDE), start), size)
+        self.squared_error += 0.25 * ((total**2 if abs(total) < 1 else 1.0) - self.squared_error)
 
     def tally(self, role: int) -> Singles:
         return shifted(self.tallies, role * self.stride)
@@ -168,20 +229,23 @@ class Surrogate(Struct):
     def count_roles(self) -> None:
         """Nearly all units are inside, so where they are single only the others are counted."""
         mix, roles, z, tallies, stride = self.mix, self.roles, self.mix.z, self.tallies, self.stride
-        for i in range(3 * stride):
-            tallies[i] = 0
+        for column in range(mix.copies_column):  # the slots of other mixtures
+            copy(self.cells.table[column], self.rough_table[column], mix.rows)
+        fill(tallies, 3 * stride, 0.0)
+        self.has_beyond = False
         for entry in range(mix.entries):
             if roles[z[entry]] != INSIDE or mix.merged:
                 tallies[roles[z[entry]] * stride + self.cell_of[mix.unit_of[entry]]] += mix.copies[entry]
+                self.has_beyond |= roles[z[entry]] == BEYOND
         inside, apart, beyond = self.tally(INSIDE), self.tally(APART), self.tally(BEYOND)
         for i in range(0 if mix.merged else self.cell_count):
             inside[i] = self.sizes[i] - apart[i] - beyond[i]
 
     def copies_with(self, role: int, start: int, size: int, out: Singles) -> None:
         """For a tile of units, not of cells."""
-        roles, z, tally = self.roles, shifted(self.mix.z, start), shifted(self.tally(role), start * self.is_exact)
+        roles, z, tally = self.roles, shifted(self.mix.z, start), shifted(self.tally(role), start * self.is_whole)
         for i in range(size):
-            out[i] = tally[i] if self.is_exact else np.float32(roles[z[i]] == role)
+            out[i] = tally[i] if self.is_whole else np.float32(roles[z[i]] == role)
 
     def draw_among(self, shares: Singles, stride: int, columns: Ints, start: int, size: int) -> None:
         """The slot that each unit of a tile would have, if the proposal stood."""
@@ -197,7 +261,7 @@ class Surrogate(Struct):
             drawn[i] = self.slots[int(room[2 * TILE + i])] if roles[z[i]] == INSIDE else z[i]
 
     def needs_check(self) -> bool:
-        return self.precise_task != 0 or not self.is_exact
+        return self.precise_task != 0 or not self.is_exact()
 
     def log_likelihood(self, slots: Ints, count: int, key: int) -> float:
         """L, or 0 if there is no need. With a key that is not 0, the units inside are also drawn among the slots."""
@@ -233,7 +297,7 @@ def weigh_units(of: Surrogate, first: int, last: int, out: Floats) -> float:
         for i in range(size):
             total += choose(copies[i] > 0, tops[i], 0.0)
         out[0] += total + weighted_logs(totals, copies, size)
-        if of.is_ordered:
+        if of.has_beyond:
             of.copies_with(BEYOND, start, size, copies)
             out[0] += weighted_logs(reach, copies, size)
         if of.key:
