@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.signal import lfilter
 
-from ddplang.fitting.convergence import Convergence, Verdict
+from ddplang.fitting.convergence import Convergence, Verdict, further_draws
 from ddplang.posterior.results import Table
 
 CHAINS, FIRST, LOOKS, KEPT = 4, 1000, 8, 4000
@@ -65,10 +65,12 @@ def ddplang_rule(draws: np.ndarray, is_first: bool) -> np.ndarray | None:
 
 def outcome(draws: np.ndarray, rule: Rule) -> tuple[bool, int]:
     """Whether it stopped with a wrong mean, and the draws that it made."""
-    for look in range(LOOKS):
-        made = FIRST << look
-        if (kept := rule(draws[:, : made : max(1, made // KEPT)], look == 0)) is not None:
+    made, thin = FIRST, 1
+    while made <= LENGTH:
+        if (kept := rule(seen := draws[:, :made:thin], made == FIRST)) is not None:
             return abs(kept.mean()) > WRONG, made
+        thin *= 2 if made // thin >= KEPT else 1
+        made += thin * further_draws(made // thin, FIRST, Convergence.of({"x": seen}))
     return False, LENGTH
 
 

@@ -21,6 +21,7 @@ from ddplang.fitting.run import Position, Run, Settings, run
 from ddplang.ir.library import without_paths
 from ddplang.posterior import hypotheses, monitors
 from ddplang.posterior.coefficients import mixed_coefficients
+from ddplang.posterior.compiled.reading import evaluate_draws
 from ddplang.posterior.fitted import Fitted
 from ddplang.posterior.results import entries_of
 from ddplang.sampler.copies import as_sampled
@@ -88,6 +89,7 @@ def _recorded_run(
     def record(made: Run) -> Record:
         return Record(fitted(made.samples), made, settings, requests, dict(current_versions()))
 
+    assert evaluate_draws.address  # results need it, and it is compiled sooner among the moves than after them
     saver = None if output is None else _Saver(output, record)
     with progress_display(progress, [f"chain {number + 1}" for number in range(settings.chains)]) as report:
         made = run(problem, settings, lambda samples: monitored(fitted(samples)), report, earlier, saver)

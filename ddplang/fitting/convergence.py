@@ -14,6 +14,7 @@ MAX_R_HAT = 1.01
 MIN_ESS = 400
 _ROUNDING = 1e-13
 _CLOSE, _MOST_DROPPED = 4, 0.25
+_NEARLY = 2  # a shortfall that half as many draws again may well make up
 
 Monitored = Mapping[str, np.ndarray]
 
@@ -110,3 +111,9 @@ class Verdict:
 
 def _was_close(monitored: Monitored) -> bool:
     return Convergence.of(_part(monitored, 0, 0.5)).shortfall <= _CLOSE
+
+
+def further_draws(kept: int, first: int, convergence: Convergence) -> int:
+    """Until the next look. Looks come at each doubling of the `first`, and halfway there if the run nearly passed."""
+    doubled = first << (kept // first).bit_length()
+    return max(min(doubled - kept, doubled // 4 if convergence.shortfall < _NEARLY else doubled), kept // 4, 1)

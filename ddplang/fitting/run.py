@@ -13,7 +13,7 @@ import numpy as np
 from ddplang.design.group_tree import fitted_groups
 from ddplang.diagnostics import SamplingError, UsageError
 from ddplang.fitting.chains import Chains, Progress, Stopped
-from ddplang.fitting.convergence import Convergence, Verdict
+from ddplang.fitting.convergence import Convergence, Verdict, further_draws
 from ddplang.fitting.restore import State, restore_all
 from ddplang.fitting.ties import Ties, find_ties, refuse_collapse
 from ddplang.ir.domains import Points
@@ -191,14 +191,15 @@ class _Rounds:
     convergence: Convergence | None = None
 
     def until_converged(self, chains: Chains, monitor: Monitor, settings: Settings, most_kept: int) -> str:
-        """Doubles the run each round. Beyond a few thousand draws it thins instead of keeping more."""
+        """Lengthens the run each round. Beyond a few thousand draws it thins instead of keeping more."""
         limit, (_, wanted, made, cost) = settings.max_draws or MAX_DRAWS, self.position
+        first = min(_FIRST_DRAWS, most_kept)
         if not wanted:
-            made = wanted = max(min(_FIRST_DRAWS, most_kept, limit), chains.kept)
+            made = wanted = max(min(first, limit), chains.kept)
         while True:
             self.position = Position(None, wanted, made, cost)
             chains.sample(wanted, self.thin)
-            if self._may_stop(chains, monitor, is_first_look=made <= min(_FIRST_DRAWS, most_kept)):
+            if self._may_stop(chains, monitor, is_first_look=made <= first):
                 return "converged"
             refuse_collapse(self.ties, [track.sampler for track in chains.tracks])
             if made + cost > limit:
@@ -206,7 +207,8 @@ class _Rounds:
             if chains.kept >= most_kept and settings.thin is None and made + 2 * cost <= limit:
                 chains.keep(slice((chains.kept + 1) % 2, None, 2))
                 self.thin, cost = 2 * self.thin, 2 * cost
-            more = min(chains.kept, (limit - made) // cost)
+            assert self.convergence
+            more = min(further_draws(chains.kept, first, self.convergence), (limit - made) // cost)
             made, wanted = made + more * cost, chains.kept + more
 
     def _may_stop(self, chains: Chains, monitor: Monitor, is_first_look: bool) -> bool:

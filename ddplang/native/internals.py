@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from copy import copy
 from functools import cache
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core import analysis, bytecode, cgutils, compiler, funcdesc, ir_utils, lowering, ssa, typed_passes
+from numba.core import analysis, bytecode, cgutils, compiler, errors, funcdesc, ir_utils, lowering, ssa, typed_passes
 from numba.core import ir as numba_ir
 from numba.core.codegen import JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
@@ -67,8 +68,16 @@ def processor() -> object:
 
 
 # LLVM answers one call at a time. Numba would ask it these again and again, and wait while it makes machine code.
-_size_of = cache(lambda kind: cpu_target.target_context.get_abi_sizeof(kind))
 _blank = cache(lambda: cpu_target.target_context.create_module("blank"))
+
+
+def _size_of(kind: ir.Type) -> int:
+    """Only debugging information asks it of anything but a number, so there an upper bound will do."""
+    if isinstance(kind, ir.Aggregate):
+        return sum(max(_size_of(each), 8) for each in kind.elements)
+    if isinstance(kind, ir.VectorType):
+        return kind.count * _size_of(kind.element)
+    return -(-kind.width // 8) if isinstance(kind, ir.IntType) else 4 if isinstance(kind, ir.FloatType) else 8
 
 
 def _empty_module(name: str) -> ir.Module:
@@ -216,7 +225,12 @@ def _typed(function: Callable[..., Any], args: tuple, result: Any, flags: Any, i
         for assignment in block.find_insts(numba_ir.Assign):
             if isinstance(named := assignment.value, numba_ir.Global) and isinstance(named.value, type | type(min)):
                 named.value = _IN_LINE.get(named.value, named.value)
-    rewrite_registry.apply("before-inference", state)  # constant indices and powers
+    rewrite_registry.apply("before-inference", state)  # constant indices
+    for block in code.blocks.values():
+        for power in (each for each in block.find_exprs("binop") if each.fn is operator.pow):
+            with suppress(errors.ConstantInferenceError):
+                if isinstance(exponent := code.infer_constant(power.rhs), int) and exponent > 0:
+                    power.fn = _WHOLE_POWER
     analysis.dead_branch_prune(code, args)
     ssa.reconstruct_ssa(code)
     code._definitions = ir_utils.build_definitions(code.blocks)
@@ -308,5 +322,21 @@ def _whole_number() -> Callable[..., Any]:
     return whole_number
 
 
+def _whole_power() -> Callable[..., Any]:
+    def whole_power() -> None:
+        """A power with a written exponent, which LLVM turns into products. That of an integer must be under 2^53."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = signature.return_type if isinstance(signature.return_type, types.Float) else types.float64
+        base, exponent = map(context.cast, [builder] * 2, values, signature.args, (kind, types.int32))
+        shape = ir.FunctionType(base.type, [base.type, exponent.type])
+        function = declared_function(builder.module, shape, f"llvm.powi.f{kind.bitwidth}.i32")
+        return context.cast(builder, builder.call(function, [base, exponent]), kind, signature.return_type)
+
+    define(whole_power, lambda args: (args[0] if isinstance(args[0], types.Float) else types.int64)(*args), emit)
+    return whole_power
+
+
 # Numba would compile each of these in full, for each type of argument and in every process.
 _IN_LINE = {min: _extreme(operator.lt), max: _extreme(operator.gt), int: _whole_number()}
+_WHOLE_POWER = _whole_power()

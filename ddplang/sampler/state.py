@@ -63,7 +63,10 @@ class Chain(Struct):
 
     def accepted(self, log_ratio: float) -> bool:
         """The Metropolis test. A ratio that is NaN fails it."""
-        return log_ratio >= 0 or np.log(self.uniform()) < log_ratio
+        if log_ratio >= 0:
+            return True
+        level = self.uniform()  # as exp(r) lies between 1 + r and 1 / (1 - r), the log is seldom needed
+        return level < 1 + log_ratio or (level * (1 - log_ratio) < 1 and np.log(level) < log_ratio)
 
 
 class UnitTable(Struct):

@@ -22,7 +22,7 @@ the path, so it need not be exact.
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -41,16 +41,20 @@ from ddplang.sampler.state import swap
 from ddplang.sampler.targets.frames import Frames, frames_of
 from ddplang.sampler.targets.metric import Metric
 from ddplang.sampler.targets.summed_out import MOST_ROOM
-from ddplang.sampler.targets.summed_urn import SummedUrn
 from ddplang.sampler.targets.surrogate import INSIDE
 from ddplang.sampler.tiles import whole_vectors
+
+if TYPE_CHECKING:  # the methods of its base would be compiled a second time
+    from ddplang.sampler.moves.jumps import Jumps
 
 LEAST_UNITS = SHORT_TABLE
 _MOST_STEPS = 200
 CHANCES = 2  # in a run, to make a trajectory
-_LEAST_SIZE = 10.0  # in units, of the floor on average
+_LEAST_SIZE = 14.0  # in units, of the floor on average
 _REACH = 0.35  # of a trajectory, over the root of the number of units
-_EFFORT = 3.0  # what trajectories cost on average, as a multiple of the other steps of a run
+# What trajectories cost on average, as a multiple of the other steps of a run. Long runs need less, or they would
+# go on after they have forgotten their start.
+_EFFORT, _LONG_RUN = 3.0, 100
 
 
 def declines_trajectories(setting: Setting) -> str | None:
@@ -67,7 +71,7 @@ def declines_trajectories(setting: Setting) -> str | None:
 
 
 class Hamiltonian(Struct):
-    on: SummedUrn
+    on: Jumps
     walk: SharedWalk
     own: Metric  # of a component
     frames: Frames
@@ -89,7 +93,6 @@ class Hamiltonian(Struct):
     centre: float  # of log T
     free: float
     leapfrog: float  # the length of a step
-    reach: float
     passes_a_step: float  # over the cells, for each component: what a gradient costs
     effort: float
     tries: float
@@ -97,7 +100,7 @@ class Hamiltonian(Struct):
 
     kept: ClassVar[str] = "units leapfrog"
 
-    def __init__(self, engine: Assembly, on: SummedUrn, walk: SharedWalk) -> None:
+    def __init__(self, engine: Assembly, on: Jumps, walk: SharedWalk) -> None:
         plan, index = engine.plan.mixtures[on.mix.index], on.mix.index
         assert (gradients := plan.gradients)
         own, shared = Metric(engine, gradients.locations, gradients.indicators), Metric(engine, gradients.shared, {})
@@ -108,7 +111,7 @@ class Hamiltonian(Struct):
         self.momenta, self.gradient = np.zeros((2, MOST_ROOM * (1 + self.size) + shared.size))
         self.saved = np.zeros(MOST_ROOM * on.mix.width + shared.size)
         (self.roots, self.sizes), self.units, self.leapfrog = np.zeros((2, MOST_ROOM)), on.mix.total, 0.3
-        self.effort, self.reach, self.least_units = _EFFORT, _REACH, _LEAST_SIZE * (shared.size == 0)
+        self.effort, self.least_units = _EFFORT, _LEAST_SIZE * (shared.size == 0)
         self.passes_a_step = 2 + (self.size + shared.size) * (1.5 if gradients.is_one_by_one else 0.2)
 
     def end_stage(self) -> None:
@@ -291,9 +294,12 @@ def trajectory(self: Hamiltonian) -> float:
     if chain.adapting:
         self.units += 0.05 * (1 + on.mix.total - sum_of(on.mix.count, on.mix.heads) - self.units)
     self.choose_components()
-    time, budget = self.leapfrog * np.exp(0.3 - chain.uniform()), self.effort * on.repeats / CHANCES
+    time, budget = (
+        self.leapfrog * np.exp(0.3 - chain.uniform()),
+        self.effort * (on.repeats + 2 * min(on.repeats, _LONG_RUN)) / CHANCES,
+    )
     affordable = budget / (self.passes_a_step * (self.count + 1))
-    wanted = min(self.reach * np.sqrt(self.units) * (0.5 + chain.uniform()) / self.leapfrog, _MOST_STEPS)
+    wanted = min(_REACH * np.sqrt(self.units) * (0.5 + chain.uniform()) / self.leapfrog, _MOST_STEPS)
     # Warm-up needs many trajectories, and the time of a sweep must not vary too much.
     steps = 2 * int(1 + min(wanted, max(affordable, 4) if chain.adapting else 30 * affordable) / 2)
     is_made = chain.uniform() * steps < affordable

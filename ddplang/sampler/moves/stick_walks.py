@@ -53,7 +53,7 @@ class StickWalks(SummedSticks):
         return setting.masses.is_ordered
 
     def repeats_for(self, passes: float) -> int:
-        return int(np.clip(0.5 * passes, 1, 12))
+        return int(np.clip(0.5 * passes + 0.5, 1, 16))
 
     def wanted_rate(self, phase: Phase, most: float) -> float:
         return 0.25 if self.mix.total < SHORT_TABLE else 1

@@ -4,7 +4,7 @@ Given its allocations, a cluster of n units changes size by about sqrt(n) in a s
 crawl. Moves on this likelihood are free of that. Each makes a reversible run of steps on copies of the components,
 which `targets.surrogate` then weighs as one proposal, and ends by allocating the units afresh.
 
-A copy has a *column*, which holds its density in each cell: in single precision, and relative to the cell's largest.
+A copy has a *column*, which holds what `targets.densities` gives for it.
 """
 
 from __future__ import annotations
@@ -13,23 +13,21 @@ from typing import ClassVar
 
 import numpy as np
 
-from ddplang.native.jit import larger, shifted, stack, stack_singles
-from ddplang.native.matrices import fill
-from ddplang.native.special import exp_single
-from ddplang.native.structs import Floats, Ints, Singles
-from ddplang.plan.sites import TILE
+from ddplang.native.jit import shifted
+from ddplang.native.structs import Ints, Singles
 from ddplang.sampler.engine import places_for
 from ddplang.sampler.moves.allocation import Allocation
 from ddplang.sampler.moves.move import Effects, Move, Setting, Value
 from ddplang.sampler.problem import Assembly
+from ddplang.sampler.targets.densities import Densities, PreciseDensities, RoughDensities
 from ddplang.sampler.targets.location_steps import MOST_MOVABLE, LocationSteps
-from ddplang.sampler.targets.surrogate import COARSEST, FINEST, Surrogate, relative_densities
-from ddplang.sampler.tiles import aligned_singles, exponentiate, whole_vectors
+from ddplang.sampler.targets.surrogate import COARSEST, FINEST, Surrogate
+from ddplang.sampler.tiles import aligned_singles
 
 # For so many columns. Merged rows and surrogates are short, so they can afford the most.
 _LEAST_ROOM, _USUAL_ROOM, MOST_ROOM = 10, 34, 130
 _MOST_BYTES = 100e6
-_ROUGH_FLOOR = -1e30
+_ROUGH_STEPS = 1.8  # for the cost of one that is not rough
 # With `per`: a unit of many rows is sure of its component, and nothing is gained by summing over it.
 LEAST_UNITS, MOST_ROWS_A_UNIT = 50, 25
 
@@ -59,13 +57,13 @@ class SummedOut(Move):
     slots: Ints  # of each column
     columns: Ints  # of each component, and then the spare ones
     trial_columns: Ints
-    tops: Floats
-    rough_tops: Singles
+    source: Densities
+    rough_source: Densities
     densities: Singles
 
     reason: ClassVar[str] = "given the allocations, a large cluster can only change slowly"
     arrays: ClassVar[int] = 1  # over the cells, for each column
-    kept: ClassVar[str] = Move.kept + " level"
+    kept: ClassVar[str] = Move.kept + " goes_rough level"
 
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(
@@ -75,6 +73,7 @@ class SummedOut(Move):
         self.old_slots, self.new_slots, self.slots, self.columns, self.trial_columns, self.surrogate.in_order = np.tile(
             np.arange(MOST_ROOM + self.heads), (6, 1)
         )
+        self.goes_rough = self.surrogate.suits_roughness()
         self.level = self._first_level()
 
     def _first_level(self) -> int:
@@ -110,11 +109,15 @@ class SummedOut(Move):
                 break
         wanted = MOST_ROOM if self.mix.merged or (groups and self.arrays == 1) else _USUAL_ROOM
         self.room, stride = max(min(wanted, affordable), _LEAST_ROOM), self.surrogate.stride
-        self.tops, self.rough_tops = np.zeros(stride), aligned_singles(stride)
+        self.surrogate.is_rough = self.goes_rough
+        if self.surrogate.may_be_rough:
+            self.rough_source = RoughDensities(self.surrogate)
+        self.source = self.rough_source if self.goes_rough else PreciseDensities(self.surrogate)
         self.densities = aligned_singles((self.heads + self.room) * stride * self.arrays)
         # A run should cost about as much as what goes with it: the check, or the allocation of merged rows.
         mix = self.mix
         rows = mix.units * (min(6 * (mix.total / mix.units) ** 0.5, 400) if mix.merged else bool(groups))
+        rows = _ROUGH_STEPS * mix.units if self.surrogate.is_rough else rows
         self.repeats = self.repeats_for(rows / (self.surrogate.cell_count + 200))
 
     def repeats_for(self, passes: float) -> int:
@@ -124,46 +127,20 @@ class SummedOut(Move):
     def end_stage(self, is_late: bool) -> None:
         """Refines the surrogate until about 60% of the runs stand up on all the rows."""
         surrogate, change, had_slopes = self.surrogate, 0, self.surrogate.slopes.any()
-        surrogate.judge_roughness()
+        self.goes_rough = surrogate.suits_roughness()
         if surrogate.checks >= 10 and not surrogate.is_whole:
             share, surrogate.checks, surrogate.passes = surrogate.passes / surrogate.checks, 0, 0
             change = (share < 0.55) + (share < 0.2) - (share > 0.88 and not is_late)
         if (is_stale := surrogate.follow_coefficients()) and not had_slopes:
             self.level, surrogate.checks, surrogate.passes = self._first_level(), 0, 0
-        elif change or is_stale:
+        elif change or is_stale or surrogate.is_rough != self.goes_rough:
             self.level += change
 
     def density(self, column: int) -> Singles:
         return shifted(self.densities, column * self.surrogate.stride)
 
-    def exponentiate_roughly(self, terms: Singles, column: int, start: int, size: int) -> None:
-        tops, out = shifted(self.rough_tops, start), shifted(self.density(column), start)
-        for i in range(whole_vectors(size)):
-            out[i] = exp_single(terms[i] - tops[i])
-
     def fill_density(self, column: int) -> None:
-        surrogate, terms, rough = self.surrogate, stack(TILE), stack_singles(TILE)
-        for start in range(0, surrogate.cell_count, TILE):
-            size = min(TILE, surrogate.cell_count - start)
-            if surrogate.is_rough:
-                surrogate.rough_terms(self.slots[column], start, size, rough)
-                self.exponentiate_roughly(rough, column, start, size)
-                continue
-            self.mix.unit_terms(self.slots[column], surrogate.cells, start, start + size, terms)
-            fill(shifted(terms, size), whole_vectors(size) - size, 0.0)
-            exponentiate(
-                terms, 0.0, shifted(self.tops, start), shifted(self.density(column), start), 0, whole_vectors(size)
-            )
-
-    def begin_roughly(self, count: int, start: int, size: int) -> None:
-        terms, tops = stack_singles(count * TILE), shifted(self.rough_tops, start)
-        fill(tops, size, _ROUGH_FLOOR)
-        for k in range(count):
-            self.surrogate.rough_terms(self.slots[k], start, size, shifted(terms, k * TILE))
-            for i in range(size):
-                tops[i] = larger(tops[i], terms[k * TILE + i])
-        for k in range(count):
-            self.exponentiate_roughly(shifted(terms, k * TILE), k, start, size)
+        self.source.fill(self.slots[column], self.density(column))
 
     def begin(self) -> None:
         """Given the roles and the old slots, copies those into columns."""
@@ -174,14 +151,8 @@ class SummedOut(Move):
         for k in range(self.heads, count):
             mix.copy_slot(self.old_slots[k], self.slots[k])
         if self.chain.adapting and surrogate.may_be_rough and self.chain.below(8) == 0:
-            surrogate.measure_roughness(self.slots, count)
-        for start in range(0, surrogate.cell_count, TILE):
-            size, tops = min(TILE, surrogate.cell_count - start), shifted(self.tops, start)
-            if surrogate.is_rough:
-                self.begin_roughly(count, start, size)
-            else:
-                out = shifted(self.densities, start)
-                relative_densities(mix, self.slots, count, surrogate.cells, start, size, tops, out, surrogate.stride)
+            self.rough_source.measure(self.slots, count)
+        self.source.begin(self.slots, count, self.densities)
 
     def list_new_slots(self, count: int) -> None:
         for k in range(count):

@@ -20,12 +20,12 @@ import numpy as np
 
 from ddplang.design.generator import row_generator
 from ddplang.design.groups import equal_groups
-from ddplang.native.jit import Entry, choose, helper, invoke, larger, shifted, stack, stack_singles, word_of
-from ddplang.native.matrices import copy, dot, fill
+from ddplang.native.jit import Entry, choose, helper, invoke, shifted, stack, stack_singles, word_of
+from ddplang.native.matrices import copy, fill
 from ddplang.native.random import fold
 from ddplang.native.special import INF, exp, log, scaled
 from ddplang.native.structs import Floats, Ints, Singles, Struct
-from ddplang.plan.sites import KIND, TILE
+from ddplang.plan.sites import TILE
 from ddplang.sampler.adapt import SHORT_TABLE
 from ddplang.sampler.alike import RowGroups
 from ddplang.sampler.masses.interface import Masses
@@ -123,14 +123,14 @@ class Surrogate(Struct):
     checks: float
     passes: float
 
-    kept: ClassVar[str] = "checks passes slopes is_rough squared_error"
+    kept: ClassVar[str] = "checks passes slopes squared_error"
 
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(mix=(mix := engine.mixtures[index]), masses=masses_of(engine, index))
         self.problem, self.drawn, self.is_ordered = engine.problem, np.zeros(mix.units, int), self.masses.is_ordered
         # With several mixtures, the table changes with the others' allocations.
         self.may_compress = mix.units >= SHORT_TABLE and not (mix.merged or mix.grouped) and len(engine.mixtures) == 1
-        self.may_be_rough = self.is_rough = len(mix.data.table[0]) >= LEAST_ROUGH_ROWS and not mix.merged
+        self.may_be_rough = len(mix.data.table[0]) >= LEAST_ROUGH_ROWS and not mix.merged
         if self.may_be_rough:
             self.rough_log_likelihoods = engine.addresses(engine.plan.mixtures[index].rough_log_likelihoods)
         if self.may_be_rough or self.may_compress or (self.is_ordered and not mix.merged):
@@ -187,8 +187,8 @@ class Surrogate(Struct):
         self.rough_table = columns
         self.weighed = [shares if k == self.mix.copies_column else each for k, each in enumerate(columns)]
 
-    def judge_roughness(self) -> None:
-        self.is_rough = self.may_be_rough and self.squared_error < _MOST_ROUGH_ERROR**2
+    def suits_roughness(self) -> bool:
+        return bool(self.may_be_rough) and self.squared_error < _MOST_ROUGH_ERROR**2
 
     def is_exact(self) -> bool:
         return self.is_whole != 0 and self.is_rough == 0
@@ -196,32 +196,6 @@ class Surrogate(Struct):
     def least(self) -> np.float32:
         """Of a cell's relative density. A cell is no real row, and one that no component allows must not stop a run."""
         return np.float32(0 if self.is_exact() else 1e-35)
-
-    def rough_terms(self, slot: int, start: int, size: int, out: Singles) -> None:
-        """The log densities of a tile of cells, in whole vectors."""
-        mix, table = self.mix, self.rough_table
-        routine = self.rough_log_likelihoods[int(mix.values(slot)[KIND])]
-        if mix.grouped:
-            mix.sum_by_unit(routine, slot, table, self.cells.starts, start, start + size, stack_singles(TILE), out)
-        else:
-            invoke(routine, mix.chain.memory, mix.offset[slot], table, start, start + size, out)
-        fill(shifted(out, size), whole_vectors(size) - size, 0.0)
-
-    def measure_roughness(self, slots: Ints, count: int) -> None:
-        """Each cell is weighed under the slot that suits it best."""
-        terms, tops, errors, rough, total = stack(TILE), stack(TILE), stack(TILE), stack_singles(TILE), 0.0
-        for start in range(0, self.cell_count, TILE):
-            size = min(TILE, self.cell_count - start)
-            fill(tops, size, FLOOR)
-            fill(errors, size, 0.0)
-            for k in range(count):
-                self.mix.unit_terms(slots[k], self.cells, start, start + size, terms)
-                self.rough_terms(slots[k], start, size, rough)
-                for i in range(size):
-                    errors[i] = choose(terms[i] > tops[i], rough[i] - terms[i], errors[i])
-                    tops[i] = larger(tops[i], terms[i])
-            total += dot(errors, shifted(self.tally(INSIDE), start), size)
-        self.squared_error += 0.25 * ((total**2 if abs(total) < 1 else 1.0) - self.squared_error)
 
     def tally(self, role: int) -> Singles:
         return shifted(self.tallies, role * self.stride)

@@ -12,6 +12,12 @@ from ddplang.sampler.updates.update import Focus, Term, Update
 
 
 @helper
+def _is_either(site: int, one: int, other: int) -> bool:
+    """For `in`, Numba would compile a function of its own."""
+    return (site == one) | (site == other)
+
+
+@helper
 def over_own(routine: int, mix: Mixture, at: int, slot: int, out: Floats, size: int) -> None:
     """Adds up a routine of the values at one offset over the rows of a slot."""
     mix.chain.team.over_rows(routine, at, mix.by_slot.table, mix.first_row[slot], mix.last_row[slot], out, size)
@@ -37,14 +43,14 @@ def _everywhere(term: Term, memory: Memory, out: Floats, size: int) -> None:
     if site == PARTITION:
         out[0] += term.masses.log_partition()
         return
-    for position in range(mix.used if site in (ATOMS, ROWS) else mix.in_play()):
+    for position in range(mix.used if _is_either(site, ATOMS, ROWS) else mix.in_play()):
         slot = mix.order[position]
         at = mix.offset[slot]
         if memory.values[at + KIND] != term.kind:
             continue
         if site == LOST:
             over_later(term.routine, mix, at, position, out, size)
-        elif site in (ROWS, WON):
+        elif _is_either(site, ROWS, WON):
             over_own(term.routine, mix, at, slot, out, size)
         elif site == STICKS or mix.count[slot]:
             invoke(term.routine, memory, at, table, 0, 0, out)
@@ -62,7 +68,7 @@ def sum_terms(terms: list[Term], count: int, focus: Focus, out: Floats, size: in
             _everywhere(term, memory, out, size)
         elif term.site == LOST:
             over_later(term.routine, term.mixture, focus.at, focus.position, out, size)
-        elif term.site in (ROWS, WON):
+        elif _is_either(term.site, ROWS, WON):
             focus.chain.team.over_rows(term.routine, focus.at, focus.table, focus.start, focus.stop, out, size)
         else:
             invoke(term.routine, memory, focus.at, focus.table, 0, 0, out)
