@@ -8,8 +8,8 @@ through the passes that it needs, and only as far as LLVM's text. The rest is le
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from copy import copy
 from functools import cache
 from typing import Any, NamedTuple
@@ -31,6 +31,7 @@ _ARITHMETIC = {"add", "iadd", "sub", "isub", "mul", "imul", "truediv", "neg", "l
 _ARITHMETIC |= {"abs", "choose", "larger"}
 
 _VECTORS_AT_ONCE = 4
+_FLUSH_TO_ZERO = 0x8040  # results and operands
 _in_line: set[object] = set()  # the functions that are written into their callers
 
 
@@ -97,6 +98,7 @@ class Lowered:
     ) -> None:
         self.libraries: dict[Any, None] = {self: None}
         self._module: Any = None
+        self.style = style
         flags: Any = compiler.Flags()
         cpu_target.options.parse_as_flags(flags, {"nopython": True, "_nrt": False, **options})
         with global_compiler_lock, ConfigStack().enter(flags):
@@ -146,11 +148,29 @@ class Lowered:
         result, *args = map(context.get_value_type, (signature.return_type, *signature.args))
         caller = ir.Function(module, ir.FunctionType(result, args), name)
         builder = ir.IRBuilder(caller.append_basic_block())
-        status, value = context.call_internal_no_propagate(builder, self.description, signature, caller.args)
+        with _without_subnormals(builder) if self.style.is_rough else nullcontext():
+            status, value = context.call_internal_no_propagate(builder, self.description, signature, caller.args)
         with builder.if_then(status.is_error, likely=False):
             builder.store(ir.IntType(64)(1), ir.GlobalVariable(module, ir.IntType(64), failed))
         builder.ret(value)
         return cgutils.normalize_ir_text(str(module))
+
+
+@contextmanager
+def _without_subnormals(builder: ir.IRBuilder) -> Iterator[None]:
+    """They are common in single precision, and take many x86 processors a hundred times as long. So they become 0."""
+    if not builder.module.triple.startswith("x86_64"):
+        yield
+        return
+    word, shape = on_stack(builder, ir.IntType(32)(0)), ir.FunctionType(ir.VoidType(), [ir.IntType(32).as_pointer()])
+    read, write = (declared_function(builder.module, shape, f"llvm.x86.sse.{verb}mxcsr") for verb in ("st", "ld"))
+    builder.call(read, [word])
+    usual = builder.load(word)
+    builder.store(builder.or_(usual, usual.type(_FLUSH_TO_ZERO)), word)
+    builder.call(write, [word])
+    yield
+    builder.store(usual, word)
+    builder.call(write, [word])
 
 
 def _hint(function: ir.Function, header: ir.Block, interleaves: bool) -> None:

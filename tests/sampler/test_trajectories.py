@@ -29,7 +29,28 @@ mixture G {{
 }}
 kernel y ~ Normal({" + ".join(f"b{k} * Phi(x - {k / 4}) + c{k} * logistic(t - {k / 4})" for k in range(5))}, 1)
 """
-MODELS = SOURCES | {"linear": _LINEAR.format(""), "linear by unit": _LINEAR.format("per u"), "rolled": _WRITTEN_OUT}
+_VECTORS = """
+{}
+mixture G {{
+  locations normal_inverse_wishart([0, 1, 0], 0.7, 6, [[3, 1, 0], [1, 2, -1], [0, -1, 2]])
+  masses dirichlet(1)
+}}
+kernel {} ~ MvNormal(mu, Sigma)
+"""
+_LINES = """
+data y, y2, x: real
+mixture G { locations { b ~ Normal(0, 1); C ~ InvWishart(5, [[2, 1], [1, 2]]) }; masses dirichlet(1) }
+kernel (y, y2) ~ MvNormal([b * x, b], 2 * C)
+"""
+FRAMES = {
+    "vectors": _VECTORS.format("data y, y2, y3: real", "(y, y2, y3)"),
+    "set": _VECTORS.format('data y[]: real from "ya", "yb", "yc"', "y"),
+    "lines with a covariance": _LINES,
+}
+FRAME_NAMES = ["vectors", *(pytest.param(name, marks=pytest.mark.slow) for name in [*FRAMES][1:])]
+MODELS = (
+    SOURCES | FRAMES | {"linear": _LINEAR.format(""), "linear by unit": _LINEAR.format("per u"), "rolled": _WRITTEN_OUT}
+)
 _SLOW = ("ordered", "random finite", "linear", "linear by unit", "rolled")
 NAMES = ["urn", "head and discount", *(pytest.param(name, marks=pytest.mark.slow) for name in _SLOW)]
 
@@ -62,6 +83,24 @@ def test_short_steps_keep_the_energy_so_the_gradient_is_right(name):
         sampler.part(Jumps, 0).threshold *= 1e-6 if "head" in name else 1
 
     assert run_alone(name, 100, leapfrog=0.003, plant=leave_no_unit_apart)[1] > 0.98
+
+
+@pytest.mark.parametrize("name", FRAME_NAMES)
+def test_steps_of_a_covariance_keep_the_joint_distribution(name):
+    wrong, share = run_alone(name, 3000, leapfrog=0.3)
+    assert not wrong and 0.15 < share < 0.97
+
+
+@pytest.mark.filterwarnings("ignore::ddplang.DdpWarning")
+@pytest.mark.parametrize("name", FRAME_NAMES)
+def test_short_steps_of_a_covariance_keep_the_energy(name):
+    """On rows without blanks, whose draws would make the gradient only roughly right."""
+    rng = np.random.default_rng(0)
+    data = dict(zip(("y", "y2", "y3", "ya", "yb", "yc", "x"), rng.standard_t(3, (7, 500)), strict=True))
+    [sampler] = sample(MODELS[name], data, chains=1, draws=1, warmup=200).record.run.samplers
+    (part := sampler.parts[Hamiltonian, 0]).assign(leapfrog=0.02, effort=100, tries=0, passes=0)
+    sampler.draw(40, 1)
+    assert part.frames.size and part.passes > 0.95 * part.tries > 20
 
 
 def test_trajectories_on_merged_rows():
