@@ -87,6 +87,22 @@ def _empty_module(name: str) -> ir.Module:
     return module
 
 
+@cache
+def _operation(function: Callable[..., Any], args: tuple) -> tuple[Any, Any]:
+    kind = cpu_target.typing_context.resolve_value_type(function)
+    return kind, kind.get_call_type(cpu_target.typing_context, args, {})
+
+
+class _Lower(lowering.Lower):
+    def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
+        """Numba would infer the type of each operation afresh."""
+        signature, context, builder = self.fndesc.calltypes[expr], self.context, self.builder
+        pairs = zip((expr.lhs, expr.rhs), signature.args, strict=True)
+        operands = [context.cast(builder, self.loadvar(each.name), self.typeof(each.name), to) for each, to in pairs]
+        result = context.get_function(*_operation(op, signature.args))(builder, operands)
+        return context.cast(builder, result, signature.return_type, resty)
+
+
 class Lowered:
     """One function as LLVM's text, and all that it calls. To Numba it is a library of code."""
 
@@ -109,7 +125,7 @@ class Lowered:
                 *typed, mangler=context.mangler, inline=flags.forceinline, noalias=False, abi_tags=()
             )
             with context.push_code_library(self):
-                (lower := lowering.Lower(context, self, self.description, state.func_ir, {})).lower()
+                (lower := _Lower(context, self, self.description, state.func_ir, {})).lower()
         for header, loop in analysis.compute_cfg_from_blocks(state.func_ir.blocks).loops().items():
             _hint(lower.function, lower.blkmap[header], style.interleaves and _has_series(state, loop.body))
         self._text = cgutils.normalize_ir_text(str(lower.module))

@@ -48,10 +48,12 @@ class Gradients:
     locations: tuple[Variable, ...]  # but for those of the frame
     frame: Framed | None
     shared: tuple[Variable, ...]
-    indicators: dict[Variable, Variable]  # of the slabs among the locations
+    indicators: dict[Variable, Variable]  # of the slabs
     of_rows: tuple[Routine, ...]  # for each kind of component
     of_locations: Routine  # of their prior
     of_shared: Routine
+    stick: tuple[Variable, ...] = ()
+    of_stick: tuple[Routine, ...] = ()  # of V or its log odds, summed over the rows; and of its prior
 
     @property
     def is_one_by_one(self) -> bool:
@@ -61,7 +63,7 @@ class Gradients:
 
     @property
     def routines(self) -> tuple[Routine, ...]:
-        return (*self.of_rows, self.of_locations, self.of_shared)
+        return (*self.of_rows, self.of_locations, self.of_shared, *self.of_stick)
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,17 @@ def slope_statements(factors: Sequence[Factor], variable: Variable, first: Expr)
     for factor in factors:
         for add in _slopes(factor.add(first, ONE), unrefined(factor.value), variable):
             if add.value is not ZERO:  # a row that the component has no share of may have an infinite slope
-                yield replace(add, value=where(Expr("copies") > 0, add.value, 0)) if add.over == "rows" else add
+                yield replace(add, value=where(Expr("copies"), add.value, 0)) if add.over == "rows" else add
+
+
+def _routine(name: str, mixture: Mixture, adds: Sequence[Add]) -> Routine:
+    purpose = "Its part of the gradient of the log posterior."
+    return Routine(name, purpose, mixture.index, tuple(adds) or (Add(ZERO, ZERO),))
+
+
+def _indicators(posterior: Posterior, variables: Sequence[Variable]) -> dict[Variable, Variable]:
+    spiked = (each for each in posterior.program.drawn if each.variable in variables)
+    return {each.variable: each.indicator for each in spiked if each.indicator}
 
 
 def _frame_of(locations: Sequence[Variable], posterior: Posterior) -> Framed | None:
@@ -160,12 +172,32 @@ def gradients_of(
         adds = [add for variable, first in pairs for add in slope_statements(factors[site], variable, first)]
         own = [add for factor, add in (frame.statistics if frame else ()) if factor.site == site]
         adds += [replace(add, index=end + add.index) for add in own if add.value is not ZERO]
-        name = f"gradient_{sites.SITE_NAMES[site.where].lower()}_{mixture.name}"
-        purpose = "Its part of the gradient of the log posterior."
-        return Routine(name, purpose, mixture.index, tuple(adds) or (Add(ZERO, ZERO),))
+        return _routine(f"gradient_{sites.SITE_NAMES[site.where].lower()}_{mixture.name}", mixture, adds)
 
     *of_rows, of_locations, of_shared = map(routine_at, wanted)
-    spiked = (each for each in posterior.program.drawn if each.variable in plain)
-    indicators = {each.variable: each.indicator for each in spiked if each.indicator}
-    rough = tuple(map(roughened, of_rows))
+    rough, indicators = tuple(map(roughened, of_rows)), _indicators(posterior, plain)
     return Gradients(tuple(plain), frame, tuple(shared), indicators, rough, of_locations, of_shared)
+
+
+def with_stick(
+    gradients: Gradients | None, value: Expr, mixture: Mixture, posterior: Posterior, variables: Sequence[Variable]
+) -> Gradients | None:
+    """For explicit sticks, whose `value` is V or its log odds. None unless all their numbers have a gradient."""
+    if gradients is None or len(variables) > MOST_NUMBERS or any(isinstance(v.domain, Points) for v in variables):
+        return None
+    priors = [
+        each for each in posterior.factors if (each.site.where, each.site.mixture) == (sites.STICKS, mixture.index)
+    ]
+    firsts = list(zip(variables, accumulate(map(length_of, variables), initial=ZERO), strict=False))
+
+    def routine_of(name: str, factors: Sequence[Factor]) -> Routine:
+        adds = (add for variable, first in firsts for add in slope_statements(factors, variable, first))
+        return _routine(f"gradient_{name}_{mixture.name}", mixture, list(adds))
+
+    try:
+        of_rows = roughened(routine_of("stick", [Factor(Site(sites.WON, mixture.index), value, "rows")]))
+        of_stick = of_rows, routine_of("stick_prior", priors)
+    except NoDerivative:
+        return None
+    indicators = gradients.indicators | _indicators(posterior, variables)
+    return replace(gradients, stick=tuple(variables), of_stick=of_stick, indicators=indicators)

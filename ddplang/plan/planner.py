@@ -21,7 +21,7 @@ from ddplang.plan.collapsing import Collapsible, collapsible, paired_updates
 from ddplang.plan.crossed import Crossed, crossed_fields, is_lone_field
 from ddplang.plan.factors import Factor, Posterior, Term, joint_terms, piece_of_kind
 from ddplang.plan.fields import field_of
-from ddplang.plan.gradients import Gradients, gradients_of
+from ddplang.plan.gradients import Gradients, gradients_of, with_stick
 from ddplang.plan.ridges import Ridge, ridge_of
 from ddplang.plan.rolling import Rolling
 from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, roughened, size_of
@@ -261,7 +261,13 @@ def _plan_mixture(
     processes = [each for each in posterior.program.processes if each.mixture == index]
     blocks = [[each for each in variables if each.in_masses is part] for part in (False, True)]
     of_locations = [each for each in processes if not any(v.in_masses for v in each.value.sources("variable"))]
-    moved = map(rolling.whole_variables, (slabs, walkers))
+    moved, gradients = map(rolling.whole_variables, (slabs, walkers)), None
+    if urn:
+        gradients = gradients_of(mixture, rolling.posterior(standard), *moved)
+    elif mixture.tail and not (mixture.levels or mixture.allocations or has_entry or posterior.program.nest_of(index)):
+        numbers = rolling.whole_variables([each for each in blocks[1] if not each.is_whole])
+        gradients = gradients_of(mixture, summed_out := rolling.posterior(standard), *moved)
+        gradients = with_stick(gradients, rolling.expression(value), mixture, summed_out, numbers)
     return MixturePlan(
         mixture=mixture,
         urn=urn,
@@ -283,7 +289,7 @@ def _plan_mixture(
         collapsible=collapsible(locations, pairs, rolled),
         indicators=indicators,
         walkers=tuple(walkers),
-        gradients=gradients_of(mixture, rolling.posterior(standard), *moved) if urn else None,
+        gradients=gradients,
         covariates=frozenset(
             column for each in of_locations for node in each.inputs for column in node.sources("column")
         ),

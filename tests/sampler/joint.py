@@ -37,6 +37,7 @@ from ddplang.sampler.moves.jumps import Jumps
 from ddplang.sampler.moves.rescale import Rescaling
 from ddplang.sampler.moves.ridge import RidgeSteps
 from ddplang.sampler.moves.standard import Standardise
+from ddplang.sampler.moves.stick_dynamics import StickDynamics
 from ddplang.sampler.moves.stick_walks import StickWalks
 from ddplang.sampler.moves.urn_allocation import UrnAllocation
 from ddplang.sampler.problem import Problem
@@ -243,7 +244,7 @@ def _sampler(problem, seed, forced):
     with ExitStack() as patches:
         changes = [{"targets.summed_out.LEAST_UNITS": 1}, *(_THRESHOLDS.get(name, {}) for name in forced)]
         if {"trajectories", "surrogate", "merged rows", "warm-up"} & set(forced):
-            changes.append({"moves.hamiltonian.LEAST_UNITS": 1})
+            changes.append({"moves.trajectories.LEAST_UNITS": 1})
         if {"rough", "surrogate", "warm-up", "large blocks"} & set(forced):
             changes.append({"targets.surrogate.LEAST_ROUGH_ROWS": 1})
         for name, value in ChainMap(*changes).items():
@@ -282,6 +283,8 @@ def _turn_on(part):
             part.mixing[:], part.walk.scales[:] = (0.25, 0.25, 0.15, 0.1, 0.1, 0.15), 0.7
         case Hamiltonian():
             part.effort, part.leapfrog, part.least_units = 20, 0.25, part.least_units / 5
+        case StickDynamics():
+            part.effort, part.leapfrog = 2, 0.25
         case Metric(size=size, terms=terms) if size:
             part.slopes[:] = np.tile([-0.3, -0.2, *np.linspace(-0.15, 0.1, size)][:terms], size)
             part.mixer[:], part.is_fitted = (np.eye(size) + np.triu(np.full((size, size), 0.3 / size))).ravel(), True

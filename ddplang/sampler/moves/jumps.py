@@ -24,10 +24,11 @@ from ddplang.native.structs import Floats
 from ddplang.plan.explain import Step
 from ddplang.sampler.adapt import LONG_TABLE, SHORT_TABLE, Phase
 from ddplang.sampler.moves.allocation import Allocation
-from ddplang.sampler.moves.hamiltonian import CHANCES, Hamiltonian, declines_trajectories, trajectory
+from ddplang.sampler.moves.hamiltonian import CHANCES, Hamiltonian, trajectory
 from ddplang.sampler.moves.move import Move, Setting
 from ddplang.sampler.moves.shared_walk import SharedWalk
 from ddplang.sampler.moves.split_merge import SplitMerge
+from ddplang.sampler.moves.trajectories import declines_trajectories, with_trajectories
 from ddplang.sampler.moves.transfer import Transfer
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import swap
@@ -80,11 +81,7 @@ class Jumps(SummedUrn):
     def describe(cls, setting: Setting) -> Iterator[Step]:
         [step] = super().describe(setting)
         target = ", ".join([step.target, *(each.name for each in setting.mixture.walkers)])
-        if reason := declines_trajectories(setting):
-            yield Step(target, step.update, step.reason, (("Hamiltonian steps among them", reason),))
-        else:
-            provided = "" if setting.problem else " on a long table"
-            yield Step(target, f"{step.update}, and Hamiltonian steps among them{provided}", step.reason)
+        yield with_trajectories(Step(target, step.update, step.reason), setting)
 
     def repeats_for(self, passes: float) -> int:
         return int(min(1.6 * self.mix.total**0.38, 60) + min(7 * passes, 1000 + 1.2 * passes)) + 2

@@ -7,25 +7,30 @@ prior draw of the stick, and a normal step in each of its numbers; and the same 
 normal steps are symmetric, so their acceptance ratio is that of the target. For a prior draw the prior cancels. Which
 of them are tried goes by how many units would face or take the position, which that step does not change.
 
-Each scan down the sticks is followed by its mirror image, which makes the whole run reversible.
+Each scan down the sticks is followed by its mirror image, which makes the whole run reversible. Before and after each
+such pair there may be a trajectory of `moves.stick_dynamics`.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
 
-from ddplang.native.jit import shifted, stack
+from ddplang.native.jit import invoke, shifted, stack
 from ddplang.native.matrices import copy, sum_of
 from ddplang.native.special import INF
+from ddplang.plan.explain import Step
 from ddplang.plan.sites import INDEX
 from ddplang.sampler.adapt import SHORT_TABLE, Phase, adapted
 from ddplang.sampler.moves.allocation import Allocation
 from ddplang.sampler.moves.gibbs import UpdateSticks
 from ddplang.sampler.moves.move import Move, Setting
 from ddplang.sampler.moves.split_merge import SplitMerge
+from ddplang.sampler.moves.stick_dynamics import StickDynamics, stick_trajectory
 from ddplang.sampler.moves.stick_jumps import StickJumps
+from ddplang.sampler.moves.trajectories import declines_trajectories, with_trajectories
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import swap
 from ddplang.sampler.targets.location_steps import MOST_MOVABLE
@@ -39,6 +44,8 @@ _SPARE_COLUMNS = 2
 
 class StickWalks(SummedSticks):
     jumps: StickJumps
+    dynamics: StickDynamics
+    trajectory: int  # an address, or 0 if none is made
     may_reorder: bool  # the sticks do not depend on h
 
     title: ClassVar[str] = "Metropolis steps with the allocations summed out"
@@ -47,10 +54,22 @@ class StickWalks(SummedSticks):
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(engine, index)
         self.jumps, self.may_reorder = StickJumps(engine, self), not engine.plan.mixtures[index].sticks_indexed
+        if not declines_trajectories(Setting(engine.plan, index, engine.problem)):
+            self.dynamics = engine.parts[StickDynamics, index] = StickDynamics(engine, self)
+            self.trajectory = stick_trajectory.address
 
     @classmethod
     def is_needed(cls, setting: Setting) -> bool:
         return setting.masses.is_ordered
+
+    @classmethod
+    def describe(cls, setting: Setting) -> Iterator[Step]:
+        return (with_trajectories(step, setting) for step in super().describe(setting))
+
+    def end_stage(self, is_late: bool) -> None:
+        super().end_stage(is_late)
+        if self.trajectory:
+            self.dynamics.end_stage()
 
     def repeats_for(self, passes: float) -> int:
         return int(np.clip(0.5 * passes + 0.5, 1, 16))
@@ -158,14 +177,16 @@ class StickWalks(SummedSticks):
             self.step_up(k)
         current = self.log_likelihood_with(0, 0, 0, self.array(AFTER, 0))
         at_start = current + sum_of(self.log_passed, count)
-        for turn in range(2 * count * self.repeats if at_start > -INF else 0):
-            downwards = turn // count % 2 == 0
-            k = turn % count if downwards else count - 1 - turn % count
-            current = self.visit(k, downwards, can_move, current)
-            if downwards:
-                self.step_down(k)
-            else:
-                self.step_up(k)
+        for scan in range(self.repeats + 1 if at_start > -INF else 0):
+            if self.trajectory:
+                current = invoke(self.trajectory, self.dynamics, current)
+            for turn in range(2 * count if scan < self.repeats else 0):
+                k = turn if turn < count else 2 * count - 1 - turn
+                current = self.visit(k, turn < count, can_move, current)
+                if turn < count:
+                    self.step_down(k)
+                else:
+                    self.step_up(k)
         return current + sum_of(self.log_passed, count) - at_start
 
     def step(self) -> float:
