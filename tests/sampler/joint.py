@@ -32,6 +32,7 @@ from ddplang.sampler.alike import Rearranged
 from ddplang.sampler.engine import places_for, table_of
 from ddplang.sampler.masses.kinds import masses_of, top_kind_of, top_masses_of
 from ddplang.sampler.masses.sticks import Sticks
+from ddplang.sampler.moves.exchange import Exchange
 from ddplang.sampler.moves.hamiltonian import Hamiltonian
 from ddplang.sampler.moves.jumps import Jumps
 from ddplang.sampler.moves.rescale import Rescaling
@@ -104,6 +105,22 @@ def joint_test(model, table, replicates=2000, sweeps=8, seed=0, tamper=None, for
     after.trace[:, unread] = before.trace[:, unread]
     old, new = (_statistics(prior, each, recorded) for each in (before, after))
     return {name + suffix: z for name in old for suffix, z in _z_scores(old[name], new[name])}, sampler
+
+
+def moves_alone(model, table, kinds, exchanges, plant, replicates, forced):
+    """With only these kinds of move, of which the first must pass at times. Gives the failures and the sampler."""
+
+    def tamper(sampler):
+        for (kind, _), each in zip(sampler.turns, sampler.sweep.moves, strict=True):
+            each.rate = float(kind in kinds) * (exchanges if kind is Exchange else 1)
+        if plant:
+            plant(sampler)
+
+    scores, sampler = joint_test(model, table, replicates, sweeps=12, tamper=tamper, forced=forced)
+    made = kinds[0].built(sampler, 0)
+    assert made.successes > 0.01 * getattr(made, "refits", made.attempts) > 0
+    assert sampler.mixtures[0].merged == ("merged rows" in forced)
+    return failures(scores), sampler
 
 
 def failures(scores):

@@ -11,7 +11,7 @@ from scipy import signal
 from test_functionals import TWO_CLASSES, X, Y
 
 from ddplang.api.fit import Fit
-from ddplang.fitting.convergence import Convergence, Mixing, Verdict
+from ddplang.fitting.convergence import Convergence, Mixing, Verdict, further_draws
 from ddplang.posterior import monitors
 from ddplang.sampler.samples import Samples
 
@@ -90,3 +90,14 @@ def test_a_monitored_probability_is_the_cdf_less_what_no_cluster_holds():
 def test_the_occupancy_of_the_head_is_monitored():
     fit = sample(TWO_CLASSES, {"y": Y, "x": X, "known": ["High", *[None] * 29]}, draws=1000)
     assert_mean(fit.monitored["Low occupancy"], fit.classes()["Low"][~np.isnan(Y)].mean())
+
+
+def test_a_run_that_nearly_passed_is_looked_at_halfway_to_its_doubling():
+    def looks(ess):
+        convergence, kept = Convergence({"x": Mixing(1.0, ess, ess, 0.1)}), [1000]
+        while kept[-1] < 4000:
+            kept.append(kept[-1] + further_draws(kept[-1], 1000, convergence))
+        return kept
+
+    assert looks(300) == [1000, 1500, 2000, 3000, 4000]
+    assert looks(100) == [1000, 2000, 4000]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pytest
 from fitting import compiled
-from joint import failures, joint_test
+from joint import moves_alone
 from programs import TABLE
 from scipy import stats
 
@@ -82,18 +82,7 @@ MOVES = {
 
 
 def run_only(name, move, plant=None, replicates=3000, forced=()):
-    def tamper(sampler):
-        for (kind, _), each in zip(sampler.turns, sampler.sweep.moves, strict=True):
-            each.rate = float(kind in MOVES[move]) * (20 if kind is Exchange else 1)
-        if plant:
-            plant(sampler)
-
-    model, rows = compiled(SOURCES[name]), ROWS.get(name, TABLE)
-    scores, sampler = joint_test(model, rows, replicates, sweeps=12, tamper=tamper, forced=forced)
-    made = MOVES[move][0].built(sampler, 0)
-    assert made.successes > 0.01 * getattr(made, "refits", made.attempts) > 0
-    assert sampler.mixtures[0].merged == ("merged rows" in forced)
-    return failures(scores), sampler
+    return moves_alone(compiled(SOURCES[name]), ROWS.get(name, TABLE), MOVES[move], 20, plant, replicates, forced)
 
 
 @pytest.mark.parametrize(

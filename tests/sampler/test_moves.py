@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 from fitting import assert_mean, compiled, sample
-from joint import failures, joint_test
+from joint import failures, joint_test, moves_alone
 from programs import SPECIALISED, TABLE
 from scipy import stats
 
@@ -139,18 +139,9 @@ MOVES = {
 
 
 def run_only(name, move, plant=None, model=None, replicates=3000, table=TABLE, forced=()):
-    def tamper(sampler):
-        for (kind, _), each in zip(sampler.turns, sampler.sweep.moves, strict=True):
-            each.rate = float(kind in MOVES[move]) * (100 if kind is Exchange and not each.mix.merged else 1)
-        if plant:
-            plant(sampler, sampler.mixtures[0])
-
-    model = model or compiled((SOURCES | FIELDS)[name])
-    scores, sampler = joint_test(model, table, replicates, sweeps=12, tamper=tamper, forced=forced)
-    made = MOVES[move][0].built(sampler, 0)
-    assert made.successes > 0.01 * getattr(made, "refits", made.attempts) > 0
-    assert sampler.mixtures[0].merged == ("merged rows" in forced)
-    return failures(scores), sampler
+    model, exchanges = model or compiled((SOURCES | FIELDS)[name]), 1 if "merged rows" in forced else 100
+    planted = plant and (lambda sampler: plant(sampler, sampler.mixtures[0]))
+    return moves_alone(model, table, MOVES[move], exchanges, planted, replicates, forced)
 
 
 @pytest.mark.parametrize(

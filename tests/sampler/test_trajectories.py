@@ -7,8 +7,12 @@ from joint import failures, joint_test
 from programs import TABLE
 from test_moves import SOURCES
 
+from ddplang.sampler.masses.kinds import masses_of
+from ddplang.sampler.moves.gibbs import RedrawMasses
 from ddplang.sampler.moves.hamiltonian import CHANCES, Hamiltonian
 from ddplang.sampler.moves.jumps import Jumps
+from ddplang.sampler.moves.stick_dynamics import StickDynamics
+from ddplang.sampler.moves.stick_walks import StickWalks
 
 _LINEAR = """
 data y: count; data x, t: real; data g, u: group
@@ -117,6 +121,58 @@ def test_a_trajectory_without_the_prior_is_caught():
         sampler.mixtures[0].log_prior = part.of_locations = part.of_shared  # which adds nothing here
 
     assert run_alone("urn", 3000, plant=without_prior)[0]
+
+
+_STICKS = """
+data y, t: real; data w: group
+mixture G {{ locations normal_inverse_gamma(0, 0.5, 3, 2); masses {{ {} }} }}
+kernel y ~ Normal(mu, var = s2)
+"""
+STICKS = {
+    "log odds": SOURCES["logit sticks"],
+    "product": SOURCES["sticks"],
+    "bounds and spikes": _STICKS.format(
+        "a ~ Uniform(0, 1); b ~ Spike(0, 0.4, Normal(0, 1)); V = Phi(a + b * t + 1 / h)"
+    ),
+}
+STICK_NAMES = ["log odds", *(pytest.param(name, marks=pytest.mark.slow) for name in [*STICKS][1:])]
+
+
+def sticks_alone(name, replicates, leapfrog, plant=None, forced=()):
+    def tamper(sampler):
+        for move in sampler.sweep.moves:
+            move.rate = float(isinstance(move, (StickWalks, RedrawMasses)))
+        sampler.part(StickWalks, 0).repeats = 0  # so a run has one trajectory and no scan
+        sampler.parts[StickDynamics, 0].assign(effort=1e9, leapfrog=leapfrog)
+        masses_of(sampler, 0).assign(window=4, leading=3)
+        if plant:
+            plant(sampler)
+
+    forced = ["trajectories", *forced]
+    scores, sampler = joint_test(compiled(STICKS[name]), TABLE, replicates, sweeps=4, tamper=tamper, forced=forced)
+    part = sampler.parts[StickDynamics, 0]
+    assert part.tries > replicates
+    return failures(scores), part.passes / part.tries
+
+
+@pytest.mark.parametrize("forced", [[], pytest.param(["surrogate"], marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", STICK_NAMES)
+def test_trajectories_of_sticks_keep_the_joint_distribution(name, forced):
+    wrong, share = sticks_alone(name, 3000, 0.5, forced=forced)
+    assert not wrong and 0.15 < share < 0.97
+
+
+@pytest.mark.parametrize("name", STICK_NAMES)
+def test_short_steps_of_sticks_keep_the_energy(name):
+    assert sticks_alone(name, 100, 0.01)[1] > 0.97
+
+
+def test_a_trajectory_without_the_prior_of_its_sticks_is_caught():
+    def without_prior(sampler):
+        nothing = sampler.address(sampler.plan.mixtures[0].gradients.of_shared)
+        sampler.part(StickWalks, 0).log_stick_prior = sampler.parts[StickDynamics, 0].of_stick_prior = nothing
+
+    assert sticks_alone("log odds", 3000, 0.5, without_prior)[0]
 
 
 def test_warm_up_learns_the_scale_of_a_mean():

@@ -154,7 +154,7 @@ def stick_trajectory(self: StickDynamics, current: float) -> float:
     on, chain = self.on, self.on.chain
     self.count = min(on.masses.leading, on.count)
     worth = min(max((self.leapfrog / _USEFUL_STEP) ** 2, 0.3 * chain.adapting), 1)
-    steps = self.steps_to_take(worth * _PASSES_A_POSITION * on.count * on.repeats / (on.repeats + 1))
+    steps = self.steps_to_take(worth * _PASSES_A_POSITION * on.count * max(on.repeats, 1) / (on.repeats + 1))
     if not (steps or chain.adapting) or self.count == 0:
         return current
     self.facing[0] = on.expected_units(0, on.array(REACH, 0))
