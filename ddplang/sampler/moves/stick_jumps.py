@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ddplang.native.jit import choose, shifted, stack, stack_singles
-from ddplang.native.matrices import cholesky, copy, fill, row_of, solve_lower
+from ddplang.native.matrices import cholesky, copy, row_of, solve_lower
 from ddplang.native.special import INF, log_single
 from ddplang.native.structs import Floats, Ints, Singles, Struct
 from ddplang.plan.sites import TILE
@@ -58,7 +58,9 @@ class StickJumps(Struct):
 
     def fill_slopes(self, column: int) -> None:
         on, out, none = self.on, stack_singles(2 * self.read_count * TILE), np.float32(0)
-        fill(self.room(_SLOPES), on.size * on.surrogate.stride, 0.0)
+        every = self.room(_SLOPES)
+        for i in range(on.size * on.surrogate.stride):
+            every[i] = 0
         for start in range(0, on.surrogate.cell_count if self.slopes else 0, TILE):
             size = min(TILE, on.surrogate.cell_count - start)
             on.run_roughly(self.slopes, 2 * self.read_count, column, start, size, out)

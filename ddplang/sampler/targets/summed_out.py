@@ -116,8 +116,8 @@ class SummedOut(Move):
         self.densities = aligned_singles((self.heads + self.room) * stride * self.arrays)
         # A run should cost about as much as what goes with it: the check, or the allocation of merged rows.
         mix = self.mix
-        rows = mix.units * (min(6 * (mix.total / mix.units) ** 0.5, 400) if mix.merged else bool(groups))
-        rows = _ROUGH_STEPS * mix.units if self.surrogate.is_rough else rows
+        checked = _ROUGH_STEPS if self.goes_rough else float(bool(groups))
+        rows = mix.units * (min(6 * (mix.total / mix.units) ** 0.5, 400) if mix.merged else checked)
         self.repeats = self.repeats_for(rows / (self.surrogate.cell_count + 200))
 
     def repeats_for(self, passes: float) -> int:

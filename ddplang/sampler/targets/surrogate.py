@@ -205,7 +205,8 @@ class Surrogate(Struct):
         mix, roles, z, tallies, stride = self.mix, self.roles, self.mix.z, self.tallies, self.stride
         for column in range(mix.copies_column):  # the slots of other mixtures
             copy(self.cells.table[column], self.rough_table[column], mix.rows)
-        fill(tallies, 3 * stride, 0.0)
+        for i in range(3 * stride):
+            tallies[i] = 0
         self.has_beyond = False
         for entry in range(mix.entries):
             if roles[z[entry]] != INSIDE or mix.merged:
