@@ -147,7 +147,7 @@ class Writer:
 
     def _is_input(self, node: Expr) -> bool:
         is_redone = node.operator.cheap and (node.sources("column") or indices_in(node))
-        return node.known and node.op not in ("number", "index") and not is_redone
+        return node.known and node.op not in ("number", "by_precision", "index") and not is_redone
 
     def _is_opaque(self, node: Expr) -> bool:
         return node in self.names or self._is_input(node) or node.operator.binds is not None

@@ -141,6 +141,7 @@ declare(
     direction=(1, 0),
     derivative=lambda _, changes: changes[0],
     exact=True,
+    code="{}",
 )
 declare(
     "floored",  # a log likelihood that is kept finite, as an overflow upwards would hold a chain for good

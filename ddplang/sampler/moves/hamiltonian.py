@@ -14,8 +14,6 @@ The proposal and its acceptance are those of `moves.trajectories`.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ddplang.native.jit import Entry, invoke, shifted, stack, stack_singles
@@ -29,11 +27,9 @@ from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import swap
 from ddplang.sampler.targets.metric import Metric
 from ddplang.sampler.targets.summed_out import MOST_ROOM
+from ddplang.sampler.targets.summed_urn import SummedUrn
 from ddplang.sampler.targets.surrogate import INSIDE
 from ddplang.sampler.tiles import whole_vectors
-
-if TYPE_CHECKING:  # the methods of its base would be compiled a second time
-    from ddplang.sampler.moves.jumps import Jumps
 
 CHANCES = 2  # in a run, to make a trajectory
 _LEAST_SIZE = 14.0  # in units, of the floor on average
@@ -44,7 +40,7 @@ _LONG_RUN = 100  # steps, up to which a run spends three times that; longer ones
 class Hamiltonian(Trajectories):
     """A component's last number is x. The other metric is that of the shared numbers."""
 
-    on: Jumps
+    on: SummedUrn
     walk: SharedWalk
     of_shared: int
     floor: float
@@ -54,7 +50,7 @@ class Hamiltonian(Trajectories):
     centre: float  # of log T
     free: float
 
-    def __init__(self, engine: Assembly, on: Jumps, walk: SharedWalk) -> None:
+    def __init__(self, engine: Assembly, on: SummedUrn, walk: SharedWalk) -> None:
         assert (gradients := engine.plan.mixtures[on.mix.index].gradients)
         super().__init__(engine, on, gradients, Metric(engine, gradients.shared, {}), 1)
         self.walk, self.of_shared, self.effort = walk, engine.address(gradients.of_shared), _EFFORT

@@ -13,8 +13,6 @@ The proposal and its acceptance are those of `moves.trajectories`.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ddplang.native.jit import Entry, shifted, stack
@@ -25,12 +23,9 @@ from ddplang.sampler.moves.trajectories import Trajectories
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.targets.metric import Metric
 from ddplang.sampler.targets.summed_out import MOST_ROOM
-from ddplang.sampler.targets.summed_sticks import AFTER, PASSES, REACH, WINS
+from ddplang.sampler.targets.summed_sticks import AFTER, PASSES, REACH, WINS, SummedSticks
 from ddplang.sampler.targets.surrogate import BEYOND, INSIDE
 from ddplang.sampler.tiles import aligned_singles, whole_lines
-
-if TYPE_CHECKING:  # the methods of its base would be compiled a second time
-    from ddplang.sampler.moves.stick_walks import StickWalks
 
 _EFFORT = 1.0
 _USEFUL_STEP = 0.4  # where no one metric suits all the sticks, steps are shorter and trajectories are made less often
@@ -40,14 +35,14 @@ _PASSES_A_POSITION = 12  # of a scan down the sticks and back
 class StickDynamics(Trajectories):
     """A component's last numbers are its stick's, which have the other metric."""
 
-    on: StickWalks
+    on: SummedSticks
     of_sticks: int  # routines for the gradient
     of_stick_prior: int
     facing: Floats  # by position, in units
     taken: Floats
     inverses: Singles  # n / L
 
-    def __init__(self, engine: Assembly, on: StickWalks) -> None:
+    def __init__(self, engine: Assembly, on: SummedSticks) -> None:
         assert (gradients := engine.plan.mixtures[on.mix.index].gradients) and gradients.of_stick
         stick = Metric(engine, gradients.stick, gradients.indicators)
         super().__init__(engine, on, gradients, stick, stick.size)

@@ -13,8 +13,6 @@ Acceptance: the ratio of the target, times q of the old sticks under the reverse
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ddplang.native.jit import choose, shifted, stack, stack_singles
@@ -24,12 +22,9 @@ from ddplang.native.structs import Floats, Ints, Singles, Struct
 from ddplang.plan.sites import TILE
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import swap
-from ddplang.sampler.targets.summed_sticks import AFTER, MOST_PLACES, PASSES, REACH, WINS
+from ddplang.sampler.targets.summed_sticks import AFTER, MOST_PLACES, PASSES, REACH, WINS, SummedSticks
 from ddplang.sampler.targets.surrogate import INSIDE
 from ddplang.sampler.tiles import aligned_singles, whole_lines
-
-if TYPE_CHECKING:  # the methods of its base would be compiled a second time
-    from ddplang.sampler.moves.stick_walks import StickWalks
 
 # Of two components, the second rises; or the first falls, absorbs the second, or makes room for it.
 _RISES, _FALLS, _ABSORBS, _YIELDS = range(4)
@@ -38,14 +33,14 @@ _WEIGHTS, _GAPS, _SLOPES = range(3)
 
 
 class StickJumps(Struct):
-    on: StickWalks
+    on: SummedSticks
     work: Singles
     slopes: int  # a routine. For each number that the stick reads: the slope of its log odds, and the element read
     reads: Ints  # the place of each one's first element
     lengths: Ints
     read_count: int
 
-    def __init__(self, engine: Assembly, on: StickWalks) -> None:
+    def __init__(self, engine: Assembly, on: SummedSticks) -> None:
         plan = engine.plan.mixtures[on.mix.index]
         reads = np.array([engine.places.offset[each] for each in plan.stick_reads], int)
         lengths = np.array([engine.places.length[each] for each in plan.stick_reads], int)
