@@ -60,8 +60,7 @@ class Emitter(ArrayWriter):
             own = [add for add in adds if add.over == scope]
             self._all_adds([add for add in own if not add.across])
             self._across(own, scope, self._all_adds)
-        kind = "@TileEntry" if puts or any(add.over == "rows" for add in adds) else "@Entry"
-        kind, table = ("@RoughEntry", "Singles") if self.routine.is_rough else (kind, "Floats")
+        kind, table = ("@RoughEntry", "Singles") if self.routine.is_rough else ("@Entry", "Floats")
         signature = SIGNATURE.format(table, "Floats" if adds else table)
         head = [kind, f"def {name}({signature}) -> float:", f'    """{self.routine.purpose}"""']
         return "\n".join([*head, *self.prologue, *self.lines, *self.epilogue, "    return 0.0"])

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # What the writer itself calls. The table of operators says where their functions are.
 _RUNTIME = {
     "heap": "borrow borrow_singles release",
-    "jit": "Entry RoughEntry TileEntry choose from_bits invoke larger shifted stack stack_singles",
+    "jit": "Entry RoughEntry choose from_bits invoke larger shifted stack stack_singles",
     "matrices": "all_equal copy fill sum_of",
     "runs": "find_runs spread_runs",
     "special": "INF NAN midpoint",

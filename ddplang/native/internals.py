@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from copy import copy
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
@@ -34,13 +34,6 @@ _VECTORS_AT_ONCE = 4
 _FLUSH_TO_ZERO = 0x8040  # results and operands
 _in_line: set[object] = set()  # the functions that are written into their callers
 
-
-class Style(NamedTuple):
-    is_rough: bool = False
-    interleaves: bool = False
-
-
-PLAIN = Style()
 declared_function, on_stack = cgutils.get_or_insert_function, cgutils.alloca_once_value
 
 
@@ -110,15 +103,15 @@ class Lowered:
     create_ir_module = staticmethod(_empty_module)
 
     def __init__(
-        self, function: Callable[..., Any], args: tuple, result: Any, options: Mapping[str, Any], style: Style = PLAIN
+        self, function: Callable[..., Any], args: tuple, result: Any, options: Mapping[str, Any], is_rough: bool = False
     ) -> None:
         self.libraries: dict[Any, None] = {self: None}
         self._module: Any = None
-        self.style = style
+        self.is_rough = is_rough
         flags: Any = compiler.Flags()
         cpu_target.options.parse_as_flags(flags, {"nopython": True, "_nrt": False, **options})
         with global_compiler_lock, ConfigStack().enter(flags):
-            state = _typed(function, args, result, flags, style.is_rough)
+            state = _typed(function, args, result, flags, is_rough)
             self.signature, context = state.return_type(*args), state.targetctx
             typed = state.func_ir, state.typemap, state.return_type, state.calltypes
             self.description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
@@ -127,7 +120,7 @@ class Lowered:
             with context.push_code_library(self):
                 (lower := _Lower(context, self, self.description, state.func_ir, {})).lower()
         for header, loop in analysis.compute_cfg_from_blocks(state.func_ir.blocks).loops().items():
-            _hint(lower.function, lower.blkmap[header], style.interleaves and _has_series(state, loop.body))
+            _hint(lower.function, lower.blkmap[header], is_rough and _has_series(state, loop.body))
         self._text = cgutils.normalize_ir_text(str(lower.module))
 
     @property
@@ -164,7 +157,7 @@ class Lowered:
         result, *args = map(context.get_value_type, (signature.return_type, *signature.args))
         caller = ir.Function(module, ir.FunctionType(result, args), name)
         builder = ir.IRBuilder(caller.append_basic_block())
-        with _without_subnormals(builder) if self.style.is_rough else nullcontext():
+        with _without_subnormals(builder) if self.is_rough else nullcontext():
             status, value = context.call_internal_no_propagate(builder, self.description, signature, caller.args)
         with builder.if_then(status.is_error, likely=False):
             builder.store(ir.IntType(64)(1), ir.GlobalVariable(module, ir.IntType(64), failed))
@@ -193,6 +186,7 @@ def _hint(function: ir.Function, header: ir.Block, interleaves: bool) -> None:
     """Unrolling loops of unknown length would take a fifth of LLVM's time, and gain nothing.
 
     But in a loop of series each operation waits for the one before it, unless several vectors are under way at once.
+    That makes the code longer to compile, which only the loops of long tables repay.
     """
     module = function.module
     hints = [[ir.MetaDataString(module, "llvm.loop.unroll.runtime.disable")]]
@@ -307,7 +301,7 @@ def link(
     def lowered(args: tuple) -> Lowered:
         if rough_body and {types.float32, types.CPointer(types.float32)} & set(args):
             narrow = tuple(map(_single, args))
-            return Lowered(rough_body, args, None, options, Style(is_rough=True)) if narrow == args else lowered(narrow)
+            return Lowered(rough_body, args, None, options, is_rough=True) if narrow == args else lowered(narrow)
         wide = tuple(types.float64 if kind == types.float32 else kind for kind in args)
         return Lowered(body, args, None, options) if wide == args else lowered(wide)
 

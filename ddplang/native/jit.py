@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 
 from ddplang.native import machine
 from ddplang.native.cache import fingerprint
-from ddplang.native.internals import PLAIN, Lowered, Style, declared_function, link
+from ddplang.native.internals import Lowered, declared_function, link
 from ddplang.native.words import JIT, SCALARS, address_of, numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -82,7 +82,7 @@ class Entry:
     """
 
     surroundings: Callable[[], AbstractContextManager[object]] = staticmethod(nullcontext)
-    style = PLAIN
+    is_rough = False
 
     def __init__(self, function: Callable[..., Any]) -> None:
         kinds = {"self": function.__qualname__.split(".")[0]} | function.__annotations__
@@ -103,7 +103,7 @@ class Entry:
         function, module = self.function, self.function.__module__
         identity = module, function.__qualname__, function.__code__.co_firstlineno, _fingerprint_of(module)
         return machine.cell_of(
-            identity, lambda: Lowered(function, self.signature.args, self.signature.return_type, FAST, self.style)
+            identity, lambda: Lowered(function, self.signature.args, self.signature.return_type, FAST, self.is_rough)
         )
 
     def load(self) -> None:
@@ -131,19 +131,13 @@ class Entry:
         return result
 
 
-class TileEntry(Entry):
-    """One whose loops run over whole tiles as a rule, and are worth longer code."""
-
-    style = Style(interleaves=True)
-
-
 class RoughEntry(Entry):
     """All its arithmetic is in single precision, and so is that of the `inline` functions which it calls.
 
     Twice as many numbers fit a vector, and series are half as long. It may only shape proposals.
     """
 
-    style = Style(is_rough=True, interleaves=True)
+    is_rough = True
 
 
 def register(function: Callable[..., Any]) -> int:
