@@ -242,8 +242,8 @@ def _plan_mixture(
     elif mixture.tail:
         logs, owner = (Put(0, log(mixture.tail.stick)), Put(1, log1m(mixture.tail.stick))), mixture.stick_owner
         routines["log_sticks"] = Routine(f"log_sticks_{name}", "log(V) and log(1 - V) in each row.", owner, logs)
-        stick = mixture.tail.stick
-        value, what = (stick.args[0], "The log odds of V") if stick.op == "logistic" else (stick, "V")
+        value = _as_worked_out(mixture.tail.stick)
+        what = "V" if value is mixture.tail.stick else "The log odds of V"
         routines["sticks"] = Routine(f"sticks_{name}", f"{what} in each row.", owner, (Put(0, value),))
         routines["rough_sticks"] = roughened(routines["sticks"])
         stick_reads, routines["stick_slopes"] = stick_slopes(mixture)
@@ -261,13 +261,6 @@ def _plan_mixture(
     processes = [each for each in posterior.program.processes if each.mixture == index]
     blocks = [[each for each in variables if each.in_masses is part] for part in (False, True)]
     of_locations = [each for each in processes if not any(v.in_masses for v in each.value.sources("variable"))]
-    moved, gradients = map(rolling.whole_variables, (slabs, walkers)), None
-    if urn:
-        gradients = gradients_of(mixture, rolling.posterior(standard), *moved)
-    elif mixture.tail and not (mixture.levels or mixture.allocations or has_entry or posterior.program.nest_of(index)):
-        numbers = rolling.whole_variables([each for each in blocks[1] if not each.is_whole])
-        gradients = gradients_of(mixture, summed_out := rolling.posterior(standard), *moved)
-        gradients = with_stick(gradients, rolling.expression(value), mixture, summed_out, numbers)
     return MixturePlan(
         mixture=mixture,
         urn=urn,
@@ -289,7 +282,7 @@ def _plan_mixture(
         collapsible=collapsible(locations, pairs, rolled),
         indicators=indicators,
         walkers=tuple(walkers),
-        gradients=gradients,
+        gradients=_gradients(mixture, standard, rolling, walkers),
         covariates=frozenset(
             column for each in of_locations for node in each.inputs for column in node.sources("column")
         ),
@@ -298,6 +291,23 @@ def _plan_mixture(
             for block in blocks * bool(posterior.program.nest_of(index))
         ),
     )
+
+
+def _as_worked_out(stick: Expr) -> Expr:
+    """V, or its log odds where those are at hand."""
+    return stick.args[0] if stick.op == "logistic" else stick
+
+
+def _gradients(mixture: Mixture, standard: Posterior, rolling: Rolling, walkers: list[Variable]) -> Gradients | None:
+    program, has_urn = standard.program, standard.urns[mixture.index]
+    is_plain = not (mixture.levels or mixture.allocations or entering(program) or program.nest_of(mixture.index))
+    if not (mixture.tail and (has_urn or is_plain)):
+        return None
+    numbers = [each for each in standard.variables if each.mixture == mixture.index and not each.is_whole]
+    locations, stick = (rolling.whole_variables([v for v in numbers if v.in_masses is part]) for part in (False, True))
+    found = gradients_of(mixture, rolled := rolling.posterior(standard), locations, rolling.whole_variables(walkers))
+    value = rolling.expression(_as_worked_out(mixture.tail.stick))
+    return found if has_urn else with_stick(found, value, mixture, rolled, stick)
 
 
 def reporting(quantities: Iterable[Quantity], mixture: int | None) -> Routine:
