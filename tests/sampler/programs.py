@@ -171,7 +171,7 @@ MASSES = {
     "by group": ("M ~ Gamma(4, 3)", "masses { V(w) ~ Beta(1, M) }"),
     "logit": ("B ~ Normal(0, 0.5)", "masses { a0 ~ Normal(B, 1); a1 ~ Normal(0, 1); V = logistic(a0 + a1 * t) }"),
     "probit": ("B ~ Normal(0, 0.3)", "masses { Z(w) ~ Normal(0, 1); V = Phi(Z(w) + B) }"),
-    "gp sticks": ("R ~ Gamma(4, 4)", "masses probit_sticks(t, R)"),
+    "gp sticks": ("reach ~ Gamma(4, 4)", "masses probit_sticks(t, reach)"),
     "dependent dirichlet": ("M ~ Gamma(4, 3)", "masses dependent_dirichlet(t, M * exp(t / 2), 1)"),
     "kernel sticks": ("", "masses kernel_sticks(t, 1.5)"),
     "finite": ("stop ~ Beta(3, 6)", "masses finite(stop, 2)"),
