@@ -52,6 +52,8 @@ class Gradients:
     of_rows: tuple[Routine, ...]  # for each kind of component
     of_locations: Routine  # of their prior
     of_shared: Routine
+    of_tail_share: Routine  # of the mass that a head leaves, summed over the rows
+    with_riders: Gradients | None = None  # in its place, if the data leave those few numbers
     stick: tuple[Variable, ...] = ()
     of_stick: tuple[Routine, ...] = ()  # of V or its log odds, summed over the rows; and of its prior
 
@@ -63,7 +65,8 @@ class Gradients:
 
     @property
     def routines(self) -> tuple[Routine, ...]:
-        return (*self.of_rows, self.of_locations, self.of_shared, *self.of_stick)
+        own = (*self.of_rows, self.of_locations, self.of_shared, self.of_tail_share, *self.of_stick)
+        return own + (self.with_riders.routines if self.with_riders else ())
 
 
 @dataclass(frozen=True)
@@ -167,16 +170,21 @@ def gradients_of(
     shared = list(filter(has_gradient, walkers[:MOST_NUMBERS]))
     *firsts, end = accumulate(map(length_of, [*plain, *shared]), initial=ZERO)
 
-    def routine_at(site: Site) -> Routine:
+    def slopes_of(chosen: Sequence[Factor]) -> list[Add]:
         pairs = zip([*plain, *shared], firsts, strict=True)
-        adds = [add for variable, first in pairs for add in slope_statements(factors[site], variable, first)]
+        return [add for variable, first in pairs for add in slope_statements(chosen, variable, first)]
+
+    def routine_at(site: Site) -> Routine:
+        adds = slopes_of(factors[site])
         own = [add for factor, add in (frame.statistics if frame else ()) if factor.site == site]
         adds += [replace(add, index=end + add.index) for add in own if add.value is not ZERO]
         return _routine(f"gradient_{sites.SITE_NAMES[site.where].lower()}_{mixture.name}", mixture, adds)
 
     *of_rows, of_locations, of_shared = map(routine_at, wanted)
-    rough, indicators = tuple(map(roughened, of_rows)), _indicators(posterior, plain)
-    return Gradients(tuple(plain), frame, tuple(shared), indicators, rough, of_locations, of_shared)
+    shares = [each for each in factors[Site(sites.ROWS, mixture.index, tail)] if not each.is_kernel]
+    of_tail_share = roughened(_routine(f"gradient_share_{mixture.name}", mixture, slopes_of(shares)))
+    rough, indicators = tuple(map(roughened, of_rows)), _indicators(posterior, plain + shared)
+    return Gradients(tuple(plain), frame, tuple(shared), indicators, rough, of_locations, of_shared, of_tail_share)
 
 
 def with_stick(

@@ -26,7 +26,16 @@ from ddplang.plan.ridges import Ridge, ridge_of
 from ddplang.plan.rolling import Rolling
 from ddplang.plan.routines import Add, Put, Routine, by_row, prior_draws, roughened, size_of
 from ddplang.plan.spreads import Spread, spreads_of
-from ddplang.plan.summed_out import counter_of, log_priors, stick_slopes, walkers_of
+from ddplang.plan.summed_out import (
+    Twins,
+    counter_of,
+    log_priors,
+    riders_of,
+    stick_slopes,
+    twins_of,
+    walkers_of,
+    written_log_odds,
+)
 from ddplang.plan.unobserved import UnobservedPlan, plan_unobserved, with_normal_latents, with_stand_ins
 from ddplang.plan.update import Update
 from ddplang.symbolic.expr import ELEMENT, ONE, ZERO, Expr, log, log1m, number, walk, where
@@ -54,6 +63,7 @@ class MixturePlan:
     collapsible: Collapsible | None
     indicators: dict[Variable, Variable]  # of the continuous slabs among its locations
     walkers: tuple[Variable, ...]  # the shared variables that take part in the summed-out moves
+    twins: Twins | None
     gradients: Gradients | None
     covariates: frozenset[Column]  # that its locations are processes over
     conditionals: tuple[tuple[Term, ...], ...] = ()  # in a nest, the log densities of a slot's locations and stick
@@ -73,7 +83,7 @@ class MixturePlan:
 
     @property
     def sticks_as_log_odds(self) -> bool:
-        return bool(self.mixture.tail and self.mixture.tail.stick.op == "logistic")
+        return written_log_odds(self.mixture) is not None
 
     @property
     def has_urn(self) -> bool:
@@ -167,8 +177,7 @@ def make_plan(program: Program, without: Collection[str] = (), drawn: Collection
     shared = [variable for variable in program.variables if variable.mixture is None]
     rolling = Rolling.of(posterior)
     unobserved = plan_unobserved(posterior, without) if posterior.program.unobserved else None
-    standard = unobserved.standard if unobserved else posterior
-    mixtures = tuple(_plan_mixture(mixture, posterior, standard, rolling, without) for mixture in posterior.mixtures)
+    mixtures = tuple(_plan_mixture(mixture, posterior, unobserved, rolling, without) for mixture in posterior.mixtures)
     partners = [update for each in mixtures[: len(program.mixtures)] for update in each.updates + each.stick_updates]
     rolled = rolling.posterior(posterior)
     updates = with_normal_latents(rolling.variables(shared), rolled, without, partners)
@@ -188,9 +197,12 @@ def make_plan(program: Program, without: Collection[str] = (), drawn: Collection
 
 
 def _plan_mixture(
-    mixture: Mixture, posterior: Posterior, standard: Posterior, rolling: Rolling, without: Collection[str]
+    mixture: Mixture,
+    posterior: Posterior,
+    unobserved: UnobservedPlan | None,
+    rolling: Rolling,
+    without: Collection[str],
 ) -> MixturePlan:
-    """While allocations are summed out, any unobserved values are in their `standard` form."""
     index, name, urn = mixture.index, mixture.name, posterior.urns[mixture.index]
     variables = [variable for variable in posterior.variables if variable.mixture == index]
     kinds = [*(component.name for component in (mixture.home or mixture).head), name][: len(mixture.kinds)]
@@ -219,16 +231,18 @@ def _plan_mixture(
         return Routine(f"{title}_{name}", purpose, index, tuple(factor.add(0, value(factor)) for factor in chosen))
 
     routines = {"draw": prior_draws(f"draw_{name}", index, variables)} | allocation_routines(mixture)
-    counter, stick_reads, walkers = None, list[Variable](), list[Variable]()
+    counter, stick_reads = None, list[Variable]()
     if mixture.tail or mixture.levels or mixture.combination:
         routines["log_prior"] = summed("log_prior", "Of a component's locations.", sites.ATOMS)
         routines["log_prior_in_use"] = summed("log_prior_in_use", "The same, without idle slabs.", sites.ATOMS, in_use)
     if has_entry := entering(posterior.program):
         seen = Piece(log_seen(posterior.program))
         routines["log_seen"] = by_row(f"log_seen_{name}", "The chance of passing the entry.", index, [seen])
-    is_summed_out = has_entry or (urn and not (mixture.per or mixture.levels) and len(posterior.mixtures) == 1)
-    if is_summed_out and (walkers := walkers_of(posterior)):
-        routines["log_walker_prior"] = log_priors("log_prior_shared", walkers, posterior)
+    is_lone_urn = urn and not (mixture.per or mixture.levels) and len(posterior.mixtures) == 1
+    walkers = walkers_of(posterior) if has_entry or is_lone_urn else []
+    riders = [v for v in riders_of(posterior) if v not in rolling.vector_of] if is_lone_urn and not has_entry else []
+    if walkers or riders:
+        routines["log_walker_prior"] = log_priors("log_prior_shared", walkers + riders, posterior)
     if mixture.levels:
         adds = tuple(Add(number(depth), level.concentration) for depth, level in enumerate(mixture.levels))
         routines["concentrations"] = Routine(f"concentrations_{name}", "Of each level's groups.", index, adds)
@@ -242,7 +256,7 @@ def _plan_mixture(
     elif mixture.tail:
         logs, owner = (Put(0, log(mixture.tail.stick)), Put(1, log1m(mixture.tail.stick))), mixture.stick_owner
         routines["log_sticks"] = Routine(f"log_sticks_{name}", "log(V) and log(1 - V) in each row.", owner, logs)
-        value = _as_worked_out(mixture.tail.stick)
+        value = written_log_odds(mixture) or mixture.tail.stick
         what = "V" if value is mixture.tail.stick else "The log odds of V"
         routines["sticks"] = Routine(f"sticks_{name}", f"{what} in each row.", owner, (Put(0, value),))
         routines["rough_sticks"] = roughened(routines["sticks"])
@@ -261,11 +275,14 @@ def _plan_mixture(
     processes = [each for each in posterior.program.processes if each.mixture == index]
     blocks = [[each for each in variables if each.in_masses is part] for part in (False, True)]
     of_locations = [each for each in processes if not any(v.in_masses for v in each.value.sources("variable"))]
+    # While allocations are summed out, any unobserved values are in their standard form.
+    standard = unobserved.standard if unobserved else posterior
+    summed_out = unobserved.log_likelihoods[index] if unobserved else likelihoods
     return MixturePlan(
         mixture=mixture,
         urn=urn,
         log_likelihoods=tuple(likelihoods),
-        rough_log_likelihoods=tuple(map(roughened, likelihoods if mixture.tail else ())),
+        rough_log_likelihoods=tuple(map(roughened, summed_out if mixture.tail else ())),
         log_shares=tuple(shares),
         labelled_log_shares=tuple(labelled_shares),
         covered_log_shares=tuple(
@@ -282,7 +299,8 @@ def _plan_mixture(
         collapsible=collapsible(locations, pairs, rolled),
         indicators=indicators,
         walkers=tuple(walkers),
-        gradients=_gradients(mixture, standard, rolling, walkers),
+        twins=twins_of(mixture, posterior, walkers),
+        gradients=_gradients(mixture, standard, rolling, walkers, riders),
         covariates=frozenset(
             column for each in of_locations for node in each.inputs for column in node.sources("column")
         ),
@@ -293,20 +311,20 @@ def _plan_mixture(
     )
 
 
-def _as_worked_out(stick: Expr) -> Expr:
-    """V, or its log odds where those are at hand."""
-    return stick.args[0] if stick.op == "logistic" else stick
-
-
-def _gradients(mixture: Mixture, standard: Posterior, rolling: Rolling, walkers: list[Variable]) -> Gradients | None:
+def _gradients(
+    mixture: Mixture, standard: Posterior, rolling: Rolling, walkers: list[Variable], riders: list[Variable]
+) -> Gradients | None:
     program, has_urn = standard.program, standard.urns[mixture.index]
     is_plain = not (mixture.levels or mixture.allocations or entering(program) or program.nest_of(mixture.index))
     if not (mixture.tail and (has_urn or is_plain)):
         return None
     numbers = [each for each in standard.variables if each.mixture == mixture.index and not each.is_whole]
     locations, stick = (rolling.whole_variables([v for v in numbers if v.in_masses is part]) for part in (False, True))
-    found = gradients_of(mixture, rolled := rolling.posterior(standard), locations, rolling.whole_variables(walkers))
-    value = rolling.expression(_as_worked_out(mixture.tail.stick))
+    rolled, shared = rolling.posterior(standard), rolling.whole_variables(walkers)
+    found = gradients_of(mixture, rolled, locations, shared)
+    if found and riders:
+        return replace(found, with_riders=gradients_of(mixture, rolled, locations, shared + riders))
+    value = rolling.expression(written_log_odds(mixture) or mixture.tail.stick)
     return found if has_urn else with_stick(found, value, mixture, rolled, stick)
 
 

@@ -93,6 +93,14 @@ mixture G {{
 }}
 kernel y ~ Normal(mu + b * t, s)
 """
+_TWINS = """
+data y: real
+mixture G {{
+  head {{ Far {{ mu = 3; s = 1 }}; Bulk {{ mu ~ Normal(1, 0.7); s ~ Gamma(4, 4) }}; masses ~ Dirichlet(1, 3, 2) }}
+  tail {{ locations {{ mu ~ Normal(0, 1); s ~ LogNormal(0.2, 0.4) }}; masses {} }}
+}}
+kernel y ~ Normal(mu, s)
+"""
 _FIELDS = """
 data x: real; data u: group; data y: {}
 c ~ Normal(0, 0.5); v ~ InvGamma(6, 3); r ~ Uniform(0.3, 2)
@@ -110,6 +118,8 @@ SOURCES = {
     "ordered sticks": _ORDERED.replace("pitman_yor(0.2, 0.5)", "{ V ~ Beta(2, 2) }"),
     "head and urn": _HEADED.format("dirichlet(1)"),
     "head and discount": _HEADED.format("pitman_yor(0.3, 1)"),
+    "twins": _TWINS.format("dirichlet(1)"),
+    "twins and discount": _TWINS.format("pitman_yor(0.3, 1)"),
     "finite sticks": _SIMPLE.format("finite(0.3, M)"),
     "urn": _SIMPLE.format("pitman_yor(0.3, M)"),
     "plain urn": _SIMPLE.format("dirichlet(M)"),
@@ -172,6 +182,30 @@ def test_move_alone(name, move):
 )
 def test_move_alone_on_merged_rows(name, move):
     assert not run_only(name, move, forced=["merged rows"])[0]
+
+
+@pytest.mark.parametrize("name", ["twins", "twins and discount"])
+def test_a_head_swaps_parts_with_a_component_of_the_tail(name):
+    def plant(sampler, _):
+        jumps = sampler.part(Jumps, 0)
+        assert jumps.walk.twin_count == 2
+        jumps.mixing[:], jumps.walk.scales[:] = np.arange(KINDS) == WALK, 1e9  # so that only swaps pass
+
+    wrong, sampler = run_only(name, "jumps", plant, replicates=6000)
+    assert not wrong and sampler.part(Jumps, 0).passed[WALK] > 6000
+
+
+def test_a_head_finds_each_of_two_parts_that_it_could_play():
+    """The data and the priors are symmetric, so it lies on either side half of the time."""
+    source = """data y: real
+    mixture G {
+      head { Bulk { mu ~ Normal(0, 3) }; masses ~ Dirichlet(2, 2) }
+      tail { locations { mu ~ Normal(0, 3) }; masses dirichlet(0.3) }
+    }
+    kernel y ~ Normal(mu, 1)"""
+    half = np.random.default_rng(0).normal(4, 1, 400)
+    sides = np.asarray(sample(source, {"y": np.append(half, -half)}, chains=2, draws=1000)["Bulk.mu"]) > 0
+    assert abs(sides.mean(axis=1) - 0.5).max() < 0.1
 
 
 def _summed_out(name):

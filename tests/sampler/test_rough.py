@@ -64,10 +64,12 @@ def test_rough_likelihoods_are_close_to_the_others(case):
     _, sampler = joint_test(model := case.model(), TABLE, replicates=3, sweeps=1, forced=["rough", "trajectories"])
     for mix, plan in zip(sampler.mixtures, model.sampler_plan.mixtures, strict=True):
         table, rows = np.asarray(mix.data.table), len(mix.data.table[0])
+        unobserved = sampler.plan.unobserved
+        in_use = unobserved.log_likelihoods[mix.index] if unobserved else plan.log_likelihoods
         for slot in mix.order[: mix.used] if plan.rough_log_likelihoods else ():
             memory, at, (precise, rough) = mix.chain.memory, mix.offset[slot], (np.zeros(TILE, t) for t in "df")
             kind = int(memory.values[at + KIND])
-            model.module.entry(plan.log_likelihoods[kind])(memory, at, table, 0, rows, precise)
+            model.module.entry(in_use[kind])(memory, at, table, 0, rows, precise)
             model.module.entry(plan.rough_log_likelihoods[kind])(memory, at, table.astype("f"), 0, rows, rough)
             np.testing.assert_allclose(rough[precise > -25], precise[precise > -25], atol=2e-3)
 
@@ -83,6 +85,16 @@ def test_a_rough_surrogate_gives_the_same_posterior(monkeypatch):
         return np.dstack([fit["G.clusters"], fit.cdf([-4, 0, 1])])
 
     assert_mean(draws(True) - draws(False), 0)
+
+
+def test_it_serves_latent_draws_in_their_standard_form():
+    source = """data y: count; data u: group
+    mixture G per u { locations { mu ~ Normal(1, 1) }; masses dirichlet(1) }
+    latent level per u ~ Normal(mu, 0.5)
+    kernel y ~ Poisson(exp(level))"""
+    data = {"y": np.random.default_rng(0).poisson(np.repeat([1, 9], 300)), "u": np.arange(600) // 3}
+    [sampler] = sample(source, data, chains=1, draws=1, warmup=300).record.run.samplers
+    assert (surrogate := sampler.part(Surrogate, 0)).is_rough and 0 < surrogate.squared_error < 1e-3
 
 
 def test_values_that_single_precision_cannot_tell_apart_are_not_left_to_it():

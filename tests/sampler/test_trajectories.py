@@ -46,6 +46,18 @@ data y, y2, x: real
 mixture G { locations { b ~ Normal(0, 1); C ~ InvWishart(5, [[2, 1], [1, 2]]) }; masses dirichlet(1) }
 kernel (y, y2) ~ MvNormal([b * x, b], 2 * C)
 """
+_RIDERS = """
+data y: count; data x, t: real; data w: group
+b ~ Normal(0, 0.3); e(w) ~ Normal(b, 0.5); c ~ Normal(0, 0.3)
+f(x) ~ Monotone(increasing, 3, start = Normal(0, 0.3), step = Spike(0, 0.4, HalfNormal(0.4)))
+mixture G { locations { gain ~ HalfNormal(1); a ~ Normal(0, 1) }; masses dirichlet(1) }
+kernel y ~ Poisson(exp(a + gain * f(x) + e(w) + b * t + c * t ^ 2 / 4))
+"""
+_CUTS = """
+data y: ordinal [0, 1, 2, 3]; data x: real
+mixture G { locations { cuts[y] ~ Sorted(Normal(0, 1)) }; masses dirichlet(1) }
+kernel y ~ OrderedLogistic(x, cuts)
+"""
 FRAMES = {
     "vectors": _VECTORS.format("data y, y2, y3: real", "(y, y2, y3)"),
     "set": _VECTORS.format('data y[]: real from "ya", "yb", "yc"', "y"),
@@ -55,8 +67,9 @@ FRAME_NAMES = ["vectors", *(pytest.param(name, marks=pytest.mark.slow) for name 
 MODELS = (
     SOURCES | FRAMES | {"linear": _LINEAR.format(""), "linear by unit": _LINEAR.format("per u"), "rolled": _WRITTEN_OUT}
 )
+MODELS |= {"riders": _RIDERS, "cuts": _CUTS}
 _SLOW = ("ordered", "random finite", "linear", "linear by unit", "rolled")
-NAMES = ["urn", "head and discount", *(pytest.param(name, marks=pytest.mark.slow) for name in _SLOW)]
+NAMES = ["urn", "head and discount", "riders", "cuts", *(pytest.param(name, marks=pytest.mark.slow) for name in _SLOW)]
 
 
 def run_alone(name, replicates, leapfrog=0.25, forced=(), plant=None):
@@ -83,10 +96,23 @@ def test_trajectories_alone_keep_the_joint_distribution(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_short_steps_keep_the_energy_so_the_gradient_is_right(name):
-    def leave_no_unit_apart(sampler, _):  # the gradient leaves out what those say of a head's mass
-        sampler.part(Jumps, 0).threshold *= 1e-6 if "head" in name else 1
+    assert run_alone(name, 100, leapfrog=0.003)[1] > 0.98
 
-    assert run_alone(name, 100, leapfrog=0.003, plant=leave_no_unit_apart)[1] > 0.98
+
+def test_the_gradient_has_what_the_units_apart_say_of_a_head():
+    def leave_them_out(_, part):
+        part.of_tail_share = 0
+
+    assert run_alone("head and discount", 100, leapfrog=0.003, plant=leave_them_out)[1] < 0.96
+
+
+def test_a_shared_curve_rides_along_unless_it_is_long():
+    def moved(levels):
+        data = {"y": np.arange(600) % 3, "x": (x := np.linspace(0, 1, 600)), "t": x**2, "w": np.arange(600) % levels}
+        [sampler] = sample(_RIDERS, data, chains=1, draws=1, warmup=2).record.run.samplers
+        return sampler.parts[Hamiltonian, 0].other.size
+
+    assert (moved(3) - moved(2), moved(40)) == (1, 1)
 
 
 @pytest.mark.parametrize("name", FRAME_NAMES)

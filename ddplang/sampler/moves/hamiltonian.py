@@ -19,7 +19,8 @@ import numpy as np
 from ddplang.native.jit import Entry, invoke, shifted, stack, stack_singles
 from ddplang.native.matrices import copy, fill, sum_of
 from ddplang.native.special import INF, logistic, softplus
-from ddplang.native.structs import Floats, Singles
+from ddplang.native.structs import Floats, Ints, Singles
+from ddplang.plan.gradients import Gradients
 from ddplang.plan.sites import TILE
 from ddplang.sampler.moves.shared_walk import SharedWalk
 from ddplang.sampler.moves.trajectories import Trajectories
@@ -28,12 +29,13 @@ from ddplang.sampler.state import swap
 from ddplang.sampler.targets.metric import Metric
 from ddplang.sampler.targets.summed_out import MOST_ROOM
 from ddplang.sampler.targets.summed_urn import SummedUrn
-from ddplang.sampler.targets.surrogate import INSIDE
+from ddplang.sampler.targets.surrogate import APART, INSIDE
 from ddplang.sampler.tiles import whole_vectors
 
 CHANCES = 2  # in a run, to make a trajectory
 _LEAST_SIZE = 14.0  # in units, of the floor on average
 _EFFORT = 3.0
+_CELLS_A_NUMBER = 1e5
 _LONG_RUN = 100  # steps, up to which a run spends three times that; longer ones would soon have forgotten their start
 
 
@@ -43,6 +45,8 @@ class Hamiltonian(Trajectories):
     on: SummedUrn
     walk: SharedWalk
     of_shared: int
+    of_tail_share: int  # or 0 if no shared number can change it
+    unit_of_row: Ints  # with `per`
     floor: float
     least_units: float  # about what the floor stands for
     roots: Floats  # x
@@ -50,11 +54,20 @@ class Hamiltonian(Trajectories):
     centre: float  # of log T
     free: float
 
-    def __init__(self, engine: Assembly, on: SummedUrn, walk: SharedWalk) -> None:
-        assert (gradients := engine.plan.mixtures[on.mix.index].gradients)
-        super().__init__(engine, on, gradients, Metric(engine, gradients.shared, {}), 1)
-        self.walk, self.of_shared, self.effort = walk, engine.address(gradients.of_shared), _EFFORT
+    def __init__(self, engine: Assembly, on: SummedUrn, gradients: Gradients) -> None:
+        super().__init__(engine, on, gradients, Metric(engine, gradients.shared, gradients.indicators), 1)
+        self.walk = engine.part(SharedWalk, on.mix.index, self.other.places)
+        self.of_shared, self.effort = engine.address(gradients.of_shared), _EFFORT
+        if on.mix.grouped:
+            self.unit_of_row = np.repeat(np.arange(on.mix.units), np.diff(on.mix.data.starts))
+        if on.heads and self.other.size:
+            self.of_tail_share = engine.address(gradients.of_tail_share)
         (self.roots, self.sizes), self.least_units = np.zeros((2, MOST_ROOM)), _LEAST_SIZE * (self.other.size == 0)
+
+    def budget(self) -> float:
+        """Of a run, in passes over the cells. Several shared numbers have ridges of their own with the components."""
+        on, several = self.on, min(max(self.other.size - 1, 0), 3)
+        return on.repeats + 2 * min(on.repeats, _LONG_RUN) + several * _CELLS_A_NUMBER / (on.surrogate.cell_count + 100)
 
     def choose_components(self) -> None:
         """Those above a random floor. A shared number would change the others' densities, so with one all take part."""
@@ -115,11 +128,11 @@ class Hamiltonian(Trajectories):
         for i in range(size):
             shares[i] = share = factor * density[i] * inverses[i]
             total += share
-        for i in range(size if mix.grouped else 0):
-            for row in range(cells.starts[start + i], cells.starts[start + i + 1]):
-                self.shares(row)[0] = shares[i] * cells.table[mix.copies_column][row]
-        routine = self.of_rows[min(column, mix.heads)]
-        self.add_rows(routine, column, mix.row_at(cells, start), mix.row_at(cells, start + size), out)
+        first, last = mix.row_at(cells, start), mix.row_at(cells, start + size)
+        by_row, copies, units = self.shares(0), on.surrogate.rough_table[mix.copies_column], self.unit_of_row
+        for row in range(first, last if mix.grouped else 0):
+            by_row[row] = shares[units[row] - start] * copies[row]
+        self.add_rows(self.of_rows[min(column, mix.heads)], column, first, last, out)
         return np.float64(total)
 
     def find_gradient(self) -> None:
@@ -136,6 +149,9 @@ class Hamiltonian(Trajectories):
             for k in range(-on.heads * (self.other.size > 0), count):
                 column, weight, place = (on.columns[k], on.trial_weights[k], k) if k >= 0 else (-1 - k, 1.0, count)
                 pulls[place] += self.add_tile(column, weight, inverses, start, cells, shifted(sums, place * width))
+        if self.of_tail_share:  # the units apart were left by the head too
+            copy(on.surrogate.tally(APART), self.shares(0), on.surrogate.cell_count)
+            self.add_rows(self.of_tail_share, 0, 0, on.surrogate.cell_count, shifted(sums, count * width))
         shared, common = shifted(sums, count * width + size), count + 0.0
         invoke(self.of_shared, mix.chain.memory, 0, mix.data.table, 0, 0, shifted(sums, count * width))
         for k in range(count):
@@ -194,7 +210,7 @@ def trajectory(self: Hamiltonian) -> float:
     if chain.adapting:
         self.units += 0.05 * (1 + on.mix.total - sum_of(on.mix.count, on.mix.heads) - self.units)
     self.choose_components()
-    steps = self.steps_to_take((on.repeats + 2 * min(on.repeats, _LONG_RUN)) / CHANCES)
+    steps = self.steps_to_take(self.budget() / CHANCES)
     if not (steps or chain.adapting) or self.count == 0:
         return 0.0
     self.draw_roots()

@@ -28,7 +28,7 @@ from ddplang.sampler.moves.hamiltonian import CHANCES, Hamiltonian, trajectory
 from ddplang.sampler.moves.move import Move, Setting
 from ddplang.sampler.moves.shared_walk import SharedWalk
 from ddplang.sampler.moves.split_merge import SplitMerge
-from ddplang.sampler.moves.trajectories import declines_trajectories, with_trajectories
+from ddplang.sampler.moves.trajectories import declines_trajectories, gradients_in, with_trajectories
 from ddplang.sampler.moves.transfer import Transfer
 from ddplang.sampler.problem import Assembly
 from ddplang.sampler.state import swap
@@ -38,6 +38,7 @@ from ddplang.sampler.targets.summed_urn import SummedUrn
 BIRTH, SPLIT, TRADE, SHIFT, CROSS, WALK, KINDS = range(7)
 _FEW_NUMBERS = 2  # in a component; with more, some proposals change only a part of them
 _WALK_COST = 6  # a walk changes every density, so it is skipped often enough to cost at most this many
+_WALKS_A_SWAP = 4
 _USEFUL_SHARE = 0.03  # of steps that must pass, for the plainer moves to be made less often
 
 
@@ -55,10 +56,10 @@ class Jumps(SummedUrn):
 
     def __init__(self, engine: Assembly, index: int) -> None:
         super().__init__(engine, index)
-        self.walk, (self.tried, self.passed) = engine.part(SharedWalk, index), np.zeros((2, KINDS))
-        if not declines_trajectories(Setting(engine.plan, index, engine.problem)):
-            self.hamiltonian = engine.parts[Hamiltonian, index] = Hamiltonian(engine, self, self.walk)
+        if not declines_trajectories(setting := Setting(engine.plan, index, engine.problem)):
+            self.hamiltonian = engine.parts[Hamiltonian, index] = Hamiltonian(engine, self, gradients_in(setting))
             self.trajectory = trajectory.address
+        self.walk, (self.tried, self.passed) = engine.part(SharedWalk, index, ()), np.zeros((2, KINDS))
         # On a short table, births and deaths do nearly all the good.
         local = np.array(
             [
@@ -80,7 +81,8 @@ class Jumps(SummedUrn):
     @classmethod
     def describe(cls, setting: Setting) -> Iterator[Step]:
         [step] = super().describe(setting)
-        target = ", ".join([step.target, *(each.name for each in setting.mixture.walkers)])
+        shared = (*setting.mixture.walkers, *(() if declines_trajectories(setting) else gradients_in(setting).shared))
+        target = ", ".join([step.target, *dict.fromkeys(each.name for each in shared)])
         yield with_trajectories(Step(target, step.update, step.reason), setting)
 
     def repeats_for(self, passes: float) -> int:
@@ -228,6 +230,15 @@ class Jumps(SummedUrn):
         steps.exchange(self.replace(a, count), self.replace(b, count + 1), first, last)
         return self.log_prior_ratio(a) + self.log_prior_ratio(b)
 
+    def walk_or_swap(self) -> tuple[float, float]:
+        """The second number is what the units apart gain."""
+        count = self.trial_count
+        if self.walk.twin_count == 0 or self.chain.below(_WALKS_A_SWAP):
+            return self.walk.propose(self.trial_weights, count)
+        k = self.chain.below(count)
+        log_ratio, gain = self.walk.swap_head(self.trial_weights, count, k, self.replace(k, count))
+        return log_ratio + self.log_prior_ratio(k), gain
+
     # The run
 
     def run(self) -> tuple[int, float]:
@@ -254,7 +265,7 @@ class Jumps(SummedUrn):
             if kind == WALK and chain.below(count + self.heads) >= _WALK_COST:
                 continue
             if kind == WALK:
-                log_ratio, gain = self.walk.propose(self.trial_weights, count)
+                log_ratio, gain = self.walk_or_swap()
             elif kind <= SPLIT:
                 log_ratio = self.birth_or_death(grows) if kind == BIRTH else self.split_or_join(grows)
             else:

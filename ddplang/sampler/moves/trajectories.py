@@ -35,6 +35,7 @@ from ddplang.sampler.targets.summed_out import MOST_ROOM, SummedOut
 
 LEAST_UNITS = SHORT_TABLE
 _MOST_STEPS = 200
+_MOST_SHARED = 24  # numbers; each one of many says little of the components
 _REACH = 0.35  # of a trajectory, over the root of the number of units
 
 
@@ -54,6 +55,15 @@ def declines_trajectories(setting: Setting) -> str | None:
         if (units.count if setting.mixture.mixture.per else problem.design.copies[units.rows].sum()) < LEAST_UNITS:
             return "on a short table, Gibbs steps go far enough"
     return None
+
+
+def gradients_in(setting: Setting) -> Gradients:
+    """With the riders, unless the data give those too many numbers."""
+    assert (plain := setting.mixture.gradients)
+    if not (plain.with_riders and (problem := setting.problem)):
+        return plain.with_riders or plain
+    lengths = places_for(problem.plan, problem.design).length
+    return plain.with_riders if sum(lengths[each] for each in plain.with_riders.shared) <= _MOST_SHARED else plain
 
 
 def with_trajectories(step: Step, setting: Setting) -> Step:

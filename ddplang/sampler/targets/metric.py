@@ -19,6 +19,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from ddplang.design.categories import level_array
+from ddplang.ir.categories import Cuts
 from ddplang.ir.model import Variable
 from ddplang.native.jit import shifted, stack
 from ddplang.native.matrices import dot
@@ -32,11 +34,18 @@ _LEAST_EFFECT = 0.15  # on log D, of one sd in a number; a smaller one is taken 
 _LEAST_SAMPLES = 10
 
 
+def _follows(engine: Engine, variable: Variable) -> np.ndarray:
+    if not isinstance(variable.domain, Cuts):
+        return np.zeros(engine.places.length[variable])
+    return np.diff(level_array("run_owners", variable.domain, engine.design.fitted.columns), prepend=-1) == 0
+
+
 class Metric(Struct):
     size: int
     places: Ints
     switches: Ints  # the place of each one's indicator, or -1. A slab that is off stays where it is
     bounds: Floats
+    follows: Ints  # whether each must lie above the one before it, as sorted cuts do; and then a 0
     terms: int  # of log D: 1, and for a component its log size and its numbers
     slopes: Floats  # of each number's log D, in each term
     mixer: Floats  # C
@@ -56,6 +65,7 @@ class Metric(Struct):
         self.switches = np.array([at(indicators[each])[k] if each in indicators else -1 for each, k in owners], int)
         bounds = np.array([engine.bounds_of(each) for each, _ in owners]).reshape(-1, 2)
         self.bounds = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds).ravel()
+        self.follows = np.concatenate([*(_follows(engine, each) for each in variables), [0]]).astype(int)
         (self.slopes, self.products), self.squares = np.zeros((2, size * terms)), np.zeros(terms**2)
         self.mixer, self.scatter, self.is_fitted = np.eye(size).ravel(), np.zeros(size**2), size == 0
 
@@ -134,7 +144,9 @@ class Metric(Struct):
             step = time * velocity * self.scale(values, log_size, j)
             stretch = -np.log1p(-slope * step) if slope else 0.0
             value = values[place] + (stretch / slope if slope else step)
-            if self.bounds[2 * j] < value < self.bounds[2 * j + 1] or step == 0:
+            low = values[place - 1] if self.follows[j] else self.bounds[2 * j]
+            high = values[place + 1] if self.follows[j + 1] else self.bounds[2 * j + 1]
+            if low < value < high or step == 0:
                 values[place], log_jacobian = value, log_jacobian + stretch
                 continue
             share = 2 * velocity / dot(row, row, self.size)
