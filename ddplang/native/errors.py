@@ -54,8 +54,10 @@ def _fill_blanks(room: np.ndarray, stride: int, count: int, white: Floats, size:
         for i in range(count):
             sums[i] += abs(room[j * stride + i])
     for i in range(count):
-        errors, scale, absent = shifted(room, i), scales[i], 0
-        for j in range(size if np.isnan(sums[i]) else 0):
+        errors, scale, absent, scales[i] = shifted(room, i), scales[i], 0, 0.0
+        if not np.isnan(sums[i]):
+            continue
+        for j in range(size):
             if np.isnan(errors[j * stride]):
                 blanks[absent], errors[j * stride], absent = j, 0.0, absent + 1
         if 0 < absent < size and not has_precision:

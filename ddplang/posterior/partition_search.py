@@ -7,6 +7,7 @@ With f(n) = n log n that is the variation of information, and with f(n) = n^2 Bi
 from __future__ import annotations
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy.special import xlogy
@@ -79,7 +80,7 @@ def _best_merge(overlaps: np.ndarray, sizes: np.ndarray, draws: int, cost: Cost)
     return pair
 
 
-def least_loss(partitions: np.ndarray, cost: Cost) -> np.ndarray:
+def least_loss(partitions: np.ndarray, cost: Cost, cores: int = 1) -> np.ndarray:
     """It starts from the best draws, and from one cluster."""
     clusters = numbered_apart(partitions)
     by_unit = np.ascontiguousarray(clusters.T)
@@ -88,8 +89,10 @@ def least_loss(partitions: np.ndarray, cost: Cost) -> np.ndarray:
         return _loss(by_unit, partition, cost)
 
     candidates = [each - each.min() for each in clusters[:: max(1, len(clusters) // _CANDIDATES)]]
-    starts = [*sorted(candidates, key=loss)[:_STARTS], np.zeros_like(clusters[0])]
-    return min((_improved(by_unit, start, cost) for start in starts), key=loss)
+    with ThreadPoolExecutor(cores) as pool:
+        best = np.argsort(list(pool.map(loss, candidates)), kind="stable")[:_STARTS]
+        starts = [*(candidates[k] for k in best), np.zeros_like(clusters[0])]
+        return min(pool.map(lambda start: _improved(by_unit, start, cost), starts), key=loss)
 
 
 def numbered_by_size(partition: np.ndarray, copies: np.ndarray) -> np.ndarray:

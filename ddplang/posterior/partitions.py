@@ -76,7 +76,7 @@ class Partition:
         owners, labels = _owners(fitted, index)
         draws = _spaced(len(fitted.samples), int(np.clip(_MOST_ALLOCATIONS // len(owners), _SEARCH_DRAWS, _DRAWS)))
         slots = allocations(fitted, index, draws)
-        clusters = _commonest(owners, least_loss(slots[_spaced(len(slots), _SEARCH_DRAWS)], cost))
+        clusters = _commonest(owners, least_loss(slots[_spaced(len(slots), _SEARCH_DRAWS)], cost, fitted.cores))
         weights = (sizes / np.bincount(owners))[owners]
         return Partition(
             fitted.select(draws), mixture, slots, owners, weights, labels, numbered_by_size(clusters, sizes)

@@ -63,6 +63,11 @@ class Problem:
         return rearranged(self.plan, self.design, self.units[0], self.tables[0], self.module.inputs)
 
     @cached_property
+    def rearranged_units(self) -> list[Units]:
+        assert (groups := self.rearranged)
+        return [self.units[0].taken(groups.source, groups.cell_of)]
+
+    @cached_property
     def surrogates(self) -> dict[int, RowGroups | None]:
         """By level, those that some chain has asked for."""
         return {}
@@ -74,7 +79,7 @@ class Assembly(Engine):
     def __init__(self, problem: Problem, has_data: bool) -> None:
         self.problem, self.has_data = problem, has_data
         self.rearranged = groups = problem.rearranged if has_data or problem.design.has_copies else None
-        self.units = [problem.units[0].taken(groups.source, groups.cell_of)] if groups else problem.units
+        self.units = problem.rearranged_units if groups else problem.units
         tables = [groups.table] if groups else problem.tables
         if len(tables) > 1:  # then a chain writes its own allocations into them
             tables = [table.copy() for table in tables]
@@ -100,8 +105,10 @@ class Assembly(Engine):
         if self.has_unseen:
             mix.most_entries += min(_MOST_ENTRIES_A_ROW * 16 * mix.units, max(_MOST_UNSEEN_ENTRIES, 16 * mix.units))
             room = 2 * mix.most_entries + 2
-        mix.assign(z=np.zeros(room, int), unit_of=np.zeros(room, int), copies=np.zeros(room))
-        mix.unit_of[: mix.units] = np.arange(mix.units)
+        mix.assign(z=np.zeros(room, int), copies=np.zeros(room), unit_of=units.starts)
+        if mix.merged or mix.grouped:  # otherwise each entry is always its own row, and the chains share the list
+            mix.unit_of = np.zeros(room, int)
+            mix.unit_of[: mix.units] = np.arange(mix.units)
         mix.copies[: mix.units] = mix.data.table[mix.copies_column][: mix.units] if mix.merged else 1
         mix.companions = np.repeat(np.arange(mix.units * mix.grouped), COMPANIONS)
         mix.log_likelihoods = self.addresses(plan.log_likelihoods if self.has_data else plan.labelled_log_shares)

@@ -24,6 +24,7 @@ from ddplang.native.structs import Floats
 from ddplang.plan.explain import Step
 from ddplang.sampler.adapt import LONG_TABLE, SHORT_TABLE, Phase
 from ddplang.sampler.moves.allocation import Allocation
+from ddplang.sampler.moves.gibbs import UpdateShared
 from ddplang.sampler.moves.hamiltonian import CHANCES, Hamiltonian, trajectory
 from ddplang.sampler.moves.move import Move, Setting
 from ddplang.sampler.moves.shared_walk import SharedWalk
@@ -55,6 +56,8 @@ class Jumps(SummedUrn):
     kept: ClassVar[str] = SummedUrn.kept + " mixing tried passed"
 
     def __init__(self, engine: Assembly, index: int) -> None:
+        self._counter = engine.plan.mixtures[index].counter
+        self._does_all_shared = {v for each in engine.plan.updates for v in each.variables} == {self._counter}
         super().__init__(engine, index)
         if not declines_trajectories(setting := Setting(engine.plan, index, engine.problem)):
             self.hamiltonian = engine.parts[Hamiltonian, index] = Hamiltonian(engine, self, gradients_in(setting))
@@ -86,7 +89,8 @@ class Jumps(SummedUrn):
         yield with_trajectories(Step(target, step.update, step.reason), setting)
 
     def repeats_for(self, passes: float) -> int:
-        return int(min(1.6 * self.mix.total**0.38, 60) + min(7 * passes, 1000 + 1.2 * passes)) + 2
+        each = 3.0 if self._counter else 1.6  # with a counter, births and deaths also move that
+        return int(min(each * self.mix.total**0.38, 60) + min(7 * passes, 1000 + 1.2 * passes)) + 2
 
     def wanted_rate(self, phase: Phase, most: float) -> float:
         if most < 1:
@@ -114,6 +118,7 @@ class Jumps(SummedUrn):
             Allocation: 1 / 3 if is_short else 0.5,
             SplitMerge: 0.02 if is_short else 0.03,
             Transfer: 0.2 * clusters,
+            UpdateShared: 0.1 if self._does_all_shared else 1,
         }
 
     # The proposals

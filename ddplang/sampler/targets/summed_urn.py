@@ -94,12 +94,11 @@ class SummedUrn(SummedOut):
         return total
 
     def fill_columns(self, count: int, fills_all: bool) -> None:
-        """Those of the trial state that are not among the `count` present ones."""
+        """Those of the trial state that were spare beside the `count` present ones."""
+        first, second = self.columns[count], self.columns[count + 1]
         for k in range(-self.heads * fills_all, self.trial_count):
-            column, is_new = self.trial_columns[k] if k >= 0 else -1 - k, True
-            for j in range(0 if fills_all else count):
-                is_new &= self.columns[j] != column
-            if is_new:
+            column = self.trial_columns[k] if k >= 0 else -1 - k
+            if fills_all | (column == first) | (column == second):
                 self.fill_density(column)
 
     def decide(self, count: int, log_ratio: float, walks: bool) -> bool:
