@@ -4,32 +4,32 @@ Each routine adds to one vector, which has the numbers of those variables in ord
 its copies, so with a component's share of each row in their place it gives the gradient with allocations summed out.
 
 A covariance matrix, with any mean that it scales, is a *frame*. Its conjugate statistics follow the other numbers, and
-`sampler.targets.frames` finds the gradient from those.
+`sampler.targets.frames` finds the gradient from those. Before the statistics come the slopes in the cells of any
+orders, which the routines of the priors pass on to the starts and the steps.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from ddplang.analysis.ranges import variable_read
 from ddplang.families.matrices import InvWishart
 from ddplang.families.multivariate import MvNormal
-from ddplang.ir.domains import Axis, Domain, Points
+from ddplang.ir.domains import Domain, Points
 from ddplang.ir.model import Mixture, Variable
 from ddplang.plan import sites
 from ddplang.plan.arrays import scatter_statistics
 from ddplang.plan.factors import Factor, Posterior, Site
 from ddplang.plan.routines import Add, Routine, roughened, size_of
+from ddplang.plan.slopes import is_one_by_one, length_of, pulled_back, slope_statements, slopes_around
 from ddplang.plan.update import Declined
-from ddplang.symbolic.derivatives import NoDerivative, derivative_along
-from ddplang.symbolic.expr import ONE, ZERO, Expr, equal, number, substitute, unrefined, walk, where
-from ddplang.symbolic.loops import axis_of, index_of
+from ddplang.symbolic.derivatives import NoDerivative
+from ddplang.symbolic.expr import ZERO, Expr, unrefined, walk
+from ddplang.symbolic.loops import indices_in
 
 MOST_NUMBERS = 44  # in a component; a metric for more could not be learnt in a warm-up
-_FRESH_TAG = 100  # of an index that nothing else has
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Gradients:
     frame: Framed | None
     shared: tuple[Variable, ...]
     indicators: dict[Variable, Variable]  # of the slabs
+    climbed: tuple[Domain, ...]  # the cells of each order
     of_rows: tuple[Routine, ...]  # for each kind of component
     of_locations: Routine  # of their prior
     of_shared: Routine
@@ -61,68 +62,12 @@ class Gradients:
     def is_one_by_one(self) -> bool:
         """Whether some numbers each need a pass over the rows."""
         adds = (each for each in self.of_rows[-1].statements if isinstance(each, Add))
-        return any(isinstance(axis_of(index), _Elements) for add in adds for index in add.across)
+        return any(map(is_one_by_one, adds))
 
     @property
     def routines(self) -> tuple[Routine, ...]:
         own = (*self.of_rows, self.of_locations, self.of_shared, self.of_tail_share, *self.of_stick)
         return own + (self.with_riders.routines if self.with_riders else ())
-
-
-@dataclass(frozen=True)
-class _Elements(Axis):
-    of: Domain
-
-    @property
-    def length(self) -> Expr:
-        return size_of(self.of)
-
-
-def length_of(variable: Variable) -> Expr:
-    return size_of(variable.domain) if variable.domain else number(variable.size)
-
-
-def _slopes(term: Add, value: Expr, variable: Variable) -> Iterator[Add]:
-    """Of a value in each number of the variable, times the term. Sums are entered from outside, so as to be linear."""
-
-    def is_stop(node: Expr) -> bool:
-        reads = variable in node.sources("variable")
-        return not reads or variable_read(node) is variable or (variable.is_array and node.operator.binds is not None)
-
-    stops = [node for node in walk(value, stop=is_stop) if is_stop(node) and variable in node.sources("variable")]
-    if looped := [node for node in stops if variable_read(node) is not variable and node.op != "sum"]:
-        yield _slopes_one_by_one(term, value, variable, looped[0])
-        return
-    for node in stops:
-        slope = term.value * derivative_along(value, dict.fromkeys(stops, ZERO) | {node: ONE})
-        if node.op == "sum":
-            index = index_of(axis_of(node.data[0]), _FRESH_TAG + len(term.across))
-            ranges = (*term.ranges, (index, (node.args[1], node.args[2])))
-            inner = replace(term, value=slope, across=(*term.across, index), ranges=ranges)
-            yield from _slopes(inner, substitute(node.args[0], {node.data[0]: index}), variable)
-        elif variable.is_array and not node.args:  # a compiled function takes the whole array
-            raise NoDerivative(node)
-        else:
-            yield replace(term, index=term.index + (node.args[1] if node.args else ZERO), value=slope)
-
-
-def _slopes_one_by_one(term: Add, value: Expr, variable: Variable, loop: Expr) -> Add:
-    """Through a loop that is not a sum, such as the one that climbs an order."""
-    if not variable.domain:
-        raise NoDerivative(loop)
-    index = _Elements(variable.domain).index
-    reads = [node for node in walk(value) if node.op == "item" and variable_read(node) is variable]
-    if variable.leaf in walk(value, stop=reads.__contains__):
-        raise NoDerivative(loop)
-    slope = derivative_along(value, {read: equal(read.args[1], index) for read in reads})
-    return replace(term, index=term.index + index, value=term.value * slope, across=(*term.across, index))
-
-
-def slope_statements(factors: Sequence[Factor], variable: Variable, first: Expr) -> Iterator[Add]:
-    for factor in factors:
-        for add in _slopes(factor.add(first, ONE), unrefined(factor.value), variable):
-            if add.value is not ZERO:  # a row that the component has no share of may have an infinite slope
-                yield replace(add, value=where(Expr("copies"), add.value, 0)) if add.over == "rows" else add
 
 
 def _routine(name: str, mixture: Mixture, adds: Sequence[Add]) -> Routine:
@@ -144,6 +89,18 @@ def _frame_of(locations: Sequence[Variable], posterior: Posterior) -> Framed | N
                 if all(isinstance(factor.normal[0], MvNormal) for factor, _ in statistics if factor.normal):
                     return Framed(mean, covariance, tuple(statistics))
     return None
+
+
+def _is_shared(node: Expr) -> bool:
+    return all(each.mixture is None for each in node.sources("variable"))
+
+
+def _climbs(factors: Sequence[Factor], moved: Sequence[Variable], mixture: Mixture) -> list[Expr]:
+    """The orders that those variables enter, and that are the same in all the rows of a component."""
+    found = walk(*(unrefined(each.value) for each in factors), stop=lambda node: node.op == "climb")
+    read = {node: node.sources("variable") for node in found if node.op == "climb" and not indices_in(node)}
+    own = (None, mixture.index)
+    return [node for node, each in read.items() if not each.isdisjoint(moved) and all(v.mixture in own for v in each)]
 
 
 def gradients_of(
@@ -168,23 +125,29 @@ def gradients_of(
     if not all(map(has_gradient, plain)):
         return None
     shared = list(filter(has_gradient, walkers[:MOST_NUMBERS]))
-    *firsts, end = accumulate(map(length_of, [*plain, *shared]), initial=ZERO)
-
-    def slopes_of(chosen: Sequence[Factor]) -> list[Add]:
-        pairs = zip([*plain, *shared], firsts, strict=True)
-        return [add for variable, first in pairs for add in slope_statements(chosen, variable, first)]
+    moved = [*plain, *shared]
+    orders = _climbs([each for site in wanted[:-2] for each in factors[site]], moved, mixture)
+    *starts, end = accumulate([*map(length_of, moved), *(size_of(each.data) for each in orders)], initial=ZERO)
+    firsts, climbs = dict(zip(moved, starts, strict=False)), dict(zip(orders, starts[len(moved) :], strict=True))
 
     def routine_at(site: Site) -> Routine:
-        adds = slopes_of(factors[site])
+        if site.where == sites.ROWS:
+            adds = slopes_around(factors[site], firsts, climbs)
+        else:  # the shared routine follows the rows of a head, which read no location
+            read = {each: first for each, first in climbs.items() if site.where == sites.ATOMS or _is_shared(each)}
+            adds = [*slopes_around(factors[site], firsts, {}), *pulled_back(firsts, read)]
         own = [add for factor, add in (frame.statistics if frame else ()) if factor.site == site]
         adds += [replace(add, index=end + add.index) for add in own if add.value is not ZERO]
         return _routine(f"gradient_{sites.SITE_NAMES[site.where].lower()}_{mixture.name}", mixture, adds)
 
     *of_rows, of_locations, of_shared = map(routine_at, wanted)
     shares = [each for each in factors[Site(sites.ROWS, mixture.index, tail)] if not each.is_kernel]
-    of_tail_share = roughened(_routine(f"gradient_share_{mixture.name}", mixture, slopes_of(shares)))
+    of_tail_share = roughened(
+        _routine(f"gradient_share_{mixture.name}", mixture, slopes_around(shares, firsts, climbs))
+    )
     rough, indicators = tuple(map(roughened, of_rows)), _indicators(posterior, plain + shared)
-    return Gradients(tuple(plain), frame, tuple(shared), indicators, rough, of_locations, of_shared, of_tail_share)
+    routines, climbed = (rough, of_locations, of_shared, of_tail_share), tuple(each.data for each in orders)
+    return Gradients(tuple(plain), frame, tuple(shared), indicators, climbed, *routines)
 
 
 def with_stick(

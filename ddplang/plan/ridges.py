@@ -11,8 +11,9 @@ from ddplang.families.multivariate import Elliptical
 from ddplang.ir.model import Variable
 from ddplang.plan import sites
 from ddplang.plan.factors import Posterior, Term, as_terms, joint_terms
-from ddplang.plan.gradients import MOST_NUMBERS, length_of, slope_statements
+from ddplang.plan.gradients import MOST_NUMBERS
 from ddplang.plan.routines import Routine
+from ddplang.plan.slopes import length_of, slope_statements
 from ddplang.plan.update import Update
 from ddplang.symbolic.derivatives import NoDerivative
 from ddplang.symbolic.expr import INF, NEG_INF, ZERO

@@ -12,7 +12,7 @@ from ddplang.ir.domains import Levels
 from ddplang.ir.model import Variable
 from ddplang.ir.transport import centre_and_spread, stored_bounds
 from ddplang.plan.factors import Posterior, Term, as_terms, joint_terms, prior_factor
-from ddplang.plan.gradients import length_of, slope_statements
+from ddplang.plan.slopes import length_of, slope_statements
 from ddplang.symbolic.derivatives import NoDerivative
 from ddplang.symbolic.expr import ELEMENT, INF, NEG_INF, ZERO, Expr
 

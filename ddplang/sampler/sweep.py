@@ -83,7 +83,7 @@ class Sweep(Struct):
         self.assign(keepers=list(keepers), keeper_count=len(keepers))
         self.stores = [Store(engine, mix.index) for mix in engine.mixtures]
         self.report, self.report_size = engine.address(engine.plan.report), engine.problem.layout.shared.start - 1
-        assert advance.address  # it is ready with whatever is first called
+        _ = advance.address  # asked for now, so that it is compiled with whatever is first called
 
     def run(self) -> bool:
         """A move with a rate r is made in a share r of the sweeps, evenly spaced. False if the chain halted."""

@@ -106,6 +106,7 @@ def test_the_gradient_has_what_the_units_apart_say_of_a_head():
     assert run_alone("head and discount", 100, leapfrog=0.003, plant=leave_them_out)[1] < 0.96
 
 
+@pytest.mark.filterwarnings("ignore::ddplang.DdpWarning")
 def test_a_shared_curve_rides_along_unless_it_is_long():
     def moved(levels):
         data = {"y": np.arange(600) % 3, "x": (x := np.linspace(0, 1, 600)), "t": x**2, "w": np.arange(600) % levels}

@@ -137,7 +137,8 @@ class Hamiltonian(Trajectories):
 
     def find_gradient(self) -> None:
         on, mix, count, size = self.on, self.on.mix, self.count, self.own.size
-        width, inverses = size + self.other.size + self.frames.statistics, stack_singles(TILE)
+        slopes = size + self.other.size + self.climbed
+        width, inverses = slopes + self.frames.statistics, stack_singles(TILE)
         sums, pulls, total = stack((count + 1) * width), stack(count + 1), sum_of(self.sizes, count)
         fill(sums, (count + 1) * width, 0.0)
         fill(pulls, count + 1, on.law_at(on.trial_count)[1])
@@ -156,7 +157,7 @@ class Hamiltonian(Trajectories):
         invoke(self.of_shared, mix.chain.memory, 0, mix.data.table, 0, 0, shifted(sums, count * width))
         for k in range(count):
             own = shifted(sums, k * width)
-            self.find_forces(k, own, shifted(own, size + self.other.size))
+            self.find_forces(k, own, shifted(own, slopes))
             for j in range(self.other.size):
                 shared[j] += own[size + j]
             pulls[k] *= self.free / on.trial_weights[k]

@@ -100,7 +100,8 @@ class StickDynamics(Trajectories):
                 shares[i] -= beyond[i] / (passes[i] + tiny)
 
     def find_gradient(self) -> None:
-        on, shares, inverses, width = self.on, self.shares(0), self.inverses, self.own.size + self.frames.statistics
+        on, shares, inverses, slopes = self.on, self.shares(0), self.inverses, self.own.size + self.climbed
+        width = slopes + self.frames.statistics
         sums, inside, cells = stack(width + self.other.size), on.surrogate.tally(INSIDE), on.surrogate.cell_count
         on.combine(on.columns[0], on.columns[0], on.array(AFTER, 0), inverses)
         for i in range(on.surrogate.stride):
@@ -112,7 +113,7 @@ class StickDynamics(Trajectories):
             for i in range(on.surrogate.stride):
                 shares[i] = inverses[i] * reach[i] * wins[i] * density[i]
             self.add_rows(self.of_rows[on.mix.heads], column, 0, cells, sums)
-            self.find_forces(k, sums, shifted(sums, self.own.size))
+            self.find_forces(k, sums, shifted(sums, slopes))
             self.share_stick(k)
             self.add_rows(self.of_sticks, column, 0, cells, shifted(sums, width))
             self.add_prior(self.of_stick_prior, k, shifted(sums, width))

@@ -88,6 +88,7 @@ class Trajectories(Struct):
     of_locations: int
     count: int
     size: int
+    climbed: int  # the cells of the orders, whose slopes a routine of the gradient also adds up
     momenta: Floats
     gradient: Floats
     saved: Floats
@@ -106,9 +107,11 @@ class Trajectories(Struct):
         engine.parts[Metric, 2 * on.mix.index], engine.parts[Metric, 2 * on.mix.index + 1] = own, other
         super().__init__(on=on, own=own, other=other, frames=frames, size=own.size + frames.size + more)
         self.of_rows, self.of_locations = engine.addresses(gradients.of_rows), engine.address(gradients.of_locations)
+        self.climbed = sum(map(engine.design.size_of, gradients.climbed))
         self.momenta, self.gradient = np.zeros((2, MOST_ROOM * self.size + other.size))
         self.saved, self.units, self.leapfrog = np.zeros(MOST_ROOM * on.mix.width + other.size), on.mix.total, 0.3
-        self.passes_a_step = 2 + (own.size + frames.size + other.size) * (1.5 if gradients.is_one_by_one else 0.2)
+        passes_a_number = 1.5 if gradients.is_one_by_one else 1.2 if self.climbed else 0.2
+        self.passes_a_step = 2 + (own.size + frames.size + other.size) * passes_a_number
 
     def end_stage(self) -> None:
         self.own.fit()
