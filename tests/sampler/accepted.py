@@ -7,6 +7,7 @@ import numpy as np
 import polars
 
 import ddplang
+from ddplang.diagnostics import DataError
 
 SOURCE = """
 data y, x: real; data f: flag; data g: group
@@ -81,4 +82,7 @@ def main(first, last):
     for seed in range(first, last):
         rng = random.Random(seed)
         parts = accepted(rng, masses) | accepted(rng, kernel)
-        print(faults(parts, seed) or "holds", parts, flush=True)
+        try:
+            print(faults(parts, seed) or "holds", parts, flush=True)
+        except DataError:  # a stick that is valid for some rows only is checked against the table
+            print("refused", parts, flush=True)

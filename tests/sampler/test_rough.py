@@ -61,16 +61,16 @@ _CASES = [
 @pytest.mark.slow
 @pytest.mark.parametrize("case", _CASES, ids=str)
 def test_rough_likelihoods_are_close_to_the_others(case):
-    _, sampler = joint_test(model := case.model(), TABLE, replicates=3, sweeps=1, forced=["rough", "trajectories"])
-    for mix, plan in zip(sampler.mixtures, model.sampler_plan.mixtures, strict=True):
+    _, sampler = joint_test(case.model(), TABLE, replicates=3, sweeps=1, forced=["rough", "trajectories"])
+    for mix, plan in zip(sampler.mixtures, sampler.plan.mixtures, strict=True):
         table, rows = np.asarray(mix.data.table), len(mix.data.table[0])
         unobserved = sampler.plan.unobserved
         in_use = unobserved.log_likelihoods[mix.index] if unobserved else plan.log_likelihoods
         for slot in mix.order[: mix.used] if plan.rough_log_likelihoods else ():
             memory, at, (precise, rough) = mix.chain.memory, mix.offset[slot], (np.zeros(TILE, t) for t in "df")
             kind = int(memory.values[at + KIND])
-            model.module.entry(in_use[kind])(memory, at, table, 0, rows, precise)
-            model.module.entry(plan.rough_log_likelihoods[kind])(memory, at, table.astype("f"), 0, rows, rough)
+            sampler.module.entry(in_use[kind])(memory, at, table, 0, rows, precise)
+            sampler.module.entry(plan.rough_log_likelihoods[kind])(memory, at, table.astype("f"), 0, rows, rough)
             np.testing.assert_allclose(rough[precise > -25], precise[precise > -25], atol=2e-3)
 
 
