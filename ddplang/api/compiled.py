@@ -70,13 +70,13 @@ class CompiledModel:
         missing: object = None,
     ) -> Explanation:
         """The plan for these data, which decide some of the moves and how each Gaussian process is kept."""
-        design = bind(self.program, Data.of(data, missing), constants, columns, needs_responses=False)
+        design = bind(self.program, Data.of(data, missing), constants, columns, needs_responses=None)
         return self._explanation(self.problem(design))
 
     def _explanation(self, problem: Problem | None) -> Explanation:
         from ddplang.sampler.schedule import Schedule
 
-        return Schedule(self.sampler_plan, problem).explanation()
+        return Schedule(problem.plan if problem else self.sampler_plan, problem).explanation()
 
     @property
     def code(self) -> str:

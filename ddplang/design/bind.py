@@ -109,18 +109,19 @@ def bind(
     data: object,
     constants: Mapping[str, float] | None = None,
     renamed: Mapping[str, str] | None = None,
-    needs_responses: bool = True,
+    needs_responses: bool | None = True,
 ) -> Design:
-    """The design for a fit."""
+    """The design for a fit. With None, the responses are read if the table has them."""
     labels = {mixture.labels for mixture in program.mixtures if mixture.labels}
     counts = {program.frequency} if program.frequency else set()
     observed = program.responses | recording_columns(program.kernels) | labels | counts
     needed = predictors(program) | summarised(program) | (observed if needs_responses else set())
-    columns = read_columns(program, data, needed, labels | counts, renamed, fitting=True)
-    columns = columns if needs_responses else with_response_axes(program, columns, data, renamed)
+    optional = observed if needs_responses is None else labels | counts
+    columns = read_columns(program, data, needed, optional, renamed, fitting=True)
+    columns = with_response_axes(program, columns, data, renamed) if needs_responses is False else columns
     design = Design(program, columns, checked_constants(program, constants))
     check_design(design, predictors(program))
-    if needs_responses:
+    if needs_responses or (needs_responses is None and design.has_responses):
         check_responses(design)
         if not design.sampled_rows.size:
             raise DataError("every response is missing, so there is nothing to fit", "`prior_only` samples the prior")

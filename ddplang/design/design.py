@@ -121,11 +121,15 @@ class Design(Axes):
     @cached_property
     def sampled_rows(self) -> np.ndarray:
         """The rows that have a response or a label; all of them where the responses were not read."""
-        seen = [responses_present(kernel) for kernel in self.program.written.kernels]
-        if not self.has(*seen):
+        if not self.has_responses:
             return np.arange(self.size)
+        seen = [responses_present(kernel) for kernel in self.program.written.kernels]
         seen += [1 - call("missing", each.labels.leaf) for each in self.program.mixtures if each.labels]
         return np.flatnonzero(self.by_row(total(each for each in seen if self.has(each))))
+
+    @property
+    def has_responses(self) -> bool:
+        return self.has(*map(responses_present, self.program.written.kernels))
 
     def labels_of(self, axis: Axis) -> list[str]:
         return regressors.labels_of(axis, self) if isinstance(axis, Regressors) else super().labels_of(axis)

@@ -44,6 +44,7 @@ def rearranged(plan: Plan, design: Design, units: Units, table: np.ndarray, inpu
         return None
     can_merge = copies.sum() >= LEAST_ROWS and not plan.unobserved and top_kind_of(first).can_be_listed(first, design)
     can_merge &= not entering(plan.program)  # each copy has unseen rows of its own
+    can_merge &= design.has_responses or design.has_copies  # rows only look alike while their responses are unread
     groups = table_of(design, [level.column.leaf for level in first.mixture.levels], units.rows)
     merged = _merged(units.tracked, table, groups, copies, inputs.copies_column) if can_merge else None
     return merged or _sorted(table, table_of(design, list(inputs.keys), units.rows), copies, inputs.copies_column)

@@ -56,6 +56,36 @@ def test_the_data_decide_some_moves(points, scans):
     assert ("the process has over 96 points" not in str(compiled(FIELD).explain(table))) == scans
 
 
+PAIRS = """data a, b: real
+mixture G { locations normal_inverse_wishart([0, 0], 0.1, 5, diag([1, 1])); masses dirichlet(1) }
+kernel (a, b) ~ MvNormal(mu, Sigma)"""
+ITEMS = """data items[]: flag from "a", "b"
+mixture G { locations { p[items] ~ Beta(1, 1) }; masses dirichlet(1) }; kernel items ~ Bernoulli(p)"""
+BLANK_X = (
+    """data a, b: real; m ~ Normal(0, 1); c ~ Normal(0, 1); kernel b ~ Normal(m, 1); kernel a ~ Normal(c * b, 1)"""
+)
+
+
+@pytest.mark.filterwarnings("ignore::ddplang.DdpWarning")
+@pytest.mark.parametrize(
+    ("source", "values", "repeats"),
+    [
+        (PAIRS, np.random.default_rng(0).normal(size=(2, 600)), False),
+        (ITEMS, np.random.default_rng(0).integers(2, size=(2, 600)), True),
+        (BLANK_X, [[0.3, 1.2, -0.4], [0.1, np.nan, 0.7]], False),
+    ],
+)
+def test_a_table_is_explained_as_it_is_fitted(source, values, repeats):
+    table = dict(zip("ab", values, strict=True))
+    explained = str(compiled(source).explain(table))
+    assert explained == str(sample(source, table, chains=1, draws=1, warmup=0).plan)
+    assert ("the rows repeat" in explained) == repeats
+
+
+def test_rows_without_their_responses_are_not_taken_for_repeats():
+    assert "the rows repeat" not in str(compiled(PAIRS).explain({"id": np.arange(600)}))
+
+
 @pytest.mark.filterwarnings("ignore::ddplang.DdpWarning")
 def test_merged_rows_and_surrogates_run_the_moves_that_are_explained(monkeypatch):
     rng = np.random.default_rng(0)
