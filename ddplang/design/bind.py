@@ -111,7 +111,7 @@ def bind(
     renamed: Mapping[str, str] | None = None,
     needs_responses: bool | None = True,
 ) -> Design:
-    """The design for a fit. With None, the responses are read if the table has them."""
+    """The design for a fit. With None, any responses that the table has are read, but not checked."""
     labels = {mixture.labels for mixture in program.mixtures if mixture.labels}
     counts = {program.frequency} if program.frequency else set()
     observed = program.responses | recording_columns(program.kernels) | labels | counts
@@ -121,7 +121,7 @@ def bind(
     columns = with_response_axes(program, columns, data, renamed) if needs_responses is False else columns
     design = Design(program, columns, checked_constants(program, constants))
     check_design(design, predictors(program))
-    if needs_responses or (needs_responses is None and design.has_responses):
+    if needs_responses:
         check_responses(design)
         if not design.sampled_rows.size:
             raise DataError("every response is missing, so there is nothing to fit", "`prior_only` samples the prior")

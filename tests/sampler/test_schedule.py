@@ -86,6 +86,18 @@ def test_rows_without_their_responses_are_not_taken_for_repeats():
     assert "the rows repeat" not in str(compiled(PAIRS).explain({"id": np.arange(600)}))
 
 
+CENSORED = """data a: positive; data b: flag
+mixture G { locations { mu ~ Normal(0, 1) }; masses dirichlet(1) }; kernel a ~ LogNormal(mu, 1) censored right if b"""
+
+
+@pytest.mark.parametrize(
+    ("source", "table"),
+    [(CENSORED, {"a": [1.0, 2.5]}), (PAIRS, {"a": [0.3, 1.2]}), (PAIRS, {"a": [np.nan] * 2, "b": [np.nan] * 2})],
+)
+def test_a_table_that_could_not_be_fitted_yet_is_explained(source, table):
+    assert "the clusters of G: split-merge" in str(compiled(source).explain(table))
+
+
 @pytest.mark.filterwarnings("ignore::ddplang.DdpWarning")
 def test_merged_rows_and_surrogates_run_the_moves_that_are_explained(monkeypatch):
     rng = np.random.default_rng(0)
