@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ddplang.ir.model import Variable, spline_coefficients
+from ddplang.ir.model import Variable
+from ddplang.ir.splines import spline_coefficients
 from ddplang.symbolic.algebra import polynomial
 from ddplang.symbolic.expr import Expr, walk
 from ddplang.symbolic.interval import Interval

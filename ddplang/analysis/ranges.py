@@ -18,7 +18,8 @@ from ddplang.families.discrete import Bernoulli
 from ddplang.families.matrices import LKJ, Covariance
 from ddplang.families.modifiers import Spike
 from ddplang.ir.graph import climb
-from ddplang.ir.model import Variable, spline_coefficients
+from ddplang.ir.model import Variable
+from ddplang.ir.splines import spline_coefficients
 from ddplang.symbolic.arrays import is_on_diagonal, place_in
 from ddplang.symbolic.expr import ONE, STICK_INDEX, Expr, summands, walk
 from ddplang.symbolic.interval import (

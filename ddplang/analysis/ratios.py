@@ -16,7 +16,7 @@ from ddplang.analysis import polynomials as poly
 from ddplang.analysis.polynomials import UNIT, Polynomial, TooHard
 from ddplang.analysis.ranges import Ranges, law_of
 from ddplang.families.multivariate import shares_beside
-from ddplang.ir.model import spline_coefficients
+from ddplang.ir.splines import spline_coefficients
 from ddplang.symbolic.expr import Expr, exp, number, total, walk
 from ddplang.symbolic.interval import OPEN_UNIT, POSITIVE, REAL, Interval
 

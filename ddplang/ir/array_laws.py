@@ -10,8 +10,9 @@ from typing import Any
 from ddplang.diagnostics import model_error
 from ddplang.families.matrices import LKJ, Covariance, InvWishart, Wishart
 from ddplang.families.multivariate import ArrayLaw, Elliptical, MvNormal, MvStudentT
+from ddplang.ir.arguments import arguments_of
 from ddplang.ir.domains import MAX_ROWS, Positions
-from ddplang.ir.expressions import arguments_of, numeric, scalar, square_matrix
+from ddplang.ir.expressions import numeric, scalar, square_matrix
 from ddplang.ir.forms import MOST_FOLLOWED, MOST_UNROLLED, looped, written_out
 from ddplang.ir.matrices import on_one_axis, require_definite
 from ddplang.ir.model import flattened, shape_of

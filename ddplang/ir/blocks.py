@@ -10,12 +10,13 @@ from ddplang.diagnostics import model_error
 from ddplang.families.bounded import Beta
 from ddplang.families.multivariate import Dirichlet
 from ddplang.ir.allocations import lower_allocations
+from ddplang.ir.arguments import arguments_of
 from ddplang.ir.columns import column_in
 from ddplang.ir.combinations import ByComponent, MixtureName, plain
 from ddplang.ir.dependence import mixtures_in, mixtures_of
 from ddplang.ir.domains import Order, Positions
 from ddplang.ir.entries import lower_entries
-from ddplang.ir.expressions import arguments_of, lower, mixture_named, settled
+from ddplang.ir.expressions import lower, mixture_named, settled
 from ddplang.ir.finite import finite_tail
 from ddplang.ir.laws import LINEAR, callee_name, draw, draw_scalar, lower_law
 from ddplang.ir.library import Defs

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ddplang.families.covariances import CORRELATIONS, Correlation
+from ddplang.ir.arguments import arguments_of
 from ddplang.ir.domains import Points
-from ddplang.ir.expressions import arguments_of, is_group, numeric, scalar
+from ddplang.ir.expressions import is_group, numeric, scalar
 from ddplang.ir.joint import GaussianProcess
 from ddplang.ir.model import Process, flattened, shape_of
 from ddplang.ir.scope import Scope, unknown

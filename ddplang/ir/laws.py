@@ -17,10 +17,11 @@ from ddplang.families.multinomial import Multinomial
 from ddplang.families.multivariate import ArrayLaw, Dirichlet, shares
 from ddplang.families.own import OwnFamily
 from ddplang.families.positive import Gamma
+from ddplang.ir.arguments import arguments_of
 from ddplang.ir.array_laws import ARRAY_LAWS, lower_array_law
 from ddplang.ir.dependence import mixtures_in
 from ddplang.ir.domains import Blocks, Domain, Levels
-from ddplang.ir.expressions import LAW_NAMES, arguments_of, numeric, scalar
+from ddplang.ir.expressions import LAW_NAMES, numeric, scalar
 from ddplang.ir.forms import MOST_FOLLOWED, written_out
 from ddplang.ir.joint import JointLaw
 from ddplang.ir.model import Drawn, Value, Variable, VectorLaw, flattened

@@ -10,9 +10,10 @@ from ddplang.families.categorical import Categorical, OnLevels, OrderedLogistic,
 from ddplang.families.modifiers import Spike
 from ddplang.families.multinomial import Multinomial
 from ddplang.families.positive import Gamma
+from ddplang.ir.arguments import arguments_of
 from ddplang.ir.categories import WRITTEN_OUT, Cuts, Runs, SetLevels, is_share, levels_axis, own_levels, share_of
 from ddplang.ir.domains import Axis
-from ddplang.ir.expressions import arguments_of, numeric, scalar
+from ddplang.ir.expressions import numeric, scalar
 from ddplang.ir.joint import known_array
 from ddplang.ir.laws import callee_name, draw_scalar, lower_law, scalar_law
 from ddplang.ir.model import Along, Column, Value, VectorLaw, flattened, shape_of

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ddplang.ir.expressions import arguments_of, lower
+from ddplang.ir.arguments import arguments_of
+from ddplang.ir.expressions import lower
 from ddplang.ir.laws import draw_scalar, scalar_law
 from ddplang.ir.model import Along, Quantity
 from ddplang.ir.regressors import Coefficients, Operand, Regressors

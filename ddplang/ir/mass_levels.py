@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ddplang.diagnostics import model_error
-from ddplang.ir.expressions import arguments_of
+from ddplang.ir.arguments import arguments_of
 from ddplang.ir.finite import shared_number
 from ddplang.ir.model import Column, MassLevel
 from ddplang.ir.scope import Scope

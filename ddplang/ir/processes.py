@@ -9,8 +9,9 @@ from ddplang.diagnostics import model_error
 from ddplang.families.base import Distribution
 from ddplang.families.multivariate import ArrayLaw, MvNormal
 from ddplang.families.symmetric import Normal
+from ddplang.ir.arguments import arguments_of
 from ddplang.ir.domains import Cells, Knots, Levels, Order, Starts, Steps
-from ddplang.ir.expressions import arguments_of, is_group, lower, scalar
+from ddplang.ir.expressions import is_group, lower, scalar
 from ddplang.ir.fields import lower_gaussian
 from ddplang.ir.forms import spelt_out
 from ddplang.ir.joint import OrderedNormal, known_array, links_of
@@ -24,8 +25,9 @@ from ddplang.ir.laws import (
     scalar_law,
     truncation_arguments,
 )
-from ddplang.ir.model import Process, between_knots, clipped_to_unit
+from ddplang.ir.model import Process
 from ddplang.ir.scope import Scope
+from ddplang.ir.splines import between_knots, clipped_to_unit
 from ddplang.symbolic.expr import ELEMENT, ZERO, Expr, item, substitute, total, where
 from ddplang.symbolic.interval import NON_NEGATIVE, POSITIVE
 from ddplang.syntax import tree
